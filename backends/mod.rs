@@ -1,0 +1,22 @@
+//! The backends, and the registry that picks among them.
+
+pub mod host;
+mod registry;
+pub mod replay;
+pub mod unavailable;
+
+pub use registry::{BACKEND_VARIABLE, Backend, OpenOptions, Opened, Probe, Refusal, Registry};
+
+impl Registry {
+    /// The backends of this build, in the order that they are probed.
+    pub fn builtin() -> Self {
+        let mut registry = Self::empty();
+        registry.register_on_request("replay", replay::open);
+        if cfg!(target_os = "linux") {
+            registry.register_on_request("unavailable", unavailable::open);
+        } else {
+            registry.register("unavailable", unavailable::open);
+        }
+        registry
+    }
+}

@@ -1,0 +1,1 @@
+//! OpenCL: devices, sub-devices and clocks, through whichever loader is installed.

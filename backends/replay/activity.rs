@@ -1,0 +1,80 @@
+//! Capture and replay of a runtime's own activity source.
+
+use serde::{Deserialize, Serialize};
+
+use super::Tape;
+use crate::profile::Batch;
+use crate::{ActivitySource, Error, Families, Result};
+
+const CHANNEL: &str = "activity";
+
+/// Records what an [`ActivitySource`] gives, or gives it again from a fixture.
+pub struct TapedActivity {
+    tape: Tape,
+    families: Families,
+    live: Option<Box<dyn ActivitySource>>,
+}
+
+/// A source can add records and then fail, so a reply holds both.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Reply {
+    records: Batch,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Error>,
+}
+
+impl TapedActivity {
+    /// Passes `source` through `tape`. A tape that replays never calls it.
+    pub fn new(tape: &Tape, source: Box<dyn ActivitySource>) -> Result<Self> {
+        let families = tape.ask_fact(CHANNEL, "families", || Ok(source.families()))?;
+        Ok(Self { tape: tape.clone(), families, live: Some(source) })
+    }
+
+    /// The source that a fixture recorded, if it has one.
+    pub fn recorded(tape: &Tape) -> Result<Option<Self>> {
+        if !tape.has_reply(CHANNEL, "families") {
+            return Ok(None);
+        }
+        let families = tape.ask_fact(CHANNEL, "families", || Ok(Families::empty()))?;
+        Ok(Some(Self { tape: tape.clone(), families, live: None }))
+    }
+
+    fn ask(
+        &mut self,
+        query: &str,
+        batch: &mut Batch,
+        call: impl FnOnce(&mut dyn ActivitySource, &mut Batch) -> Result<()>,
+    ) -> Result<()> {
+        let mut reply = self.tape.ask(CHANNEL, query, || {
+            let mut records = Batch::default();
+            let error =
+                self.live.as_deref_mut().and_then(|source| call(source, &mut records).err());
+            Ok(Reply { records, error })
+        })?;
+        batch.append(&mut reply.records);
+        reply.error.map_or(Ok(()), Err)
+    }
+}
+
+impl ActivitySource for TapedActivity {
+    fn families(&self) -> Families {
+        self.families
+    }
+
+    fn describe(&mut self, batch: &mut Batch) -> Result<()> {
+        self.ask("describe", batch, |source, batch| source.describe(batch))
+    }
+
+    fn start(&mut self, families: Families) -> Result<()> {
+        self.ask("start", &mut Batch::default(), |source, _| source.start(families))
+    }
+
+    fn collect(&mut self, batch: &mut Batch) -> Result<()> {
+        self.ask("collect", batch, |source, batch| source.collect(batch))
+    }
+
+    fn stop(&mut self, batch: &mut Batch) -> Result<()> {
+        self.ask("stop", batch, |source, batch| source.stop(batch))
+    }
+}

@@ -1,0 +1,47 @@
+//! The `replay` backend: the hardware backends, opened on a fixture.
+
+use super::Tape;
+use crate::backends::{Backend, OpenOptions, Probe, Registry};
+use crate::{ClockSource, Error, MetricSource, Result, TopologyFacts};
+
+/// The environment variable that names the fixture when the options hold none.
+pub const FIXTURE_VARIABLE: &str = "GPUSCOPE_FIXTURE";
+
+struct Replay {
+    summary: String,
+    probe: Probe,
+}
+
+/// Opens the backends whose replies are in `options.tape`, or else in [`FIXTURE_VARIABLE`].
+pub fn open(options: &OpenOptions) -> Result<Box<dyn Backend>> {
+    let mut options = options.clone();
+    if let (None, Some(path)) = (options.tape.origin(), std::env::var_os(FIXTURE_VARIABLE)) {
+        options.tape = Tape::open(path.as_ref())?;
+    }
+    let origin = options.tape.origin().ok_or_else(|| {
+        Error::failed_precondition("no fixture was given")
+            .with_remedy(format!("name one in {FIXTURE_VARIABLE}"))
+    })?;
+    Ok(Box::new(Replay {
+        summary: format!("a fixture, {origin}"),
+        probe: Registry::builtin().probe_all(&options),
+    }))
+}
+
+impl Backend for Replay {
+    fn summary(&self) -> String {
+        self.summary.clone()
+    }
+
+    fn clock(&self) -> Result<Box<dyn ClockSource>> {
+        Ok(self.probe.first(|backend| backend.clock())?.1)
+    }
+
+    fn topology(&self) -> Result<Box<dyn TopologyFacts>> {
+        Ok(self.probe.first(|backend| backend.topology())?.1)
+    }
+
+    fn metrics(&self) -> Result<Box<dyn MetricSource>> {
+        Ok(self.probe.first(|backend| backend.metrics())?.1)
+    }
+}

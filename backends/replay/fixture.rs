@@ -1,0 +1,139 @@
+//! The fixture file: JSON Lines, a header and then one raw reply a line.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, Read};
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{At, Error, Result};
+
+/// The newest fixture version that this build reads, and the one that it writes.
+pub const FIXTURE_VERSION: u32 = 1;
+
+const MAX_FIXTURE_BYTES: u64 = 4 << 30;
+const MAX_LINE_BYTES: u64 = 64 << 20;
+
+/// Where a fixture's replies came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "origin", rename_all = "snake_case")]
+pub enum Origin {
+    /// A driver gave them.
+    Captured {
+        /// The machine or runtime, without any name that identifies it.
+        on: String,
+    },
+    /// Someone made them up.
+    Synthetic {
+        /// What they stand for.
+        about: String,
+    },
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Captured { on } => write!(formatter, "captured on {on}"),
+            Self::Synthetic { about } => write!(formatter, "synthetic: {about}"),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    pub gpuscope_fixture: u32,
+    #[serde(flatten)]
+    pub origin: Origin,
+}
+
+/// One line after the header.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Exchange<Text, Reply> {
+    pub channel: Text,
+    pub query: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Reply>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+pub(super) struct Recorded {
+    pub line: usize,
+    /// `None` is a JSON null.
+    pub reply: Result<Option<Box<RawValue>>>,
+}
+
+/// The replies of a fixture that have not been replayed yet.
+pub(super) struct Fixture {
+    pub name: String,
+    pub origin: Origin,
+    pub replies: HashMap<(String, String), VecDeque<Recorded>>,
+    /// How many queries have found their reply missing or malformed.
+    pub faults: u64,
+}
+
+impl Fixture {
+    pub fn check_size(bytes: u64) -> Result<()> {
+        match bytes > MAX_FIXTURE_BYTES {
+            true => Err(Error::out_of_range("a fixture holds at most 4 GiB")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn parse(name: &str, mut input: impl BufRead) -> Result<Self> {
+        let mut origin = None;
+        let mut replies: HashMap<_, VecDeque<_>> = HashMap::default();
+        let (mut text, mut total) = (String::new(), 0);
+        for line in 1.. {
+            let place = format_args!("{name}:{line}");
+            text.clear();
+            let length =
+                (&mut input).take(MAX_LINE_BYTES + 1).read_line(&mut text).at(place)? as u64;
+            total += length;
+            Self::check_size(total).at(name)?;
+            if length > MAX_LINE_BYTES {
+                return Err(Error::out_of_range("a line holds at most 64 MiB").at(place));
+            }
+            match (text.trim_start_matches('\u{feff}').trim(), &origin) {
+                _ if length == 0 => break,
+                ("", _) => {}
+                (text, None) => origin = Some(parse_header(text).at(place)?),
+                (text, Some(_)) => {
+                    let exchange: Exchange<String, Box<RawValue>> = parse_line(text).at(place)?;
+                    let reply = exchange.error.map_or(Ok(exchange.reply), Err);
+                    replies
+                        .entry((exchange.channel, exchange.query))
+                        .or_default()
+                        .push_back(Recorded { line, reply });
+                }
+            }
+        }
+        let origin =
+            origin.ok_or_else(|| Error::invalid_argument("the fixture is empty").at(name))?;
+        Ok(Self { name: name.into(), origin, replies, faults: 0 })
+    }
+}
+
+fn parse_header(text: &str) -> Result<Origin> {
+    #[derive(Deserialize)]
+    struct Version {
+        gpuscope_fixture: u32,
+    }
+
+    let Version { gpuscope_fixture: version } =
+        parse_line(text).at("not the header of a gpuscope fixture")?;
+    if version > FIXTURE_VERSION {
+        let message =
+            format!("fixture version {version} is newer than this build's, {FIXTURE_VERSION}");
+        return Err(Error::unimplemented(message).with_remedy("update gpuscope"));
+    }
+    Ok(parse_line::<Header>(text)?.origin)
+}
+
+pub(super) fn parse_line<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        Error::invalid_argument(error.to_string().replace(" at line 1 column", " at column"))
+    })
+}

@@ -1,0 +1,3 @@
+//! Benchmarks of counters.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks of topology.
+
+fn main() {}

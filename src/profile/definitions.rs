@@ -1,0 +1,207 @@
+//! The things that events refer to. Each is defined once, before its first use.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! ids {
+    ($($name:ident names $what:literal),* $(,)?) => {$(
+        #[doc = concat!("Names ", $what, " within one profile. Zero means none.")]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[repr(transparent)]
+        pub struct $name(pub u32);
+    )*};
+}
+
+ids! {
+    ProcessId names "a [`Process`]",
+    DeviceId names "a [`Device`]",
+    ClockId names "a [`Clock`]",
+    QueueId names "a [`Queue`]",
+    ProgramId names "a [`ProgramInfo`]",
+    KernelId names "a [`KernelInfo`]",
+    LabelId names "a [`Label`]",
+    SeriesId names "a [`Series`]",
+}
+
+/// Anything that an event can refer to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Definition {
+    Process(Process),
+    Device(Device),
+    Clock(Clock),
+    Queue(Queue),
+    Program(ProgramInfo),
+    Kernel(KernelInfo),
+    Label(Label),
+    Series(Series),
+    Attachment(Attachment),
+}
+
+/// A process that submitted work. An `exec` starts a new one under the same pid.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    /// Its id in the profile.
+    pub id: ProcessId,
+    /// Its id in the operating system.
+    pub pid: u32,
+    /// The name of its executable. Arguments are left out: they can hold secrets.
+    pub name: String,
+}
+
+/// A device, or a part of one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    /// Its id in the profile.
+    pub id: DeviceId,
+    /// The name that its driver gives it.
+    pub name: String,
+    /// The API that drives it, such as `opencl`.
+    pub api: String,
+    /// Its PCI address, as `0000:03:00.0`.
+    pub pci_address: Option<String>,
+    /// For a sub-device, the device that it is part of.
+    pub parent: Option<DeviceId>,
+    /// Its place among its parent's sub-devices, or among the devices of its API.
+    pub index: u32,
+}
+
+/// A timer domain. One device can have several.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Clock {
+    /// Its id in the profile.
+    pub id: ClockId,
+    /// The device that it belongs to.
+    pub device: DeviceId,
+    /// Its nominal rate. If unknown, it is measured from the samples.
+    pub frequency_hz: Option<f64>,
+    /// The counter wraps at two to this power.
+    pub valid_bits: u8,
+    /// The counter's step, where it is coarser than one tick.
+    pub resolution_ns: u64,
+    /// If set, the session samples this clock from its [`ClockSource`](crate::ClockSource).
+    pub driver_uid: Option<u32>,
+    /// The ticks are already nanoseconds of the host clock.
+    pub is_host_clock: bool,
+    /// Where the evidence about it comes from. A fallback names what it replaces.
+    pub method: String,
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self {
+            id: ClockId(0),
+            device: DeviceId(0),
+            frequency_hz: None,
+            valid_bits: 64,
+            resolution_ns: 0,
+            driver_uid: None,
+            is_host_clock: false,
+            method: String::new(),
+        }
+    }
+}
+
+/// A command queue or stream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queue {
+    /// Its id in the profile.
+    pub id: QueueId,
+    /// The process that owns it.
+    pub process: ProcessId,
+    /// The device that runs its commands.
+    pub device: DeviceId,
+    /// The clock whose ticks its commands carry.
+    pub clock: ClockId,
+    /// Its name, if it has one.
+    pub name: String,
+    /// Its commands can run in any order.
+    pub out_of_order: bool,
+}
+
+/// A program or module that kernels come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProgramInfo {
+    /// Its id in the profile.
+    pub id: ProgramId,
+    /// Its name, if it has one.
+    pub name: String,
+    /// A hash of its source or binary, in hexadecimal.
+    pub hash: Option<String>,
+    /// The options that it was built with.
+    pub build_options: Option<String>,
+    /// How long the build took.
+    pub build_ns: Option<u64>,
+    /// The architecture that it was built for.
+    pub target: Option<String>,
+}
+
+/// A kernel and the resources that it uses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelInfo {
+    /// Its id in the profile.
+    pub id: KernelId,
+    /// The program that it came from.
+    pub program: ProgramId,
+    /// Its name, demangled.
+    pub name: String,
+    /// The work-items that run in lock step.
+    pub simd_width: Option<u32>,
+    /// Vector registers for each work-item.
+    pub vgprs: Option<u32>,
+    /// Scalar registers for each wave.
+    pub sgprs: Option<u32>,
+    /// Local (shared) memory for each work-group.
+    pub local_bytes: Option<u64>,
+    /// Private (scratch) memory for each work-item.
+    pub scratch_bytes: Option<u64>,
+    /// The size of its arguments.
+    pub kernarg_bytes: Option<u64>,
+}
+
+/// The name of a [`Span`](super::Span).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Label {
+    /// Its id in the profile.
+    pub id: LabelId,
+    /// The text.
+    pub text: String,
+}
+
+/// A quantity that is measured again and again: a device metric or a hardware counter.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Series {
+    /// Its id in the profile.
+    pub id: SeriesId,
+    /// The device that is measured, as people would name it.
+    pub device: String,
+    /// That device's PCI address, which joins it to a [`Device`].
+    pub pci_address: Option<String>,
+    /// The quantity, such as `socket_power` or `SQ_WAVES`.
+    pub name: String,
+    /// The unit of its values, such as `W`.
+    pub unit: String,
+    /// Further facts, such as a counter's architecture.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// A document that travels with a profile, such as the machine's topology.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    /// What it is.
+    pub name: String,
+    /// The document.
+    pub content: serde_json::Value,
+}

@@ -1,0 +1,297 @@
+//! What happened during a profile. Device times are raw ticks; host times are nanoseconds.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ClockId, DeviceId, KernelId, LabelId, ProcessId, QueueId, SeriesId};
+use crate::clock::ClockSample;
+
+/// Declares an enum whose numbers are stored in files, with a name for each.
+macro_rules! stored_enum {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $code:literal $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[repr(u8)]
+        pub enum $name {
+            $(#[doc = $text] #[serde(rename = $text)] $variant = $code,)*
+        }
+
+        impl $name {
+            /// The value that is stored as `code`.
+            pub fn from_code(code: u64) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+
+            /// The name that outputs show.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)*
+                }
+            }
+        }
+    };
+}
+
+stored_enum! {
+    /// What a command does.
+    CommandKind {
+        Kernel = 0 "kernel",
+        ReadBuffer = 1 "read buffer",
+        WriteBuffer = 2 "write buffer",
+        CopyBuffer = 3 "copy buffer",
+        FillBuffer = 4 "fill buffer",
+        ReadRect = 5 "read buffer rect",
+        WriteRect = 6 "write buffer rect",
+        CopyRect = 7 "copy buffer rect",
+        ReadImage = 8 "read image",
+        WriteImage = 9 "write image",
+        CopyImage = 10 "copy image",
+        FillImage = 11 "fill image",
+        CopyImageToBuffer = 12 "copy image to buffer",
+        CopyBufferToImage = 13 "copy buffer to image",
+        MapBuffer = 14 "map buffer",
+        MapImage = 15 "map image",
+        Unmap = 16 "unmap",
+        Migrate = 17 "migrate",
+        SvmCopy = 18 "svm copy",
+        SvmFill = 19 "svm fill",
+        SvmMap = 20 "svm map",
+        SvmUnmap = 21 "svm unmap",
+        SvmMigrate = 22 "svm migrate",
+        SvmFree = 23 "svm free",
+        CopyHostToDevice = 24 "copy host to device",
+        CopyDeviceToHost = 25 "copy device to host",
+        CopyPeer = 26 "copy between devices",
+        CopyHostToHost = 27 "copy host to host",
+        HostFunction = 28 "host function",
+        Barrier = 29 "barrier",
+        CommandBuffer = 30 "command buffer",
+        Other = 31 "other",
+    }
+}
+
+stored_enum! {
+    /// How a command ended.
+    Outcome {
+        Finished = 0 "finished",
+        Failed = 1 "failed",
+        Unfinished = 2 "unfinished",
+        NotSampled = 3 "not sampled",
+    }
+}
+
+stored_enum! {
+    /// What a host thread was doing during a [`Span`].
+    SpanKind {
+        Range = 0 "range",
+        Wait = 1 "wait",
+        Call = 2 "call",
+    }
+}
+
+stored_enum! {
+    /// What happened to an allocation.
+    MemoryAction {
+        Allocate = 0 "allocate",
+        Free = 1 "free",
+    }
+}
+
+/// What a command does, apart from when and where. Many commands share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// A kernel, or which kind of transfer.
+    pub kind: CommandKind,
+    /// The kernel that it runs, if any.
+    pub kernel: KernelId,
+    /// The bytes that it moves.
+    pub bytes: u64,
+    /// Work-items in each dimension. Unused dimensions are zero.
+    pub global: [u64; 3],
+    /// The work-group size. All zero if the runtime chose it.
+    pub local: [u32; 3],
+}
+
+impl Default for Work {
+    fn default() -> Self {
+        Self::kernel(KernelId(0), [0; 3], [0; 3])
+    }
+}
+
+impl Work {
+    /// A kernel launch.
+    pub const fn kernel(kernel: KernelId, global: [u64; 3], local: [u32; 3]) -> Self {
+        Self { kind: CommandKind::Kernel, kernel, bytes: 0, global, local }
+    }
+
+    /// A transfer.
+    pub const fn transfer(kind: CommandKind, bytes: u64) -> Self {
+        Self { kind, kernel: KernelId(0), bytes, global: [0; 3], local: [0; 3] }
+    }
+}
+
+/// The four moments of a command, in raw ticks of its queue's clock. Zero means unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ticks {
+    /// The host put it on the queue.
+    pub queued: u64,
+    /// The runtime handed it to the device.
+    pub submitted: u64,
+    /// The device began it.
+    pub started: u64,
+    /// The device finished it.
+    pub ended: u64,
+}
+
+/// What the host saw of a command, on its own clock. Zero means unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostTimes {
+    /// Just before the enqueue call.
+    pub enqueue_begin_ns: u64,
+    /// Just after the enqueue call.
+    pub enqueue_end_ns: u64,
+    /// A moment at which it was known to have finished.
+    pub seen_done_ns: u64,
+}
+
+/// One kernel launch or transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Command {
+    /// Its number on its queue, from 1. With `queue` it is unique in a profile.
+    pub id: u64,
+    /// The queue that ran it.
+    pub queue: QueueId,
+    /// The operating system's id of the thread that enqueued it.
+    pub thread: u32,
+    /// Commands of one process that came from one call, such as a graph launch, share this
+    /// number. Zero if the command had a call of its own.
+    pub launch: u64,
+    /// What it does.
+    pub work: Work,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The device's times.
+    pub ticks: Ticks,
+    /// The host's times.
+    pub host: HostTimes,
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self {
+            id: 0,
+            queue: QueueId(0),
+            thread: 0,
+            launch: 0,
+            work: Work::default(),
+            outcome: Outcome::Finished,
+            ticks: Ticks::default(),
+            host: HostTimes::default(),
+        }
+    }
+}
+
+/// A stretch of time on a host thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    /// A named range, a blocking wait, or another call.
+    pub kind: SpanKind,
+    /// Its name.
+    pub label: LabelId,
+    /// The process.
+    pub process: ProcessId,
+    /// The operating system's id of the thread.
+    pub thread: u32,
+    /// When it began.
+    pub begin_ns: u64,
+    /// When it ended.
+    pub end_ns: u64,
+}
+
+/// An allocation, or its release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryEvent {
+    /// What happened.
+    pub action: MemoryAction,
+    /// The process.
+    pub process: ProcessId,
+    /// The device that holds the memory, if there is just one.
+    pub device: DeviceId,
+    /// Pairs an allocation with its release, within the process.
+    pub allocation: u64,
+    /// The size of the allocation.
+    pub bytes: u64,
+    /// When it happened.
+    pub host_ns: u64,
+}
+
+/// A sample of one [`Clock`](super::Clock).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockReading {
+    /// The clock.
+    pub clock: ClockId,
+    /// The sample.
+    pub sample: ClockSample,
+}
+
+/// One value of a device metric.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MetricSample {
+    /// The metric.
+    pub series: SeriesId,
+    /// When it was read.
+    pub host_ns: u64,
+    /// Its value, in the unit of the series.
+    pub value: f64,
+}
+
+/// One value of a hardware counter, over one command.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CounterSample {
+    /// The counter.
+    pub series: SeriesId,
+    /// The queue of the command.
+    pub queue: QueueId,
+    /// The [`Command::id`] of the command.
+    pub command: u64,
+    /// Which instance of the counter's block was read.
+    pub instance: u32,
+    /// The count.
+    pub value: f64,
+}
+
+/// Something that readers of the profile must be told.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Notice {
+    /// Records were lost.
+    Dropped {
+        /// How many.
+        count: u64,
+        /// Why.
+        cause: String,
+    },
+    /// The profile lacks something that cannot be counted.
+    Incomplete {
+        /// What, and why.
+        cause: String,
+    },
+    /// Commands were left out because the user asked for it.
+    Excluded {
+        /// How many.
+        count: u64,
+        /// By which choice.
+        cause: String,
+    },
+    /// Nothing is missing, but the reader should know this.
+    Note {
+        /// What.
+        text: String,
+    },
+}

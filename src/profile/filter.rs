@@ -1,0 +1,75 @@
+//! Choosing commands by kernel name and device.
+
+use foldhash::{HashSet, HashSetExt};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::{Command, CommandKind, Definition, DeviceId, KernelId, QueueId};
+use crate::{Error, Result};
+
+/// Which commands a session keeps. Both lists must agree; an empty one keeps everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    /// Globs for kernel names. Transfers are kept whatever they say.
+    pub kernels: Vec<String>,
+    /// Globs for device names, or device indices. A device brings its sub-devices.
+    pub devices: Vec<String>,
+}
+
+/// A [`Filter`] that has been applied to the definitions seen so far.
+pub(super) struct Selection {
+    filter: Filter,
+    kernels: HashSet<KernelId>,
+    devices: HashSet<DeviceId>,
+    queues: HashSet<QueueId>,
+}
+
+impl Selection {
+    pub fn new(filter: &Filter) -> Result<Self> {
+        if filter.kernels.iter().chain(&filter.devices).any(String::is_empty) {
+            return Err(Error::invalid_argument("a filter has an empty pattern"));
+        }
+        Ok(Self {
+            filter: filter.clone(),
+            kernels: HashSet::new(),
+            devices: HashSet::new(),
+            queues: HashSet::new(),
+        })
+    }
+
+    pub fn learn(&mut self, definition: &Definition) {
+        let matches = |globs: &[String], name: &str| {
+            globs.iter().any(|glob| WildMatch::new(glob).matches(name))
+        };
+        match definition {
+            Definition::Kernel(kernel) if matches(&self.filter.kernels, &kernel.name) => {
+                self.kernels.insert(kernel.id);
+            }
+            Definition::Device(device) => {
+                let globs = &self.filter.devices;
+                let chosen = match device.parent {
+                    Some(parent) => self.devices.contains(&parent),
+                    None => {
+                        matches(globs, &device.name) || globs.contains(&device.index.to_string())
+                    }
+                };
+                if chosen {
+                    self.devices.insert(device.id);
+                }
+            }
+            Definition::Queue(queue) if self.devices.contains(&queue.device) => {
+                self.queues.insert(queue.id);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn keeps(&self, command: &Command) -> bool {
+        let by_device = self.filter.devices.is_empty() || self.queues.contains(&command.queue);
+        let by_name = self.filter.kernels.is_empty()
+            || command.work.kind != CommandKind::Kernel
+            || self.kernels.contains(&command.work.kernel);
+        by_device && by_name
+    }
+}

@@ -1,0 +1,330 @@
+//! The profiling driver.
+
+use super::filter::Selection;
+use super::{
+    ActivitySource, Batch, ClockId, ClockReading, CommandKind, Definition, Ending, Families,
+    Filter, KernelInfo, MetricSample, MetricSource, Notice, ProfileSink, ProgramInfo, SeriesId,
+    SessionInfo, Ticks,
+};
+use crate::clock::{ClockSource, best_sample};
+use crate::{Error, Result};
+
+/// Series of metric sources are numbered from here, clear of an activity source's own.
+const FIRST_METRIC_SERIES: u32 = 1 << 31;
+
+/// Moves records from sources to a sink, and samples the clocks beside them.
+///
+/// It runs unchanged on hardware and on a recording. One profile lasts from
+/// [`begin`](Self::begin) to [`end`](Self::end), and another can follow it.
+#[derive(Default)]
+pub struct Session {
+    sources: Sources,
+    filter: Filter,
+    active: Option<Active>,
+}
+
+#[derive(Default)]
+struct Sources {
+    activity: Option<Box<dyn ActivitySource>>,
+    clock: Option<Box<dyn ClockSource>>,
+    metrics: Vec<Box<dyn MetricSource>>,
+}
+
+/// The state of one profile.
+struct Active {
+    sink: Box<dyn ProfileSink>,
+    families: Families,
+    selection: Selection,
+    /// What the activity source has just given, before the families and the filter apply.
+    arrived: Batch,
+    /// What the sink has not yet accepted.
+    unwritten: Batch,
+    sampled_clocks: Vec<(ClockId, u32)>,
+    /// The ids of the series of each metric source.
+    metric_series: Vec<Vec<SeriesId>>,
+}
+
+impl Session {
+    /// A session with no source.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the source of commands, spans, memory events and counters.
+    #[must_use]
+    pub fn with_activity(mut self, source: Box<dyn ActivitySource>) -> Self {
+        self.sources.activity = Some(source);
+        self
+    }
+
+    /// Sets the source for each [`Clock`](super::Clock) that has a driver uid.
+    #[must_use]
+    pub fn with_clock(mut self, source: Box<dyn ClockSource>) -> Self {
+        self.sources.clock = Some(source);
+        self
+    }
+
+    /// Adds a source of device metrics.
+    #[must_use]
+    pub fn with_metrics(mut self, source: Box<dyn MetricSource>) -> Self {
+        self.sources.metrics.push(source);
+        self
+    }
+
+    /// Keeps only the commands that `filter` chooses. The others are counted.
+    #[must_use]
+    pub fn with_filter(mut self, filter: Filter) -> Self {
+        self.filter = filter;
+        self
+    }
+
+    /// The families that its sources can supply.
+    pub fn families(&self) -> Families {
+        let activity = self.sources.activity.as_ref();
+        let mut families = activity.map_or(Families::empty(), |source| source.families());
+        if !self.sources.metrics.is_empty() {
+            families |= Families::DEVICE_METRICS;
+        }
+        families
+    }
+
+    /// Whether a profile has begun and not ended.
+    pub fn is_active(&self) -> bool {
+        self.active.is_some()
+    }
+
+    /// Begins a profile of `info.families`. With no family it does nothing.
+    ///
+    /// After an error collection is off, and a sink that had begun has been ended.
+    pub fn begin(&mut self, info: &SessionInfo, sink: impl ProfileSink + 'static) -> Result<()> {
+        if self.is_active() {
+            return Err(Error::failed_precondition("a profile has already begun"));
+        }
+        if !Families::all().contains(info.families) {
+            return Err(Error::invalid_argument(format!(
+                "unknown data family in {}",
+                info.families
+            )));
+        }
+        let selection = Selection::new(&self.filter)?;
+        if info.families.is_empty() {
+            return Ok(());
+        }
+        let missing = info.families - self.families();
+        if !missing.is_empty() {
+            return Err(Error::unimplemented(format!("no source supplies {missing}")));
+        }
+        let mut active = Active {
+            sink: Box::new(sink),
+            families: info.families,
+            selection,
+            arrived: Batch::default(),
+            unwritten: Batch::default(),
+            sampled_clocks: Vec::new(),
+            metric_series: Vec::new(),
+        };
+        active.sink.begin(info)?;
+        if let Err(error) = active.open(&mut self.sources) {
+            return active.close(Err(error));
+        }
+        self.active = Some(active);
+        Ok(())
+    }
+
+    /// Adds the caller's own notices or attachments. The next flush writes them.
+    pub fn add(&mut self, mut records: Batch) {
+        if let Some(active) = &mut self.active {
+            active.unwritten.append(&mut records);
+        }
+    }
+
+    /// Writes what the activity source has, and samples nothing.
+    ///
+    /// It is for callers that must empty rings far more often than clocks need sampling.
+    pub fn drain(&mut self) -> Result<()> {
+        let Some(active) = &mut self.active else { return Ok(()) };
+        active.gather(&mut self.sources, |source, batch| source.collect(batch))?;
+        active.write()
+    }
+
+    /// Writes what the activity source has, then samples the clocks and the metrics.
+    ///
+    /// After an error the profile goes on, and the next flush offers the unwritten records again.
+    pub fn flush(&mut self) -> Result<()> {
+        self.drain()?;
+        let Some(active) = &mut self.active else { return Ok(()) };
+        active.sample(&mut self.sources)?;
+        active.sink.flush()
+    }
+
+    /// Switches collection off, writes what is left and ends the sink, whatever fails.
+    ///
+    /// It returns the first error, which the sink is told too.
+    pub fn end(&mut self) -> Result<()> {
+        let Some(mut active) = self.active.take() else { return Ok(()) };
+        let collected = active.gather(&mut self.sources, |source, batch| source.collect(batch));
+        let stopped = active.gather(&mut self.sources, |source, batch| source.stop(batch));
+        let written = active.write().and_then(|()| active.sample(&mut self.sources));
+        active.close(collected.and(stopped).and(written))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // The sink is told of any error, and there is no one else to tell.
+        let _ = self.end();
+    }
+}
+
+impl Sources {
+    /// The activity source, if it supplies any of `families`.
+    fn activity_for(&mut self, families: Families) -> Option<&mut Box<dyn ActivitySource>> {
+        self.activity.as_mut().filter(|source| source.families().intersects(families))
+    }
+}
+
+impl Active {
+    fn open(&mut self, sources: &mut Sources) -> Result<()> {
+        self.gather(sources, |source, batch| source.describe(batch))?;
+        self.write()?;
+        self.sample_clocks(sources)?;
+        self.write()?;
+        self.define_metrics(sources)?;
+        self.write()?;
+        match sources.activity_for(self.families) {
+            Some(source) => source.start(self.families & source.families()),
+            None => Ok(()),
+        }
+    }
+
+    fn close(mut self, outcome: Result<()>) -> Result<()> {
+        let ended = self.sink.end(&Ending { error: outcome.clone().err() });
+        outcome.and(ended)
+    }
+
+    fn write(&mut self) -> Result<()> {
+        self.unwritten.drain(|chunk| self.sink.write(chunk))
+    }
+
+    fn gather(
+        &mut self,
+        sources: &mut Sources,
+        call: impl FnOnce(&mut dyn ActivitySource, &mut Batch) -> Result<()>,
+    ) -> Result<()> {
+        let Some(source) = sources.activity_for(self.families) else { return Ok(()) };
+        let outcome = call(source.as_mut(), &mut self.arrived);
+        for definition in &self.arrived.definitions {
+            self.selection.learn(definition);
+            if let Definition::Clock(clock) = definition {
+                self.sampled_clocks.extend(clock.driver_uid.map(|uid| (clock.id, uid)));
+            }
+        }
+        keep_families(&mut self.arrived, self.families);
+        let before = self.arrived.commands.len();
+        self.arrived.commands.retain(|command| self.selection.keeps(command));
+        let count = (before - self.arrived.commands.len()) as u64;
+        if count > 0 {
+            self.arrived.notices.push(Notice::Excluded { count, cause: "the filter".into() });
+        }
+        self.unwritten.append(&mut self.arrived);
+        outcome
+    }
+
+    fn sample(&mut self, sources: &mut Sources) -> Result<()> {
+        let sampled = self.sample_clocks(sources).and(self.sample_metrics(sources));
+        sampled.and(self.write())
+    }
+
+    fn sample_clocks(&mut self, sources: &mut Sources) -> Result<()> {
+        if !self.families.intersects(Families::DEVICE_TIMED) {
+            return Ok(());
+        }
+        for &(clock, uid) in &self.sampled_clocks {
+            let source = sources.clock.as_deref_mut().ok_or_else(|| {
+                Error::unimplemented(format!(
+                    "the session has no clock source for driver uid {uid}"
+                ))
+            })?;
+            let sample = best_sample(source, uid)?;
+            self.unwritten.clocks.push(ClockReading { clock, sample });
+        }
+        Ok(())
+    }
+
+    fn define_metrics(&mut self, sources: &mut Sources) -> Result<()> {
+        if !self.families.contains(Families::DEVICE_METRICS) {
+            return Ok(());
+        }
+        let mut ids = (FIRST_METRIC_SERIES..u32::MAX).map(SeriesId);
+        for source in &mut sources.metrics {
+            let mut own = Vec::new();
+            for (mut series, id) in source.series()?.into_iter().zip(&mut ids) {
+                series.id = id;
+                own.push(id);
+                self.unwritten.definitions.push(Definition::Series(series));
+            }
+            self.metric_series.push(own);
+        }
+        Ok(())
+    }
+
+    fn sample_metrics(&mut self, sources: &mut Sources) -> Result<()> {
+        for (source, ids) in sources.metrics.iter_mut().zip(&self.metric_series) {
+            for value in source.sample()? {
+                let series = *ids.get(value.series).ok_or_else(|| {
+                    Error::out_of_range(format!(
+                        "a metric source gave a value of unknown series {}",
+                        value.series
+                    ))
+                })?;
+                self.unwritten.metrics.push(MetricSample {
+                    series,
+                    host_ns: value.host_ns,
+                    value: value.value,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Removes what was not asked for, so that no source has to.
+fn keep_families(batch: &mut Batch, families: Families) {
+    let wanted = |family| families.contains(family);
+    if !wanted(Families::DISPATCH_EVENTS | Families::DEVICE_QUEUE_EVENTS) {
+        batch.commands.retain_mut(|command| {
+            let timed = families.intersects(match command.work.kind {
+                // A counter sample means nothing without its kernel.
+                CommandKind::Kernel => Families::DISPATCH_EVENTS | Families::COUNTER_SAMPLES,
+                _ => Families::DEVICE_QUEUE_EVENTS,
+            });
+            if !timed {
+                command.ticks = Ticks::default();
+            }
+            timed || wanted(Families::QUEUE_EVENTS)
+        });
+    }
+    if !wanted(Families::EXECUTABLE_METADATA) {
+        for definition in &mut batch.definitions {
+            match definition {
+                Definition::Program(ProgramInfo { id, name, .. }) => {
+                    let bare =
+                        ProgramInfo { id: *id, name: std::mem::take(name), ..Default::default() };
+                    *definition = Definition::Program(bare);
+                }
+                Definition::Kernel(KernelInfo { id, program, name, .. }) => {
+                    let name = std::mem::take(name);
+                    let bare =
+                        KernelInfo { id: *id, program: *program, name, ..Default::default() };
+                    *definition = Definition::Kernel(bare);
+                }
+                _ => {}
+            }
+        }
+    }
+    batch.spans.retain(|_| wanted(Families::QUEUE_EVENTS));
+    batch.memory.retain(|_| wanted(Families::MEMORY_EVENTS));
+    batch.counters.retain(|_| wanted(Families::COUNTER_SAMPLES));
+    batch.metrics.retain(|_| wanted(Families::DEVICE_METRICS));
+    batch.clocks.retain(|_| families.intersects(Families::DEVICE_TIMED));
+}
