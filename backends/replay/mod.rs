@@ -9,5 +9,5 @@ mod tape;
 pub use activity::TapedActivity;
 pub use backend::{FIXTURE_VARIABLE, open};
 pub use fixture::{FIXTURE_VERSION, Origin};
-pub use steps::{TapedSession, replay_session};
+pub use steps::{FLUSHES_PER_WRITE, TapedSession, replay_session};
 pub use tape::Tape;

@@ -9,6 +9,10 @@ use crate::{ActivitySource, At, Error, ProfileSink, Result, Session};
 
 const CHANNEL: &str = "session";
 
+/// What `record` and `replay` both give [`FileSink::writing_every`](crate::store::FileSink::writing_every),
+/// so that they write the same blocks.
+pub const FLUSHES_PER_WRITE: u32 = 10;
+
 /// The backends that a session's sources came from.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,7 +1,37 @@
 //! Device clocks, and their place on the host's clock.
+//!
+//! A [`ClockSource`] reads a device's counter. A [`Correlator`] gathers such samples, and the
+//! host times around commands, as constraints. Its [`ClockMap`] turns ticks into host times,
+//! each with a bound that holds the truth as long as the clock keeps to the [`DriftLimit`].
+//!
+//! ```
+//! use gpuscope::clock::{Correlator, Timebase};
+//!
+//! let mut correlator = Correlator::new(Timebase::new(100e6, 64, 0)?);
+//! correlator.add_bracket(1_000_000, 5_000_000, 5_000_800);
+//! correlator.add_bracket(2_000_000, 15_000_100, 15_000_900);
+//! let time = correlator.map().convert(1_500_000).unwrap();
+//! assert!(time.contains(10_000_500) && time.error_ns < 600);
+//! # Ok::<(), gpuscope::Error>(())
+//! ```
 
+mod correlator;
+mod corridor;
+mod curve;
+mod interval;
+mod map;
+mod segment;
 mod source;
+mod timebase;
+mod watch;
 
+pub use correlator::{Correlator, Suspend};
+pub use corridor::DriftLimit;
+pub use curve::{Drift, FitPoint};
+pub use interval::{Faults, Phases};
+pub use map::{ClockMap, HostTime, Placement, SegmentFit};
 #[cfg(feature = "mock")]
 pub use source::MockClockSource;
 pub use source::{ClockSample, ClockSource, SampledDevice, best_sample};
+pub use timebase::{FrequencyEstimator, Timebase};
+pub use watch::watch;

@@ -143,6 +143,20 @@ pub struct ProgramInfo {
     pub target: Option<String>,
 }
 
+impl ProgramInfo {
+    /// A short text that is equal for builds of one source with the same options, in any process.
+    pub fn identity(&self) -> String {
+        let options = self.build_options.as_deref().unwrap_or_default();
+        match &self.hash {
+            Some(hash) => {
+                format!("{:08x}", crc32fast::hash(format!("{hash}\n{options}").as_bytes()))
+            }
+            None if self.name.is_empty() => self.id.0.to_string(),
+            None => self.name.clone(),
+        }
+    }
+}
+
 /// A kernel and the resources that it uses.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]

@@ -73,12 +73,16 @@ stored_enum! {
 }
 
 stored_enum! {
-    /// How a command ended.
+    /// How a command ended, and whether it was timed.
+    ///
+    /// Under sampling, the `Sampled` launches of a kernel were chosen at random, and stand for
+    /// its `NotSampled` ones too.
     Outcome {
         Finished = 0 "finished",
         Failed = 1 "failed",
         Unfinished = 2 "unfinished",
         NotSampled = 3 "not sampled",
+        Sampled = 4 "sampled",
     }
 }
 
@@ -264,34 +268,4 @@ pub struct CounterSample {
     pub instance: u32,
     /// The count.
     pub value: f64,
-}
-
-/// Something that readers of the profile must be told.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Notice {
-    /// Records were lost.
-    Dropped {
-        /// How many.
-        count: u64,
-        /// Why.
-        cause: String,
-    },
-    /// The profile lacks something that cannot be counted.
-    Incomplete {
-        /// What, and why.
-        cause: String,
-    },
-    /// Commands were left out because the user asked for it.
-    Excluded {
-        /// How many.
-        count: u64,
-        /// By which choice.
-        cause: String,
-    },
-    /// Nothing is missing, but the reader should know this.
-    Note {
-        /// What.
-        text: String,
-    },
 }

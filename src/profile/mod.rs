@@ -5,6 +5,8 @@ mod definitions;
 mod events;
 mod families;
 mod filter;
+mod notice;
+mod recording;
 mod session;
 mod sink;
 mod source;
@@ -14,6 +16,8 @@ pub use definitions::*;
 pub use events::*;
 pub use families::Families;
 pub use filter::Filter;
+pub use notice::Notice;
+pub use recording::{MemorySink, Recording};
 pub use session::Session;
 #[cfg(feature = "mock")]
 pub use sink::MockProfileSink;

@@ -2,8 +2,14 @@
 
 mod backends;
 mod capture;
+mod clock;
 mod counters;
+mod diff;
+mod export;
+mod kernels;
 mod output;
+mod replay;
+mod report;
 mod topo;
 
 use std::process::ExitCode;
@@ -14,6 +20,12 @@ use gpuscope::{ErrorKind, Result};
 #[derive(Parser)]
 #[command(version, about)]
 enum Cli {
+    Report(report::Args),
+    Export(export::Args),
+    Diff(diff::Args),
+    Kernels(kernels::Args),
+    Clock(clock::Args),
+    Replay(replay::Args),
     Backends(backends::Args),
     Topo(topo::Args),
     Capture(capture::Args),
@@ -23,6 +35,12 @@ enum Cli {
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli {
         Cli::Backends(args) => backends::run(args),
+        Cli::Report(args) => report::run(args),
+        Cli::Export(args) => export::run(args),
+        Cli::Diff(args) => diff::run(args),
+        Cli::Kernels(args) => kernels::run(args),
+        Cli::Clock(args) => clock::run(args),
+        Cli::Replay(args) => replay::run(args),
         Cli::Topo(args) => topo::run(args),
         Cli::Capture(args) => capture::run(args),
         Cli::Counters(args) => counters::run(args),

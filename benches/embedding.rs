@@ -1,0 +1,3 @@
+//! Benchmarks of embedding.
+
+fn main() {}

@@ -1,0 +1,81 @@
+//! The definitions of a profile, by id.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use crate::profile::*;
+
+/// The definitions of a profile. A damaged file can lack any of them, so every lookup can fail.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Catalog {
+    pub processes: BTreeMap<ProcessId, Process>,
+    pub devices: BTreeMap<DeviceId, Device>,
+    pub clocks: BTreeMap<ClockId, Clock>,
+    pub queues: BTreeMap<QueueId, Queue>,
+    pub programs: BTreeMap<ProgramId, ProgramInfo>,
+    pub kernels: BTreeMap<KernelId, KernelInfo>,
+    pub labels: BTreeMap<LabelId, Label>,
+    pub series: BTreeMap<SeriesId, Series>,
+    pub attachments: BTreeMap<String, serde_json::Value>,
+}
+
+impl Catalog {
+    /// Adds a definition.
+    pub fn add(&mut self, definition: Definition) {
+        match definition {
+            Definition::Process(it) => drop(self.processes.insert(it.id, it)),
+            Definition::Device(it) => drop(self.devices.insert(it.id, it)),
+            Definition::Clock(it) => drop(self.clocks.insert(it.id, it)),
+            Definition::Queue(it) => drop(self.queues.insert(it.id, it)),
+            Definition::Program(it) => drop(self.programs.insert(it.id, it)),
+            Definition::Kernel(it) => drop(self.kernels.insert(it.id, it)),
+            Definition::Label(it) => drop(self.labels.insert(it.id, it)),
+            Definition::Series(it) => drop(self.series.insert(it.id, it)),
+            Definition::Attachment(it) => drop(self.attachments.insert(it.name, it.content)),
+        }
+    }
+
+    /// What outputs call a command: its kernel's name, or the kind of transfer.
+    pub fn name_of(&self, work: &Work) -> Cow<'_, str> {
+        match (work.kind, self.kernels.get(&work.kernel)) {
+            (_, Some(kernel)) => kernel.name.as_str().into(),
+            (CommandKind::Kernel, None) => format!("unknown kernel {}", work.kernel.0).into(),
+            (kind, None) => kind.name().into(),
+        }
+    }
+
+    /// The program that a command's kernel came from.
+    pub fn program_of(&self, work: &Work) -> Option<&ProgramInfo> {
+        self.programs.get(&self.kernels.get(&work.kernel)?.program)
+    }
+
+    /// The process that owns a queue.
+    pub fn process_of(&self, queue: QueueId) -> Option<&Process> {
+        self.processes.get(&self.queues.get(&queue)?.process)
+    }
+
+    /// What outputs call a device: `name`, or `parent's name / sub-device 2`.
+    pub fn device_name(&self, id: DeviceId) -> String {
+        let mut lineage: Vec<_> = self.lineage(id).collect();
+        let Some(root) = lineage.pop() else { return "unknown device".into() };
+        lineage
+            .iter()
+            .rev()
+            .fold(root.name.clone(), |name, part| format!("{name} / sub-device {}", part.index))
+    }
+
+    /// A device, then its parent, and so on up.
+    pub fn lineage(&self, id: DeviceId) -> impl Iterator<Item = &Device> {
+        const MAX_DEPTH: usize = 16;
+        std::iter::successors(self.devices.get(&id), |device| self.devices.get(&device.parent?))
+            .take(MAX_DEPTH)
+    }
+
+    /// The sub-devices that a command on `id` keeps busy: all that lie below it.
+    pub fn covered_by(&self, id: DeviceId) -> impl Iterator<Item = &Device> {
+        self.devices
+            .values()
+            .filter(move |device| self.lineage(device.id).skip(1).any(|above| above.id == id))
+    }
+}

@@ -1,0 +1,126 @@
+//! What is known about each clock of a profile.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Profile;
+use super::durations::Durations;
+use crate::Result;
+use crate::clock::{ClockMap, Drift, Suspend};
+use crate::profile::{Clock, ClockId};
+
+/// A clock's rate, drift and bound.
+#[derive(Clone, Debug, Serialize)]
+pub struct ClockSummary {
+    /// Its device.
+    pub device: String,
+    /// Where the evidence came from.
+    pub method: String,
+    /// Its nominal rate, if it is stated or could be measured.
+    pub frequency_hz: Option<f64>,
+    /// The drift of the segment with the most evidence.
+    pub drift: Option<Drift>,
+    /// How many commands it placed.
+    pub commands: u64,
+    /// The median bound of those commands, or with none, of the evidence.
+    pub median_error_ns: Option<u64>,
+    /// The widest such bound.
+    pub max_error_ns: Option<u64>,
+    /// How many commands start before their enqueue, or end after the host saw them finished.
+    pub outside_host_window: u64,
+    /// How many pieces of evidence the rest rule out.
+    pub contradictions: u64,
+    /// The stretches between the counter's jumps.
+    pub segments: Vec<SegmentSummary>,
+    /// When the host slept.
+    pub suspends: Vec<Suspend>,
+}
+
+/// A stretch of time in which a counter did not jump.
+#[derive(Clone, Debug, Serialize)]
+pub struct SegmentSummary {
+    /// The host time of its first evidence.
+    pub from_ns: Option<u64>,
+    /// The host time of its last evidence.
+    pub to_ns: Option<u64>,
+    /// How many samples support it.
+    pub samples: u64,
+    /// How many event brackets support it.
+    pub brackets: u64,
+    /// Its drift.
+    pub drift: Option<Drift>,
+}
+
+#[derive(Default)]
+struct Placed {
+    errors: Durations,
+    outside_host_window: u64,
+}
+
+impl Profile {
+    /// Summarises each clock, over the commands that it placed.
+    pub fn clock_summaries(&self) -> Result<Vec<ClockSummary>> {
+        let mut placed: BTreeMap<ClockId, Placed> = BTreeMap::new();
+        let queues = &self.catalog.queues;
+        self.for_each_command(|timed| {
+            let (placement, host) = (timed.placement, timed.command.host);
+            if let (Some(queue), Some(started), Some(ended)) =
+                (queues.get(&timed.command.queue), placement.started, placement.ended)
+            {
+                let placed = placed.entry(queue.clock).or_default();
+                placed.errors.add(started.error_ns.max(ended.error_ns));
+                let is_late = host.seen_done_ns != 0 && ended.ns > host.seen_done_ns;
+                placed.outside_host_window +=
+                    u64::from(started.ns < host.enqueue_begin_ns || is_late);
+            }
+            Ok(())
+        })?;
+        let summary = |clock: &Clock| {
+            let map = self.timeline.maps().get(&clock.id)?;
+            Some(summarise(
+                self.catalog.device_name(clock.device),
+                clock,
+                map,
+                placed.remove(&clock.id).unwrap_or_default(),
+            ))
+        };
+        Ok(self.catalog.clocks.values().filter_map(summary).collect())
+    }
+}
+
+fn summarise(device: String, clock: &Clock, map: &ClockMap, placed: Placed) -> ClockSummary {
+    let Placed { mut errors, outside_host_window } = placed;
+    let commands = errors.count();
+    if commands == 0 {
+        map.segments()
+            .iter()
+            .flat_map(|segment| segment.points())
+            .for_each(|point| errors.add(point.error_ns));
+    }
+    let segments: Vec<_> = (map.segments().iter())
+        .map(|segment| SegmentSummary {
+            from_ns: segment.points().next().map(|point| point.host_ns),
+            to_ns: segment.points().last().map(|point| point.host_ns),
+            samples: segment.samples,
+            brackets: segment.brackets,
+            drift: segment.drift(),
+        })
+        .collect();
+    ClockSummary {
+        device,
+        method: clock.method.clone(),
+        frequency_hz: map.timebase().map(|timebase| timebase.frequency_hz()),
+        drift: segments
+            .iter()
+            .max_by_key(|segment| segment.samples + segment.brackets)
+            .and_then(|segment| segment.drift),
+        commands,
+        median_error_ns: errors.percentile(50),
+        max_error_ns: errors.max(),
+        outside_host_window,
+        contradictions: map.contradictions(),
+        segments,
+        suspends: map.suspends().to_vec(),
+    }
+}

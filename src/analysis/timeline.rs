@@ -1,0 +1,190 @@
+//! Puts the commands of a stream of records on the host clock.
+
+use std::collections::BTreeMap;
+
+use super::Catalog;
+use crate::clock::{ClockMap, Correlator, FrequencyEstimator, Phases, Placement, Timebase};
+use crate::profile::{Chunk, Clock, ClockId, Command, Definition, Notice, QueueId};
+
+/// A command with its durations, and the means to place it.
+#[derive(Clone, Copy, Debug)]
+pub struct TimedCommand<'a> {
+    /// The record.
+    pub command: &'a Command,
+    /// The lengths of its phases.
+    pub phases: Phases,
+    /// Its moments on the host clock.
+    pub placement: Placement,
+}
+
+/// Gathers the definitions and the clock evidence of a profile as its chunks go by.
+#[derive(Default)]
+pub struct LiveTimeline {
+    catalog: Catalog,
+    clocks: BTreeMap<ClockId, Evidence>,
+    /// Rates that an earlier pass measured, for clocks that state none.
+    measured_rates: BTreeMap<ClockId, f64>,
+    notices: Vec<Notice>,
+}
+
+enum Evidence {
+    HostClock,
+    Correlating(Box<Correlator>),
+    /// The rate has to be measured before anything can be correlated.
+    Measuring(FrequencyEstimator),
+    Unusable,
+}
+
+impl LiveTimeline {
+    /// A timeline that has seen nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The definitions so far.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Takes in the definitions and the evidence of a chunk.
+    pub fn add(&mut self, chunk: Chunk<'_>) {
+        match chunk {
+            Chunk::Definitions(definitions) => {
+                for definition in definitions {
+                    if let Definition::Clock(clock) = definition {
+                        let evidence = self.evidence_for(clock);
+                        self.clocks.insert(clock.id, evidence);
+                    }
+                    self.catalog.add(definition.clone());
+                }
+            }
+            Chunk::Clocks(readings) => {
+                for reading in readings {
+                    match self.clocks.get_mut(&reading.clock) {
+                        Some(Evidence::Correlating(correlator)) => {
+                            correlator.add_sample(&reading.sample)
+                        }
+                        Some(Evidence::Measuring(estimator)) => {
+                            estimator.add_sample(&reading.sample)
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            Chunk::Commands(commands) => {
+                for run in commands.chunk_by(|a, b| a.queue == b.queue) {
+                    let clock = self.catalog.queues.get(&run[0].queue).map(|queue| queue.clock);
+                    if let Some(Evidence::Correlating(correlator)) =
+                        clock.and_then(|clock| self.clocks.get_mut(&clock))
+                    {
+                        run.iter().for_each(|command| {
+                            correlator.add_command(&command.ticks, &command.host)
+                        });
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The mappings for host times from `since_ns` on, by the evidence so far.
+    pub fn timeline_since(&mut self, since_ns: u64) -> Timeline {
+        for (id, rate) in self.newly_measured_rates() {
+            self.measured_rates.insert(id, rate);
+            let Some(clock) = self.catalog.clocks.get(&id).cloned() else { continue };
+            let mut evidence = self.evidence_for(&clock);
+            if let (Evidence::Correlating(correlator), Some(Evidence::Measuring(estimator))) =
+                (&mut evidence, self.clocks.get(&id))
+            {
+                estimator.samples().iter().for_each(|sample| correlator.add_sample(sample));
+            }
+            self.clocks.insert(id, evidence);
+        }
+        let map = |evidence: &Evidence| match evidence {
+            Evidence::HostClock => ClockMap::host_clock(),
+            Evidence::Correlating(correlator) => correlator.map_since(since_ns),
+            Evidence::Measuring(_) | Evidence::Unusable => ClockMap::unknown(),
+        };
+        Timeline {
+            maps: self.clocks.iter().map(|(id, evidence)| (*id, map(evidence))).collect(),
+            queue_clocks: self
+                .catalog
+                .queues
+                .values()
+                .map(|queue| (queue.id, queue.clock))
+                .collect(),
+            unknown: ClockMap::unknown(),
+        }
+    }
+
+    /// A fresh timeline for a second pass, if this one has had to measure a rate.
+    pub(super) fn with_measured_rates(&self) -> Option<Self> {
+        let measured_rates = self.newly_measured_rates();
+        (!measured_rates.is_empty()).then(|| Self { measured_rates, ..Self::default() })
+    }
+
+    pub(super) fn into_parts(self) -> (Catalog, Vec<Notice>) {
+        (self.catalog, self.notices)
+    }
+
+    fn newly_measured_rates(&self) -> BTreeMap<ClockId, f64> {
+        let measured = |(id, evidence): (&ClockId, &Evidence)| match evidence {
+            Evidence::Measuring(estimator) => Some((*id, estimator.frequency_hz()?)),
+            _ => None,
+        };
+        self.clocks.iter().filter_map(measured).collect()
+    }
+
+    fn evidence_for(&mut self, clock: &Clock) -> Evidence {
+        let rate = clock.frequency_hz.or(self.measured_rates.get(&clock.id).copied());
+        match rate.map(|rate| Timebase::new(rate, clock.valid_bits, clock.resolution_ns)) {
+            _ if clock.is_host_clock => Evidence::HostClock,
+            None => Evidence::Measuring(FrequencyEstimator::new(clock.valid_bits)),
+            Some(Ok(timebase)) => Evidence::Correlating(Box::new(Correlator::new(timebase))),
+            Some(Err(error)) => {
+                self.notices.push(Notice::Note {
+                    text: format!("clock {} is unusable: {error}", clock.id.0),
+                });
+                Evidence::Unusable
+            }
+        }
+    }
+}
+
+/// The mapping of each clock of a profile.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    maps: BTreeMap<ClockId, ClockMap>,
+    queue_clocks: BTreeMap<QueueId, ClockId>,
+    unknown: ClockMap,
+}
+
+impl Timeline {
+    /// Each clock's mapping.
+    pub fn maps(&self) -> &BTreeMap<ClockId, ClockMap> {
+        &self.maps
+    }
+
+    /// The mapping for the ticks of a queue.
+    pub fn map_of(&self, queue: QueueId) -> &ClockMap {
+        self.queue_clocks
+            .get(&queue)
+            .and_then(|clock| self.maps.get(clock))
+            .unwrap_or(&self.unknown)
+    }
+
+    /// Measures and places each command.
+    pub fn time<'a>(&self, commands: &'a [Command]) -> impl Iterator<Item = TimedCommand<'a>> {
+        commands.chunk_by(|a, b| a.queue == b.queue).flat_map(|run| {
+            let (map, mut cursor) = (self.map_of(run[0].queue), 0);
+            run.iter().map(move |command| {
+                let phases = map.measure(&command.ticks, &command.host);
+                TimedCommand {
+                    command,
+                    phases,
+                    placement: map.place(&command.ticks, &command.host, &phases, &mut cursor),
+                }
+            })
+        })
+    }
+}

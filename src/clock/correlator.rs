@@ -1,0 +1,161 @@
+//! Gathers evidence about one clock, in any order and in bounded memory.
+
+use serde::Serialize;
+
+use super::segment::{Bracket, Segment};
+use super::timebase::MAX_NS;
+use super::{ClockMap, ClockSample, DriftLimit, Timebase};
+use crate::profile::{HostTimes, Ticks};
+
+const MAX_SEGMENTS: usize = 256;
+const MAX_SUSPENDS: usize = 4096;
+
+/// A time during which the host slept, and its clock stood still.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Suspend {
+    /// The last sample before it.
+    pub after_ns: u64,
+    /// The first sample after it.
+    pub before_ns: u64,
+    /// How long it lasted.
+    pub slept_ns: u64,
+}
+
+/// Collects constraints on where a device's ticks lie on the host clock.
+///
+/// Every constraint is weighed, and the tightest of each stretch of time are kept.
+/// [`map`](Self::map) can be called at any point of a live stream.
+#[derive(Clone, Debug)]
+pub struct Correlator {
+    timebase: Timebase,
+    limit: DriftLimit,
+    segments: Vec<Segment>,
+    /// Evidence that was impossible in itself, or was pushed out for agreeing with nothing.
+    rejected: u64,
+    /// The host clock and the system clock, in nanoseconds, at the last sample.
+    last_system: Option<(u64, u64)>,
+    suspends: Vec<Suspend>,
+}
+
+impl Correlator {
+    /// For a clock that keeps to the default [`DriftLimit`].
+    pub fn new(timebase: Timebase) -> Self {
+        Self::with_limit(timebase, DriftLimit::default())
+    }
+
+    /// For a clock that keeps to `limit`.
+    pub fn with_limit(timebase: Timebase, limit: DriftLimit) -> Self {
+        let limit = limit.within_reason();
+        Self {
+            timebase,
+            limit,
+            segments: Vec::new(),
+            rejected: 0,
+            last_system: None,
+            suspends: Vec::new(),
+        }
+    }
+
+    /// Adds a reading of the counter itself.
+    pub fn add_sample(&mut self, sample: &ClockSample) {
+        let (earliest, latest) = sample.window();
+        self.add(sample.device_ticks, earliest, latest, false);
+        self.watch_for_suspend(sample);
+    }
+
+    /// Adds an event that carries `ticks` and happened between two host times.
+    ///
+    /// Where events and samples disagree, the events win: they are what gets converted.
+    #[inline]
+    pub fn add_bracket(&mut self, ticks: u64, earliest_ns: u64, latest_ns: u64) {
+        self.add(ticks, earliest_ns, latest_ns, true);
+    }
+
+    /// Adds what a command proves: it was queued during its enqueue call, and it ran between
+    /// that call and the moment that the host saw it finished.
+    #[inline]
+    pub fn add_command(&mut self, ticks: &Ticks, host: &HostTimes) {
+        if host.enqueue_begin_ns == 0 || self.timebase.measure(ticks, host).execute_ns.is_none() {
+            return;
+        }
+        let is_bracketed = ticks.queued != 0 && host.enqueue_end_ns != 0;
+        if is_bracketed {
+            self.add_bracket(ticks.queued, host.enqueue_begin_ns, host.enqueue_end_ns);
+        }
+        if host.seen_done_ns != 0 {
+            if !is_bracketed {
+                self.add_bracket(ticks.started, host.enqueue_begin_ns, host.seen_done_ns);
+            }
+            self.add_bracket(ticks.ended, host.enqueue_begin_ns, host.seen_done_ns);
+        }
+    }
+
+    /// The mapping that all the evidence so far supports.
+    pub fn map(&self) -> ClockMap {
+        self.map_since(0)
+    }
+
+    /// A mapping for times from `host_ns` on. Its cost does not grow with the length of the
+    /// stream, so it suits a caller that converts as it goes.
+    pub fn map_since(&self, host_ns: u64) -> ClockMap {
+        ClockMap::fit(
+            self.timebase,
+            &self.limit,
+            &self.segments,
+            host_ns,
+            self.rejected,
+            &self.suspends,
+        )
+    }
+
+    #[inline]
+    fn add(&mut self, ticks: u64, earliest_ns: u64, latest_ns: u64, from_event: bool) {
+        if earliest_ns > latest_ns || latest_ns >= MAX_NS {
+            self.rejected += 1;
+            return;
+        }
+        // A window of half a wrap does not say which wrap the tick is from.
+        if self.timebase.wrap_ns().is_some_and(|wrap| latest_ns - earliest_ns > wrap / 2) {
+            return;
+        }
+        let earliest = earliest_ns as i64 - self.timebase.resolution_ns() as i64;
+        let bracket = Bracket { ticks, earliest, latest: latest_ns as i64, from_event };
+        let agreeing = (self.segments.iter_mut())
+            .filter_map(|segment| {
+                Some((segment.admit(&bracket, &self.timebase, &self.limit)?, segment))
+            })
+            .min_by_key(|(_, segment)| segment.distance_to(&bracket));
+        match agreeing {
+            Some((position, segment)) => segment.add(position, &bracket, &self.limit),
+            None => self.start_segment(&bracket),
+        }
+    }
+
+    #[cold]
+    fn start_segment(&mut self, bracket: &Bracket) {
+        if self.segments.len() == MAX_SEGMENTS
+            && let Some(weakest) =
+                (0..MAX_SEGMENTS).min_by_key(|&index| self.segments[index].evidence())
+        {
+            self.rejected += self.segments.remove(weakest).evidence();
+        }
+        self.segments.push(Segment::new(bracket));
+    }
+
+    fn watch_for_suspend(&mut self, sample: &ClockSample) {
+        let scaled = u128::from(sample.system_ticks) * 1_000_000_000;
+        let Some(system_ns) =
+            scaled.checked_div(sample.system_frequency.into()).filter(|&ns| ns > 0)
+        else {
+            return;
+        };
+        let now = (sample.cpu_ns, system_ns as u64);
+        let Some(last) = self.last_system.replace(now) else { return };
+        let Some(awake) = now.0.checked_sub(last.0) else { return };
+        let slept_ns = now.1.saturating_sub(last.1).saturating_sub(awake);
+        // Time daemons slew the system clock by up to a tenth, and a thread can stall between the reads.
+        if slept_ns > awake / 10 + 500_000_000 && self.suspends.len() < MAX_SUSPENDS {
+            self.suspends.push(Suspend { after_ns: last.0, before_ns: now.0, slept_ns });
+        }
+    }
+}

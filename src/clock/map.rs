@@ -1,0 +1,358 @@
+//! Turns ticks into host times, each with its bound.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::curve::Curve;
+use super::segment::Segment;
+use super::timebase::MAX_NS;
+use super::{Drift, DriftLimit, Faults, FitPoint, Phases, Suspend, Timebase};
+use crate::profile::{HostTimes, Ticks};
+
+/// A moment on the host clock. The truth lies within `error_ns` of `ns`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct HostTime {
+    /// The estimate.
+    pub ns: u64,
+    /// The bound.
+    pub error_ns: u64,
+}
+
+impl HostTime {
+    /// Whether `ns` lies within the bound.
+    pub fn contains(&self, ns: u64) -> bool {
+        self.ns.abs_diff(ns) <= self.error_ns
+    }
+
+    #[inline]
+    fn earliest(&self) -> i64 {
+        (self.ns as i64).saturating_sub(self.error_ns as i64)
+    }
+
+    #[inline]
+    fn latest(&self) -> i64 {
+        (self.ns as i64).saturating_add(self.error_ns as i64)
+    }
+
+    /// Keeps the estimate, and widens the bound to hold `other`.
+    fn covering(self, other: Self) -> Self {
+        Self {
+            ns: self.ns,
+            error_ns: self.error_ns.max(self.ns.abs_diff(other.ns).saturating_add(other.error_ns)),
+        }
+    }
+}
+
+/// A command's four moments on the host clock. `None` is unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    /// When the host put it on the queue.
+    pub queued: Option<HostTime>,
+    /// When the runtime handed it to the device.
+    pub submitted: Option<HostTime>,
+    /// When the device began it.
+    pub started: Option<HostTime>,
+    /// When the device finished it.
+    pub ended: Option<HostTime>,
+}
+
+impl Placement {
+    /// A bound that holds for both the start and the end.
+    pub fn error_ns(&self) -> Option<u64> {
+        Some(self.started?.error_ns.max(self.ended?.error_ns))
+    }
+}
+
+/// The fit over a stretch of time in which the counter did not jump.
+#[derive(Clone, Debug)]
+pub struct SegmentFit {
+    /// How many samples support it.
+    pub samples: u64,
+    /// How many event brackets support it.
+    pub brackets: u64,
+    curve: Curve,
+    /// The host times that the neighbouring segments leave to it.
+    window: Window,
+}
+
+impl SegmentFit {
+    /// The clock's drift, if the evidence spans any time.
+    pub fn drift(&self) -> Option<Drift> {
+        self.curve.drift()
+    }
+
+    /// The offset and its bound, from the first evidence to the last.
+    pub fn points(&self) -> impl Iterator<Item = FitPoint> {
+        self.curve.points()
+    }
+}
+
+/// Host times between which something must lie.
+#[derive(Clone, Copy, Debug)]
+struct Window {
+    earliest: i64,
+    latest: i64,
+}
+
+impl Window {
+    const ANY: Self = Self { earliest: i64::MIN, latest: i64::MAX };
+
+    #[inline]
+    fn of(host: &HostTimes) -> Self {
+        let known =
+            |ns: u64, unknown: i64| if (1..MAX_NS).contains(&ns) { ns as i64 } else { unknown };
+        Self {
+            earliest: known(host.enqueue_begin_ns, i64::MIN),
+            latest: known(host.seen_done_ns, i64::MAX),
+        }
+    }
+
+    #[inline]
+    fn admits(&self, time: &HostTime) -> bool {
+        const SLACK: i64 = DriftLimit::SMALLEST_JUMP_NS as i64;
+        time.latest().saturating_add(SLACK) >= self.earliest
+            && time.earliest().saturating_sub(SLACK) <= self.latest
+    }
+}
+
+/// What a [`Correlator`](super::Correlator) has proved about one clock.
+///
+/// Within a segment, later ticks never get earlier times.
+#[derive(Clone, Debug, Default)]
+pub struct ClockMap {
+    /// `None` if the clock's rate is unknown.
+    timebase: Option<Timebase>,
+    is_host_clock: bool,
+    segments: Vec<SegmentFit>,
+    contradictions: u64,
+    suspends: Vec<Suspend>,
+}
+
+impl ClockMap {
+    /// The map of a clock whose rate is unknown. It measures and places nothing.
+    pub fn unknown() -> Self {
+        Self::default()
+    }
+
+    /// The map of ticks that are already nanoseconds of the host clock.
+    pub fn host_clock() -> Self {
+        Self { timebase: Some(Timebase::NANOSECONDS), is_host_clock: true, ..Self::default() }
+    }
+
+    pub(super) fn fit(
+        timebase: Timebase,
+        limit: &DriftLimit,
+        candidates: &[Segment],
+        since_ns: u64,
+        mut contradictions: u64,
+        suspends: &[Suspend],
+    ) -> Self {
+        let mut strongest_first: Vec<&Segment> = candidates.iter().collect();
+        strongest_first.sort_by_key(|segment| Reverse((segment.events > 0, segment.evidence())));
+        let mut kept: Vec<&Segment> = Vec::new();
+        for segment in strongest_first {
+            match kept.iter().any(|other| other.overlaps(segment)) {
+                true => contradictions += segment.evidence(),
+                false => kept.push(segment),
+            }
+        }
+        kept.sort_by_key(|segment| segment.began_by + segment.lasted_until);
+        let fit = |(index, segment): (usize, &&Segment)| SegmentFit {
+            samples: segment.samples,
+            brackets: segment.events,
+            curve: Curve::fit(segment, &timebase, limit, since_ns.min(MAX_NS) as i64),
+            window: Window {
+                earliest: index.checked_sub(1).map_or(i64::MIN, |before| kept[before].lasted_until),
+                latest: kept.get(index + 1).map_or(i64::MAX, |after| after.began_by),
+            },
+        };
+        let segments: Vec<_> = kept.iter().enumerate().map(fit).collect();
+        contradictions += segments.iter().map(|segment| segment.curve.contradictions).sum::<u64>();
+        Self {
+            timebase: Some(timebase),
+            is_host_clock: false,
+            segments,
+            contradictions,
+            suspends: suspends.to_vec(),
+        }
+    }
+
+    /// The clock's nominal rate and width, if known.
+    pub fn timebase(&self) -> Option<&Timebase> {
+        self.timebase.as_ref()
+    }
+
+    /// The stretches between the counter's jumps, in order. Empty if there was no evidence.
+    pub fn segments(&self) -> &[SegmentFit] {
+        &self.segments
+    }
+
+    /// How many pieces of evidence the rest rule out.
+    pub fn contradictions(&self) -> u64 {
+        self.contradictions
+    }
+
+    /// When the host slept.
+    pub fn suspends(&self) -> &[Suspend] {
+        &self.suspends
+    }
+
+    /// The host time of `ticks`. For a counter that wraps, it is the one nearest the last evidence.
+    pub fn convert(&self, ticks: u64) -> Option<HostTime> {
+        self.locate(ticks, None, Window::ANY, &mut 0).map(|(time, _)| time)
+    }
+
+    /// The host time of `ticks`. Among wraps and segments, it is the one nearest to `near_ns`.
+    pub fn convert_near(&self, ticks: u64, near_ns: u64) -> Option<HostTime> {
+        self.locate(ticks, Some(near_ns.min(MAX_NS) as i64), Window::ANY, &mut 0)
+            .map(|(time, _)| time)
+    }
+
+    /// Like [`convert`](Self::convert) for each of `ticks`, and fastest when they are in order.
+    pub fn convert_all(
+        &self,
+        ticks: impl IntoIterator<Item = u64>,
+    ) -> impl Iterator<Item = Option<HostTime>> {
+        let mut cursor = 0;
+        ticks.into_iter().map(move |ticks| {
+            self.locate(ticks, None, Window::ANY, &mut cursor).map(|(time, _)| time)
+        })
+    }
+
+    /// The lengths of a command's phases.
+    #[inline]
+    pub fn measure(&self, ticks: &Ticks, host: &HostTimes) -> Phases {
+        let Some(timebase) = &self.timebase else {
+            let is_missing = ticks.started == 0 || ticks.ended == 0;
+            return Phases::untimed(if is_missing {
+                Faults::MISSING
+            } else {
+                Faults::UNKNOWN_RATE
+            });
+        };
+        let phases = timebase.measure(ticks, host);
+        match self.segments.len() > 1 && !phases.faults.contains(Faults::MISSING) {
+            true => self.without_jumps(phases, ticks, host),
+            false => phases,
+        }
+    }
+
+    /// A command's moments on the host clock. A command with no duration has no place.
+    ///
+    /// `cursor` only saves time: start it at zero and pass it again with the next command.
+    #[inline]
+    pub fn place(
+        &self,
+        ticks: &Ticks,
+        host: &HostTimes,
+        phases: &Phases,
+        cursor: &mut usize,
+    ) -> Placement {
+        let Some(execute_ns) = phases.execute_ns else { return Placement::default() };
+        let window = Window::of(host);
+        let mut locate = |ticks: u64, near: Option<i64>| {
+            self.locate(ticks, near, window, cursor).map(|(time, _)| time)
+        };
+        let near = self.likely_start(window, execute_ns);
+        let (queued, submitted) = match phases.faults.contains(Faults::INCONSISTENT_SUBMIT) {
+            true => (None, None),
+            false => (locate(ticks.queued, near), locate(ticks.submitted, near)),
+        };
+        let started = locate(ticks.started, near);
+        let ended = started.and_then(|started| {
+            locate(ticks.ended, Some((started.ns.min(MAX_NS) + execute_ns) as i64))
+        });
+        let mut placement = Placement { queued, submitted, started: ended.and(started), ended };
+        if let Some(wrap) = self.timebase.and_then(|timebase| timebase.wrap_ns()) {
+            placement.allow_for_later_wraps(window, wrap);
+        }
+        placement
+    }
+
+    /// Where to look for the start of a command whose ticks wrap: in the first wrap after its
+    /// enqueue, or else in the last before the host saw it finished.
+    #[inline]
+    fn likely_start(&self, window: Window, execute_ns: u64) -> Option<i64> {
+        // A little under half a wrap, so that an error near the window's edge does not cost a wrap.
+        let reach = self.timebase?.wrap_ns().map_or(0, |wrap| (wrap / 2 - wrap / 64) as i64);
+        match window {
+            Window { earliest: i64::MIN, latest: i64::MAX } => None,
+            Window { earliest: i64::MIN, latest } => Some(latest - execute_ns as i64 - reach),
+            Window { earliest, .. } => Some(earliest + reach),
+        }
+    }
+
+    fn without_jumps(&self, phases: Phases, ticks: &Ticks, host: &HostTimes) -> Phases {
+        let window = Window::of(host);
+        let near = self.likely_start(window, 0);
+        let segment =
+            |ticks: u64| self.locate(ticks, near, window, &mut 0).map(|(_, segment)| segment);
+        let started = segment(ticks.started);
+        let differs =
+            |ticks: u64| matches!((started, segment(ticks)), (Some(a), Some(b)) if a != b);
+        if differs(ticks.ended) {
+            Phases::untimed(Faults::ACROSS_JUMP)
+        } else if differs(ticks.queued) {
+            Phases {
+                execute_ns: phases.execute_ns,
+                faults: phases.faults - Faults::INCONSISTENT_SUBMIT,
+                ..Phases::default()
+            }
+        } else {
+            phases
+        }
+    }
+
+    /// The time of `ticks` within `window`, and the index of its segment.
+    #[inline]
+    fn locate(
+        &self,
+        ticks: u64,
+        near: Option<i64>,
+        window: Window,
+        cursor: &mut usize,
+    ) -> Option<(HostTime, usize)> {
+        let timebase = self.timebase.as_ref().filter(|_| ticks != 0)?;
+        let mut convert = |segment: &SegmentFit| {
+            let near = near.unwrap_or_else(|| segment.curve.last_observed_ns());
+            segment.curve.convert(timebase, ticks, near, cursor).filter(|time| window.admits(time))
+        };
+        match &self.segments[..] {
+            [only] => Some((convert(only)?, 0)),
+            [] => (self.is_host_clock && ticks < MAX_NS)
+                .then_some((HostTime { ns: ticks, error_ns: 0 }, 0)),
+            segments => {
+                let candidates = (segments.iter().enumerate()).filter_map(|(index, segment)| {
+                    Some((convert(segment).filter(|time| segment.window.admits(time))?, index))
+                });
+                match near {
+                    // With no window to rule segments out, the caller's hint chooses.
+                    Some(near) if window.earliest == i64::MIN && window.latest == i64::MAX => {
+                        candidates.min_by_key(|(time, _)| (time.ns as i64).abs_diff(near))
+                    }
+                    _ => candidates.reduce(|a, b| {
+                        let (best, other) =
+                            if a.0.error_ns <= b.0.error_ns { (a, b) } else { (b, a) };
+                        (best.0.covering(other.0), best.1)
+                    }),
+                }
+            }
+        }
+    }
+}
+
+impl Placement {
+    /// A command that waited longer than a wrap may have run in any of the later ones.
+    fn allow_for_later_wraps(&mut self, window: Window, wrap_ns: u64) {
+        let Some(ended) = self.ended.filter(|_| window.latest != i64::MAX) else { return };
+        let spare_ns = window.latest.saturating_sub(ended.earliest()).max(0) as u64;
+        if spare_ns >= wrap_ns {
+            for time in
+                [&mut self.submitted, &mut self.started, &mut self.ended].into_iter().flatten()
+            {
+                time.error_ns = time.error_ns.saturating_add(spare_ns);
+            }
+        }
+    }
+}

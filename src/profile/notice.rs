@@ -1,0 +1,82 @@
+//! What a profile lacks, and what else its readers must be told.
+
+use std::fmt;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// Something that readers of the profile must be told.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Notice {
+    /// Records were lost.
+    Dropped {
+        /// How many.
+        count: u64,
+        /// Why.
+        cause: String,
+    },
+    /// The profile lacks something that cannot be counted.
+    Incomplete {
+        /// What, and why.
+        cause: String,
+    },
+    /// Commands were left out because the user asked for it.
+    Excluded {
+        /// How many.
+        count: u64,
+        /// By which choice.
+        cause: String,
+    },
+    /// Nothing is missing, but the reader should know this.
+    Note {
+        /// What.
+        text: String,
+    },
+}
+
+impl Notice {
+    /// Whether it means that the profile lacks something that was asked for.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::Dropped { .. } | Self::Incomplete { .. })
+    }
+
+    /// Leaves one notice for each cause, with the counts added up.
+    pub fn merge(notices: &mut Vec<Self>) {
+        let mut places: HashMap<Self, usize> = HashMap::default();
+        for mut notice in std::mem::take(notices) {
+            let count = notice.count_mut().map_or(0, std::mem::take);
+            let place = *places.entry(notice).or_insert_with_key(|notice| {
+                notices.push(notice.clone());
+                notices.len() - 1
+            });
+            if let Some(total) = notices[place].count_mut() {
+                *total = total.saturating_add(count);
+            }
+        }
+    }
+
+    fn count_mut(&mut self) -> Option<&mut u64> {
+        match self {
+            Self::Dropped { count, .. } | Self::Excluded { count, .. } => Some(count),
+            Self::Incomplete { .. } | Self::Note { .. } => None,
+        }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dropped { count, cause } => {
+                write!(formatter, "dropped {} records: {cause}", text::count(*count))
+            }
+            Self::Incomplete { cause } => write!(formatter, "incomplete: {cause}"),
+            Self::Excluded { count, cause } => {
+                write!(formatter, "{} commands were left out by {cause}", text::count(*count))
+            }
+            Self::Note { text } => formatter.write_str(text),
+        }
+    }
+}

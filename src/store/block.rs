@@ -1,0 +1,108 @@
+//! The frame around each block: what it holds, its lengths and its checksums.
+
+use crate::{Error, Result};
+
+/// The first bytes of a `.gscope` file.
+pub const MAGIC: [u8; 8] = *b"\x89GSCOPE\n";
+
+/// The newest format version that this build reads, and the one that it writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+pub(super) const FILE_HEADER_BYTES: usize = 12;
+pub(super) const SYNC: [u8; 4] = *b"\xf5BLK";
+pub(super) const HEADER_BYTES: usize = 28;
+/// The most that a block holds, before and after compression.
+pub(super) const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+
+/// What a block holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Kind(pub u8);
+
+impl Kind {
+    pub const BEGIN: Self = Self(1);
+    pub const DEFINITIONS: Self = Self(2);
+    pub const SPANS: Self = Self(3);
+    pub const MEMORY: Self = Self(4);
+    pub const COMMANDS: Self = Self(5);
+    pub const COUNTERS: Self = Self(6);
+    pub const CLOCKS: Self = Self(7);
+    pub const METRICS: Self = Self(8);
+    pub const NOTICES: Self = Self(9);
+    pub const END: Self = Self(10);
+
+    /// From here up a block only repeats what others hold, so a reader may pass over it.
+    const FIRST_DERIVED: u8 = 128;
+
+    pub fn is_derived(self) -> bool {
+        self.0 >= Self::FIRST_DERIVED
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Header {
+    pub kind: Kind,
+    /// The block's number in the file, modulo 2^24. A gap shows that blocks were cut out.
+    pub sequence: u32,
+    pub records: u32,
+    pub raw_bytes: u32,
+    pub stored_bytes: u32,
+    checksum: u32,
+}
+
+impl Header {
+    pub const SEQUENCE_MASK: u32 = (1 << 24) - 1;
+
+    /// `None` unless the bytes are a whole, undamaged header.
+    pub fn parse(bytes: &[u8; HEADER_BYTES]) -> Option<Self> {
+        let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
+        (bytes.starts_with(&SYNC) && word(6) == crc32fast::hash(&bytes[..HEADER_BYTES - 4])).then(
+            || Self {
+                kind: Kind(word(1) as u8),
+                sequence: word(1) >> 8,
+                records: word(2),
+                raw_bytes: word(3),
+                stored_bytes: word(4),
+                checksum: word(5),
+            },
+        )
+    }
+
+    pub fn check(&self, stored: &[u8]) -> Result<()> {
+        match crc32fast::hash(stored) == self.checksum {
+            true => Ok(()),
+            false => Err(Error::data_loss("its checksum does not match")),
+        }
+    }
+
+    pub fn decompress(&self, stored: &[u8], raw: &mut Vec<u8>) -> Result<()> {
+        // LZ4 expands at most 255 times, so bytes that exist bound the allocation.
+        let length = self.raw_bytes as usize;
+        if length > MAX_PAYLOAD_BYTES.min(255 * stored.len()) {
+            return Err(Error::data_loss(format!("it claims to hold {length} bytes")));
+        }
+        raw.resize(length, 0);
+        match lz4_flex::block::decompress_into(stored, raw) {
+            Ok(written) if written == length => Ok(()),
+            _ => Err(Error::data_loss("it does not decompress")),
+        }
+    }
+}
+
+/// Appends a whole block to `output`.
+pub(super) fn append(output: &mut Vec<u8>, kind: Kind, sequence: u32, records: usize, raw: &[u8]) {
+    let stored = lz4_flex::block::compress(raw);
+    let start = output.len();
+    output.extend(SYNC);
+    let kind_and_sequence = u32::from(kind.0) | sequence << 8;
+    for word in [
+        kind_and_sequence,
+        records as u32,
+        raw.len() as u32,
+        stored.len() as u32,
+        crc32fast::hash(&stored),
+    ] {
+        output.extend(word.to_le_bytes());
+    }
+    output.extend(crc32fast::hash(&output[start..]).to_le_bytes());
+    output.extend(stored);
+}

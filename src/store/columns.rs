@@ -1,0 +1,144 @@
+//! Tables of 64-bit numbers, stored so that a general compressor does well on them.
+//!
+//! Each column keeps only what the best of a few predictors leaves, one byte plane at a time.
+
+use crate::{Error, Result};
+
+pub(super) const MAX_ROWS: usize = 1 << 16;
+const COLUMN_HEADER_BYTES: usize = 12;
+
+/// Subtracts an earlier column of the same row, then the previous row, or either, or neither.
+#[derive(Clone, Copy)]
+struct Predictor {
+    base: Option<usize>,
+    delta: bool,
+}
+
+impl Predictor {
+    #[inline]
+    fn residual(self, columns: &[Vec<u64>], column: &[u64], row: usize) -> i64 {
+        let value =
+            |row: usize| column[row].wrapping_sub(self.base.map_or(0, |base| columns[base][row]));
+        value(row).wrapping_sub(if self.delta && row > 0 { value(row - 1) } else { 0 }) as i64
+    }
+
+    /// The predictor that leaves the fewest bits in a sample of the rows.
+    fn best(earlier: &[Vec<u64>], column: &[u64]) -> Self {
+        // An odd stride does not lock onto the usual even periods of a program.
+        let rows = || (1..column.len()).step_by((column.len() / 64) | 1);
+        let bits = |predictor: &Self| -> u32 {
+            rows()
+                .map(|row| 64 - zigzag(predictor.residual(earlier, column, row)).leading_zeros())
+                .sum()
+        };
+        let bases = std::iter::once(None).chain((0..earlier.len()).map(Some));
+        let predictors = bases.flat_map(|base| [false, true].map(|delta| Self { base, delta }));
+        predictors.min_by_key(bits).unwrap_or(Self { base: None, delta: false })
+    }
+}
+
+#[inline]
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
+#[inline]
+fn unzigzag(value: u64) -> u64 {
+    (value >> 1) ^ (value & 1).wrapping_neg()
+}
+
+/// A table, one vector a column. It is reused from block to block.
+#[derive(Default)]
+pub(super) struct Table {
+    columns: Vec<Vec<u64>>,
+}
+
+impl Table {
+    /// Appends from 1 to [`MAX_ROWS`] rows to `output`.
+    pub fn encode<const N: usize>(
+        &mut self,
+        rows: impl Iterator<Item = [u64; N]>,
+        output: &mut Vec<u8>,
+    ) {
+        self.columns.resize_with(N, Vec::new);
+        self.columns.iter_mut().for_each(Vec::clear);
+        for row in rows {
+            self.columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
+        }
+        output.extend((self.columns[0].len() as u32).to_le_bytes());
+        output.push(N as u8);
+        let mut residuals = Vec::new();
+        for (index, column) in self.columns.iter().enumerate() {
+            let predictor = Predictor::best(&self.columns[..index], column);
+            residuals.clear();
+            residuals.extend(
+                (1..column.len()).map(|row| predictor.residual(&self.columns, column, row) as u64),
+            );
+            // Timers that move in steps leave low bits that are always zero.
+            let shift =
+                residuals.iter().fold(0, |all, residual| all | residual).trailing_zeros() % 64;
+            residuals.iter_mut().for_each(|residual| *residual = zigzag(*residual as i64 >> shift));
+            let planes =
+                8 - residuals.iter().fold(0, |all, residual| all | residual).leading_zeros() / 8;
+
+            output.extend([
+                predictor.base.map_or(0, |base| base as u8 + 1),
+                predictor.delta.into(),
+                shift as u8,
+                planes as u8,
+            ]);
+            output.extend(predictor.residual(&self.columns, column, 0).to_le_bytes());
+            for plane in 0..planes {
+                output.extend(residuals.iter().map(|residual| (residual >> (8 * plane)) as u8));
+            }
+        }
+    }
+
+    /// Reads one table of `N` columns from the front of `input`, and gives its rows.
+    pub fn decode<const N: usize>(
+        &mut self,
+        input: &mut &[u8],
+    ) -> Result<impl Iterator<Item = [u64; N]> + use<'_, N>> {
+        let malformed = || Error::data_loss("its table is malformed");
+        let mut take = |bytes: usize| input.split_off(..bytes).ok_or_else(malformed);
+        let &[a, b, c, d, count] = take(5)? else { return Err(malformed()) };
+        let rows = u32::from_le_bytes([a, b, c, d]) as usize;
+        if !(1..=MAX_ROWS).contains(&rows) || usize::from(count) != N {
+            return Err(malformed());
+        }
+        self.columns.resize_with(N, Vec::new);
+        for index in 0..N {
+            let header: [u8; COLUMN_HEADER_BYTES] =
+                take(COLUMN_HEADER_BYTES)?.try_into().map_err(|_| malformed())?;
+            let [base, delta, shift, planes, first @ ..] = header;
+            if usize::from(base) > index || delta > 1 || shift > 63 || planes > 8 {
+                return Err(malformed());
+            }
+            let (earlier, later) = self.columns.split_at_mut(index);
+            let column = &mut later[0];
+            column.clear();
+            column.resize(rows, 0);
+            for plane in 0..planes {
+                let bytes = take(rows - 1)?;
+                column[1..]
+                    .iter_mut()
+                    .zip(bytes)
+                    .for_each(|(value, &byte)| *value |= u64::from(byte) << (8 * plane));
+            }
+            column[0] = u64::from_le_bytes(first);
+            let (mut previous, carry) = (column[0], if delta == 1 { u64::MAX } else { 0 });
+            for value in &mut column[1..] {
+                previous = (previous & carry).wrapping_add(unzigzag(*value) << shift);
+                *value = previous;
+            }
+            if let Some(base) = usize::from(base).checked_sub(1) {
+                column
+                    .iter_mut()
+                    .zip(&earlier[base])
+                    .for_each(|(value, base)| *value = value.wrapping_add(*base));
+            }
+        }
+        let columns: [&[u64]; N] = std::array::from_fn(|index| &self.columns[index][..rows]);
+        Ok((0..rows).map(move |row| std::array::from_fn(|index| columns[index][row])))
+    }
+}

@@ -1,0 +1,14 @@
+//! The `.gscope` file: a [`ProfileSink`](crate::ProfileSink) that writes it, and its reader.
+//!
+//! `docs/file-format.md` gives the layout.
+
+mod block;
+mod columns;
+mod commands;
+mod reader;
+mod rows;
+mod writer;
+
+pub use block::{FORMAT_VERSION, MAGIC};
+pub use reader::ProfileFile;
+pub use writer::FileSink;

@@ -1,0 +1,187 @@
+//! Writes a `.gscope` file as a stream.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::block::{self, FORMAT_VERSION, Header, Kind, MAGIC, MAX_PAYLOAD_BYTES};
+use super::columns::Table;
+use super::commands::CommandCodec;
+use super::rows;
+use crate::profile::{Batch, Chunk, Ending, Notice, SessionInfo};
+use crate::{At, Error, ProfileSink, Result};
+
+/// Large enough to compress well, and small enough to decode within the processor's cache.
+const BLOCK_RECORDS: usize = 1 << 13;
+const JSON_BLOCK_BYTES: usize = 1 << 20;
+
+/// A [`ProfileSink`] that writes a `.gscope` file. It never seeks, so a pipe will do.
+pub struct FileSink<W: Write + Send = File> {
+    name: String,
+    output: W,
+    /// Records that have been accepted and are not in a block yet.
+    waiting: Batch,
+    blocks: Blocks,
+    flushes_per_write: u32,
+    flushes: u32,
+}
+
+/// Whole blocks that the output has not taken yet.
+#[derive(Default)]
+struct Blocks {
+    bytes: Vec<u8>,
+    sequence: u32,
+    raw: Vec<u8>,
+    table: Table,
+    commands: CommandCodec,
+}
+
+impl FileSink {
+    /// Creates the file at `path`, replacing any that is there.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display();
+        Ok(Self::new(&name.to_string(), File::create(&path).at(name)?))
+    }
+}
+
+impl<W: Write + Send> FileSink<W> {
+    /// Writes to `output`. Errors call it `name`.
+    pub fn new(name: &str, output: W) -> Self {
+        let (waiting, blocks) = Default::default();
+        Self { name: name.into(), output, waiting, blocks, flushes_per_write: 1, flushes: 0 }
+    }
+
+    /// Lets only every `count`th flush write blocks that are not full. Fewer, fuller blocks make a
+    /// smaller file, and leave more unwritten if the process is killed.
+    #[must_use]
+    pub fn writing_every(mut self, count: u32) -> Self {
+        self.flushes_per_write = count;
+        self
+    }
+
+    /// Turns all the waiting records into blocks.
+    fn seal(&mut self) -> Result<()> {
+        Notice::merge(&mut self.waiting.notices);
+        self.waiting.drain(|chunk| self.blocks.add_chunk(chunk))
+    }
+
+    /// What the output does not take stays, so a later call can finish the block.
+    fn send(&mut self) -> Result<()> {
+        let mut rest = &self.blocks.bytes[..];
+        let mut outcome = Ok(());
+        while !rest.is_empty() && outcome.is_ok() {
+            match self.output.write(rest) {
+                Ok(0) => outcome = Err(io::ErrorKind::WriteZero.into()),
+                Ok(taken) => rest = &rest[taken..],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => outcome = Err::<(), io::Error>(error),
+            }
+        }
+        let taken = self.blocks.bytes.len() - rest.len();
+        self.blocks.bytes.drain(..taken);
+        outcome.at(&self.name)
+    }
+}
+
+impl<W: Write + Send> ProfileSink for FileSink<W> {
+    fn begin(&mut self, info: &SessionInfo) -> Result<()> {
+        self.blocks.bytes.extend(MAGIC.into_iter().chain(FORMAT_VERSION.to_le_bytes()));
+        self.blocks.add_json(Kind::BEGIN, std::slice::from_ref(info))?;
+        self.send()
+    }
+
+    fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        // Only what was accepted earlier can fail here, so this chunk is taken whole or not at all.
+        if self.waiting.len() >= BLOCK_RECORDS {
+            self.seal()?;
+        }
+        self.send()?;
+        self.waiting.push(chunk);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.flushes += 1;
+        if self.flushes >= self.flushes_per_write {
+            self.flushes = 0;
+            self.seal()?;
+        }
+        self.send()
+    }
+
+    fn end(&mut self, ending: &Ending) -> Result<()> {
+        self.seal()?;
+        self.blocks.add_json(Kind::END, std::slice::from_ref(ending))?;
+        self.send()?;
+        self.output.flush().at(&self.name)
+    }
+}
+
+impl Blocks {
+    fn add_chunk(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        match chunk {
+            Chunk::Definitions(records) => return self.add_json(Kind::DEFINITIONS, records),
+            Chunk::Notices(records) => return self.add_json(Kind::NOTICES, records),
+            Chunk::Spans(records) => self.add_rows(Kind::SPANS, records),
+            Chunk::Memory(records) => self.add_rows(Kind::MEMORY, records),
+            Chunk::Counters(records) => self.add_rows(Kind::COUNTERS, records),
+            Chunk::Clocks(records) => self.add_rows(Kind::CLOCKS, records),
+            Chunk::Metrics(records) => self.add_rows(Kind::METRICS, records),
+            Chunk::Commands(records) => {
+                for commands in evenly(records) {
+                    self.commands.encode(commands, &mut self.raw);
+                    self.finish(Kind::COMMANDS, commands.len());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_rows<R: rows::Row<N>, const N: usize>(&mut self, kind: Kind, records: &[R]) {
+        for records in evenly(records) {
+            rows::encode(records, &mut self.table, &mut self.raw);
+            self.finish(kind, records.len());
+        }
+    }
+
+    fn add_json<T: Serialize>(&mut self, kind: Kind, records: &[T]) -> Result<()> {
+        let (mut count, mut oversized) = (0, 0);
+        for record in records {
+            let start = self.raw.len();
+            serde_json::to_writer(&mut self.raw, record)
+                .map_err(|error| Error::internal(error.to_string()))?;
+            self.raw.push(b'\n');
+            count += 1;
+            // Half the limit leaves room for what the compressor can add.
+            if self.raw.len() > MAX_PAYLOAD_BYTES / 2 {
+                self.raw.truncate(start);
+                (count, oversized) = (count - 1, oversized + 1);
+            } else if self.raw.len() >= JSON_BLOCK_BYTES {
+                self.finish(kind, std::mem::take(&mut count));
+            }
+        }
+        if count > 0 {
+            self.finish(kind, count);
+        }
+        match oversized {
+            0 => Ok(()),
+            count => self.add_json(
+                Kind::NOTICES,
+                &[Notice::Dropped { count, cause: "a record is over 31 MiB".into() }],
+            ),
+        }
+    }
+
+    fn finish(&mut self, kind: Kind, records: usize) {
+        block::append(&mut self.bytes, kind, self.sequence, records, &self.raw);
+        self.raw.clear();
+        self.sequence = (self.sequence + 1) & Header::SEQUENCE_MASK;
+    }
+}
+
+/// Splits records into blocks of one to two times [`BLOCK_RECORDS`], with no small remainder.
+fn evenly<T>(records: &[T]) -> std::slice::Chunks<'_, T> {
+    records.chunks(records.len().div_ceil((records.len() / BLOCK_RECORDS).max(1)).max(1))
+}
