@@ -68,3 +68,27 @@ pub fn count(value: u64) -> String {
         _ => format!("{},{:03}", count(value / 1000), value % 1000),
     }
 }
+
+/// The C++ name behind a mangled symbol. Any other name is returned as it is.
+#[cfg(any(feature = "record", feature = "code-objects"))]
+pub fn demangle(name: &str) -> Cow<'_, str> {
+    /// Back-references let a short symbol stand for an exponentially long name.
+    struct Bounded(String);
+
+    impl std::fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.0.push_str(text);
+            if self.0.len() > 1 << 20 { Err(std::fmt::Error) } else { Ok(()) }
+        }
+    }
+
+    // Without the prefix check a kernel named `f` would be read as the type `float`.
+    let demangled = name.starts_with("_Z").then(|| {
+        let mut text = Bounded(String::new());
+        let options = cpp_demangle::ParseOptions::default().recursion_limit(256);
+        let symbol = cpp_demangle::Symbol::new_with_options(name, &options).ok()?;
+        symbol.structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new().recursion_limit(256)).ok()?;
+        Some(text.0)
+    });
+    demangled.flatten().map_or(name.into(), Cow::Owned)
+}

@@ -18,7 +18,9 @@ pub fn shared(path: &str) -> PathBuf {
 
 /// The path in a variable that `.ci/run` sets. It must be set: such a test never skips.
 pub fn installed(variable: &str) -> PathBuf {
-    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set: see .ci/run")).into()
+    std::env::var_os(variable)
+        .unwrap_or_else(|| panic!("{variable} is not set: see .ci/run"))
+        .into()
 }
 
 /// The `gpuscope` command, clear of the user's own choice of backend.
@@ -33,7 +35,12 @@ pub fn gpuscope() -> Command {
 #[track_caller]
 pub fn succeed(command: &mut Command) -> Output {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
     output
 }
 
