@@ -1,1 +1,27 @@
 //! OpenCL: devices, sub-devices and clocks, through whichever loader is installed.
+
+mod api;
+
+use super::{Backend, OpenOptions};
+use crate::Result;
+use api::Api;
+
+struct OpenCl {
+    api: Api,
+}
+
+/// Loads the OpenCL loader. No driver starts before the first query.
+pub fn open(options: &OpenOptions) -> Result<Box<dyn Backend>> {
+    Ok(Box::new(OpenCl { api: Api::load(&options.tape)? }))
+}
+
+impl Backend for OpenCl {
+    fn summary(&self) -> String {
+        match self.api.devices() {
+            Ok(devices) => {
+                devices.iter().map(|device| device.name.as_str()).collect::<Vec<_>>().join(", ")
+            }
+            Err(error) => error.to_string(),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+#!/bin/bash
+# The AMD backends on recorded machines, against the real HSA runtime. With `bench`, the benchmarks.
+source "$(dirname "$0")/../lib.sh"
+
+debian gcc libc6-dev linux-libc-dev libdrm-dev ocl-icd-libopencl1 pocl-opencl-icd libxml2-utils
+conda_forge rocr rocr-runtime=6.3.3
+
+suite=$PWD/target/topology-suite
+export GPUSCOPE_ROCR=$TOOLS/rocr GPUSCOPE_TOPOLOGY_SUITE=$suite
+rm -rf "$suite"
+mkdir -p "$suite/include"
+for archive in "$SHARED"/data/amd/kfd/*.tar.gz "$SHARED/data/amd/hwmon.tar.gz"; do
+  tar -xzf "$archive" -C "$suite"
+done
+chmod -R u+w "$suite"
+
+ln -s /usr/include/libdrm "$suite/include/drm"
+cc -O1 -shared -fPIC -I"$suite/include" -I"$suite/include/drm" -o "$suite/fakekfd.so" \
+  "$SHARED/tools/fakekfd.c" -ldl
+cc -O2 -I"$GPUSCOPE_ROCR/include" -o "$suite/hsa_answers" "$SHARED/tools/hsa_answers.c" \
+  -L"$GPUSCOPE_ROCR/lib" -Wl,-rpath-link,"$GPUSCOPE_ROCR/lib" -lhsa-runtime64
+
+if [[ ${1:-} == bench ]]; then
+  cargo bench --bench topology
+else
+  cargo test --test topology -- --ignored
+fi

@@ -1,0 +1,147 @@
+//! The sysfs transport: small files and folder listings, each through the tape.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::backends::replay::Tape;
+use crate::{At, Error, ErrorKind, Result};
+
+/// Sysfs gives at most a page, which is 64 KiB on the largest systems.
+const MAX_FILE_BYTES: usize = 64 << 10;
+const MAX_FOLDER_ENTRIES: usize = 4096;
+
+/// A folder of sysfs, or a copy of one. A file that does not exist is `None`.
+///
+/// Queries and their errors hold relative paths, so that a fixture names no one's home folder.
+#[derive(Clone)]
+pub(super) struct Folder {
+    pub tape: Tape,
+    pub channel: &'static str,
+    pub root: PathBuf,
+}
+
+impl Folder {
+    /// Asks for something that stays the same. `read` gets its full path.
+    pub fn fact<T: Serialize + DeserializeOwned>(
+        &self,
+        path: &str,
+        read: impl FnOnce(&Path) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.tape.ask_fact(self.channel, path, || read(&self.root.join(path)).at(path))
+    }
+
+    /// Asks for something that changes.
+    pub fn reading<T: Serialize + DeserializeOwned>(
+        &self,
+        path: &str,
+        read: impl FnOnce(&Path) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.tape.ask(self.channel, path, || read(&self.root.join(path)).at(path))
+    }
+
+    /// The entries of a folder whose names are numbers, in numeric order.
+    pub fn numbered(&self, path: &str) -> Result<Option<Vec<u32>>> {
+        Ok(self.fact(path, read_names)?.map(|names| {
+            let mut numbers: Vec<u32> = names.iter().filter_map(|name| name.parse().ok()).collect();
+            numbers.sort_unstable();
+            numbers.dedup();
+            numbers
+        }))
+    }
+}
+
+/// Whether the system refused a read, as opposed to a broken limit or a faulty fixture.
+pub(super) fn is_refusal(error: &Error) -> bool {
+    error.kind() == ErrorKind::Io
+}
+
+fn unless_absent<T>(outcome: io::Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
+}
+
+pub(super) fn read_names(path: &Path) -> Result<Option<Vec<String>>> {
+    let Some(entries) = unless_absent(std::fs::read_dir(path))? else { return Ok(None) };
+    let mut names = Vec::new();
+    for entry in entries {
+        if names.len() == MAX_FOLDER_ENTRIES {
+            let limit = format!("a folder holds at most {MAX_FOLDER_ENTRIES} entries");
+            return Err(Error::out_of_range(limit));
+        }
+        names.push(entry?.file_name().to_string_lossy().into_owned());
+    }
+    // Shorter names first puts numbers in their order.
+    names.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+    Ok(Some(names))
+}
+
+pub(super) fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
+    let mut options = File::options();
+    // A pipe in a dump must not hang the reader.
+    #[cfg(target_os = "linux")]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+    let Some(file) = unless_absent(options.read(true).open(path))? else { return Ok(None) };
+    let mut bytes = Vec::with_capacity(1024);
+    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    match bytes.len() > MAX_FILE_BYTES {
+        true => Err(Error::out_of_range("a sysfs file holds at most 64 KiB")),
+        false => Ok(Some(bytes)),
+    }
+}
+
+pub(super) fn read_text(path: &Path) -> Result<Option<String>> {
+    let Some(bytes) = read_bytes(path)? else { return Ok(None) };
+    let mut text = String::with_capacity(bytes.len() + 16);
+    DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build_with_buffer(&bytes[..], [0; 1024])?
+        .read_to_string(&mut text)
+        .map_err(|_| Error::invalid_argument("it is not UTF-8 text"))?;
+    // tar pads a sysfs file with NULs, up to the size that sysfs claims for it.
+    text.truncate(text.trim_end_matches('\0').len());
+    Ok(Some(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text
+    }))
+}
+
+/// The values of `keys` in the `key value` lines of a properties file. Other lines are skipped.
+pub(super) fn properties<const N: usize>(
+    path: &str,
+    text: &str,
+    keys: [&str; N],
+) -> Result<[Option<u64>; N]> {
+    let mut values = [None; N];
+    for (index, line) in text.lines().enumerate() {
+        let (key, value) = split_property(line);
+        if let Some(slot) = keys.iter().position(|known| known.eq_ignore_ascii_case(key)) {
+            let line = index + 1;
+            values[slot] = Some(value.parse().map_err(|_| {
+                Error::invalid_argument(format!("{path}:{line}: {key} {value:?} is no number"))
+            })?);
+        }
+    }
+    Ok(values)
+}
+
+/// The key and the value of one line of a properties file.
+pub(super) fn split_property(line: &str) -> (&str, &str) {
+    let line = line.trim();
+    let (key, value) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (key, value.trim_start())
+}
+
+/// A property that the kernel keeps in 32 bits. One that is absent is zero, as in the runtime.
+pub(super) fn narrow(path: &str, value: Option<u64>) -> Result<u32> {
+    let value = value.unwrap_or(0);
+    u32::try_from(value)
+        .map_err(|_| Error::out_of_range(format!("{path}: {value} exceeds 32 bits")))
+}

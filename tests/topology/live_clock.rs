@@ -1,0 +1,115 @@
+//! The KFD clock transport, against the kernel's header and the fake driver.
+
+use std::process::Command;
+
+use gpuscope::ErrorKind;
+use gpuscope::backends::kfd::ClockCounters;
+use gpuscope::backends::replay::{Origin, Tape};
+use gpuscope::clock::best_sample;
+
+use crate::clock::kfd_clock;
+use crate::fakekfd::{assert_in_c, compile, in_own_process, layout, on_machine, prepared};
+
+const UID: u32 = 1002;
+
+fn on_mi210(command: &mut Command) {
+    on_machine(command, &prepared("mi210-2hives-8"));
+}
+
+#[test]
+#[ignore = "needs a C compiler and the kernel's headers"]
+fn the_layout_and_the_request_are_the_kernels() {
+    let mut facts = layout!(
+        ClockCounters,
+        "struct kfd_ioctl_get_clock_counters_args",
+        gpu_clock_counter,
+        cpu_clock_counter,
+        system_clock_counter,
+        system_clock_freq,
+        gpu_id,
+        pad
+    );
+    facts.push(("AMDKFD_IOC_GET_CLOCK_COUNTERS".into(), ClockCounters::REQUEST as usize));
+    let include = format!("-I{}", prepared("include").display());
+    assert_in_c("#include <linux/kfd_ioctl.h>", &[&include], &facts);
+}
+
+#[test]
+#[ignore = "needs fakekfd"]
+fn each_sample_is_raw_and_lies_inside_its_bracket_through_interruptions() {
+    if !in_own_process(|command| on_mi210(command.env("FAKEKFD_EINTR", "2"))) {
+        return;
+    }
+    let mut clock = kfd_clock(&Tape::default());
+    let uids: Vec<_> = clock.devices().unwrap().iter().map(|device| device.driver_uid).collect();
+    assert_eq!(uids, (1002..1010).collect::<Vec<_>>());
+    for uid in uids.into_iter().cycle().take(100) {
+        let sample = clock.sample(uid).unwrap().validate(uid).unwrap();
+        assert_eq!(sample.system_frequency, 1_000_000_000);
+        // The fake counter is the host clock in steps of 10 ns.
+        assert!((sample.host_before_ns / 10..=sample.cpu_ns / 10).contains(&sample.device_ticks));
+        assert!(sample.cpu_ns <= sample.host_after_ns);
+    }
+}
+
+#[test]
+#[ignore = "needs fakekfd"]
+fn an_unknown_uid_is_a_failed_precondition_live_and_on_replay() {
+    if !in_own_process(on_mi210) {
+        return;
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let tape = Tape::capture(Origin::Captured { on: "fakekfd".into() }, file.reopen().unwrap());
+    let run = |tape: &Tape| {
+        let mut clock = kfd_clock(tape);
+        [UID, 77, UID].map(|uid| best_sample(&mut *clock, uid))
+    };
+    let live = run(&tape);
+    tape.finish().unwrap();
+    let error = live[1].clone().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::FailedPrecondition);
+    assert!(error.to_string().contains("uid 77 has a zero device_ticks"), "{error}");
+    assert!(live[0].is_ok() && live[2].is_ok());
+    assert_eq!(run(&Tape::open(file.path()).unwrap()), live);
+}
+
+#[test]
+#[ignore = "needs fakekfd"]
+fn a_forked_child_reopens_the_device() {
+    use nix::sys::wait::{WaitStatus, waitpid};
+    use nix::unistd::{ForkResult, fork};
+
+    if !in_own_process(on_mi210) {
+        return;
+    }
+    let mut clock = kfd_clock(&Tape::default());
+    clock.sample(UID).unwrap();
+    // SAFETY: the only other thread of this process waits for this test, and holds no lock.
+    match unsafe { fork() }.unwrap() {
+        // SAFETY: the child leaves without running the harness's exit handlers.
+        ForkResult::Child => unsafe { libc::_exit(best_sample(&mut *clock, UID).is_err().into()) },
+        ForkResult::Parent { child } => {
+            assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+        }
+    }
+    clock.sample(UID).unwrap();
+}
+
+#[test]
+#[ignore = "needs fakekfd and a C compiler"]
+fn a_driver_that_always_says_try_again_is_given_up_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let prepare = |command: &mut Command| {
+        let busy = folder.path().join("busy.so");
+        let source = "#include <errno.h>\nint ioctl(void) { errno = EAGAIN; return -1; }";
+        compile(source, &["-shared", "-fPIC"], &busy);
+        on_mi210(command);
+        command.env("LD_PRELOAD", std::env::join_paths([busy, prepared("fakekfd.so")]).unwrap());
+    };
+    if !in_own_process(prepare) {
+        return;
+    }
+    let error = kfd_clock(&Tape::default()).sample(UID).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!(error.to_string().contains("uid 1002: EAGAIN: Try again, 64 times"), "{error}");
+}
