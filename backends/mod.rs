@@ -9,6 +9,8 @@ pub mod kfd;
 mod library;
 #[cfg(feature = "backends")]
 pub mod opencl;
+#[cfg(feature = "record")]
+pub mod record;
 mod registry;
 pub mod replay;
 pub mod unavailable;

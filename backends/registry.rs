@@ -15,6 +15,11 @@ pub trait Backend: Send {
     /// One line on what it found.
     fn summary(&self) -> String;
 
+    /// Whether it has a device, for a backend that could not afford to ask when it opened.
+    fn verify(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Its device clocks.
     fn clock(&self) -> Result<Box<dyn ClockSource>> {
         Err(Error::unimplemented("this backend reads no device clock"))
@@ -69,6 +74,16 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// Moves to `refused` each backend that fails [`Backend::verify`].
+    #[must_use]
+    pub fn verified(mut self) -> Self {
+        self.opened.retain(|Opened { name, backend }| {
+            let refusal = backend.verify().err().map(|error| Refusal { name: name.clone(), error });
+            refusal.map(|refusal| self.refused.push(refusal)).is_none()
+        });
+        self
+    }
+
     /// The first answer to `ask` from an open backend, with that backend's name.
     ///
     /// The error lists why each backend had none.

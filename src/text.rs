@@ -87,8 +87,33 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
         let mut text = Bounded(String::new());
         let options = cpp_demangle::ParseOptions::default().recursion_limit(256);
         let symbol = cpp_demangle::Symbol::new_with_options(name, &options).ok()?;
-        symbol.structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new().recursion_limit(256)).ok()?;
+        symbol
+            .structured_demangle(
+                &mut text,
+                &cpp_demangle::DemangleOptions::new().recursion_limit(256),
+            )
+            .ok()?;
         Some(text.0)
     });
     demangled.flatten().map_or(name.into(), Cow::Owned)
+}
+
+/// Nanoseconds from a number with a unit, such as `1.5s`, `200ms` or `2m`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> crate::Result<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let scale = match unit.trim().to_lowercase().as_str() {
+        "ns" => Some(1.0),
+        "us" | "µs" | "μs" => Some(1e3),
+        "ms" => Some(1e6),
+        "s" | "" => Some(1e9),
+        "m" | "min" => Some(60e9),
+        "h" => Some(3600e9),
+        _ => None,
+    };
+    let ns = number.trim().parse::<f64>().ok().zip(scale).map(|(number, scale)| number * scale);
+    ns.filter(|ns| (0.0..9e18).contains(ns)).map(|ns| ns.round() as u64).ok_or_else(|| {
+        crate::Error::invalid_argument(format!(
+            "{text:?} is not a time such as 200us, 15ms, 1.5s, 2m or 1h"
+        ))
+    })
 }

@@ -1,10 +1,13 @@
 //! OpenCL: devices, sub-devices and clocks, through whichever loader is installed.
 
 mod api;
+mod clock;
 
 use super::{Backend, OpenOptions};
 use crate::Result;
 use api::Api;
+#[cfg(feature = "record")]
+pub(crate) use clock::timer_verdict;
 
 struct OpenCl {
     api: Api,
@@ -16,6 +19,14 @@ pub fn open(options: &OpenOptions) -> Result<Box<dyn Backend>> {
 }
 
 impl Backend for OpenCl {
+    fn verify(&self) -> Result<()> {
+        self.api.devices().map(drop)
+    }
+
+    fn clock(&self) -> Result<Box<dyn crate::ClockSource>> {
+        Ok(Box::new(clock::OpenClClock::new(self.api.clone())))
+    }
+
     fn summary(&self) -> String {
         match self.api.devices() {
             Ok(devices) => {

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Tape, TapedActivity};
-use crate::backends::{OpenOptions, Probe, Registry};
+use crate::backends::{Backend, OpenOptions, Probe, Registry};
 use crate::profile::{Batch, Filter, HostInfo, Notice, SessionInfo};
-use crate::{ActivitySource, At, Error, ProfileSink, Result, Session};
+use crate::{ActivitySource, At, ClockSource, Error, MetricSource, ProfileSink, Result, Session};
 
 const CHANNEL: &str = "session";
 
@@ -47,14 +47,34 @@ impl TapedSession {
         activity: Box<dyn ActivitySource>,
         filter: Filter,
     ) -> Self {
+        Self::assemble(tape, probe, activity, filter, probe.first(|backend| backend.clock()).ok())
+    }
+
+    /// For an activity source that brings its own evidence about clocks.
+    pub fn without_clock(
+        tape: &Tape,
+        probe: &Probe,
+        activity: Box<dyn ActivitySource>,
+        filter: Filter,
+    ) -> Self {
+        Self::assemble(tape, probe, activity, filter, None)
+    }
+
+    fn assemble(
+        tape: &Tape,
+        probe: &Probe,
+        activity: Box<dyn ActivitySource>,
+        filter: Filter,
+        clock: Option<(&str, Box<dyn ClockSource>)>,
+    ) -> Self {
         let mut session = Session::new().with_activity(activity).with_filter(filter.clone());
         let mut setup = Setup { filter, ..Setup::default() };
-        if let Ok((name, clock)) = probe.first(|backend| backend.clock()) {
+        if let Some((name, clock)) = clock {
             session = session.with_clock(clock);
             setup.clock = Some(name.into());
         }
         for opened in &probe.opened {
-            if let Ok(metrics) = opened.backend.metrics() {
+            if let Ok(metrics) = working_metrics(opened.backend.as_ref()) {
                 session = session.with_metrics(metrics);
                 setup.metrics.push(opened.name.clone());
             }
@@ -76,8 +96,9 @@ impl TapedSession {
     }
 
     /// See [`Session::add`].
-    pub fn add(&mut self, records: Batch) -> Result<()> {
-        self.step(Step::Add(Box::new(records)))
+    pub fn add(&mut self, records: Batch) {
+        self.tape.record(CHANNEL, "step", Ok(&Step::Add(Box::new(records.clone()))));
+        self.session.add(records);
     }
 
     /// See [`Session::drain`].
@@ -99,6 +120,13 @@ impl TapedSession {
         self.tape.record(CHANNEL, "step", Ok(&step));
         take_step(&mut self.session, step)
     }
+}
+
+/// A source that cannot list its series would fail the whole session.
+fn working_metrics(backend: &dyn Backend) -> Result<Box<dyn MetricSource>> {
+    let mut metrics = backend.metrics()?;
+    metrics.series()?;
+    Ok(metrics)
 }
 
 fn take_step(session: &mut Session, step: Step) -> Result<()> {
@@ -150,11 +178,15 @@ fn recorded_session(tape: &Tape) -> Result<Session> {
     if let Some(activity) = TapedActivity::recorded(tape)? {
         session = session.with_activity(Box::new(activity));
     }
+    #[cfg(feature = "record")]
+    if let Some(agents) = crate::backends::record::AgentSource::recorded(tape) {
+        session = session.with_activity(Box::new(agents));
+    }
     if let Some(name) = &setup.clock {
         session = session.with_clock(open(name)?.first(|backend| backend.clock())?.1);
     }
     for name in &setup.metrics {
-        session = session.with_metrics(open(name)?.first(|backend| backend.metrics())?.1);
+        session = session.with_metrics(open(name)?.first(working_metrics)?.1);
     }
     Ok(session)
 }

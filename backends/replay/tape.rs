@@ -30,6 +30,8 @@ struct Capture {
     output: Box<dyn Write + Send>,
     /// A fixture that cannot be written must not change what the backend sees.
     failure: Option<Error>,
+    /// The last line written for each fact, which replay repeats by itself.
+    facts: foldhash::HashMap<(String, String), String>,
 }
 
 impl Capture {
@@ -50,7 +52,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Tape {
     /// Asks the hardware and writes each reply to `output`. Call [`finish`](Self::finish) after.
     pub fn capture(origin: Origin, output: impl Write + Send + 'static) -> Self {
-        let mut capture = Capture { output: Box::new(output), failure: None };
+        let mut capture =
+            Capture { output: Box::new(output), failure: None, facts: Default::default() };
         capture.write(&Header { gpuscope_fixture: FIXTURE_VERSION, origin });
         Self(Mode::Capture(Arc::new(Mutex::new(capture))))
     }
@@ -143,13 +146,27 @@ impl Tape {
     {
         let Mode::Replay(fixture) = &self.0 else {
             let reply = live();
-            self.record(channel, query, reply.as_ref());
+            if !(repeat && self.is_repeated_fact(channel, query, &reply)) {
+                self.record(channel, query, reply.as_ref());
+            }
             return reply;
         };
         let mut fixture = lock(fixture);
         next_reply(&mut fixture, channel, query, repeat).unwrap_or_else(|fault| {
             fixture.faults += 1;
             Err(fault)
+        })
+    }
+
+    fn is_repeated_fact<T: Serialize>(
+        &self,
+        channel: &str,
+        query: &str,
+        reply: &Result<T>,
+    ) -> bool {
+        let Mode::Capture(capture) = &self.0 else { return false };
+        serde_json::to_string(reply).is_ok_and(|text| {
+            lock(capture).facts.insert((channel.into(), query.into()), text.clone()) == Some(text)
         })
     }
 

@@ -270,7 +270,14 @@ impl Active {
 
     fn sample_metrics(&mut self, sources: &mut Sources) -> Result<()> {
         for (source, ids) in sources.metrics.iter_mut().zip(&self.metric_series) {
-            for value in source.sample()? {
+            // A sensor that stops answering is no reason to lose the commands.
+            let values = source.sample().unwrap_or_else(|error| {
+                self.unwritten.notices.push(Notice::Incomplete {
+                    cause: format!("some device metrics are missing: {error}"),
+                });
+                Vec::new()
+            });
+            for value in values {
                 let series = *ids.get(value.series).ok_or_else(|| {
                     Error::out_of_range(format!(
                         "a metric source gave a value of unknown series {}",

@@ -24,7 +24,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let probe = Registry::builtin()
-        .probe(&OpenOptions { backend: args.backend, ..OpenOptions::default() })?;
+        .probe(&OpenOptions { backend: args.backend, ..OpenOptions::default() })?
+        .verified();
     match args.format {
         TableOrJson::Json => {
             let opened = probe

@@ -8,6 +8,7 @@ mod diff;
 mod export;
 mod kernels;
 mod output;
+mod record;
 mod replay;
 mod report;
 mod topo;
@@ -20,6 +21,7 @@ use gpuscope::{ErrorKind, Result};
 #[derive(Parser)]
 #[command(version, about)]
 enum Cli {
+    Record(record::Args),
     Report(report::Args),
     Export(export::Args),
     Diff(diff::Args),
@@ -35,6 +37,7 @@ enum Cli {
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli {
         Cli::Backends(args) => backends::run(args),
+        Cli::Record(args) => record::run(args),
         Cli::Report(args) => report::run(args),
         Cli::Export(args) => export::run(args),
         Cli::Diff(args) => diff::run(args),

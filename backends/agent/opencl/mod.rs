@@ -1,0 +1,39 @@
+//! The OpenCL collector.
+//!
+//! No lock of the agent's is held across a call into the runtime, except the one that admits a
+//! single harvester, which is waited for only briefly. A runtime calls the program's callbacks
+//! under locks of its own, and those callbacks call back into us.
+
+mod devices;
+mod enqueue;
+mod harvest;
+mod hooks;
+mod kernels;
+mod layer;
+mod memory;
+mod properties;
+mod queue;
+mod route;
+mod vendors;
+mod watcher;
+
+/// What the collector knows in one process.
+#[derive(Default)]
+pub struct State {
+    queues: queue::Queues,
+    devices: devices::Devices,
+    programs: kernels::Programs,
+    mappings: memory::Mappings,
+    watcher: watcher::Watcher,
+}
+
+impl State {
+    /// A forked child can go on using its parent's queues and programs.
+    pub fn new(parent: Option<&Self>) -> Self {
+        parent.map_or_else(Self::default, |parent| Self {
+            queues: parent.queues.inherited(),
+            programs: parent.programs.inherited(),
+            ..Self::default()
+        })
+    }
+}

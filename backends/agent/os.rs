@@ -1,0 +1,125 @@
+//! What the agent needs from Linux and the C library.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, OsStr, c_void};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[inline(always)]
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the call to write.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[inline(always)]
+pub fn now_ns() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC_RAW)
+}
+
+pub fn boottime_ns() -> u64 {
+    read_clock(libc::CLOCK_BOOTTIME)
+}
+
+thread_local! {
+    // It has no destructor, so it still works in exit handlers.
+    static THREAD_ID: Cell<u64> = const { Cell::new(0) };
+}
+
+#[inline(always)]
+pub fn thread_id() -> u64 {
+    THREAD_ID.with(|id| {
+        if id.get() == 0 {
+            // SAFETY: the call takes no argument and cannot fail.
+            id.set(unsafe { libc::syscall(libc::SYS_gettid) } as u64);
+        }
+        id.get()
+    })
+}
+
+/// The one thread of a forked child has a new id.
+pub fn forget_thread_id() {
+    THREAD_ID.set(0);
+}
+
+#[inline(always)]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    // SAFETY: the sets are plain data, and the caller's mask is put back.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let spawned = std::thread::Builder::new().name("gpuscope".into()).spawn(body);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
+        spawned.map(drop)
+    }
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the agent is never unloaded, so the handler stays valid.
+    unsafe { libc::atexit(handler) };
+}
+
+/// The file of the library that holds `address`.
+pub fn library_of(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: `info` is plain data, and its name is a C string when the call succeeds.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
+        is_found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
+}
+
+/// A library that stays loaded for the rest of the process.
+#[derive(Clone, Copy)]
+pub struct Library(*mut c_void);
+
+impl Library {
+    pub fn load(path: &Path) -> Option<Self> {
+        Self::open(path, libc::RTLD_NOW)
+    }
+
+    /// Keeps a library from being unloaded, if it is loaded.
+    pub fn pin(path: &Path) -> Option<Self> {
+        Self::open(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
+    }
+
+    fn open(path: &Path, flags: libc::c_int) -> Option<Self> {
+        let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+        // SAFETY: callers load only what the program's own runtime loads.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), flags) };
+        (!handle.is_null()).then_some(Self(handle)).or_else(forget_loader_error)
+    }
+
+    /// # Safety
+    /// `F` is the function pointer type of `name`.
+    pub unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
+        // SAFETY: the handle is never closed, and the caller vouches for the type.
+        unsafe {
+            let address = libc::dlsym(self.0, name.as_ptr());
+            (!address.is_null())
+                .then(|| std::mem::transmute_copy(&address))
+                .or_else(forget_loader_error)
+        }
+    }
+}
+
+/// The program's next `dlerror` must not report our failure.
+fn forget_loader_error<T>() -> Option<T> {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::dlerror() };
+    None
+}

@@ -1,0 +1,134 @@
+//! A ring of 64-bit words, with one writer and one reader in different processes.
+//!
+//! A message becomes visible whole or not at all, so the writer can be killed at any point.
+
+use std::ops::Deref;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::Word;
+
+/// The two positions sit on cache lines of their own, ahead of the data.
+pub const HEADER_WORDS: usize = 32;
+const WRITTEN: usize = 0;
+const READ: usize = 16;
+
+/// The mask for the data of a ring with this many words in all.
+fn mask_for(words: usize) -> Option<usize> {
+    words.checked_sub(HEADER_WORDS).filter(|data| data.is_power_of_two()).map(|data| data - 1)
+}
+
+pub struct Writer<M> {
+    memory: M,
+    mask: usize,
+    written: u64,
+    /// The reader's position when it was last needed, which spares a shared cache line.
+    read: u64,
+}
+
+impl<M: Deref<Target = [Word]>> Writer<M> {
+    /// `memory` is zeroed, and holds the header and a power of two of data.
+    pub fn new(memory: M) -> Option<Self> {
+        Some(Self { mask: mask_for(memory.len())?, memory, written: 0, read: 0 })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.mask + 1
+    }
+
+    /// Whether the reader has taken anything, and so is done with every earlier ring.
+    pub fn was_reached(&self) -> bool {
+        self.memory[READ].load(Relaxed) > 0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.memory[READ].load(Relaxed) == self.written
+    }
+
+    #[inline(always)]
+    pub fn has_room(&mut self, words: usize) -> bool {
+        let fits = |this: &Self| {
+            this.written.wrapping_sub(this.read).saturating_add(words as u64)
+                <= this.capacity() as u64
+        };
+        fits(self) || {
+            self.read = self.memory[READ].load(Acquire);
+            fits(self)
+        }
+    }
+
+    /// Publishes the words that `fill` puts. [`has_room`](Self::has_room) must have allowed them.
+    #[inline(always)]
+    pub fn write(&mut self, fill: impl FnOnce(&mut Cursor<'_>)) {
+        let mut cursor =
+            Cursor { data: &self.memory[HEADER_WORDS..][..=self.mask], position: self.written };
+        fill(&mut cursor);
+        self.written = cursor.position;
+        self.memory[WRITTEN].store(self.written, Release);
+    }
+}
+
+pub struct Cursor<'a> {
+    data: &'a [Word],
+    position: u64,
+}
+
+impl Cursor<'_> {
+    #[inline(always)]
+    pub fn put(&mut self, word: u64) {
+        self.data[self.position as usize & (self.data.len() - 1)].store(word, Relaxed);
+        self.position += 1;
+    }
+}
+
+pub struct Reader<M> {
+    memory: M,
+    mask: usize,
+    read: u64,
+}
+
+impl<M: Deref<Target = [Word]>> Reader<M> {
+    pub fn new(memory: M) -> Option<Self> {
+        Some(Self { mask: mask_for(memory.len())?, memory, read: 0 })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.memory[WRITTEN].load(Acquire) == self.read
+    }
+
+    /// Lends the unread words to `take`. Those that it consumes go back to the writer.
+    pub fn read<T>(&mut self, take: impl FnOnce(&mut Unread<'_>) -> T) -> T {
+        // The program can scribble on its own memory, so the writer's position is not trusted.
+        let left =
+            self.memory[WRITTEN].load(Acquire).wrapping_sub(self.read).min(self.mask as u64 + 1);
+        let mut unread =
+            Unread { data: &self.memory[HEADER_WORDS..], position: self.read, left: left as usize };
+        let taken = take(&mut unread);
+        self.read = unread.position;
+        self.memory[READ].store(self.read, Release);
+        taken
+    }
+}
+
+pub struct Unread<'a> {
+    data: &'a [Word],
+    position: u64,
+    left: usize,
+}
+
+impl Iterator for Unread<'_> {
+    type Item = u64;
+
+    #[inline]
+    fn next(&mut self) -> Option<u64> {
+        self.left = self.left.checked_sub(1)?;
+        let word = self.data[self.position as usize & (self.data.len() - 1)].load(Relaxed);
+        self.position += 1;
+        Some(word)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Unread<'_> {}

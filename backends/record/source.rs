@@ -1,0 +1,211 @@
+//! The agents of a recording, as an [`ActivitySource`].
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Ledger;
+use super::opencl::OpenCl;
+use super::shared::message::Message;
+use crate::backends::replay::Tape;
+use crate::profile::{Batch, Definition, Notice, Process, ProcessId};
+use crate::{ActivitySource, Families, Result};
+
+const CHANNEL: &str = "agent";
+
+const NOTHING_LOADED: &str = "nothing was traced: no process loaded the agent. The program may use neither OpenCL nor CUDA. \
+    Or it may clear its environment, run as another user or in a container, link a driver directly, \
+    or use an ocl-icd older than 2.3";
+const NOTHING_ENQUEUED: &str = "nothing was traced: the program loaded a GPU runtime, but gave it no command while recording was on";
+
+/// What the transport saw. Processes are numbered in order of arrival.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Delivery {
+    Messages { process: u64, messages: Vec<Message> },
+    Garbled { process: u64 },
+    Exited { process: u64 },
+    StillRunning { process: u64 },
+    Dropped(u64),
+    LostRing,
+    Closed { loads: u64 },
+}
+
+pub(super) trait Transport: Send {
+    /// Some of what is new, and all of it unless there is a great deal.
+    fn deliver(&mut self) -> Vec<Delivery>;
+
+    /// The last delivery, which ends every process.
+    fn close(&mut self) -> Vec<Delivery>;
+}
+
+/// What is known of one process.
+struct Traced {
+    id: ProcessId,
+    pid: u32,
+    opencl: OpenCl,
+}
+
+pub(crate) struct AgentSource {
+    tape: Tape,
+    /// `None` on replay.
+    transport: Option<Arc<Mutex<dyn Transport>>>,
+    ledger: Ledger,
+    processes: BTreeMap<u64, Traced>,
+    has_commands: bool,
+}
+
+impl AgentSource {
+    #[cfg(target_os = "linux")]
+    pub(super) fn live(tape: &Tape, transport: Arc<Mutex<dyn Transport>>) -> Self {
+        tape.record(CHANNEL, "open", Ok(&()));
+        Self { transport: Some(transport), ..Self::on(tape) }
+    }
+
+    /// The source that a fixture recorded, if it has one.
+    pub fn recorded(tape: &Tape) -> Option<Self> {
+        tape.has_reply(CHANNEL, "open").then(|| Self::on(tape))
+    }
+
+    fn on(tape: &Tape) -> Self {
+        Self {
+            tape: tape.clone(),
+            transport: None,
+            ledger: Ledger::default(),
+            processes: BTreeMap::new(),
+            has_commands: false,
+        }
+    }
+
+    fn ask(
+        &mut self,
+        query: &str,
+        call: fn(&mut dyn Transport) -> Vec<Delivery>,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let deliveries = self.tape.ask(CHANNEL, query, || {
+            let transport = self
+                .transport
+                .as_ref()
+                .map(|transport| transport.lock().unwrap_or_else(PoisonError::into_inner));
+            let mut deliveries =
+                transport.map_or_else(Vec::new, |mut transport| call(&mut *transport));
+            if self.tape.is_capturing() {
+                deliveries.iter_mut().for_each(hide_home_folder);
+            }
+            Ok(deliveries)
+        })?;
+        deliveries.into_iter().for_each(|delivery| self.take(delivery, batch));
+        self.has_commands |= !batch.commands.is_empty();
+        Ok(())
+    }
+
+    fn take(&mut self, delivery: Delivery, batch: &mut Batch) {
+        let pid = |process| self.processes.get(&process).map_or(0, |traced| traced.pid);
+        let notice = match delivery {
+            Delivery::Messages { process, messages } => {
+                return self.translate(process, messages, batch);
+            }
+            Delivery::Exited { process } => return self.finish(process, batch),
+            Delivery::StillRunning { process } => {
+                let cause =
+                    format!("process {} was still running when the recording ended", pid(process));
+                self.finish(process, batch);
+                Notice::Incomplete { cause }
+            }
+            Delivery::Garbled { process } => Notice::Incomplete {
+                cause: format!("process {} overwrote some of its own records", pid(process)),
+            },
+            Delivery::Dropped(count) => Notice::Dropped {
+                count,
+                cause: "the program could get no more shared memory".into(),
+            },
+            Delivery::LostRing => Notice::Incomplete {
+                cause: "the recorder could not map some of the program's records".into(),
+            },
+            Delivery::Closed { .. } if self.has_commands || !batch.commands.is_empty() => return,
+            Delivery::Closed { loads } => Notice::Note {
+                text: if loads == 0 { NOTHING_LOADED } else { NOTHING_ENQUEUED }.into(),
+            },
+        };
+        batch.notices.push(notice);
+    }
+
+    fn translate(&mut self, process: u64, messages: Vec<Message>, batch: &mut Batch) {
+        let traced = self.processes.entry(process).or_insert_with(|| {
+            let hello = messages.iter().find_map(|message| {
+                if let Message::Hello(hello) = message { Some(hello.clone()) } else { None }
+            });
+            let (hello, id) = (hello.unwrap_or_default(), self.ledger.new_process());
+            batch.definitions.push(Definition::Process(Process {
+                id,
+                pid: hello.pid as u32,
+                name: hello.name,
+            }));
+            Traced { id, pid: hello.pid as u32, opencl: OpenCl::default() }
+        });
+        for message in messages {
+            match message {
+                Message::Hello(_) => {}
+                Message::Remark(remark) if remark.is_loss != 0 => {
+                    batch.notices.push(Notice::Incomplete { cause: remark.text })
+                }
+                Message::Remark(remark) => batch.notices.push(Notice::Note { text: remark.text }),
+                message => traced.opencl.translate(message, traced.id, &mut self.ledger, batch),
+            }
+        }
+    }
+
+    fn finish(&mut self, process: u64, batch: &mut Batch) {
+        if let Some(traced) = self.processes.remove(&process) {
+            traced.opencl.finish(batch);
+        }
+    }
+}
+
+/// People commit fixtures to public repositories, and build options often hold paths.
+fn hide_home_folder(delivery: &mut Delivery) {
+    let home = std::env::var("HOME").unwrap_or_default();
+    let user = std::env::var("USER").unwrap_or_default();
+    let Delivery::Messages { messages, .. } = delivery else { return };
+    for message in messages {
+        if let Message::ClProgram(program) = message {
+            for (private, public) in [
+                (format!("{}/", home.trim_end_matches('/')), "~/"),
+                (format!("/{user}/"), "/user/"),
+            ] {
+                if private.len() > 2 {
+                    program.options = program.options.replace(&private, public);
+                }
+            }
+        }
+    }
+}
+
+impl ActivitySource for AgentSource {
+    fn families(&self) -> Families {
+        Families::TIMELINE
+    }
+
+    fn describe(&mut self, _: &mut Batch) -> Result<()> {
+        Ok(())
+    }
+
+    fn start(&mut self, _: Families) -> Result<()> {
+        Ok(())
+    }
+
+    fn collect(&mut self, batch: &mut Batch) -> Result<()> {
+        self.ask("collect", |transport| transport.deliver(), batch)
+    }
+
+    fn stop(&mut self, batch: &mut Batch) -> Result<()> {
+        let closed = self.ask("stop", |transport| transport.close(), batch);
+        // A fixture that was cut short has no last delivery, and its launches still count.
+        std::mem::take(&mut self.processes)
+            .into_values()
+            .for_each(|traced| traced.opencl.finish(batch));
+        closed
+    }
+}
