@@ -14,6 +14,11 @@ pub fn system_ns() -> u64 {
     platform::system_ns()
 }
 
+/// The operating system's id of the calling thread. Off Linux it is a number of gpuscope's own.
+pub fn thread_id() -> u32 {
+    platform::thread_id()
+}
+
 /// Makes a [`ClockSample`] of a counter that `read` reads.
 pub fn sample_around<E>(read: impl FnOnce() -> Result<u64, E>) -> Result<ClockSample, E> {
     let host_before_ns = now_ns();
@@ -63,6 +68,10 @@ mod platform {
         read(ClockId::CLOCK_BOOTTIME)
     }
 
+    pub fn thread_id() -> u32 {
+        nix::unistd::gettid().as_raw() as u32
+    }
+
     pub fn identity() -> HostInfo {
         let name = nix::unistd::gethostname().unwrap_or_default();
         // A time namespace shifts the host clock, so it is part of the clock's identity.
@@ -103,6 +112,13 @@ mod platform {
 
     pub fn system_ns() -> u64 {
         now_ns()
+    }
+
+    pub fn thread_id() -> u32 {
+        use std::sync::atomic::{AtomicU32, Ordering};
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        thread_local!(static ID: u32 = NEXT.fetch_add(1, Ordering::Relaxed));
+        ID.with(|id| *id)
     }
 
     pub fn identity() -> HostInfo {

@@ -1,0 +1,106 @@
+//! The recorder around programs that use no GPU.
+
+use std::os::unix::process::ExitStatusExt;
+
+use gpuscope::analysis::Profile;
+use gpuscope::store::ProfileFile;
+use nix::sys::signal::Signal;
+
+use super::run::Run;
+use crate::common::{failure, gpuscope, succeed};
+
+fn shell(script: &str) -> Run {
+    Run::of(&[], "sh", &["-c", script])
+}
+
+#[test]
+fn a_program_with_no_gpu_work_keeps_its_streams_and_status_and_is_told_why() {
+    let run = shell("echo out; echo err >&2; exit 3").finish();
+    assert_eq!((run.output.status.code(), run.stdout().as_str()), (Some(3), "out\n"));
+    assert!(
+        run.stderr().starts_with("err\n")
+            && run.stderr().contains("nothing was traced: no process loaded the agent")
+    );
+    assert_eq!(run.files(), ["run.gscope"]);
+}
+
+#[test]
+fn a_signal_to_the_recorder_reaches_the_program_and_is_passed_back() {
+    let running = shell("echo ready; exec sleep 60").start();
+    running.signal(Signal::SIGTERM);
+    let run = running.finish();
+    assert_eq!((run.output.status.signal(), run.report().complete), (Some(15), true));
+}
+
+#[test]
+fn the_program_inherits_the_signal_settings_and_descriptors_that_it_would_alone() {
+    let script = "trap '' HUP INT; exec \"$@\" sh -c 'grep -E \"^Sig(Blk|Ign)\" /proc/self/status; ls /proc/self/fd'";
+    let under = |prefix: &[&str]| {
+        succeed(std::process::Command::new("sh").args(["-c", script, "-"]).args(prefix)).stdout
+    };
+    // The C library keeps signals 32 and 33 for itself, and its ways of starting a program differ in them.
+    let without_internal =
+        |bytes: Vec<u8>| String::from_utf8(bytes).unwrap().replace("000000018", "000000000");
+    let recorded = under(&[env!("CARGO_BIN_EXE_gpuscope"), "record", "-o", "/dev/null", "--"]);
+    assert_eq!(without_internal(recorded), without_internal(under(&[])));
+}
+
+#[test]
+fn a_profile_and_a_fixture_hold_no_variable_and_no_argument() {
+    let run = Run::of(&["--capture", "run.jsonl"], "true", &["--password=hunter2"])
+        .env("TOKEN", "hunter2")
+        .succeed();
+    let host = nix::unistd::gethostname().unwrap().into_string().unwrap();
+    let fixture = std::fs::read_to_string(run.folder.path().join("run.jsonl")).unwrap();
+    assert!(!format!("{:?} {:?} {fixture}", run.profile().info, run.records()).contains("hunter2"));
+    assert!(
+        !fixture.contains(&format!("\"{host}\"")) && run.profile().info.host.unwrap().name == host
+    );
+}
+
+#[test]
+fn the_default_name_replaces_nothing_and_each_rank_has_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let record = |options: &[&str], variables: &[(&str, &str)]| {
+        succeed(
+            gpuscope()
+                .current_dir(&folder)
+                .arg("record")
+                .args(options)
+                .args(["--", "true"])
+                .envs(variables.iter().copied()),
+        );
+    };
+    record(&[], &[]);
+    record(&[], &[("RANK", "0"), ("WORLD_SIZE", "1")]);
+    record(&[], &[("SLURM_PROCID", "3"), ("SLURM_STEP_NUM_TASKS", "4")]);
+    record(&["-o", "job.gscope"], &[("RANK", "1"), ("WORLD_SIZE", "2")]);
+    let mut names: Vec<_> =
+        folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["job.rank1.gscope", "true.2.gscope", "true.gscope", "true.rank3.gscope"]);
+}
+
+#[test]
+fn a_program_that_does_not_start_leaves_the_last_profile_alone() {
+    let mut run = Run::of(&[], "./absent", &[]);
+    std::fs::write(run.folder.path().join("run.gscope"), "earlier").unwrap();
+    assert!(failure(&mut run.command, 1).contains("./absent: No such file"));
+    assert_eq!(std::fs::read(run.folder.path().join("run.gscope")).unwrap(), b"earlier");
+}
+
+#[test]
+fn a_profile_on_standard_output_is_not_mixed_with_the_programs() {
+    let output = succeed(gpuscope().args(["record", "-o", "-", "--", "echo", "hello"]));
+    assert!(output.stderr.starts_with(b"hello\n"));
+    assert!(
+        Profile::read(ProfileFile::from_bytes("-", output.stdout).unwrap()).unwrap().is_complete()
+    );
+}
+
+#[test]
+fn wrong_calls_exit_with_2() {
+    for options in [["--sample", "0"], ["--delay", "soon"], ["--kernel", ""]] {
+        assert!(failure(&mut Run::of(&options, "true", &[]).command, 2).contains(options[0]));
+    }
+}

@@ -1,0 +1,210 @@
+//! Building the test programs, and running them under the recorder.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
+use std::sync::Mutex;
+
+use gpuscope::analysis::{Profile, Report, ReportOptions};
+use gpuscope::profile::{Batch, CommandKind};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::common::{gpuscope, repository, shared, succeed};
+
+/// Compiles a program of `tests/programs`, or `clload`, once.
+pub fn program(name: &str) -> PathBuf {
+    static BUILT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let (mut built, path) =
+        (BUILT.lock().unwrap(), PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name));
+    if !built.iter().any(|done| done == name) {
+        let (source, flags): (_, &[_]) = match name {
+            "clload" => (shared("tools/clload.c"), &["-lOpenCL"]),
+            "opener" => (repository("tests/programs/opener.c"), &[]),
+            "odd_layer" => (repository("tests/programs/odd_layer.c"), &["-shared", "-fPIC"]),
+            _ => (repository(&format!("tests/programs/{name}.c")), &["-lOpenCL"]),
+        };
+        succeed(
+            Command::new("cc")
+                .args(["-O2", "-Wall", "-Werror", "-o"])
+                .arg(&path)
+                .arg(source)
+                .args(flags),
+        );
+        built.push(name.into());
+    }
+    path
+}
+
+/// One recording, in a folder of its own that is also its `TMPDIR`.
+pub struct Run {
+    pub command: Command,
+    pub folder: tempfile::TempDir,
+}
+
+impl Run {
+    pub fn of(options: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Self {
+        let (mut command, folder) = (gpuscope(), tempfile::tempdir().unwrap());
+        command.current_dir(&folder).env("TMPDIR", folder.path());
+        command
+            .args(["record", "-o", "run.gscope"])
+            .args(options)
+            .arg("--")
+            .arg(program)
+            .args(arguments);
+        Self { command, folder }
+    }
+
+    pub fn scenario(arguments: &[&str]) -> Self {
+        Self::of(&[], program("scenario"), arguments)
+    }
+
+    /// Runs a scenario on a runtime that `odd_layer.c` has changed, beneath the agent.
+    pub fn on_odd_runtime(arguments: &[&str]) -> Self {
+        let [layer, scenario] =
+            ["odd_layer", "scenario"].map(|name| program(name).display().to_string());
+        Self::of(
+            &[],
+            "sh",
+            &[&["-c", "OPENCL_LAYERS=$0:$OPENCL_LAYERS exec \"$@\"", &layer, &scenario], arguments]
+                .concat(),
+        )
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Runs to the end, however the program ends.
+    pub fn finish(mut self) -> Finished {
+        Finished { output: self.command.output().unwrap(), folder: self.folder }
+    }
+
+    #[track_caller]
+    pub fn succeed(mut self) -> Finished {
+        Finished { output: succeed(&mut self.command), folder: self.folder }
+    }
+
+    /// Starts a program that prints "ready", and waits for that.
+    pub fn start(mut self) -> Running {
+        let mut child = self
+            .command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let mut running = Running { child, stdout, folder: self.folder };
+        assert_eq!(running.line(), "ready");
+        running
+    }
+}
+
+pub struct Running {
+    pub child: Child,
+    stdout: BufReader<ChildStdout>,
+    pub folder: tempfile::TempDir,
+}
+
+impl Running {
+    pub fn line(&mut self) -> String {
+        let mut line = String::new();
+        self.stdout.read_line(&mut line).unwrap();
+        line.trim_end().into()
+    }
+
+    /// Has the `on_demand` scenario launch a batch.
+    pub fn launch(&mut self, count: u32) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{count}").unwrap();
+        assert_eq!(self.line(), "done");
+    }
+
+    /// Signals the recorder alone.
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    pub fn finish(mut self) -> Finished {
+        self.child.stdin = None;
+        let rest = std::io::read_to_string(self.stdout).unwrap();
+        Finished {
+            output: Output { stdout: rest.into(), ..self.child.wait_with_output().unwrap() },
+            folder: self.folder,
+        }
+    }
+}
+
+pub struct Finished {
+    pub output: Output,
+    pub folder: tempfile::TempDir,
+}
+
+impl Finished {
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("run.gscope")
+    }
+
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&self.output.stdout).into()
+    }
+
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.output.stderr).into()
+    }
+
+    pub fn profile(&self) -> Profile {
+        Profile::open(self.path()).unwrap()
+    }
+
+    pub fn report(&self) -> Report {
+        Report::of(&self.profile(), &ReportOptions::default()).unwrap()
+    }
+
+    pub fn records(&self) -> Batch {
+        let mut records = Batch::default();
+        self.profile()
+            .for_each_chunk(|chunk| {
+                records.push(chunk);
+                Ok(())
+            })
+            .unwrap();
+        records
+    }
+
+    /// The calls and the timed calls of each kernel name.
+    pub fn kernels(&self) -> BTreeMap<String, (u64, u64)> {
+        let mut kernels = BTreeMap::<_, (u64, u64)>::new();
+        for row in self.report().commands.into_iter().filter(|row| row.kind == CommandKind::Kernel)
+        {
+            let counts = kernels.entry(row.name).or_default();
+            *counts = (counts.0 + row.calls, counts.1 + row.timed);
+        }
+        kernels
+    }
+
+    /// Asserts that the profile is complete, and that these launches and no others were all timed.
+    #[track_caller]
+    pub fn assert_timed(&self, expected: &[(&str, u64)]) {
+        let expected =
+            expected.iter().map(|&(name, calls)| (name.to_owned(), (calls, calls))).collect();
+        assert_eq!(self.kernels(), expected, "{}", self.stderr());
+        assert!(self.report().complete, "{}", self.stderr());
+    }
+
+    /// The names in its folder.
+    pub fn files(&self) -> Vec<String> {
+        let mut names: Vec<_> = self
+            .folder
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
+        names.sort();
+        names
+    }
+}

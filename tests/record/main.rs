@@ -1,0 +1,21 @@
+//! `gpuscope record` on real programs, and replay of what it captured.
+//!
+//! The tests that need an OpenCL runtime are ignored. `.ci/suites/record.sh` runs them.
+#![cfg(feature = "cli")]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod replay;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    mod choices;
+    mod clocks;
+    mod counts;
+    mod failures;
+    mod harmless;
+    mod plain;
+    mod reach;
+    mod ring;
+    mod run;
+}
