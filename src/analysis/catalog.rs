@@ -57,12 +57,16 @@ impl Catalog {
 
     /// What outputs call a device: `name`, or `parent's name / sub-device 2`.
     pub fn device_name(&self, id: DeviceId) -> String {
+        self.device_name_under(None, id)
+    }
+
+    /// Like [`device_name`](Self::device_name), with another name for the topmost parent.
+    pub(super) fn device_name_under(&self, root_name: Option<&str>, id: DeviceId) -> String {
         let mut lineage: Vec<_> = self.lineage(id).collect();
         let Some(root) = lineage.pop() else { return "unknown device".into() };
-        lineage
-            .iter()
-            .rev()
-            .fold(root.name.clone(), |name, part| format!("{name} / sub-device {}", part.index))
+        lineage.iter().rev().fold(root_name.unwrap_or(&root.name).into(), |name, part| {
+            format!("{name} / sub-device {}", part.index)
+        })
     }
 
     /// A device, then its parent, and so on up.

@@ -1,10 +1,12 @@
 //! A profile that has been read once, so that its names and clocks are known.
 
+use std::cell::RefCell;
 use std::path::Path;
 
-use super::{Catalog, LiveTimeline, TimedCommand, Timeline};
+use super::input::Input;
+use super::survey::Survey;
+use super::{Catalog, Merged, Origin, Progress, TimedCommand, Timeline};
 use crate::profile::{Chunk, Ending, Notice, Recording, SessionInfo};
-use crate::store::ProfileFile;
 use crate::{ProfileSink, Result};
 
 /// A stored profile. Its events stay in the recording, and are streamed on each visit.
@@ -17,35 +19,39 @@ pub struct Profile {
     pub timeline: Timeline,
     /// What it lacks, and what else its readers must be told.
     pub notices: Vec<Notice>,
-    recording: std::cell::RefCell<Box<dyn Recording>>,
+    /// The sessions that it holds: one, unless it was merged.
+    pub origins: Vec<Origin>,
+    /// The host time of its first command, from which outputs count time.
+    pub start_ns: u64,
+    recording: RefCell<Box<dyn Recording>>,
 }
 
 impl Profile {
-    /// Reads the `.gscope` file at `path`.
+    /// Reads the file at `path`: a `.gscope`, or with the `interchange` feature an `.ireeprof`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::read(ProfileFile::open(path)?)
+        Self::open_all(&[path], None)
+    }
+
+    /// Reads files of any format as one profile. See [`Merged`].
+    pub fn open_all(paths: &[impl AsRef<Path>], progress: Option<Progress>) -> Result<Self> {
+        match <[Input; 1]>::try_from(Input::all(paths, progress)?) {
+            Ok([input]) => Self::read(input),
+            Err(inputs) => {
+                Self::read(Merged::new(inputs.into_iter().map(|it| Box::new(it) as _).collect())?)
+            }
+        }
     }
 
     /// Reads any recording.
     pub fn read(mut recording: impl Recording + 'static) -> Result<Self> {
-        let mut survey = Survey::default();
-        recording.play(&mut survey)?;
-        if let Some(timeline) = survey.timeline.with_measured_rates() {
-            survey = Survey { timeline, ..Survey::default() };
-            recording.play(&mut survey)?;
-        }
-        let Survey { info, timeline: mut live, mut notices, .. } = survey;
-        let timeline = live.timeline_since(0);
-        let (catalog, clock_notices) = live.into_parts();
-        notices.extend(clock_notices);
-        Notice::merge(&mut notices);
-        Ok(Self {
-            info,
-            catalog,
-            timeline,
-            notices,
-            recording: std::cell::RefCell::new(Box::new(recording)),
-        })
+        Ok(Self::surveyed(Survey::of(&mut recording)?, recording))
+    }
+
+    pub(super) fn surveyed(survey: Survey, recording: impl Recording + 'static) -> Self {
+        let Survey { info, catalog, timeline, notices, start_ns } = survey;
+        let origins = Origin::all(&info, &catalog);
+        let recording = RefCell::new(Box::new(recording) as _);
+        Self { info, catalog, timeline, notices, origins, start_ns, recording }
     }
 
     /// Whether nothing that was asked for is missing.
@@ -79,42 +85,6 @@ impl Profile {
             Chunk::Commands(commands) => timeline.time(commands).try_for_each(&mut visit),
             _ => Ok(()),
         })
-    }
-}
-
-/// The first pass over a recording.
-#[derive(Default)]
-struct Survey {
-    info: SessionInfo,
-    timeline: LiveTimeline,
-    notices: Vec<Notice>,
-    merged_notices: usize,
-}
-
-impl ProfileSink for Survey {
-    fn begin(&mut self, info: &SessionInfo) -> Result<()> {
-        self.info = info.clone();
-        Ok(())
-    }
-
-    fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
-        self.timeline.add(chunk);
-        if let Chunk::Notices(notices) = chunk {
-            self.notices.extend_from_slice(notices);
-            if self.notices.len() > 2 * self.merged_notices + 1000 {
-                Notice::merge(&mut self.notices);
-                self.merged_notices = self.notices.len();
-            }
-        }
-        Ok(())
-    }
-
-    fn end(&mut self, ending: &Ending) -> Result<()> {
-        let cut_short = |error| Notice::Incomplete {
-            cause: format!("the session ended with an error: {error}"),
-        };
-        self.notices.extend(ending.error.as_ref().map(cut_short));
-        Ok(())
     }
 }
 

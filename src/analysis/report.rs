@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::durations::{Durations, SampledSum};
-use super::{Catalog, Profile};
-use crate::clock::{Faults, Phases};
+use super::{Catalog, Caveats, Profile, Untimed};
+use crate::Result;
+use crate::clock::Phases;
 use crate::profile::{Chunk, Command, CommandKind, Notice, Outcome, ProgramInfo, Work};
-use crate::{Result, text};
 
 /// How to split a report into rows.
 #[derive(Clone, Debug, Default)]
@@ -32,15 +32,6 @@ pub struct Report {
     pub untimed: Vec<Untimed>,
     /// What the profile lacks, and what else its readers must be told.
     pub notices: Vec<Notice>,
-}
-
-/// A number of commands, and what they lack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Untimed {
-    /// How many.
-    pub count: u64,
-    /// Words that follow "N commands".
-    pub reason: &'static str,
 }
 
 /// One kernel, or one kind of transfer. Durations are at the clock's nominal rate.
@@ -120,7 +111,7 @@ impl Report {
         let mut rows: BTreeMap<RowKey, usize> = BTreeMap::new();
         let mut row_of_work: HashMap<Work, usize> = HashMap::default();
         let mut tallies: Vec<Tally> = Vec::new();
-        let mut reasons: BTreeMap<&'static str, u64> = BTreeMap::new();
+        let mut shortfalls = super::caveats::Shortfalls::default();
         let (catalog, timeline) = (&profile.catalog, &profile.timeline);
         profile.for_each_chunk(|chunk| {
             let Chunk::Commands(commands) = chunk else { return Ok(()) };
@@ -139,10 +130,7 @@ impl Report {
                     });
                     let phases = map.measure(&command.ticks, &command.host);
                     tallies[row].add(command, &phases);
-                    if !phases.faults.is_empty() {
-                        reasons_for(command.outcome, phases.faults)
-                            .for_each(|reason| *reasons.entry(reason).or_default() += 1);
-                    }
+                    shortfalls.keep(command.outcome, phases.faults, false);
                 }
             }
             Ok(())
@@ -152,61 +140,14 @@ impl Report {
             rows.into_iter().map(|(key, row)| tallies[row].row(key)).collect();
         commands.sort_by_key(|row| Reverse(row.total_ns));
         fill_shares(&mut commands);
-        Ok(Self {
-            complete: profile.is_complete(),
-            dropped: profile.dropped(),
-            commands,
-            untimed: reasons.into_iter().map(|(reason, count)| Untimed { count, reason }).collect(),
-            notices: profile.notices.iter().cloned().chain(clock_notices(profile)).collect(),
-        })
+        let Caveats { complete, dropped, untimed, notices } = shortfalls.caveats(profile);
+        Ok(Self { complete, dropped, commands, untimed, notices })
     }
 
     /// One line for each thing that is lost, untimed or worth knowing.
     pub fn remarks(&self) -> Vec<String> {
-        let untimed = self
-            .untimed
-            .iter()
-            .map(|untimed| format!("{} commands {}", text::count(untimed.count), untimed.reason));
-        untimed.chain(self.notices.iter().map(Notice::to_string)).collect()
+        super::caveats::remarks(&self.untimed, &self.notices)
     }
-}
-
-fn reasons_for(outcome: Outcome, faults: Faults) -> impl Iterator<Item = &'static str> {
-    let explained = match outcome {
-        Outcome::Failed => Some("failed"),
-        Outcome::Unfinished => Some("were not seen to finish"),
-        Outcome::NotSampled => Some("were counted and not sampled, so totals are estimates"),
-        Outcome::Finished | Outcome::Sampled => None,
-    };
-    explained
-        .into_iter()
-        .chain(if explained.is_some() { Faults::empty() } else { faults }.descriptions())
-}
-
-fn clock_notices(profile: &Profile) -> Vec<Notice> {
-    let mut notes = Vec::new();
-    for (id, map) in profile.timeline.maps() {
-        let device = profile.catalog.device_name(
-            profile.catalog.clocks.get(id).map(|clock| clock.device).unwrap_or_default(),
-        );
-        if map.segments().len() > 1 {
-            notes.push(format!("the clock of {device} jumped {} times", map.segments().len() - 1));
-        }
-        if map.contradictions() > 0 {
-            notes.push(format!(
-                "{} readings of the clock of {device} contradict the rest",
-                text::count(map.contradictions())
-            ));
-        }
-        notes.extend(map.suspends().iter().map(|suspend| {
-            format!(
-                "the host slept for {} after host time {} ns",
-                text::duration(suspend.slept_ns),
-                suspend.after_ns
-            )
-        }));
-    }
-    notes.into_iter().map(|text| Notice::Note { text }).collect()
 }
 
 fn fill_shares(rows: &mut [ReportRow]) {
@@ -227,28 +168,8 @@ impl RowKey {
             name: catalog.name_of(work).into_owned(),
             kind: work.kind,
             program: catalog.program_of(work).map(ProgramInfo::identity),
-            shape: options.by_shape.then(|| describe_shape(work, catalog)),
+            shape: options.by_shape.then(|| catalog.shape_of(work)),
         }
-    }
-}
-
-fn describe_shape(work: &Work, catalog: &Catalog) -> String {
-    if work.kind != CommandKind::Kernel {
-        return format!("{} bytes", work.bytes);
-    }
-    let sizes = |sizes: [u64; 3]| match sizes
-        .iter()
-        .take_while(|&&size| size > 0)
-        .map(u64::to_string)
-        .collect::<Vec<_>>()
-    {
-        used if used.is_empty() => "auto".into(),
-        used => used.join("x"),
-    };
-    let shape = format!("global {} local {}", sizes(work.global), sizes(work.local.map(u64::from)));
-    match catalog.kernels.get(&work.kernel).and_then(|kernel| kernel.simd_width) {
-        Some(width) => format!("{shape} simd {width}"),
-        None => shape,
     }
 }
 

@@ -17,6 +17,15 @@ pub struct TimedCommand<'a> {
     pub placement: Placement,
 }
 
+impl TimedCommand<'_> {
+    /// Its start on the host clock, and that plus its duration.
+    #[inline]
+    pub fn ran(&self) -> Option<(u64, u64)> {
+        let start_ns = self.placement.started?.ns;
+        Some((start_ns, start_ns.saturating_add(self.phases.execute_ns?)))
+    }
+}
+
 /// Gathers the definitions and the clock evidence of a profile as its chunks go by.
 #[derive(Default)]
 pub struct LiveTimeline {

@@ -1,12 +1,58 @@
 //! `gpuscope export`
 
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use gpuscope::{Error, Result};
+use gpuscope::analysis::Profile;
+use gpuscope::interchange::{Format, export};
+use gpuscope::text::printable;
+use gpuscope::{ErrorKind, Result};
 
+use crate::output::{refuse_to_overwrite, tell, write_file};
+use crate::report::sources::{Choice, with_progress, wrong_call};
+
+/// Convert profiles for a trace viewer, a browser, a database or a script
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  gpuscope export app.gscope --format perfetto -o app.pftrace
+  gpuscope export app.gscope --from 2s --to 2.5s -o part.pftrace
+  gpuscope export app.rank*.gscope -o app.html
+  gpuscope export app.gscope --format jsonl -o - | head")]
+pub struct Args {
+    /// The profiles, as .gscope or .ireeprof. Several are merged
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The format to write [default: by the extension of OUT]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// The file to write, or `-` for standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    choice: Choice,
+}
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    Err(Error::unimplemented("this command is not built yet"))
+pub fn run(Args { files, format, output, choice }: Args) -> Result<ExitCode> {
+    let by_extension = || Format::of_extension(output.extension()?.to_str()?);
+    let Some(format) = format.or_else(by_extension) else {
+        wrong_call("the output's name does not tell its format: give --format")
+    };
+    let is_on_terminal = output.as_os_str() == "-" && io::stdout().is_terminal();
+    if is_on_terminal && !format.is_text() {
+        wrong_call("this format is binary: give -o a file, or redirect standard output");
+    }
+    let selection = choice.selection();
+    refuse_to_overwrite(&output, &files)?;
+    let caveats = with_progress(|progress| {
+        let profile = Profile::open_all(&files, progress.filter(|_| !is_on_terminal))?;
+        write_file(&output, &files, |writer| {
+            export(&profile, &selection, format, writer).map_err(|error| match error.kind() {
+                ErrorKind::Io => error.at(format_args!("exporting to {}", output.display())),
+                _ => error,
+            })
+        })
+    })?;
+    caveats.remarks().iter().for_each(|remark| tell(printable(remark)));
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,7 @@
 //! `gpuscope report`
 
+pub mod sources;
+
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;

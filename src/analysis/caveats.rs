@@ -1,0 +1,133 @@
+//! What an output lacks: records that were lost, untimed or left out.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Profile;
+use super::selection::Exclusion;
+use crate::clock::Faults;
+use crate::profile::{Notice, Outcome};
+use crate::text;
+
+/// What the readers of an output must be told.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Caveats {
+    /// Nothing that was asked for is missing.
+    pub complete: bool,
+    /// How many records are known to be lost.
+    pub dropped: u64,
+    /// Why some commands have no time, or lack a phase.
+    pub untimed: Vec<Untimed>,
+    /// What the profile lacks, what was left out, and what else is worth knowing.
+    pub notices: Vec<Notice>,
+}
+
+/// A number of commands, and what they lack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Untimed {
+    /// How many.
+    pub count: u64,
+    /// Words that follow "N commands".
+    pub reason: String,
+}
+
+impl Caveats {
+    /// One line for each thing that is lost, untimed or worth knowing.
+    pub fn remarks(&self) -> Vec<String> {
+        remarks(&self.untimed, &self.notices)
+    }
+}
+
+pub(super) fn remarks(untimed: &[Untimed], notices: &[Notice]) -> Vec<String> {
+    let line = |it: &Untimed| format!("{} commands {}", text::count(it.count), it.reason);
+    untimed.iter().map(line).chain(notices.iter().map(Notice::to_string)).collect()
+}
+
+/// Counts [`Caveats`] as commands go by.
+#[derive(Default)]
+pub(super) struct Shortfalls {
+    faulty: BTreeMap<(Outcome, u8), u64>,
+    unplaced: u64,
+    excluded: [u64; 3],
+}
+
+impl Shortfalls {
+    #[inline]
+    pub fn keep(&mut self, outcome: Outcome, faults: Faults, is_unplaced: bool) {
+        self.unplaced += u64::from(is_unplaced);
+        if !faults.is_empty() {
+            *self.faulty.entry((outcome, faults.bits())).or_default() += 1;
+        }
+    }
+
+    #[inline]
+    pub fn exclude(&mut self, why: Exclusion) {
+        self.excluded[why as usize] += 1;
+    }
+
+    pub fn caveats(self, profile: &Profile) -> Caveats {
+        let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
+        for ((outcome, faults), count) in self.faulty {
+            for reason in reasons_for(outcome, Faults::from_bits_retain(faults)) {
+                *reasons.entry(reason).or_default() += count;
+            }
+        }
+        if self.unplaced > 0 {
+            reasons.insert("have a duration but no place on the host clock", self.unplaced);
+        }
+        let causes =
+            ["the name filter", "the time window", "the time window, as they have no time"];
+        let excluded = (self.excluded.into_iter().zip(causes))
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, cause)| Notice::Excluded { count, cause: cause.into() });
+        let mut notices: Vec<_> =
+            profile.notices.iter().cloned().chain(clock_notices(profile)).chain(excluded).collect();
+        Notice::merge(&mut notices);
+        let untimed = |(reason, count): (&str, u64)| Untimed { count, reason: reason.into() };
+        Caveats {
+            complete: profile.is_complete(),
+            dropped: profile.dropped(),
+            untimed: reasons.into_iter().map(untimed).collect(),
+            notices,
+        }
+    }
+}
+
+fn reasons_for(outcome: Outcome, faults: Faults) -> impl Iterator<Item = &'static str> {
+    let explained = match outcome {
+        Outcome::Failed => Some("failed"),
+        Outcome::Unfinished => Some("were not seen to finish"),
+        Outcome::NotSampled => Some("were counted and not sampled, so totals are estimates"),
+        Outcome::Finished | Outcome::Sampled => None,
+    };
+    explained
+        .into_iter()
+        .chain(if explained.is_some() { Faults::empty() } else { faults }.descriptions())
+}
+
+fn clock_notices(profile: &Profile) -> Vec<Notice> {
+    let mut notes = Vec::new();
+    for (id, map) in profile.timeline.maps() {
+        let device = profile.catalog.device_name(
+            profile.catalog.clocks.get(id).map(|clock| clock.device).unwrap_or_default(),
+        );
+        if map.segments().len() > 1 {
+            notes.push(format!("the clock of {device} jumped {} times", map.segments().len() - 1));
+        }
+        if map.contradictions() > 0 {
+            notes.push(format!(
+                "{} readings of the clock of {device} contradict the rest",
+                text::count(map.contradictions())
+            ));
+        }
+        notes.extend(map.suspends().iter().map(|suspend| {
+            format!(
+                "the host slept for {} after host time {} ns",
+                text::duration(suspend.slept_ns),
+                suspend.after_ns
+            )
+        }));
+    }
+    notes.into_iter().map(|text| Notice::Note { text }).collect()
+}

@@ -1,0 +1,71 @@
+//! Streams the selected part of a profile. Every export reads through it.
+
+use super::caveats::Shortfalls;
+use super::selection::Selector;
+use super::{Caveats, Profile, Selection, TimedCommand};
+use crate::Result;
+use crate::profile::{Chunk, MemoryEvent};
+
+/// A run of selected records.
+pub enum Part<'a> {
+    /// Commands of one queue, roughly in order.
+    Commands(&'a [TimedCommand<'a>]),
+    /// Memory events from before the time window, which decide what is in use within it.
+    EarlierMemory(&'a [MemoryEvent]),
+    /// Records of any other type but notices. Those with a host time lie in the window.
+    Other(Chunk<'a>),
+}
+
+impl Profile {
+    /// Streams what `selection` keeps to `visit`, and returns what that lacks.
+    pub fn for_each_part(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(Part<'_>) -> Result<()> + Send,
+    ) -> Result<Caveats> {
+        let mut selector = Selector::new(self, selection)?;
+        let mut shortfalls = Shortfalls::default();
+        let (window, timeline) = (selector.window, &self.timeline);
+        self.for_each_chunk(|chunk| match chunk {
+            Chunk::Commands(commands) => {
+                let mut kept = Vec::with_capacity(commands.len());
+                for run in commands.chunk_by(|a, b| a.queue == b.queue) {
+                    kept.clear();
+                    timeline.time(run).for_each(|timed| {
+                        let (TimedCommand { command, phases, .. }, ran) = (timed, timed.ran());
+                        if let Some(why) = selector.exclusion(command, ran) {
+                            return shortfalls.exclude(why);
+                        }
+                        let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
+                        shortfalls.keep(command.outcome, phases.faults, is_unplaced);
+                        kept.push(timed);
+                    });
+                    if !kept.is_empty() {
+                        visit(Part::Commands(&kept))?;
+                    }
+                }
+                Ok(())
+            }
+            Chunk::Spans(spans) => {
+                let spans = those(spans, |span| window.meets(span.begin_ns, span.end_ns));
+                visit(Part::Other(Chunk::Spans(&spans)))
+            }
+            Chunk::Memory(events) => {
+                visit(Part::EarlierMemory(&those(events, |it| it.host_ns < window.from_ns)))?;
+                let events = those(events, |event| window.meets(event.host_ns, event.host_ns));
+                visit(Part::Other(Chunk::Memory(&events)))
+            }
+            Chunk::Metrics(samples) => {
+                let samples = those(samples, |it| window.meets(it.host_ns, it.host_ns));
+                visit(Part::Other(Chunk::Metrics(&samples)))
+            }
+            Chunk::Notices(_) => Ok(()),
+            other => visit(Part::Other(other)),
+        })?;
+        Ok(shortfalls.caveats(self))
+    }
+}
+
+fn those<T: Copy>(records: &[T], keep: impl Fn(&T) -> bool) -> Vec<T> {
+    records.iter().copied().filter(keep).collect()
+}

@@ -1,0 +1,135 @@
+//! What outputs call processes, devices, queues and launch shapes.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::{Catalog, Origin, Profile};
+use crate::profile::{CommandKind, DeviceId, ProcessId, QueueId, Work};
+
+/// A name for each process, device and queue of a profile. No two of a kind are equal.
+pub struct Names<'a> {
+    origins: &'a [Origin],
+    process_origins: HashMap<ProcessId, &'a Origin>,
+    processes: BTreeMap<ProcessId, String>,
+    devices: BTreeMap<DeviceId, String>,
+    queues: BTreeMap<QueueId, String>,
+}
+
+impl<'a> Names<'a> {
+    /// Names everything that `profile` defines.
+    pub fn of(profile: &'a Profile) -> Self {
+        let (catalog, origins) = (&profile.catalog, &profile.origins[..]);
+        let process_origins = by_member(origins, |origin| &origin.processes);
+        let device_origins = by_member(origins, |origin| &origin.devices);
+        let label = |origin: Option<&&'a Origin>| {
+            origin.map(|origin| origin.label.as_str()).filter(|label| !label.is_empty())
+        };
+
+        let processes = catalog.processes.values().map(|process| {
+            let name = if process.name.is_empty() { "process" } else { &process.name };
+            let pid = (process.pid != 0).then(|| format!("pid {}", process.pid));
+            let origin = label(process_origins.get(&process.id));
+            (process.id, qualified(name, [pid.as_deref(), origin]), process.id.0)
+        });
+        let processes = distinct(processes);
+
+        let roots = catalog.devices.values().filter(|device| device.parent.is_none());
+        let roots = distinct(roots.map(|device| {
+            let name = qualified(&device.name, [label(device_origins.get(&device.id))]);
+            (device.id, name, device.index)
+        }));
+        let devices = distinct(catalog.devices.keys().map(|&id| {
+            let root = catalog.lineage(id).last().and_then(|root| roots.get(&root.id));
+            (id, catalog.device_name_under(root.map(String::as_str), id), id.0)
+        }));
+
+        let queues = distinct(catalog.queues.values().map(|queue| {
+            let name = match queue.name.as_str() {
+                "" => format!("queue {}", queue.id.0),
+                name => name.into(),
+            };
+            let name = match processes.get(&queue.process).filter(|_| processes.len() > 1) {
+                Some(process) => format!("{name} of {process}"),
+                None => name,
+            };
+            (queue.id, name, queue.id.0)
+        }));
+        Self { origins, process_origins, processes, devices, queues }
+    }
+
+    /// The executable and its pid, and in a merged profile its rank and host.
+    pub fn process(&self, id: ProcessId) -> &str {
+        self.processes.get(&id).map_or("unknown process", String::as_str)
+    }
+
+    /// The device's name, or its parent's name and its index.
+    pub fn device(&self, id: DeviceId) -> &str {
+        self.devices.get(&id).map_or("unknown device", String::as_str)
+    }
+
+    /// The queue's name, and its process if there are several.
+    pub fn queue(&self, id: QueueId) -> &str {
+        self.queues.get(&id).map_or("unknown queue", String::as_str)
+    }
+
+    /// The session that a process belongs to.
+    pub fn origin(&self, id: ProcessId) -> Option<&'a Origin> {
+        match self.origins {
+            [only] => Some(only),
+            _ => self.process_origins.get(&id).copied(),
+        }
+    }
+}
+
+fn by_member<Id: Copy + Eq + std::hash::Hash>(
+    origins: &[Origin],
+    members: impl Fn(&Origin) -> &Vec<Id>,
+) -> HashMap<Id, &Origin> {
+    origins.iter().flat_map(|origin| members(origin).iter().map(move |&id| (id, origin))).collect()
+}
+
+fn qualified<const N: usize>(name: &str, details: [Option<&str>; N]) -> String {
+    match details.into_iter().flatten().collect::<Vec<_>>().join(", ") {
+        details if details.is_empty() => name.into(),
+        details => format!("{name} ({details})"),
+    }
+}
+
+/// Adds its number to each name that occurs twice, and a count where even that repeats.
+fn distinct<Id: Ord>(named: impl Iterator<Item = (Id, String, u32)>) -> BTreeMap<Id, String> {
+    let named: Vec<_> = named.collect();
+    let mut uses: HashMap<String, u32> = HashMap::default();
+    named.iter().for_each(|(_, name, _)| *uses.entry(name.clone()).or_default() += 1);
+    let rename = |(id, name, number): (Id, String, u32)| {
+        if uses[&name] == 1 {
+            return (id, name);
+        }
+        let name = format!("{name} #{number}");
+        let count = uses.entry(name.clone()).or_default();
+        *count += 1;
+        (id, if *count == 1 { name } else { format!("{name}.{count}") })
+    };
+    named.into_iter().map(rename).collect()
+}
+
+impl Catalog {
+    /// A kernel's launch shape and SIMD width, or a transfer's size.
+    pub fn shape_of(&self, work: &Work) -> String {
+        if work.kind != CommandKind::Kernel {
+            return format!("{} bytes", work.bytes);
+        }
+        let sizes = |sizes: [u64; 3]| {
+            let used = sizes.iter().take_while(|&&size| size > 0).map(u64::to_string);
+            match used.collect::<Vec<_>>() {
+                used if used.is_empty() => "auto".into(),
+                used => used.join("x"),
+            }
+        };
+        let (global, local) = (sizes(work.global), sizes(work.local.map(u64::from)));
+        match self.kernels.get(&work.kernel).and_then(|kernel| kernel.simd_width) {
+            Some(width) => format!("global {global} local {local} simd {width}"),
+            None => format!("global {global} local {local}"),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The first pass over a recording, which learns its names, its clocks and its start.
+
+use foldhash::HashMap;
+
+use super::{Catalog, LiveTimeline, Timeline};
+use crate::profile::{Chunk, Command, Ending, Notice, QueueId, Recording, SessionInfo};
+use crate::{ProfileSink, Result};
+
+/// What a first pass learns.
+pub(super) struct Survey {
+    pub info: SessionInfo,
+    pub catalog: Catalog,
+    pub timeline: Timeline,
+    pub notices: Vec<Notice>,
+    pub start_ns: u64,
+}
+
+impl Survey {
+    pub fn of(recording: &mut dyn Recording) -> Result<Self> {
+        let mut pass = Pass::default();
+        recording.play(&mut pass)?;
+        if let Some(timeline) = pass.timeline.with_measured_rates() {
+            pass = Pass { timeline, ..Pass::default() };
+            recording.play(&mut pass)?;
+        }
+        let timeline = pass.timeline.timeline_since(0);
+        let (catalog, clock_notices) = pass.timeline.into_parts();
+        pass.notices.extend(clock_notices);
+        Notice::merge(&mut pass.notices);
+        let firsts: Vec<_> = pass.firsts.into_values().flatten().collect();
+        let starts = timeline.time(&firsts).filter_map(|timed| Some(timed.ran()?.0));
+        let start_ns =
+            starts.chain(pass.first_enqueue_ns).min().or(pass.first_other_ns).unwrap_or(0);
+        Ok(Self { info: pass.info, catalog, timeline, notices: pass.notices, start_ns })
+    }
+}
+
+#[derive(Default)]
+struct Pass {
+    info: SessionInfo,
+    timeline: LiveTimeline,
+    notices: Vec<Notice>,
+    merged_notices: usize,
+    first_enqueue_ns: Option<u64>,
+    first_other_ns: Option<u64>,
+    /// For commands with no enqueue time: each queue's first, and the one with its lowest tick.
+    firsts: HashMap<QueueId, [Command; 2]>,
+}
+
+impl Pass {
+    fn find_first(&mut self, commands: &[Command]) {
+        let mut first_ns = u64::MAX;
+        for command in commands {
+            let ticks = command.ticks;
+            if command.host.enqueue_begin_ns != 0 {
+                first_ns = first_ns.min(command.host.enqueue_begin_ns);
+            } else if ticks.started != 0 && ticks.ended >= ticks.started {
+                let [_, lowest] = self.firsts.entry(command.queue).or_insert([*command; 2]);
+                if ticks.started < lowest.ticks.started {
+                    *lowest = *command;
+                }
+            }
+        }
+        lower(&mut self.first_enqueue_ns, (first_ns != u64::MAX).then_some(first_ns));
+    }
+}
+
+fn lower(least: &mut Option<u64>, times: impl IntoIterator<Item = u64>) {
+    *least = times.into_iter().chain(*least).min();
+}
+
+impl ProfileSink for Pass {
+    fn begin(&mut self, info: &SessionInfo) -> Result<()> {
+        self.info = info.clone();
+        Ok(())
+    }
+
+    fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        self.timeline.add(chunk);
+        let other = &mut self.first_other_ns;
+        match chunk {
+            Chunk::Commands(commands) => self.find_first(commands),
+            Chunk::Spans(spans) => lower(other, spans.iter().map(|span| span.begin_ns)),
+            Chunk::Memory(events) => lower(other, events.iter().map(|event| event.host_ns)),
+            Chunk::Metrics(samples) => lower(other, samples.iter().map(|sample| sample.host_ns)),
+            Chunk::Notices(notices) => {
+                self.notices.extend_from_slice(notices);
+                if self.notices.len() > 2 * self.merged_notices + 1000 {
+                    Notice::merge(&mut self.notices);
+                    self.merged_notices = self.notices.len();
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, ending: &Ending) -> Result<()> {
+        self.notices.extend(cut_short(ending));
+        Ok(())
+    }
+}
+
+pub(super) fn cut_short(ending: &Ending) -> Option<Notice> {
+    let cause = format!("the session ended with an error: {}", ending.error.as_ref()?);
+    Some(Notice::Incomplete { cause })
+}

@@ -1,0 +1,174 @@
+//! One JSON object a line.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::rows::{NUMBER_COLUMNS, Row, Rows, TEXT_COLUMNS};
+use crate::Result;
+use crate::analysis::{Catalog, Caveats, Names, Part, Profile, Selection};
+use crate::profile::{Chunk, ProcessId, SeriesId};
+
+pub fn write(
+    profile: &Profile,
+    selection: &Selection,
+    output: &mut (dyn Write + Send),
+) -> Result<Caveats> {
+    let (catalog, names) = (&profile.catalog, Names::of(profile));
+    let mut rows = Rows::new(profile, &names, |text| json!(text).to_string());
+    let key = |column: &str| format!(",\"{column}\":");
+    let keys = Keys { texts: TEXT_COLUMNS.map(key), numbers: NUMBER_COLUMNS.map(key) };
+    let mut line = Vec::new();
+    let caveats = profile.for_each_part(selection, |part| match part {
+        Part::Commands(commands) => commands.iter().try_for_each(|timed| {
+            line.clear();
+            keys.write(&rows.row(timed), rows.texts(), &mut line)?;
+            Ok(output.write_all(&line)?)
+        }),
+        Part::Other(chunk) => Ok(write_others(chunk, catalog, &names, &mut line, output)?),
+        Part::EarlierMemory(_) => Ok(()),
+    })?;
+    for text in caveats.remarks() {
+        writeln!(output, r#"{{"type":"notice","text":{}}}"#, json!(text))?;
+    }
+    let Caveats { complete, dropped, .. } = caveats;
+    writeln!(output, r#"{{"type":"end","complete":{complete},"dropped":{dropped}}}"#)?;
+    Ok(caveats)
+}
+
+struct Keys {
+    texts: [String; TEXT_COLUMNS.len()],
+    numbers: [String; NUMBER_COLUMNS.len()],
+}
+
+impl Keys {
+    fn write(&self, row: &Row, texts: &[String], line: &mut Vec<u8>) -> io::Result<()> {
+        line.extend_from_slice(br#"{"type":"command""#);
+        for (key, text) in self.texts.iter().zip(row.texts) {
+            line.extend_from_slice(key.as_bytes());
+            line.extend_from_slice(text.map_or("null", |text| &texts[text as usize]).as_bytes());
+        }
+        for (key, number) in self.numbers.iter().zip(row.numbers) {
+            line.extend_from_slice(key.as_bytes());
+            serde_json::to_writer(&mut *line, &number)?;
+        }
+        line.extend_from_slice(b"}\n");
+        Ok(())
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Other<'a> {
+    Span {
+        name: Option<&'a str>,
+        kind: &'a str,
+        #[serde(flatten)]
+        owner: Owner<'a>,
+        thread: u32,
+        start_ns: u64,
+        end_ns: u64,
+    },
+    Memory {
+        action: &'a str,
+        #[serde(flatten)]
+        owner: Owner<'a>,
+        device: Option<&'a str>,
+        allocation: u64,
+        bytes: u64,
+        time_ns: u64,
+    },
+    Metric {
+        #[serde(flatten)]
+        quantity: Quantity<'a>,
+        time_ns: u64,
+        value: f64,
+    },
+    Counter {
+        #[serde(flatten)]
+        quantity: Quantity<'a>,
+        queue: u32,
+        id: u64,
+        instance: u32,
+        value: f64,
+    },
+}
+
+#[derive(Serialize)]
+struct Owner<'a> {
+    host: Option<&'a str>,
+    rank: Option<u32>,
+    pid: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Quantity<'a> {
+    name: Option<&'a str>,
+    device: Option<&'a str>,
+    unit: Option<&'a str>,
+}
+
+fn write_others(
+    chunk: Chunk<'_>,
+    catalog: &Catalog,
+    names: &Names<'_>,
+    line: &mut Vec<u8>,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let owner = |id: ProcessId| Owner {
+        host: names.origin(id).and_then(|origin| origin.host.as_deref()),
+        rank: names.origin(id).and_then(|origin| origin.rank),
+        pid: catalog.processes.get(&id).map(|process| process.pid).filter(|&pid| pid != 0),
+    };
+    let quantity = |id: SeriesId| {
+        let series = catalog.series.get(&id);
+        Quantity {
+            name: series.map(|series| &*series.name),
+            device: series.map(|series| &*series.device),
+            unit: series.map(|series| &*series.unit),
+        }
+    };
+    let mut write = |row: Other<'_>| {
+        line.clear();
+        serde_json::to_writer(&mut *line, &row)?;
+        line.push(b'\n');
+        output.write_all(line)
+    };
+    match chunk {
+        Chunk::Spans(spans) => spans.iter().try_for_each(|span| {
+            write(Other::Span {
+                name: catalog.labels.get(&span.label).map(|label| &*label.text),
+                kind: span.kind.name(),
+                owner: owner(span.process),
+                thread: span.thread,
+                start_ns: span.begin_ns,
+                end_ns: span.end_ns,
+            })
+        }),
+        Chunk::Memory(events) => events.iter().try_for_each(|event| {
+            write(Other::Memory {
+                action: event.action.name(),
+                owner: owner(event.process),
+                device: (event.device.0 != 0).then(|| names.device(event.device)),
+                allocation: event.allocation,
+                bytes: event.bytes,
+                time_ns: event.host_ns,
+            })
+        }),
+        Chunk::Metrics(samples) => samples.iter().try_for_each(|sample| {
+            let quantity = quantity(sample.series);
+            write(Other::Metric { quantity, time_ns: sample.host_ns, value: sample.value })
+        }),
+        Chunk::Counters(samples) => samples.iter().try_for_each(|sample| {
+            write(Other::Counter {
+                quantity: quantity(sample.series),
+                queue: sample.queue.0,
+                id: sample.command,
+                instance: sample.instance,
+                value: sample.value,
+            })
+        }),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,179 @@
+//! One flat row for each command: the columns that JSONL and Parquet share.
+
+use foldhash::HashMap;
+
+use crate::analysis::{Catalog, Names, Profile, TimedCommand};
+use crate::clock::{Faults, HostTime};
+use crate::profile::{CommandKind, KernelId, Outcome, ProgramInfo, QueueId, Work};
+
+/// The columns that hold text.
+pub const TEXT_COLUMNS: [&str; 9] =
+    ["name", "kind", "program", "host", "process", "device", "queue_name", "outcome", "faults"];
+
+/// The columns that hold whole numbers.
+pub const NUMBER_COLUMNS: [&str; 25] = [
+    "pid",
+    "start_ns",
+    "end_ns",
+    "error_ns",
+    "duration_ns",
+    "rank",
+    "thread",
+    "queue",
+    "id",
+    "launch",
+    "queued_at_ns",
+    "submitted_at_ns",
+    "enqueue_begin_ns",
+    "enqueue_end_ns",
+    "seen_done_ns",
+    "alignment_error_ns",
+    "start_unix_ns",
+    "bytes",
+    "global_x",
+    "global_y",
+    "global_z",
+    "local_x",
+    "local_y",
+    "local_z",
+    "simd_width",
+];
+
+/// A command. Each text is an index into [`Rows::texts`], and `None` is unknown.
+pub struct Row {
+    pub texts: [Option<u32>; TEXT_COLUMNS.len()],
+    pub numbers: [Option<u64>; NUMBER_COLUMNS.len()],
+}
+
+/// Makes rows. Each text is encoded once, as a `T`.
+pub struct Rows<'a, T> {
+    catalog: &'a Catalog,
+    names: &'a Names<'a>,
+    texts: Texts<T>,
+    works: HashMap<(KernelId, CommandKind), WorkCells>,
+    queues: HashMap<QueueId, QueueCells>,
+    endings: HashMap<(Outcome, Faults), [Option<u32>; 2]>,
+}
+
+struct Texts<T> {
+    encode: fn(&str) -> T,
+    encoded: Vec<T>,
+}
+
+impl<T> Texts<T> {
+    fn add(&mut self, text: Option<&str>) -> Option<u32> {
+        self.encoded.push((self.encode)(text?));
+        Some(self.encoded.len() as u32 - 1)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct WorkCells {
+    texts: [Option<u32>; 3],
+    simd_width: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct QueueCells {
+    texts: [Option<u32>; 4],
+    pid: Option<u64>,
+    rank: Option<u64>,
+    alignment_error_ns: Option<u64>,
+    unix_offset_ns: Option<i64>,
+}
+
+impl<'a, T> Rows<'a, T> {
+    pub fn new(profile: &'a Profile, names: &'a Names<'a>, encode: fn(&str) -> T) -> Self {
+        let (works, queues, endings) = Default::default();
+        let texts = Texts { encode, encoded: Vec::new() };
+        Self { catalog: &profile.catalog, names, texts, works, queues, endings }
+    }
+
+    pub fn texts(&self) -> &[T] {
+        &self.texts.encoded
+    }
+
+    #[inline]
+    pub fn row(&mut self, timed: &TimedCommand<'_>) -> Row {
+        let TimedCommand { command, phases, placement } = timed;
+        let (work, host) = (&command.work, &command.host);
+        let WorkCells { texts: [name, kind, program], simd_width } = self.work(work);
+        let queue = self.queue(command.queue);
+        let [host_name, process, device, queue_name] = queue.texts;
+        let [outcome, faults] = self.ending(command.outcome, phases.faults);
+        let known = |value: u64| (value != 0).then_some(value);
+        let at = |time: Option<HostTime>| time.map(|time| time.ns);
+        let start_ns = at(placement.started);
+        Row {
+            texts: [name, kind, program, host_name, process, device, queue_name, outcome, faults],
+            numbers: [
+                queue.pid,
+                start_ns,
+                at(placement.ended),
+                placement.error_ns(),
+                phases.execute_ns,
+                queue.rank,
+                known(command.thread.into()),
+                Some(command.queue.0.into()),
+                Some(command.id),
+                known(command.launch),
+                at(placement.queued),
+                at(placement.submitted),
+                known(host.enqueue_begin_ns),
+                known(host.enqueue_end_ns),
+                known(host.seen_done_ns),
+                queue.alignment_error_ns,
+                start_ns.zip(queue.unix_offset_ns).and_then(|(ns, by)| ns.checked_add_signed(by)),
+                known(work.bytes),
+                known(work.global[0]),
+                known(work.global[1]),
+                known(work.global[2]),
+                known(work.local[0].into()),
+                known(work.local[1].into()),
+                known(work.local[2].into()),
+                simd_width,
+            ],
+        }
+    }
+
+    fn work(&mut self, work: &Work) -> WorkCells {
+        *self.works.entry((work.kernel, work.kind)).or_insert_with(|| {
+            let (name, kernel) =
+                (self.catalog.name_of(work), self.catalog.kernels.get(&work.kernel));
+            let program = self.catalog.program_of(work).map(ProgramInfo::identity);
+            let texts = [Some(&*name), Some(work.kind.name()), program.as_deref()];
+            WorkCells {
+                texts: texts.map(|text| self.texts.add(text)),
+                simd_width: kernel.and_then(|kernel| kernel.simd_width).map(u64::from),
+            }
+        })
+    }
+
+    fn queue(&mut self, id: QueueId) -> QueueCells {
+        *self.queues.entry(id).or_insert_with(|| {
+            let (queue, process) = (self.catalog.queues.get(&id), self.catalog.process_of(id));
+            let origin = self.names.origin(queue.map(|queue| queue.process).unwrap_or_default());
+            let texts = [
+                origin.and_then(|origin| origin.host.as_deref()),
+                process.map(|process| process.name.as_str()),
+                queue.map(|queue| self.names.device(queue.device)),
+                queue.map(|queue| queue.name.as_str()).filter(|name| !name.is_empty()),
+            ];
+            QueueCells {
+                texts: texts.map(|text| self.texts.add(text)),
+                pid: process.map(|process| process.pid.into()).filter(|&pid| pid != 0),
+                rank: origin.and_then(|origin| origin.rank).map(u64::from),
+                alignment_error_ns: origin.and_then(|origin| origin.alignment_error_ns),
+                unix_offset_ns: origin.and_then(|origin| origin.unix_offset_ns),
+            }
+        })
+    }
+
+    fn ending(&mut self, outcome: Outcome, faults: Faults) -> [Option<u32>; 2] {
+        *self.endings.entry((outcome, faults)).or_insert_with(|| {
+            let names: Vec<_> = faults.iter_names().map(|(name, _)| name.to_lowercase()).collect();
+            let faults = (!names.is_empty()).then(|| names.join(","));
+            [Some(outcome.name()), faults.as_deref()].map(|text| self.texts.add(text))
+        })
+    }
+}

@@ -1,0 +1,248 @@
+//! Lays a profile out as tracks, slices, arrows and counters, for any trace format.
+
+mod canvas;
+mod chrome;
+mod perfetto;
+mod protobuf;
+mod tracks;
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use foldhash::HashMap;
+
+use self::canvas::{Arrow, Canvas, Category, Slice, Track, TrackId};
+pub use self::chrome::Chrome;
+pub use self::perfetto::Perfetto;
+use self::tracks::{Owner, Strip, Text, Tracks};
+use crate::Result;
+use crate::analysis::{Caveats, Names, Part, Profile, Selection, TimedCommand};
+use crate::profile::*;
+
+/// Viewers hold times as signed numbers, and add to them.
+const MAX_NS: u64 = 1 << 62;
+/// How many graph launches are remembered, so that each is drawn once.
+const MAX_RECENT_LAUNCHES: usize = 1 << 16;
+/// How much is gathered for one write.
+const SEND_BYTES: usize = 1 << 18;
+
+pub fn draw(
+    profile: &Profile,
+    selection: &Selection,
+    canvas: impl Canvas,
+    output: &mut (dyn Write + Send),
+) -> Result<Caveats> {
+    let (catalog, names) = (&profile.catalog, Names::of(profile));
+    let mut scene = Scene {
+        tracks: Tracks::new(canvas, catalog, &names),
+        output,
+        arrows: 0,
+        launches: HashMap::default(),
+        bytes_in_use: HashMap::default(),
+        first_ns: None,
+        undrawable: 0,
+    };
+    let mut caveats = profile.for_each_part(selection, |part| {
+        Ok(match part {
+            Part::Commands(commands) => {
+                let queue = catalog.queues.get(&commands[0].command.queue);
+                scene.commands(queue.map(|queue| queue.process).unwrap_or_default(), commands)
+            }
+            Part::Other(Chunk::Spans(spans)) => scene.spans(spans),
+            Part::Other(Chunk::Metrics(samples)) => samples.iter().try_for_each(|sample| {
+                scene.counter(Owner::Metric(sample.series), sample.host_ns, sample.value)
+            }),
+            Part::Other(Chunk::Memory(events)) => scene.memory(events, true),
+            Part::EarlierMemory(events) => scene.memory(events, false),
+            Part::Other(_) => Ok(()),
+        }?)
+    })?;
+    if scene.undrawable > 0 {
+        let count = crate::text::count(scene.undrawable);
+        let text =
+            format!("{count} host events have an impossible time or value, and are not drawn");
+        caveats.notices.push(Notice::Note { text });
+    }
+    scene.remarks(&caveats.remarks(), profile.start_ns.min(MAX_NS));
+    scene.tracks.canvas.close();
+    scene.send(0)?;
+    Ok(caveats)
+}
+
+struct Scene<'a, C> {
+    tracks: Tracks<'a, C>,
+    output: &'a mut (dyn Write + Send),
+    arrows: u64,
+    /// The lane on which each graph launch was drawn.
+    launches: HashMap<(ProcessId, u64), TrackId>,
+    bytes_in_use: HashMap<(ProcessId, DeviceId), u64>,
+    first_ns: Option<u64>,
+    undrawable: u64,
+}
+
+impl<C: Canvas> Scene<'_, C> {
+    /// Calls and commands are each drawn in order of time, which keeps their lanes few.
+    fn commands(&mut self, process: ProcessId, commands: &[TimedCommand<'_>]) -> io::Result<()> {
+        let first_arrow = self.arrows + 1;
+        self.arrows += commands.len() as u64;
+        let arrow = |index: usize| {
+            // A viewer follows arrows forward in time only.
+            let (timed, id) = (&commands[index], first_arrow + index as u64);
+            let enqueued = timed.command.host.enqueue_begin_ns;
+            timed.ran().is_some_and(|(start, _)| (1..=start).contains(&enqueued)).then_some(id)
+        };
+        let mut order: Vec<usize> = (0..commands.len()).collect();
+        order.sort_by_key(|&index| commands[index].command.host.enqueue_begin_ns);
+        for &index in &order {
+            self.launch(process, commands[index].command, arrow(index));
+            self.send(SEND_BYTES)?;
+        }
+        order.sort_by_key(|&index| commands[index].ran());
+        for &index in &order {
+            self.command(&commands[index], arrow(index));
+            self.send(SEND_BYTES)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn launch(&mut self, process: ProcessId, command: &Command, arrow: Option<u64>) {
+        let begin_ns = command.host.enqueue_begin_ns;
+        let end_ns = command.host.enqueue_end_ns.max(begin_ns);
+        if begin_ns == 0 || !self.is_drawable(begin_ns, end_ns) {
+            return;
+        }
+        let strip = Strip::Calls(process, command.thread);
+        let (track, end_ns) = match command.launch {
+            0 => (self.tracks.lane(strip, begin_ns, end_ns), Some(end_ns)),
+            launch => (self.graph_launch(strip, (process, launch), begin_ns, end_ns), None),
+        };
+        let name = self.tracks.text(Text::Launch(command.work.kernel, command.work.kind));
+        self.tracks.canvas.slice(&Slice {
+            arrow: arrow.map_or(Arrow::None, Arrow::Leaves),
+            ..Slice::plain(track, Category::Launch, name, begin_ns, end_ns)
+        });
+    }
+
+    /// The call is one slice. Each of its commands adds an instant, for its arrow to leave from.
+    fn graph_launch(
+        &mut self,
+        strip: Strip,
+        key: (ProcessId, u64),
+        begin_ns: u64,
+        end_ns: u64,
+    ) -> TrackId {
+        if let Some(&track) = self.launches.get(&key) {
+            return track;
+        }
+        if self.launches.len() == MAX_RECENT_LAUNCHES {
+            self.launches.clear();
+        }
+        let track = self.tracks.lane(strip, begin_ns, end_ns);
+        self.launches.insert(key, track);
+        let name = self.tracks.text(Text::GraphLaunch);
+        self.tracks.canvas.slice(&Slice {
+            numbers: [None, None, None, Some(key.1)],
+            ..Slice::plain(track, Category::Launch, name, begin_ns, Some(end_ns))
+        });
+        track
+    }
+
+    #[inline]
+    fn command(&mut self, timed: &TimedCommand<'_>, arrow: Option<u64>) {
+        let Command { id, queue, launch, work, .. } = timed.command;
+        let Some((begin_ns, end_ns)) = timed.ran() else { return };
+        if !self.is_drawable(begin_ns, end_ns) {
+            return;
+        }
+        self.tracks.bound_texts();
+        let known = |value: u64| (value != 0).then_some(value);
+        let slice = Slice {
+            track: self.tracks.lane(Strip::Queue(*queue), begin_ns, end_ns),
+            category: Category::Command,
+            name: self.tracks.text(Text::Command(work.kernel, work.kind)),
+            begin_ns,
+            end_ns: Some(end_ns),
+            arrow: arrow.map_or(Arrow::None, Arrow::Arrives),
+            shape: (work.kind == CommandKind::Kernel).then(|| self.tracks.shape(work)),
+            numbers: [Some(*id), timed.placement.error_ns(), known(work.bytes), known(*launch)],
+        };
+        self.tracks.canvas.slice(&slice);
+    }
+
+    fn spans(&mut self, spans: &[Span]) -> io::Result<()> {
+        let mut spans = spans.to_vec();
+        spans.sort_by_key(|span| (span.begin_ns, Reverse(span.end_ns)));
+        for Span { label, process, thread, begin_ns, end_ns, .. } in spans {
+            if self.is_drawable(begin_ns, end_ns) {
+                let track = self.tracks.lane(Strip::Ranges(process, thread), begin_ns, end_ns);
+                let name = self.tracks.text(Text::Label(label));
+                let slice = Slice::plain(track, Category::Span, name, begin_ns, Some(end_ns));
+                self.tracks.canvas.slice(&slice);
+                self.send(SEND_BYTES)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn memory(&mut self, events: &[MemoryEvent], is_drawn: bool) -> io::Result<()> {
+        let mut events = events.to_vec();
+        events.sort_by_key(|event| event.host_ns);
+        for MemoryEvent { action, process, device, bytes, host_ns, .. } in events {
+            let in_use = self.bytes_in_use.entry((process, device)).or_default();
+            *in_use = match action {
+                MemoryAction::Allocate => in_use.saturating_add(bytes),
+                MemoryAction::Free => in_use.saturating_sub(bytes),
+            };
+            let in_use = *in_use as f64;
+            if is_drawn {
+                self.counter(Owner::Memory(process, device), host_ns, in_use)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn counter(&mut self, owner: Owner, ns: u64, value: f64) -> io::Result<()> {
+        if !value.is_finite() {
+            self.undrawable += 1;
+        } else if self.is_drawable(ns, ns) {
+            let track = self.tracks.track(owner);
+            self.tracks.canvas.counter(track, ns, value);
+        }
+        self.send(SEND_BYTES)
+    }
+
+    fn remarks(&mut self, remarks: &[String], start_ns: u64) {
+        if remarks.is_empty() {
+            return;
+        }
+        let parent = self.tracks.declare("gpuscope", Track::Group { parent: None });
+        for remark in remarks {
+            // A track each, so that the words show without a click.
+            let track = self.tracks.declare(remark, Track::Lane { parent });
+            let (name, ns) =
+                (self.tracks.declare_text(remark, false), self.first_ns.unwrap_or(start_ns));
+            self.tracks.canvas.slice(&Slice::plain(track, Category::Notice, name, ns, None));
+        }
+    }
+
+    #[inline]
+    fn send(&mut self, at_least: usize) -> io::Result<()> {
+        let bytes = self.tracks.canvas.gathered();
+        if bytes.len() >= at_least {
+            self.output.write_all(bytes)?;
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_drawable(&mut self, begin_ns: u64, end_ns: u64) -> bool {
+        let is_drawable = begin_ns <= end_ns && end_ns < MAX_NS;
+        match is_drawable {
+            true => self.first_ns = Some(self.first_ns.map_or(begin_ns, |ns| ns.min(begin_ns))),
+            false => self.undrawable += 1,
+        }
+        is_drawable
+    }
+}

@@ -1,0 +1,252 @@
+//! Declares each track and text of a trace when it is first needed.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::canvas::{Canvas, TextId, Track, TrackId};
+use crate::analysis::{Catalog, Names};
+use crate::profile::*;
+
+/// Above every pid that Linux gives out.
+const FIRST_SPARE_ID: u32 = (1 << 22) + 1;
+/// Past this many texts they are all forgotten, so that endless shapes take bounded memory.
+const MAX_TEXTS: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Process(ProcessId),
+    Thread(ProcessId, u32),
+    Device(DeviceId),
+    Metric(SeriesId),
+    Memory(ProcessId, DeviceId),
+}
+
+/// Something whose slices can overlap, and so take several lanes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Strip {
+    Queue(QueueId),
+    Calls(ProcessId, u32),
+    Ranges(ProcessId, u32),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Text {
+    Command(KernelId, CommandKind),
+    Launch(KernelId, CommandKind),
+    GraphLaunch,
+    Label(LabelId),
+}
+
+struct Lanes {
+    /// The first lane is tried first, so that a queue without overlaps fills only that.
+    first: (u64, TrackId),
+    /// The others, by the time from which each is free.
+    others: BinaryHeap<Reverse<(u64, TrackId)>>,
+}
+
+pub struct Tracks<'a, C> {
+    pub canvas: C,
+    catalog: &'a Catalog,
+    names: &'a Names<'a>,
+    tracks: u32,
+    owners: HashMap<Owner, TrackId>,
+    lanes: HashMap<Strip, Lanes>,
+    named_groups: HashMap<&'a str, TrackId>,
+    pids: HashMap<ProcessId, u32>,
+    /// The pids, and apart from them the thread ids, that the trace has used.
+    taken: HashSet<(bool, u32)>,
+    spare_id: u32,
+    text_count: u32,
+    texts: HashMap<Text, TextId>,
+    shapes: HashMap<Work, TextId>,
+}
+
+impl<'a, C: Canvas> Tracks<'a, C> {
+    pub fn new(canvas: C, catalog: &'a Catalog, names: &'a Names<'a>) -> Self {
+        let (owners, lanes, named_groups, pids, taken, texts, shapes) = Default::default();
+        let (tracks, text_count, spare_id) = (0, 0, FIRST_SPARE_ID);
+        Self {
+            canvas,
+            catalog,
+            names,
+            tracks,
+            owners,
+            lanes,
+            named_groups,
+            pids,
+            taken,
+            spare_id,
+            text_count,
+            texts,
+            shapes,
+        }
+    }
+
+    pub fn declare(&mut self, name: &str, track: Track<'_>) -> TrackId {
+        self.tracks += 1;
+        self.canvas.track(self.tracks, name, track);
+        self.tracks
+    }
+
+    /// A lane of `strip` that is free from `begin_ns`, and is then taken until `end_ns`.
+    #[inline]
+    pub fn lane(&mut self, strip: Strip, begin_ns: u64, end_ns: u64) -> TrackId {
+        if let Some(Lanes { first, others }) = self.lanes.get_mut(&strip) {
+            if first.0 <= begin_ns {
+                first.0 = end_ns;
+                return first.1;
+            }
+            if let Some(mut lane) = others.peek_mut().filter(|lane| lane.0.0 <= begin_ns) {
+                lane.0.0 = end_ns;
+                return lane.0.1;
+            }
+        }
+        self.add_lane(strip, end_ns)
+    }
+
+    /// Perfetto shows the lanes of one name and parent as one track.
+    #[cold]
+    fn add_lane(&mut self, strip: Strip, end_ns: u64) -> TrackId {
+        let (name, parent): (Cow<'_, str>, _) = match strip {
+            Strip::Queue(id) => {
+                let device = self.catalog.queues.get(&id).map(|queue| queue.device);
+                (self.names.queue(id).into(), Owner::Device(device.unwrap_or_default()))
+            }
+            Strip::Calls(process, thread) => {
+                (format!("calls of thread {thread}").into(), Owner::Thread(process, thread))
+            }
+            Strip::Ranges(process, thread) => {
+                (format!("ranges of thread {thread}").into(), Owner::Thread(process, thread))
+            }
+        };
+        let parent = self.track(parent);
+        let track = match strip {
+            Strip::Calls(..) if !self.lanes.contains_key(&strip) => parent,
+            _ => self.declare(&name, Track::Lane { parent }),
+        };
+        (self.lanes.entry(strip))
+            .and_modify(|lanes| lanes.others.push(Reverse((end_ns, track))))
+            .or_insert(Lanes { first: (end_ns, track), others: BinaryHeap::new() });
+        track
+    }
+
+    pub fn track(&mut self, owner: Owner) -> TrackId {
+        if let Some(&track) = self.owners.get(&owner) {
+            return track;
+        }
+        let (catalog, names) = (self.catalog, self.names);
+        let track = match owner {
+            Owner::Process(id) => {
+                let pid = self.unused(false, catalog.processes.get(&id).map_or(0, |it| it.pid));
+                self.pids.insert(id, pid);
+                self.declare(names.process(id), Track::Process { pid })
+            }
+            Owner::Thread(id, thread) => {
+                self.track(Owner::Process(id));
+                let (pid, tid) = (self.pids[&id], self.unused(true, thread));
+                self.declare(&format!("thread {thread}"), Track::Thread { pid, tid })
+            }
+            Owner::Device(id) => {
+                // From the top down, and bounded, because a damaged file can hold a cycle.
+                let above: Vec<_> = catalog.lineage(id).skip(1).map(|device| device.id).collect();
+                let mut parent = None;
+                for id in above.into_iter().rev().chain([id]) {
+                    let known = self.owners.get(&Owner::Device(id)).copied();
+                    let track = known
+                        .unwrap_or_else(|| self.declare(names.device(id), Track::Group { parent }));
+                    self.owners.insert(Owner::Device(id), track);
+                    parent = Some(track);
+                }
+                self.owners[&owner]
+            }
+            Owner::Metric(id) => {
+                let series = catalog.series.get(&id);
+                let parent = self.home_of(series);
+                let (name, unit) = series.map_or(("unknown metric", ""), |it| (&it.name, &it.unit));
+                self.declare(name, Track::Counter { parent, unit })
+            }
+            Owner::Memory(process, device) => {
+                let name = match device {
+                    DeviceId(0) => "device memory".into(),
+                    device => format!("memory on {}", names.device(device)),
+                };
+                let parent = self.track(Owner::Process(process));
+                self.declare(&name, Track::Counter { parent, unit: "B" })
+            }
+        };
+        self.owners.insert(owner, track);
+        track
+    }
+
+    /// The device that a metric measures, if its address names exactly one.
+    fn home_of(&mut self, series: Option<&'a Series>) -> TrackId {
+        let address = series.and_then(|series| series.pci_address.as_ref());
+        let mut devices = self.catalog.devices.values().filter(|device| {
+            device.parent.is_none() && address.is_some() && device.pci_address.as_ref() == address
+        });
+        if let (Some(device), None) = (devices.next(), devices.next()) {
+            return self.track(Owner::Device(device.id));
+        }
+        let name = series.map_or("unknown device", |series| &series.device);
+        let known = self.named_groups.get(name).copied();
+        let track = known.unwrap_or_else(|| self.declare(name, Track::Group { parent: None }));
+        self.named_groups.insert(name, track);
+        track
+    }
+
+    /// `id`, unless another host or an `exec` has used it: viewers would take the two for one.
+    fn unused(&mut self, is_thread: bool, id: u32) -> u32 {
+        if (1..FIRST_SPARE_ID).contains(&id) && self.taken.insert((is_thread, id)) {
+            return id;
+        }
+        self.spare_id += 1;
+        self.spare_id
+    }
+
+    /// Call it between slices: it invalidates every [`TextId`].
+    #[inline]
+    pub fn bound_texts(&mut self) {
+        if self.shapes.len() > MAX_TEXTS {
+            self.canvas.forget_texts();
+            (self.text_count, self.texts, self.shapes) = Default::default();
+        }
+    }
+
+    pub fn declare_text(&mut self, text: &str, is_shape: bool) -> TextId {
+        self.text_count += 1;
+        self.canvas.text(self.text_count, text, is_shape);
+        self.text_count
+    }
+
+    #[inline]
+    pub fn text(&mut self, text: Text) -> TextId {
+        self.texts.get(&text).copied().unwrap_or_else(|| self.add_text(text))
+    }
+
+    #[cold]
+    fn add_text(&mut self, text: Text) -> TextId {
+        let catalog = self.catalog;
+        let name = |kernel, kind| catalog.name_of(&Work { kernel, kind, ..Work::default() });
+        let words = match text {
+            Text::Command(kernel, kind) => name(kernel, kind),
+            Text::Launch(kernel, kind) => format!("enqueue {}", name(kernel, kind)).into(),
+            Text::GraphLaunch => "launch graph".into(),
+            Text::Label(id) => catalog.labels.get(&id).map_or("unnamed", |it| &it.text).into(),
+        };
+        let id = self.declare_text(&words, false);
+        self.texts.insert(text, id);
+        id
+    }
+
+    #[inline]
+    pub fn shape(&mut self, work: &Work) -> TextId {
+        self.shapes.get(work).copied().unwrap_or_else(|| {
+            let id = self.declare_text(&self.catalog.shape_of(work), true);
+            self.shapes.insert(*work, id);
+            id
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! Reports, exports, merging and comparison.
+
+mod build;
+#[path = "../common/mod.rs"]
+mod common;
+mod exports;
+mod traces;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+fn folder() -> tempfile::TempDir {
+    tempfile::tempdir().unwrap()
+}
+
+/// Exports `inputs` beside the first of them.
+fn export(inputs: &[&Path], format: &str, options: &[&str]) -> PathBuf {
+    let output = inputs[0].with_extension(format!("out.{format}"));
+    let mut command = common::gpuscope();
+    command.arg("export").args(inputs).args(["--format", format, "-o"]).arg(&output).args(options);
+    common::succeed(&mut command);
+    output
+}
+
+fn report(inputs: &[&Path], options: &[&str]) -> Value {
+    common::json(common::gpuscope().args(["report", "--format", "json"]).args(inputs).args(options))
+}
+
+fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The JSONL rows of one type.
+fn rows(inputs: &[&Path], kind: &str, options: &[&str]) -> Vec<Value> {
+    let mut command = common::gpuscope();
+    command.args(["export", "--format", "jsonl", "-o", "-"]).args(inputs).args(options);
+    json_lines(&common::stdout(&mut command))
+        .into_iter()
+        .filter(|row| row["type"] == kind)
+        .collect()
+}
+
+/// The values under `keys` in each object of a list.
+fn pick<'a>(objects: impl IntoIterator<Item = &'a Value>, keys: &[&str]) -> Value {
+    let values = |object: &Value| Value::from_iter(keys.iter().map(|key| object[key].clone()));
+    objects.into_iter().map(values).collect()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
