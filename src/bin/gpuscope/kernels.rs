@@ -1,12 +1,194 @@
 //! `gpuscope kernels`
 
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use gpuscope::{Error, Result};
+use gpuscope::analysis::Profile;
+use gpuscope::program::{CodeFile, CodeObject};
+use gpuscope::text::{count, duration, printable};
+use gpuscope::{At, Error, Result};
+use serde::Serialize;
 
+use crate::output::{TableOrJson, print, print_json, table};
+
+/// List kernels with their programs and resources
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  gpuscope kernels app.gscope
+  gpuscope kernels kernels.hsaco --format json
+  gpuscope kernels libblas.so --target gfx942")]
+pub struct Args {
+    /// A profile, an AMDGPU code object, a clang offload bundle, a HIP executable or library, or PTX
+    file: PathBuf,
+    /// List only the programs for this target, such as gfx942 or sm_90
+    #[arg(long)]
+    target: Option<String>,
+    /// The form of the output
+    #[arg(long, value_enum, default_value_t)]
+    format: TableOrJson,
+}
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    Err(Error::unimplemented("this command is not built yet"))
+#[derive(Serialize)]
+struct Listing<'a> {
+    kernels: Vec<KernelRow<'a>>,
+    programs: Vec<ProgramRow<'a>>,
+    /// What the file holds or lacks that the lists do not show.
+    notices: &'a [String],
+}
+
+#[derive(Serialize)]
+struct KernelRow<'a> {
+    name: &'a str,
+    symbol: Option<&'a str>,
+    program: String,
+    target: Option<&'a str>,
+    vgprs: Option<u32>,
+    sgprs: Option<u32>,
+    local_bytes: Option<u64>,
+    scratch_bytes: Option<u64>,
+    kernarg_bytes: Option<u64>,
+    simd_width: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct ProgramRow<'a> {
+    program: String,
+    name: &'a str,
+    target: Option<&'a str>,
+    hash: Option<&'a str>,
+    build_options: Option<&'a str>,
+    build_ns: Option<u64>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let CodeFile { mut objects, unread } = read(&args.file)?;
+    if let Some(target) = &args.target {
+        objects.retain(|object| object.is_for(target));
+        if objects.is_empty() {
+            let error = Error::invalid_argument(format!("no program is for {target}"));
+            return Err(error
+                .with_remedy("leave out --target to see each")
+                .at(args.file.display()));
+        }
+    }
+    let listing = Listing::of(&objects, &unread);
+    match args.format {
+        TableOrJson::Json => print_json(&listing)?,
+        TableOrJson::Table => print(listing.tables())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read(path: &Path) -> Result<CodeFile> {
+    // A pipe can be read only once, and a profile cannot come from one.
+    let mut start = Vec::new();
+    if path.is_file() {
+        File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).at(path.display())?;
+    }
+    if start != gpuscope::store::MAGIC {
+        return CodeFile::open(path);
+    }
+    let profile = Profile::open(path)?;
+    let losses = profile.notices.iter().filter(|notice| notice.is_loss());
+    let unread = losses.map(ToString::to_string).collect();
+    Ok(CodeFile { objects: CodeObject::all_in(&profile.catalog), unread })
+}
+
+impl<'a> Listing<'a> {
+    fn of(objects: &'a [CodeObject], notices: &'a [String]) -> Self {
+        let mut listing = Self { kernels: Vec::new(), programs: Vec::new(), notices };
+        for CodeObject { program, kernels } in objects {
+            let (identity, target) = (program.identity(), program.target.as_deref());
+            listing.kernels.extend(kernels.iter().map(|kernel| KernelRow {
+                name: &kernel.info.name,
+                symbol: kernel.symbol.as_deref(),
+                program: identity.clone(),
+                target,
+                vgprs: kernel.info.vgprs,
+                sgprs: kernel.info.sgprs,
+                local_bytes: kernel.info.local_bytes,
+                scratch_bytes: kernel.info.scratch_bytes,
+                kernarg_bytes: kernel.info.kernarg_bytes,
+                simd_width: kernel.info.simd_width,
+            }));
+            listing.programs.push(ProgramRow {
+                program: identity,
+                name: &program.name,
+                target,
+                hash: program.hash.as_deref(),
+                build_options: program.build_options.as_deref(),
+                build_ns: program.build_ns,
+            });
+        }
+        listing
+    }
+
+    fn tables(&self) -> String {
+        let number = |value: Option<u64>| value.map(count);
+        let kernels = self.kernels.iter().map(|row| {
+            [
+                Some(row.name.into()),
+                Some(row.program.clone()),
+                number(row.vgprs.map(u64::from)),
+                number(row.sgprs.map(u64::from)),
+                number(row.local_bytes),
+                number(row.scratch_bytes),
+                number(row.kernarg_bytes),
+                number(row.simd_width.map(u64::from)),
+            ]
+        });
+        let programs = self.programs.iter().map(|row| {
+            let text = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(String::from);
+            [
+                Some(row.program.clone()),
+                text(Some(row.name).filter(|name| *name != row.program)),
+                text(row.target),
+                text(row.hash),
+                text(row.build_options),
+                row.build_ns.map(duration),
+            ]
+        });
+        let mut sections = vec![match self.kernels.is_empty() {
+            true => "The file lists no kernel.".into(),
+            false => known_columns(
+                [
+                    "Kernel",
+                    "Program",
+                    "VGPRs",
+                    "SGPRs",
+                    "Local B",
+                    "Scratch B",
+                    "Kernarg B",
+                    "SIMD",
+                ],
+                2,
+                kernels.collect(),
+            ),
+        }];
+        if !self.programs.is_empty() {
+            let header = ["Program", "Name", "Target", "Hash", "Build options", "Build time"];
+            sections.push(known_columns(header, 5, programs.collect()));
+        }
+        if !self.notices.is_empty() {
+            let lines: Vec<_> =
+                self.notices.iter().map(|it| format!("! {}", printable(it))).collect();
+            sections.push(lines.join("\n"));
+        }
+        sections.join("\n\n")
+    }
+}
+
+/// A table without the columns of which nothing is known.
+fn known_columns<const N: usize>(
+    header: [&str; N],
+    text_columns: usize,
+    rows: Vec<[Option<String>; N]>,
+) -> String {
+    let known: Vec<_> =
+        (0..N).filter(|&column| rows.iter().any(|row| row[column].is_some())).collect();
+    let header: Vec<_> = known.iter().map(|&column| header[column]).collect();
+    let cells = rows.iter().map(|row| known.iter().map(|&it| row[it].as_deref().unwrap_or("-")));
+    table(&header, known.partition_point(|&column| column < text_columns), cells).trim_fmt()
 }

@@ -1,0 +1,44 @@
+//! What a thread writes to its ring.
+
+use crate::profile::{
+    ClockReading, CommandKind, HostTimes, KernelId, LabelId, MemoryEvent, Outcome, QueueId,
+    SpanKind, Ticks,
+};
+
+/// One record, in two cache lines. What is the same for a whole thread is added on draining.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(super) struct Slot(pub Event);
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(super) enum Event {
+    Command {
+        kind: CommandKind,
+        outcome: Outcome,
+        queue: QueueId,
+        kernel: KernelId,
+        local: [u32; 3],
+        bytes: u64,
+        ticks: Ticks,
+        global: [u64; 3],
+        host: HostTimes,
+        id: u64,
+        launch: u64,
+    },
+    /// A range has begun. It matters only if the profile ends before the range does.
+    Entered {
+        label: LabelId,
+        begin_ns: u64,
+    },
+    Span {
+        kind: SpanKind,
+        label: LabelId,
+        begin_ns: u64,
+        end_ns: u64,
+    },
+    Memory(MemoryEvent),
+    Clock(ClockReading),
+}
+
+const _: () = assert!(size_of::<Slot>() == 128);

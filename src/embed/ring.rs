@@ -1,0 +1,151 @@
+//! A bounded ring with one writer and one reader. Neither ever waits for the other.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+
+use super::sync::{Arc, AtomicU64, Ordering, UnsafeCell};
+
+/// Keeps what one side writes off the cache lines of the other.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+struct Ring<T> {
+    /// Its length is a power of two. Item `n` goes in slot `n % length`.
+    slots: Box<[UnsafeCell<MaybeUninit<T>>]>,
+    written: Apart<AtomicU64>,
+    read: Apart<AtomicU64>,
+    dropped: AtomicU64,
+    /// Not zero once either end has gone.
+    closed: AtomicU64,
+}
+
+// SAFETY: a slot belongs to the writer until `written` passes it, then to the reader until `read`
+// does. Both are stored with Release and loaded with Acquire.
+unsafe impl<T: Send> Sync for Ring<T> {}
+
+impl<T> Ring<T> {
+    #[inline]
+    fn slot(&self, position: u64) -> &UnsafeCell<MaybeUninit<T>> {
+        // SAFETY: there is at least one slot, so the masked index is below the length.
+        unsafe { self.slots.get_unchecked(position as usize & (self.slots.len() - 1)) }
+    }
+}
+
+/// A ring for at least `capacity` items.
+pub fn ring<T: Copy>(capacity: usize) -> (Writer<T>, Reader<T>) {
+    let capacity = capacity.next_power_of_two();
+    let ring = Arc::new(Ring {
+        slots: (0..capacity).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect(),
+        written: Apart(AtomicU64::new(0)),
+        read: Apart(AtomicU64::new(0)),
+        dropped: AtomicU64::new(0),
+        closed: AtomicU64::new(0),
+    });
+    let writer = Writer { ring: ring.clone(), next: Cell::new(0), end: Cell::new(capacity as u64) };
+    (writer, Reader { ring, next: 0, dropped: 0 })
+}
+
+/// The writing end. Its cells keep it to one thread at a time.
+pub struct Writer<T> {
+    ring: Arc<Ring<T>>,
+    next: Cell<u64>,
+    /// Where the room ended when the reader was last looked at.
+    end: Cell<u64>,
+}
+
+impl<T: Copy> Writer<T> {
+    /// Adds the item that `make` returns or, if there is no room, counts it as dropped.
+    #[inline(always)]
+    pub fn push(&self, make: impl FnOnce() -> T) {
+        let position = self.next.get();
+        if position == self.end.get() && !self.find_room() {
+            return;
+        }
+        let ring = &*self.ring;
+        // SAFETY: `position` is below `end`, so the reader has finished with this slot.
+        ring.slot(position).with_mut(|slot| unsafe { slot.write(MaybeUninit::new(make())) });
+        self.next.set(position + 1);
+        ring.written.0.store(position + 1, Ordering::Release);
+    }
+
+    #[cold]
+    fn find_room(&self) -> bool {
+        let ring = &*self.ring;
+        self.end.set(ring.read.0.load(Ordering::Acquire) + ring.slots.len() as u64);
+        let is_full = self.next.get() == self.end.get();
+        if is_full {
+            ring.dropped.store(ring.dropped.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        }
+        !is_full
+    }
+
+    /// Touches the free slots, so that no later push meets a page fault.
+    pub fn touch(&self, filler: T) {
+        for position in self.next.get()..self.end.get() {
+            // SAFETY: as in `push`.
+            let write = |slot: *mut MaybeUninit<T>| unsafe { slot.write(MaybeUninit::new(filler)) };
+            self.ring.slot(position).with_mut(write);
+        }
+    }
+
+    /// Whether the reader has gone.
+    pub fn is_abandoned(&self) -> bool {
+        self.ring.closed.load(Ordering::Relaxed) != 0
+    }
+}
+
+impl<T> Drop for Writer<T> {
+    fn drop(&mut self) {
+        self.ring.closed.store(1, Ordering::Release);
+    }
+}
+
+/// The reading end.
+pub struct Reader<T> {
+    ring: Arc<Ring<T>>,
+    next: u64,
+    dropped: u64,
+}
+
+/// What a drain found besides items.
+pub struct Drained {
+    /// How many items were dropped since the last drain.
+    pub dropped: u64,
+    /// The writer has gone, and all that it wrote or dropped has been reported.
+    pub is_finished: bool,
+}
+
+impl<T: Copy> Reader<T> {
+    /// Gives `visit` each item that has been written, oldest first.
+    pub fn drain(&mut self, mut visit: impl FnMut(&T)) -> Drained {
+        /// Room is given back in steps, so that a long drain does not starve the writer.
+        const STEP: u64 = 1024;
+
+        // Asked first: a writer that has gone by now has published everything.
+        let is_finished = self.is_abandoned();
+        let ring = &*self.ring;
+        let written = ring.written.0.load(Ordering::Acquire);
+        while self.next < written {
+            let step_end = written.min(self.next + STEP);
+            for position in self.next..step_end {
+                // SAFETY: the writer filled this slot, and leaves it alone until `read` passes it.
+                ring.slot(position).with(|slot| visit(unsafe { (*slot).assume_init_ref() }));
+            }
+            self.next = step_end;
+            ring.read.0.store(step_end, Ordering::Release);
+        }
+        let total = ring.dropped.load(Ordering::Relaxed);
+        Drained { dropped: total - std::mem::replace(&mut self.dropped, total), is_finished }
+    }
+
+    /// Whether the writer has gone.
+    pub fn is_abandoned(&self) -> bool {
+        self.ring.closed.load(Ordering::Acquire) != 0
+    }
+}
+
+impl<T> Drop for Reader<T> {
+    fn drop(&mut self) {
+        self.ring.closed.store(1, Ordering::Release);
+    }
+}

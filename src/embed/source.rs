@@ -1,0 +1,202 @@
+//! Turns what is in a profiler's rings into the records of a profile.
+
+use foldhash::HashMap;
+
+use super::Profiler;
+use super::event::{Event, Slot};
+use super::lanes::Lane;
+use super::profiler::ProfileState;
+use super::profiling::already_running;
+use crate::profile::{
+    Batch, Command, Definition, LabelId, Notice, Outcome, Process, ProcessId, QueueId, Span,
+    SpanKind, Work,
+};
+use crate::{ActivitySource, Error, Families, Result, text};
+
+/// A profiler sees one process: its own.
+pub(super) const PROCESS: ProcessId = ProcessId(1);
+
+struct Source {
+    profiler: Profiler,
+    /// The running profile is this source's.
+    is_claimed: bool,
+    started_ns: u64,
+    last_ids: HashMap<QueueId, u64>,
+}
+
+impl Profiler {
+    /// What this profiler records, for a [`Session`](crate::Session) that the caller drives.
+    pub fn source(&self) -> Box<dyn ActivitySource> {
+        let (profiler, last_ids) = (self.clone(), HashMap::default());
+        Box::new(Source { profiler, is_claimed: false, started_ns: 0, last_ids })
+    }
+}
+
+impl ActivitySource for Source {
+    fn families(&self) -> Families {
+        Families::TIMELINE
+    }
+
+    fn describe(&mut self, batch: &mut Batch) -> Result<()> {
+        self.profiler.change_profile(|profile| {
+            if profile.is_some() && !self.is_claimed {
+                return Err(already_running());
+            }
+            *profile = Some(ProfileState::default());
+            Ok(())
+        })?;
+        self.is_claimed = true;
+        let process = Process { id: PROCESS, ..self.profiler.0.host.process() };
+        batch.definitions.push(Definition::Process(process));
+        let mut definitions = self.profiler.definitions();
+        definitions.begin_profile();
+        batch.definitions.append(&mut definitions.take_unsent());
+        Ok(())
+    }
+
+    fn start(&mut self, families: Families) -> Result<()> {
+        if !self.is_claimed {
+            return Err(Error::failed_precondition("a source is described before it is started"));
+        }
+        // What is in the rings now was recorded after the last profile ended.
+        self.profiler.0.lanes.retain(|lane| {
+            lane.open_ranges.clear();
+            !lane.reader.drain(|_| {}).is_finished
+        });
+        self.last_ids.clear();
+        self.started_ns = self.profiler.now_ns();
+        self.profiler.change_profile(|profile| profile.get_or_insert_default().families = families);
+        Ok(())
+    }
+
+    fn collect(&mut self, batch: &mut Batch) -> Result<()> {
+        if self.is_claimed {
+            self.drain(batch, false);
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, batch: &mut Batch) -> Result<()> {
+        if !self.is_claimed {
+            return Ok(());
+        }
+        let was_paused = self
+            .profiler
+            .change_profile(|profile| std::mem::take(profile.get_or_insert_default()).was_paused);
+        self.drain(batch, true);
+        if was_paused {
+            let text = "the profile was paused, and holds nothing from those times".into();
+            batch.notices.push(Notice::Note { text });
+        }
+        self.release();
+        Ok(())
+    }
+}
+
+impl Source {
+    fn drain(&mut self, batch: &mut Batch, is_last: bool) {
+        let first_command = batch.commands.len();
+        let (mut dropped, mut unended) = (0, Vec::new());
+        self.profiler.0.lanes.retain(|Lane { reader, thread, open_ranges }| {
+            let drained = reader
+                .drain(|Slot(event)| convert(event, *thread, open_ranges, self.started_ns, batch));
+            dropped += drained.dropped;
+            if drained.dropped > 0 {
+                // Their ends may be among what was dropped.
+                open_ranges.clear();
+            }
+            if is_last || drained.is_finished {
+                unended.extend(open_ranges.drain(..).map(|range| (*thread, range)));
+            }
+            !drained.is_finished
+        });
+        // Both are taken after the rings, so they cover every record that was in them.
+        let now_ns = self.profiler.now_ns();
+        batch.definitions.append(&mut self.profiler.definitions().take_unsent());
+
+        self.complete(&mut batch.commands[first_command..], now_ns);
+        if !unended.is_empty() {
+            let count = text::count(unended.len() as u64);
+            let text = format!("{count} ranges had not ended, and are cut short");
+            batch.notices.push(Notice::Note { text });
+        }
+        for (thread, (label, begin_ns)) in unended {
+            let (kind, process) = (SpanKind::Range, PROCESS);
+            batch.spans.push(Span { kind, label, process, thread, begin_ns, end_ns: now_ns });
+        }
+        if dropped > 0 {
+            let cause = "a thread's ring was full".into();
+            batch.notices.push(Notice::Dropped { count: dropped, cause });
+        }
+    }
+
+    /// Fills in what the runtime left out.
+    fn complete(&mut self, commands: &mut [Command], now_ns: u64) {
+        for run in commands.chunk_by_mut(|a, b| a.queue == b.queue) {
+            let last_id = self.last_ids.entry(run[0].queue).or_default();
+            for command in run {
+                if command.id == 0 {
+                    command.id = last_id.saturating_add(1);
+                }
+                *last_id = command.id.max(*last_id);
+                let has_finished = matches!(command.outcome, Outcome::Finished | Outcome::Sampled);
+                if has_finished && command.host.seen_done_ns == 0 {
+                    command.host.seen_done_ns = now_ns;
+                }
+            }
+        }
+    }
+
+    fn release(&mut self) {
+        if std::mem::take(&mut self.is_claimed) {
+            self.profiler.definitions().end_profile();
+            self.profiler.change_profile(|profile| *profile = None);
+        }
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+#[inline]
+fn convert(
+    event: &Event,
+    thread: u32,
+    open_ranges: &mut Vec<(LabelId, u64)>,
+    started_ns: u64,
+    batch: &mut Batch,
+) {
+    match *event {
+        Event::Command {
+            kind,
+            outcome,
+            queue,
+            kernel,
+            local,
+            bytes,
+            ticks,
+            global,
+            host,
+            id,
+            launch,
+        } => {
+            let work = Work { kind, kernel, bytes, global, local };
+            batch.commands.push(Command { id, queue, thread, launch, work, outcome, ticks, host });
+        }
+        Event::Entered { label, begin_ns } => open_ranges.push((label, begin_ns)),
+        Event::Span { kind, label, mut begin_ns, end_ns } => {
+            match open_ranges.iter().rposition(|range| *range == (label, begin_ns)) {
+                Some(index) => drop(open_ranges.remove(index)),
+                // It began in an earlier profile, which has that part of it.
+                None if (begin_ns..end_ns).contains(&started_ns) => begin_ns = started_ns,
+                None => {}
+            }
+            batch.spans.push(Span { kind, label, process: PROCESS, thread, begin_ns, end_ns });
+        }
+        Event::Memory(event) => batch.memory.push(event),
+        Event::Clock(reading) => batch.clocks.push(reading),
+    }
+}

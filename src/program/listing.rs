@@ -1,0 +1,65 @@
+//! Programs and their kernels as plain data.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::analysis::Catalog;
+use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo};
+
+/// One program, built for one target, with its kernels. Its ids are zero until it is loaded.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CodeObject {
+    /// The program.
+    pub program: ProgramInfo,
+    /// Its kernels.
+    pub kernels: Vec<KernelSymbol>,
+}
+
+/// A kernel of a [`CodeObject`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KernelSymbol {
+    /// Its name as the file has it, before demangling. A profile does not keep it.
+    pub symbol: Option<String>,
+    /// Its name and resources.
+    pub info: KernelInfo,
+}
+
+impl CodeObject {
+    /// Whether it was built for `target`: the whole of its target, or its processor, such as
+    /// `gfx942` or `gfx90a:xnack+`.
+    pub fn is_for(&self, target: &str) -> bool {
+        self.program.target.as_deref().is_some_and(|whole| {
+            let processor = whole.split_once("--").map_or(whole, |(_, processor)| processor);
+            let bare = processor.split(':').next().unwrap_or_default();
+            [whole, processor, bare].iter().any(|name| name.eq_ignore_ascii_case(target))
+        })
+    }
+
+    /// The programs of a profile. What was built or looked up again and again appears once.
+    pub fn all_in(catalog: &Catalog) -> Vec<Self> {
+        let mut objects: Vec<Self> = Vec::new();
+        let mut place_of_build = HashMap::default();
+        let mut place_of_id: HashMap<ProgramId, usize> = HashMap::default();
+        let mut seen = HashSet::default();
+        let kernel_programs = catalog.kernels.values().map(|kernel| kernel.program);
+        for id in catalog.programs.keys().copied().chain(kernel_programs) {
+            place_of_id.entry(id).or_insert_with(|| {
+                let unknown = || ProgramInfo { name: "unknown".into(), ..ProgramInfo::default() };
+                let program = catalog.programs.get(&id).cloned().unwrap_or_else(unknown);
+                let build = (program.identity(), program.target.clone());
+                *place_of_build.entry(build).or_insert_with(|| {
+                    let program = ProgramInfo { id: ProgramId(0), ..program };
+                    objects.push(Self { program, kernels: Vec::new() });
+                    objects.len() - 1
+                })
+            });
+        }
+        for kernel in catalog.kernels.values() {
+            let place = place_of_id[&kernel.program];
+            let info = KernelInfo { id: KernelId(0), program: ProgramId(0), ..kernel.clone() };
+            if seen.insert((place, info.clone())) {
+                objects[place].kernels.push(KernelSymbol { symbol: None, info });
+            }
+        }
+        objects
+    }
+}

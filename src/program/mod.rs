@@ -1,0 +1,24 @@
+//! Programs, the kernels in them, and the files that they come in.
+//!
+//! A [`Kernel`] tells which [`Program`] it came from, and keeps that program alive. Each dispatch
+//! in a profile leads to both, so equal names from two programs stay distinct.
+//!
+//! ```
+//! let profiler = gpuscope::Profiler::new();
+//! let program = profiler.program("blas");
+//! let kernel = program.kernel("saxpy")?;
+//! assert_eq!(kernel.program(), &program);
+//! drop(program);
+//! assert_eq!(kernel.program().info().name, "blas");
+//! # Ok::<(), gpuscope::Error>(())
+//! ```
+
+#[cfg(feature = "code-objects")]
+mod code;
+mod handles;
+mod listing;
+
+#[cfg(feature = "code-objects")]
+pub use code::{CodeFile, limits};
+pub use handles::{Kernel, Program};
+pub use listing::{CodeObject, KernelSymbol};

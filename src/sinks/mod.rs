@@ -1,0 +1,23 @@
+//! Places for a profile to go.
+//!
+//! | Sink | What it does |
+//! |---|---|
+//! | [`FileSink`] | Writes a `.gscope` file |
+//! | [`MemorySink`] | Keeps the records in memory |
+//! | [`Tee`] | Gives the profile to several sinks |
+//! | [`on_command`] | Calls a function with each finished command, on the host clock |
+//! | [`AsyncBridge`] | Queues the profile for an [`AsyncProfileSink`], on any executor |
+
+mod asynchronous;
+mod backlog;
+mod callback;
+mod placing;
+mod tee;
+
+pub use async_trait::async_trait;
+pub use asynchronous::{AsyncBridge, AsyncProfileSink};
+pub use callback::{FinishedCommand, on_command};
+pub use tee::Tee;
+
+pub use crate::profile::MemorySink;
+pub use crate::store::FileSink;
