@@ -3,19 +3,36 @@
 //! It needs no ROCm.
 
 mod clock;
+mod gpu_metrics;
+mod hwmon;
+mod identity;
+mod indirect;
+mod links;
+mod metrics;
 mod nodes;
+mod quantity;
 mod serials;
 mod sysfs;
+mod topology;
+mod visibility;
 
 pub use clock::ClockCounters;
+pub(super) use identity::{Identity, describe_gpus};
+pub(super) use links::hop_with_figures;
+pub use metrics::CardMetrics;
+pub(super) use serials::Serials;
 
 use super::library::require_linux;
 use super::{Backend, OpenOptions};
 use crate::clock::SampledDevice;
-use crate::{ClockSource, Error, Result};
-use nodes::Nodes;
+use crate::{ClockSource, Error, MetricSource, Result, TopologyFacts};
+use nodes::{Node, Nodes};
 use sysfs::Folder;
 
+/// The environment variable that names the folder of PCI devices, where it is not in `/sys`.
+pub const DEVICES_VARIABLE: &str = "GPUSCOPE_PCI_DEVICES";
+
+const DEVICES_FOLDER: &str = "/sys/bus/pci/devices";
 const CHANNEL: &str = "kfd";
 const TOPOLOGY_FOLDER: &str = "/sys/class/kfd/kfd/topology";
 
@@ -69,7 +86,8 @@ impl Backend for Kfd {
             names.chunk_by(|a, b| a == b).map(|same| format!("{} × {}", same.len(), same[0]));
         let unreadable = self.nodes.unreadable.len();
         let unreadable = (unreadable > 0).then(|| format!("{unreadable} unreadable"));
-        kinds.chain(unreadable).collect::<Vec<_>>().join(", ")
+        let parts: Vec<_> = kinds.chain(unreadable).collect();
+        if parts.is_empty() { "no GPU".into() } else { parts.join(", ") }
     }
 
     fn clock(&self) -> Result<Box<dyn ClockSource>> {
@@ -85,5 +103,24 @@ impl Backend for Kfd {
             })
         });
         Ok(Box::new(clock::KfdClock::open(&self.tree.tape, devices.collect())?))
+    }
+
+    fn topology(&self) -> Result<Box<dyn TopologyFacts>> {
+        Ok(Box::new(in_tree(&self.tree, topology::Facts::read(&self.tree, self.is_dump))?))
+    }
+
+    fn metrics(&self) -> Result<Box<dyn MetricSource>> {
+        let (tape, named) = (&self.tree.tape, std::env::var_os(DEVICES_VARIABLE));
+        if self.is_dump && !tape.ask_fact(CHANNEL, "has devices", || Ok(named.is_some()))? {
+            return Err(Error::unavailable("a dump of the topology folder has no metrics")
+                .with_remedy(format!("name a copy of {DEVICES_FOLDER} in {DEVICES_VARIABLE}")));
+        }
+        let gpus = describe_gpus(&self.nodes.gpus().map(Node::identity).collect::<Vec<_>>());
+        let mut cards: Vec<_> =
+            gpus.iter().filter_map(|gpu| Some((gpu.name.as_str(), gpu.pci_address.as_deref()?))).collect();
+        cards.sort_by_key(|&(_, address)| address);
+        cards.dedup();
+        let folder = named.unwrap_or_else(|| DEVICES_FOLDER.into());
+        Ok(Box::new(CardMetrics::open(tape, folder.as_ref(), &cards)?))
     }
 }

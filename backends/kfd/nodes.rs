@@ -1,10 +1,12 @@
 //! The nodes of the KFD tree: one for each NUMA node and each GPU partition.
 
+use std::collections::BTreeMap;
+
+use super::identity::Identity;
 use super::serials::Serials;
 use super::sysfs::{Folder, is_refusal, narrow, properties, read_text};
-use crate::{Error, Result};
-
-const MAX_NODES: usize = 1024;
+use crate::topology::MAX_DEVICES;
+use crate::{Error, ErrorKind, Result};
 
 /// A node's `properties` and `gpu_id`.
 #[derive(Clone, Debug)]
@@ -17,7 +19,7 @@ pub(super) struct Node {
     pub memory_banks: u32,
     /// `None` if the file is cut short.
     pub io_links: Option<u32>,
-    /// `None` before Linux 6.0.
+    /// `None` on a kernel that lists no indirect links.
     pub p2p_links: Option<u32>,
     pub gfx_version: u32,
     pub device_id: u32,
@@ -37,6 +39,11 @@ impl Node {
         self.cpu_cores > 0
     }
 
+    pub fn identity(&self) -> Identity {
+        let Self { domain, location, serial, device_id, .. } = *self;
+        Identity { name: self.gpu_name(), device_id, domain, location, serial }
+    }
+
     /// The GPU's compiler target, such as `gfx90a`.
     pub fn gpu_name(&self) -> String {
         match self.gfx_version {
@@ -48,14 +55,33 @@ impl Node {
     }
 }
 
+/// What a complete tree would have: for each path within a node, the nodes that lack it.
+#[derive(Default)]
+pub(super) struct Missing(BTreeMap<String, Vec<u32>>);
+
+impl Missing {
+    pub fn add(&mut self, node: u32, path: &str) {
+        self.0.entry(path.into()).or_default().push(node);
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(path, nodes)| match &nodes[..] {
+            [node] => format!("missing from the tree: nodes/{node}{path}"),
+            _ => {
+                let nodes: Vec<_> = nodes.iter().map(u32::to_string).collect();
+                format!("missing from the tree: nodes/{{{}}}{path}", nodes.join(","))
+            }
+        })
+    }
+}
+
 /// Every node, in numeric order.
 #[derive(Default)]
 pub(super) struct Nodes {
     pub readable: Vec<Node>,
     /// The others, each with the cause. A container's device rules make GPUs unreadable.
     pub unreadable: Vec<(u32, String)>,
-    /// The paths that a complete tree would have.
-    pub missing: Vec<String>,
+    pub missing: Missing,
     pub serials: Serials,
 }
 
@@ -63,15 +89,15 @@ impl Nodes {
     /// Reads the tree, or gives `None` if there is none.
     pub fn read(tree: &Folder) -> Result<Option<Self>> {
         let Some(numbers) = tree.numbered("nodes")? else { return Ok(None) };
-        if numbers.last().is_some_and(|&last| last as usize >= MAX_NODES) {
+        if numbers.last().is_some_and(|&last| last as usize >= MAX_DEVICES) {
             return Err(Error::out_of_range(format!(
-                "nodes: a tree has at most {MAX_NODES} nodes"
+                "nodes: a tree has at most {MAX_DEVICES} nodes"
             )));
         }
         let mut nodes = Self::default();
         let gaps = (0..numbers.last().copied().unwrap_or(0))
             .filter(|number| numbers.binary_search(number).is_err());
-        nodes.missing.extend(gaps.map(|number| format!("nodes/{number}")));
+        gaps.for_each(|number| nodes.missing.add(number, ""));
         for number in numbers {
             match nodes.read_node(tree, number) {
                 Ok(node) => nodes.readable.push(node),
@@ -113,7 +139,7 @@ impl Nodes {
                 Some(_) => "is empty",
                 None => "is missing",
             };
-            return Err(Error::new(crate::ErrorKind::Io, format!("{path} {cause}")));
+            return Err(Error::new(ErrorKind::Io, format!("{path} {cause}")));
         }
         let narrow = |value| narrow(&path, value);
         let optional = |value: Option<u64>| value.map(|_| narrow(value)).transpose();
@@ -140,7 +166,7 @@ impl Nodes {
         let path = format!("nodes/{number}/gpu_id");
         match tree.fact(&path, read_text)?.as_deref().map(str::trim) {
             None | Some("") => {
-                self.missing.push(path);
+                self.missing.add(number, "/gpu_id");
                 Ok(None)
             }
             Some(text) => text.parse().map(Some).map_err(|_| {

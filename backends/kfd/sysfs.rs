@@ -60,6 +60,11 @@ pub(super) fn is_refusal(error: &Error) -> bool {
     error.kind() == ErrorKind::Io
 }
 
+/// Takes a file that the system refuses to read as one that is absent.
+pub(super) fn unless_refused<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+    outcome.or_else(|error| if is_refusal(&error) { Ok(None) } else { Err(error) })
+}
+
 fn unless_absent<T>(outcome: io::Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

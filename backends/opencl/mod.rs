@@ -2,9 +2,10 @@
 
 mod api;
 mod clock;
+mod topology;
 
 use super::{Backend, OpenOptions};
-use crate::Result;
+use crate::{Result, TopologyFacts};
 use api::Api;
 #[cfg(feature = "record")]
 pub(crate) use clock::timer_verdict;
@@ -34,5 +35,9 @@ impl Backend for OpenCl {
             }
             Err(error) => error.to_string(),
         }
+    }
+
+    fn topology(&self) -> Result<Box<dyn TopologyFacts>> {
+        Ok(Box::new(topology::Facts::read(&self.api)?))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Backend, OpenOptions};
 use crate::clock::{ClockSample, SampledDevice};
+use crate::topology::{Device, PairFacts};
 use crate::{ClockSource, Error, Result, TopologyFacts};
 
 /// Answers every query with an "unimplemented" error.
@@ -43,7 +44,11 @@ impl ClockSource for Unavailable {
 }
 
 impl TopologyFacts for Unavailable {
-    fn devices(&mut self) -> Result<Vec<String>> {
+    fn devices(&mut self) -> Result<Vec<Device>> {
         refuse("list devices")
+    }
+
+    fn pair(&mut self, _: usize, _: usize) -> Result<Vec<PairFacts>> {
+        refuse("describe links")
     }
 }

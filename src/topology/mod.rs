@@ -1,10 +1,46 @@
 //! How devices reach each other's memory.
+//!
+//! A backend gathers [`TopologyFacts`]. [`Topology::discover`] turns them into one [`Edge`] for
+//! each ordered pair of devices, by rules that are the same for every vendor.
+//!
+//! ```
+//! use gpuscope::topology::{CopyMethod, Hop, LinkClass, LinkKind, Topology, TopologyBuilder};
+//!
+//! let mut machine = TopologyBuilder::new();
+//! let cpu = machine.cpu();
+//! let (first, second) = (machine.gpu(cpu), machine.gpu(cpu));
+//! machine.link(first, second, Hop::new(LinkKind::NvLink, 15));
+//!
+//! let topology = Topology::discover(&mut machine)?;
+//! assert_eq!(topology.edge(first, second).unwrap().link_class, LinkClass::NvlinkIf);
+//! assert_eq!(topology.copy_plan(first, second)?.method, CopyMethod::AfterGrant { by: first });
+//! # Ok::<(), gpuscope::Error>(())
+//! ```
 
-use crate::Result;
+#[cfg(feature = "mock")]
+mod builder;
+mod cards;
+mod copy;
+mod discover;
+mod edge;
+mod facts;
+mod join;
+mod machine;
+mod placement;
+mod select;
+mod stored;
+mod svg;
 
-/// Answers questions about a machine's devices and links.
-#[cfg_attr(feature = "mock", mockall::automock)]
-pub trait TopologyFacts: Send {
-    /// The name of each device.
-    fn devices(&mut self) -> Result<Vec<String>>;
-}
+#[cfg(feature = "mock")]
+pub use builder::TopologyBuilder;
+pub use copy::{CopyMethod, CopyPlan};
+pub use edge::{Capabilities, Edge, InteropMode, LinkClass, LinkFlags, Modes, Route};
+#[cfg(feature = "mock")]
+pub use facts::MockTopologyFacts;
+pub use facts::{
+    Access, Device, DeviceKind, Hop, LinkKind, MAX_DEVICES, MAX_HOPS, PairFacts, TopologyFacts,
+};
+pub use join::Joined;
+pub use machine::{Disagreement, Topology, View};
+pub use select::{aggregate, base_edge, restore_socket_crossing, select_edge};
+pub use svg::svg;

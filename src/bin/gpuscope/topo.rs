@@ -1,12 +1,125 @@
 //! `gpuscope topo`
 
+mod answers;
+mod matrix;
+mod overview;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use gpuscope::backends::replay::Tape;
+use gpuscope::backends::{OpenOptions, Registry};
+use gpuscope::topology::{Topology, svg};
 use gpuscope::{Error, Result};
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::output::{print_error, write_file};
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    Err(Error::unimplemented("this command is not built yet"))
+/// Show the devices, and how each reaches the others' memory
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpuscope topo
+  gpuscope topo --explain gpu0 gpu5
+  gpuscope topo --best 4
+  gpuscope topo --backend hsa --format json
+  gpuscope topo --sysfs topology/ --format svg -o machine.svg
+  gpuscope topo --replay machine.jsonl")]
+pub struct Args {
+    /// Ask this backend [default: $GPUSCOPE_BACKEND, or else the first that knows]
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// Read a copy of /sys/class/kfd/kfd/topology, in place of this machine's
+    #[arg(long, value_name = "DIR", conflicts_with = "replay")]
+    sysfs: Option<PathBuf>,
+    /// Read a fixture from `gpuscope capture`, in place of this machine
+    #[arg(long, value_name = "FIXTURE")]
+    replay: Option<PathBuf>,
+    /// The form of the output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// Explain one pair, and how to copy from the first to the second (ids, or names as gpu0)
+    #[arg(long, num_args = 2, value_names = ["FROM", "TO"], action = clap::ArgAction::Set)]
+    explain: Vec<String>,
+    /// Choose the N GPUs that are best connected to each other
+    #[arg(long, value_name = "N", conflicts_with = "explain", value_parser = clap::value_parser!(u16).range(1..))]
+    best: Option<u16>,
+    /// Give each partition its own row, in place of one row a card
+    #[arg(long, conflicts_with_all = ["explain", "best"])]
+    partitions: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+    Svg,
+}
+
+/// A dump stands for another machine, so this machine's other backends must not answer for it.
+pub fn backend_for(chosen: Option<String>, has_dump: bool) -> Option<String> {
+    chosen.or_else(|| has_dump.then(|| "kfd".into()))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if let Some(mistake) = args.mistake() {
+        print_error(&Error::invalid_argument(mistake));
+        return Ok(ExitCode::from(2));
+    }
+    let tape = args.replay.as_deref().map_or_else(|| Ok(Tape::default()), Tape::open)?;
+    let backend = backend_for(args.backend.clone(), args.sysfs.is_some());
+    let options = OpenOptions { backend, tape, sysfs: args.sysfs.clone() };
+    let probe = Registry::builtin().probe(&options)?;
+    // Facts that are there but invalid are an error, and no reason to ask the next backend.
+    let (name, facts) = probe.first(|backend| match backend.topology() {
+        Err(error) if is_absence(&error) => Err(error),
+        facts => Ok(facts),
+    })?;
+    let topology = Topology::discover(&mut *facts?)?;
+
+    let mut source = format!("Source: {name}");
+    if let Some(origin) = options.tape.origin() {
+        source += &format!(", from a fixture ({origin})");
+    }
+    let others = probe.opened.iter().map(|opened| opened.name.as_str()).filter(|other| *other != name);
+    let others: Vec<_> = others.collect();
+    if !others.is_empty() {
+        source += &format!(". Also open, for --backend: {}", others.join(", "));
+    }
+
+    let pair = args.explain.iter().map(|name| topology.find(name)).collect::<Result<Vec<_>>>()?;
+    let as_json = args.format == Format::Json;
+    write_file(&args.output, args.replay.as_slice(), |output| {
+        let text = match (&pair[..], args.best, args.format) {
+            (&[from, to], ..) => answers::explain(&topology, from, to, as_json)?,
+            (_, Some(count), _) => answers::best(&topology, count.into(), as_json)?,
+            (.., Format::Table) => overview::render(&topology, &source, args.partitions),
+            (.., Format::Svg) => svg(&topology),
+            (.., Format::Json) => {
+                serde_json::to_writer_pretty(&mut *output, &topology).map_err(std::io::Error::from)?;
+                String::new()
+            }
+        };
+        Ok(writeln!(output, "{text}")?)
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn is_absence(error: &Error) -> bool {
+    matches!(error.kind(), gpuscope::ErrorKind::Unavailable | gpuscope::ErrorKind::Unimplemented)
+}
+
+impl Args {
+    fn mistake(&self) -> Option<&'static str> {
+        let reads_dump = |name: &String| ["kfd", "hsa"].iter().any(|known| name.eq_ignore_ascii_case(known));
+        if self.format == Format::Svg && (self.best.is_some() || !self.explain.is_empty()) {
+            Some("--explain and --best print a table or JSON, not a picture")
+        } else if self.sysfs.is_some() && !self.backend.as_ref().is_none_or(reads_dump) {
+            Some("--sysfs is for the kfd and hsa backends")
+        } else {
+            None
+        }
+    }
 }

@@ -1,0 +1,90 @@
+//! The answers to `--explain` and `--best`.
+
+use gpuscope::Result;
+use gpuscope::topology::{Capabilities, CopyMethod, Edge, Topology};
+use serde_json::json;
+
+use super::overview::atomics;
+use crate::output::table;
+
+fn capabilities(set: Capabilities) -> String {
+    let names: Vec<_> = set.iter_names().map(|(name, _)| name.to_lowercase()).collect();
+    if names.is_empty() { "nothing".into() } else { names.join(", ") }
+}
+
+/// Each fact of an edge, after its name.
+const FACTS: [(&str, fn(&Edge) -> String); 14] = [
+    ("route", |edge| edge.route.description().into()),
+    ("links", |edge| if edge.links.is_empty() { "none".into() } else { edge.links.description() }),
+    ("class", |edge| edge.link_class.name().into()),
+    ("weight", |edge| edge.weight.map_or("none".into(), |weight| weight.to_string())),
+    ("bandwidth", Edge::bandwidth_text),
+    ("copy cost", |edge| edge.copy_cost.to_string()),
+    ("latency class", |edge| edge.latency_class.to_string()),
+    ("NUMA distance", |edge| edge.numa_distance.to_string()),
+    ("coarse memory", |edge| {
+        format!("{} ({:?})", edge.coarse_access.name(), edge.modes.noncoherent_read).to_lowercase()
+    }),
+    ("fine memory", |edge| {
+        format!("{} ({:?})", edge.fine_access.name(), edge.modes.coherent_read).to_lowercase()
+    }),
+    ("extended memory", |edge| edge.extended_access.map_or("none", |access| access.name()).into()),
+    ("atomics", |edge| atomics(edge).into()),
+    ("guarantees", |edge| capabilities(edge.guaranteed)),
+    ("requires", |edge| capabilities(edge.required)),
+];
+
+fn side_by_side(columns: &[(String, &Edge)]) -> String {
+    let header: Vec<_> = [""].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())).collect();
+    let rows = FACTS.map(|(name, fact)| {
+        [name.to_owned()].into_iter().chain(columns.iter().map(move |(_, edge)| fact(edge)))
+    });
+    table(&header, header.len(), rows).trim_fmt()
+}
+
+pub fn explain(topology: &Topology, from: usize, to: usize, as_json: bool) -> Result<String> {
+    let edge = topology.known_edge(from, to)?;
+    let plan = topology.copy_plan(from, to);
+    let disagreement = topology.disagreements().iter().find(|pair| (pair.from, pair.to) == (from, to));
+    let views = disagreement.map_or(&[][..], |pair| &pair.views);
+    if as_json {
+        let (reverse, copy) = (topology.edge(to, from), plan.ok());
+        let answer = json!({"from": from, "to": to, "edge": edge, "reverse": reverse, "views": views, "copy": copy});
+        return Ok(format!("{answer:#}"));
+    }
+
+    let [source, destination] = [from, to].map(|id| topology.label(id));
+    let mut columns = vec![(format!("{source} to {destination}'s memory"), edge)];
+    let reverse = topology.edge(to, from).filter(|&reverse| reverse != edge);
+    columns.extend(reverse.map(|edge| (format!("{destination} to {source}'s memory"), edge)));
+    let mut sections = vec![side_by_side(&columns)];
+    if !views.is_empty() {
+        let name = |source: &str| format!("{} says", gpuscope::text::printable(source));
+        let columns: Vec<_> = views.iter().map(|view| (name(&view.source), &view.edge)).collect();
+        sections.push(format!("The sources disagree:\n{}", side_by_side(&columns)));
+    }
+    let how = plan.map_or_else(
+        |error| format!("no way is known: {error}"),
+        |plan| match plan.method {
+            CopyMethod::Direct { .. } => format!("direct.\n{}", plan.reason),
+            CopyMethod::AfterGrant { .. } => format!("direct, after a grant.\n{}", plan.reason),
+            CopyMethod::Staged { through } => {
+                format!("staged through {}.\n{}", topology.label(through), plan.reason)
+            }
+        },
+    );
+    sections.push(format!("Copy from {source} to {destination}: {how}"));
+    Ok(sections.join("\n\n"))
+}
+
+pub fn best(topology: &Topology, count: usize, as_json: bool) -> Result<String> {
+    let gpus = topology.best_gpus(count)?;
+    let pairs = gpus.iter().flat_map(|&from| gpus.iter().map(move |&to| (from, to)));
+    let edges = pairs.filter(|(from, to)| from != to).filter_map(|(from, to)| topology.edge(from, to));
+    let worst = edges.max_by_key(|edge| (edge.copy_cost, edge.route, edge.weight));
+    if as_json {
+        return Ok(format!("{:#}", json!({"gpus": gpus, "worst_edge": worst})));
+    }
+    let worst = worst.map(|edge| format!("\n\n{}", side_by_side(&[("Their worst link".into(), edge)])));
+    Ok(topology.group_label(&gpus) + &worst.unwrap_or_default())
+}
