@@ -5,7 +5,9 @@ use super::api::{AgentInfo, CHANNEL, Entries, LinkInfo, Reach, Runtime};
 use crate::backends::kfd::{Identity, Serials, describe_gpus, hop_with_figures};
 use crate::backends::library::not_loaded;
 use crate::backends::replay::Tape;
-use crate::topology::{Access, Device, DeviceKind, Hop, LinkKind, MAX_DEVICES, MAX_HOPS, PairFacts};
+use crate::topology::{
+    Access, Device, DeviceKind, Hop, LinkKind, MAX_DEVICES, MAX_HOPS, PairFacts,
+};
 use crate::{Error, Result, TopologyFacts};
 
 /// It keeps the runtime started until it is dropped.
@@ -24,7 +26,9 @@ impl Facts {
             Ok(runtime.insert(Runtime::start(entries.ok_or_else(not_loaded)?)?).agent_count())
         })?;
         if count > MAX_DEVICES {
-            return Err(Error::out_of_range(format!("{count} agents exceed the limit, {MAX_DEVICES}")));
+            return Err(Error::out_of_range(format!(
+                "{count} agents exceed the limit, {MAX_DEVICES}"
+            )));
         }
         let mut facts = Self { tape: tape.clone(), runtime, agents: Vec::new(), notes: Vec::new() };
         let mut serials = Serials::default();
@@ -66,7 +70,11 @@ fn pools(agent: &AgentInfo) -> [Option<usize>; 3] {
         agent.pools.iter().position(|pool| pool.flags & (with | without) == with)
     };
     let fine = find(FINE, EXTENDED | AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT);
-    [find(AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED, 0), fine.or(find(FINE, EXTENDED)), find(EXTENDED, 0)]
+    [
+        find(AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED, 0),
+        fine.or(find(FINE, EXTENDED)),
+        find(EXTENDED, 0),
+    ]
 }
 
 fn hop(link: &LinkInfo) -> Hop {
@@ -78,7 +86,8 @@ fn hop(link: &LinkInfo) -> Hop {
         AMD_LINK_INFO_TYPE_XGMI => LinkKind::Xgmi,
         _ => LinkKind::Other,
     };
-    let (bandwidth, latency) = ([link.min_bandwidth, link.max_bandwidth], [link.min_latency, link.max_latency]);
+    let (bandwidth, latency) =
+        ([link.min_bandwidth, link.max_bandwidth], [link.min_latency, link.max_latency]);
     Hop {
         coherent: link.coherent_support != 0,
         atomics_32: link.atomic_support_32bit != 0,
@@ -97,11 +106,13 @@ impl TopologyFacts for Facts {
             location: agent.bdfid,
             serial: serial(agent),
         };
-        let gpus: Vec<_> = agents().filter(|agent| agent.device == DEVICE_TYPE_GPU).map(identity).collect();
+        let gpus: Vec<_> =
+            agents().filter(|agent| agent.device == DEVICE_TYPE_GPU).map(identity).collect();
         let mut gpus = describe_gpus(&gpus).into_iter();
         let describe = |agent: &AgentInfo| {
             let gpu = if agent.device == DEVICE_TYPE_GPU { gpus.next() } else { None };
-            let cpu = || Device { kind: DeviceKind::Cpu, name: agent.name.clone(), ..Device::default() };
+            let cpu =
+                || Device { kind: DeviceKind::Cpu, name: agent.name.clone(), ..Device::default() };
             Device {
                 driver_uid: agent.driver_uid,
                 compute_units: agent.compute_units,
@@ -122,9 +133,9 @@ impl TopologyFacts for Facts {
         }
         let [coarse, fine, extended] = pools(owner);
         let query = format!("agent {from} to the pools of agent {to}");
-        let reach: Reach = self
-            .tape
-            .ask_fact(CHANNEL, &query, || self.runtime()?.reach(from, to, coarse.or(fine), MAX_HOPS))?;
+        let reach: Reach = self.tape.ask_fact(CHANNEL, &query, || {
+            self.runtime()?.reach(from, to, coarse.or(fine), MAX_HOPS)
+        })?;
         let access = |pool: usize| {
             let missing = || Error::invalid_argument(format!("there is no access for pool {pool}"));
             Access::from_code(*reach.access.get(pool).ok_or_else(missing)?)

@@ -10,8 +10,10 @@ const PER_MEGA: f64 = 1e-6;
 /// The accumulator counts in 2^-16 J.
 const PER_JOULE: f64 = 65536.0;
 
-const INSTINCT_CAUSES: &str = "prochot,package_power,socket_thermal,regulator_thermal,memory_thermal";
-const APU_CAUSES: &str = "prochot,sustained_power,fast_power,slow_power,core_thermal,gfx_thermal,soc_thermal";
+const INSTINCT_CAUSES: &str =
+    "prochot,package_power,socket_thermal,regulator_thermal,memory_thermal";
+const APU_CAUSES: &str =
+    "prochot,sustained_power,fast_power,slow_power,core_thermal,gfx_thermal,soc_thermal";
 
 /// The quantity, its offset, its width in bytes, and how many of its steps make one unit.
 ///
@@ -77,7 +79,8 @@ pub(super) fn stated_size(bytes: &[u8]) -> Option<usize> {
 
 /// An unsigned field. The driver fills one that the card lacks with ones.
 fn field(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
-    let bytes = bytes.get(offset..offset + width).filter(|bytes| bytes.iter().any(|&byte| byte != 0xff))?;
+    let bytes =
+        bytes.get(offset..offset + width).filter(|bytes| bytes.iter().any(|&byte| byte != 0xff))?;
     Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
@@ -97,10 +100,14 @@ impl Table {
             (1, 9) => table.attributes(bytes)?,
             (2, 0) => table.fields(bytes, V2_0).chip_status(bytes, 112),
             (2, 1) => table.fields(bytes, V2_1).chip_status(bytes, 108),
-            (2, 2..=4) => table.fields(bytes, V2_1).common_status(bytes, 120).chip_status(bytes, 108),
+            (2, 2..=4) => {
+                table.fields(bytes, V2_1).common_status(bytes, 120).chip_status(bytes, 108)
+            }
             (3, 0) => table.fields(bytes, V3_0).residencies(bytes, 228, APU_CAUSES),
             (format, content) => {
-                return Err(Error::unimplemented(format!("version {format}.{content} is not known")));
+                return Err(Error::unimplemented(format!(
+                    "version {format}.{content} is not known"
+                )));
             }
         };
         Ok(table)
@@ -121,7 +128,8 @@ impl Table {
         let zero_is_absent =
             matches!(quantity, EdgeTemperature | HotspotTemperature | MemoryTemperature | Energy);
         let present = raw.into_iter().flatten().filter(|&raw| raw > 0 || !zero_is_absent);
-        let (sum, count) = present.fold((0.0, 0.0), |(sum, count), raw| (sum + raw as f64, count + 1.0));
+        let (sum, count) =
+            present.fold((0.0, 0.0), |(sum, count), raw| (sum + raw as f64, count + 1.0));
         if count > 0.0 {
             let value = sum / count / steps;
             self.values.entry(quantity).or_insert(if steps < 1.0 { value.round() } else { value });
@@ -156,12 +164,14 @@ impl Table {
 
     /// The top byte is folded down, so that an `f64` holds every bit that the kernel defines.
     fn common_status(&mut self, bytes: &[u8], offset: usize) -> &mut Self {
-        let bits = field(bytes, offset, 8).map(|bits| bits & ((1 << 48) - 1) | (bits >> 56 & 0x1f) << 48);
+        let bits =
+            field(bytes, offset, 8).map(|bits| bits & ((1 << 48) - 1) | (bits >> 56 & 0x1f) << 48);
         self.status(bits, "amdgpu indep_throttle_status, with bits 56 to 60 at 48 to 52")
     }
 
     fn residencies(&mut self, bytes: &[u8], offset: usize, causes: &'static str) -> &mut Self {
-        let counters = (0..causes.split(',').count()).map(|cause| field(bytes, offset + 4 * cause, 4));
+        let counters =
+            (0..causes.split(',').count()).map(|cause| field(bytes, offset + 4 * cause, 4));
         self.set_residencies(counters.collect(), causes)
     }
 
@@ -180,17 +190,20 @@ impl Table {
         for _ in 0..count {
             let (description, after) = rest.split_first_chunk().ok_or_else(cut_short)?;
             let description = u64::from_le_bytes(*description);
-            let (kind, id, instances) = (description >> 20 & 0xf, description >> 10 & 0x3ff, description & 0x3ff);
+            let (kind, id, instances) =
+                (description >> 20 & 0xf, description >> 10 & 0x3ff, description & 0x3ff);
             if kind > 7 {
                 return Err(Error::unimplemented(format!("attribute type {kind} is not known")));
             }
             let width = 1 << (kind / 2);
-            let (values, after) = after.split_at_checked(width * instances as usize).ok_or_else(cut_short)?;
+            let (values, after) =
+                after.split_at_checked(width * instances as usize).ok_or_else(cut_short)?;
             rest = after;
             // The odd types are signed, and none of these quantities is negative.
             let is_negative = |value: &[u8]| kind % 2 == 1 && value[width - 1] >= 0x80;
-            let mut values =
-                values.chunks(width).map(|value| field(value, 0, width).filter(|_| !is_negative(value)));
+            let mut values = values
+                .chunks(width)
+                .map(|value| field(value, 0, width).filter(|_| !is_negative(value)));
             match id {
                 0 => self.set(HotspotTemperature, values, 1.0),
                 1 => self.set(MemoryTemperature, values, 1.0),
@@ -198,7 +211,9 @@ impl Table {
                 4 => self.set(ComputeActivity, values, 1.0),
                 5 => self.set(MemoryActivity, values, 1.0),
                 7 => self.set(Energy, values, PER_JOULE),
-                FIRST_RESIDENCY..15 => residencies[(id - FIRST_RESIDENCY) as usize] = values.next().flatten(),
+                FIRST_RESIDENCY..15 => {
+                    residencies[(id - FIRST_RESIDENCY) as usize] = values.next().flatten()
+                }
                 33 => self.set(ComputeClock, values, PER_MEGA),
                 37 => self.set(MemoryClock, values, PER_MEGA),
                 _ => {}

@@ -22,7 +22,8 @@ pub(super) fn find(devices: &Folder, card: &str, names: &[String]) -> Result<Fil
         };
         files.insert(quantity, (format!("{card}/{name}"), 1.0));
     }
-    let list = |path: &str| unless_refused(devices.fact(path, read_names)).map(Option::unwrap_or_default);
+    let list =
+        |path: &str| unless_refused(devices.fact(path, read_names)).map(Option::unwrap_or_default);
     // A card has one, under a number that differs from boot to boot.
     let monitors = list(&format!("{card}/hwmon"))?;
     let Some(monitor) = monitors.iter().find(|name| name.starts_with("hwmon")) else {
@@ -46,7 +47,9 @@ pub(super) fn find(devices: &Folder, card: &str, names: &[String]) -> Result<Fil
         };
         files.entry(quantity).or_insert((format!("{folder}/{sensor}_input"), steps));
     }
-    let power = ["power1_average", "power1_input"].into_iter().find(|file| names.iter().any(|name| name == file));
+    let power = ["power1_average", "power1_input"]
+        .into_iter()
+        .find(|file| names.iter().any(|name| name == file));
     files.extend(power.map(|file| (SocketPower, (format!("{folder}/{file}"), 1e6))));
     Ok(files)
 }

@@ -73,7 +73,9 @@ pub(crate) fn describe_gpus(gpus: &[Identity]) -> Vec<Device> {
         let (bus, slot) = (location >> 8 & 0xff, location >> 3 & 0x1f);
         Device {
             name: gpu.name.clone(),
-            pci_address: gpu.location.map(|_| Device::format_pci_address(gpu.domain, bus, slot, function)),
+            pci_address: gpu
+                .location
+                .map(|_| Device::format_pci_address(gpu.domain, bus, slot, function)),
             card: Some(card as u32),
             partition: is_split.then_some(part),
             integrated: gpu.integrated(),

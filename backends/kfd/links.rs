@@ -47,7 +47,9 @@ pub(crate) fn hop_with_figures(
     let [min_bandwidth_mb_s, max_bandwidth_mb_s] = bandwidth.map(reported);
     let [min_latency_ns, max_latency_ns] = latency.map(reported);
     Hop {
-        relayed: kind == LinkKind::Xgmi && weight > XGMI_WEIGHT && weight != PARTITIONED_XGMI_WEIGHT,
+        relayed: kind == LinkKind::Xgmi
+            && weight > XGMI_WEIGHT
+            && weight != PARTITIONED_XGMI_WEIGHT,
         min_bandwidth_mb_s,
         max_bandwidth_mb_s,
         min_latency_ns,
@@ -124,7 +126,13 @@ impl Links {
     }
 
     /// Returns false if the file is cut short.
-    fn add(&mut self, node: &Node, path: &str, text: &str, notes: &mut Vec<String>) -> Result<bool> {
+    fn add(
+        &mut self,
+        node: &Node,
+        path: &str,
+        text: &str,
+        notes: &mut Vec<String>,
+    ) -> Result<bool> {
         #[rustfmt::skip]
         let [kind, to, weight, flags, from, min_bandwidth, max_bandwidth, min_latency, max_latency] =
             properties(path, text, [
@@ -144,15 +152,21 @@ impl Links {
         };
         let (number, to) = (node.number, narrow(to)?);
         if let Some(from) = from.filter(|&from| from != u64::from(number)) {
-            notes.push(format!("{path} says that it leaves node {from}; it is read as node {number}'s"));
+            notes.push(format!(
+                "{path} says that it leaves node {from}; it is read as node {number}'s"
+            ));
         }
         if link.known_kind().is_none() {
             let kind = link.kind;
-            notes.push(format!("{path} has type {kind}, which the HSA runtime calls HyperTransport"));
+            notes.push(format!(
+                "{path} has type {kind}, which the HSA runtime calls HyperTransport"
+            ));
         }
         let kept = self.to.entry(to).or_insert(link);
         if *kept != link {
-            notes.push(format!("node {number} has different links to node {to}; the lightest is used"));
+            notes.push(format!(
+                "node {number} has different links to node {to}; the lightest is used"
+            ));
             *kept = std::cmp::min_by_key(*kept, link, |link| (link.hop().is_none(), link.weight));
         }
         Ok(true)

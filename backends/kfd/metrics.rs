@@ -49,8 +49,9 @@ impl CardMetrics {
             metrics.add_card(name, address)?;
         }
         match metrics.series.is_empty() {
-            true => Err(Error::unavailable("no card has gpu_metrics or hwmon files")
-                .with_remedy(format!("name the folder of PCI devices in {}", super::DEVICES_VARIABLE))),
+            true => Err(Error::unavailable("no card has gpu_metrics or hwmon files").with_remedy(
+                format!("name the folder of PCI devices in {}", super::DEVICES_VARIABLE),
+            )),
             false => Ok(metrics),
         }
     }
@@ -73,7 +74,9 @@ impl CardMetrics {
             let is_reported = match &first {
                 // What a sleeping card's table holds is not known yet.
                 None => card.has_table || card.files.contains_key(&quantity),
-                Some(Reading { throttle_bits: Some(bits), .. }) if quantity == Quantity::Throttle => {
+                Some(Reading { throttle_bits: Some(bits), .. })
+                    if quantity == Quantity::Throttle =>
+                {
                     attributes.insert("bits".into(), (*bits).into());
                     true
                 }
@@ -122,7 +125,9 @@ impl Card {
                 table.values.extend(hwmon::read(devices, file)?.map(|value| (quantity, value)));
             }
         }
-        table.values.extend(self.throttled_since_last(table.residencies).map(|bits| (Quantity::Throttle, bits)));
+        table.values.extend(
+            self.throttled_since_last(table.residencies).map(|bits| (Quantity::Throttle, bits)),
+        );
         Ok(Some(Reading { values: table.values, throttle_bits: table.throttle_bits, ..reading }))
     }
 
@@ -151,7 +156,8 @@ impl Card {
     fn throttled_since_last(&mut self, now: Vec<Option<u64>>) -> Option<f64> {
         let before = std::mem::replace(&mut self.last_residencies, now);
         let counters = before.iter().zip(&self.last_residencies).enumerate();
-        let moved = counters.filter_map(|(bit, (before, now))| Some(u32::from((*before)? != (*now)?) << bit));
+        let moved = counters
+            .filter_map(|(bit, (before, now))| Some(u32::from((*before)? != (*now)?) << bit));
         moved.reduce(|bits, bit| bits | bit).map(f64::from)
     }
 }

@@ -116,8 +116,10 @@ impl Backend for Kfd {
                 .with_remedy(format!("name a copy of {DEVICES_FOLDER} in {DEVICES_VARIABLE}")));
         }
         let gpus = describe_gpus(&self.nodes.gpus().map(Node::identity).collect::<Vec<_>>());
-        let mut cards: Vec<_> =
-            gpus.iter().filter_map(|gpu| Some((gpu.name.as_str(), gpu.pci_address.as_deref()?))).collect();
+        let mut cards: Vec<_> = gpus
+            .iter()
+            .filter_map(|gpu| Some((gpu.name.as_str(), gpu.pci_address.as_deref()?)))
+            .collect();
         cards.sort_by_key(|&(_, address)| address);
         cards.dedup();
         let folder = named.unwrap_or_else(|| DEVICES_FOLDER.into());

@@ -60,11 +60,9 @@ impl Facts {
             let memory = read_memory(tree, &node, &mut nodes.missing)?;
             members.push(Member { node, links, memory });
         }
-        let force_fine = tree
-            .tape
-            .ask_fact(CHANNEL, FORCE_FINE_VARIABLE, || {
-                Ok(std::env::var_os(FORCE_FINE_VARIABLE).is_some_and(|value| value == "1"))
-            })?;
+        let force_fine = tree.tape.ask_fact(CHANNEL, FORCE_FINE_VARIABLE, || {
+            Ok(std::env::var_os(FORCE_FINE_VARIABLE).is_some_and(|value| value == "1"))
+        })?;
         let mut facts = Self {
             lists_indirect_links: members.iter().any(|member| member.node.p2p_links.is_some()),
             members,
@@ -107,7 +105,8 @@ impl Facts {
         for (index, gpu) in indices.into_iter().zip(describe_gpus(&identities)) {
             let node = &members[index].node;
             let compute_units = node.simds.checked_div(node.simds_per_unit);
-            let gpu = members[index].complete(Device { driver_uid: node.gpu_id, compute_units, ..gpu });
+            let gpu =
+                members[index].complete(Device { driver_uid: node.gpu_id, compute_units, ..gpu });
             let render_node = match is_dump {
                 true => RenderNode::Opens,
                 false => visibility::try_render_node(&tree.tape, node)?,
@@ -131,7 +130,8 @@ impl Facts {
         self.usable.extend(chosen.iter().map(|&at| permitted[at].clone()));
         let left_out = permitted.into_iter().enumerate().filter(|(at, _)| !chosen.contains(at));
         let cause = format!("{} leaves it out", visibility::VARIABLE);
-        self.hidden.extend(left_out.map(|(_, (_, gpu))| Device { hidden: Some(cause.clone()), ..gpu }));
+        self.hidden
+            .extend(left_out.map(|(_, (_, gpu))| Device { hidden: Some(cause.clone()), ..gpu }));
         self.hidden.extend(nodes.unreadable.iter().map(|(number, cause)| Device {
             node: Some(*number),
             hidden: Some(cause.clone()),
@@ -144,7 +144,8 @@ impl Facts {
 
     fn note_oddities(&mut self, nodes: &mut Nodes) {
         let listed = self.members.iter().map(|member| member.node.number);
-        let last = listed.chain(nodes.unreadable.iter().map(|(number, _)| *number)).max().unwrap_or(0);
+        let last =
+            listed.chain(nodes.unreadable.iter().map(|(number, _)| *number)).max().unwrap_or(0);
         let targets = self.members.iter().flat_map(|member| member.links.to.keys().copied());
         let beyond: std::collections::BTreeSet<_> = targets.filter(|&to| to > last).collect();
         beyond.into_iter().take(MAX_NOTES).for_each(|number| nodes.missing.add(number, ""));
@@ -154,7 +155,8 @@ impl Facts {
             if let Some(id @ 1..) = node.gpu_id
                 && let Some(twin) = earlier.find(|other| other.gpu_id == node.gpu_id)
             {
-                self.notes.push(format!("nodes {} and {} share gpu_id {id}", twin.number, node.number));
+                self.notes
+                    .push(format!("nodes {} and {} share gpu_id {id}", twin.number, node.number));
             }
         }
         if !self.lists_indirect_links && self.members.len() > 2 {
@@ -177,8 +179,9 @@ impl Facts {
         }
         match indirect::invent(&self.members, from, to) {
             Some(link) => Some(link.hop()),
-            None => (to.memory.is_some() && self.members.iter().all(|member| member.links.complete))
-                .then_some(None),
+            None => (to.memory.is_some()
+                && self.members.iter().all(|member| member.links.complete))
+            .then_some(None),
         }
     }
 }
@@ -201,7 +204,8 @@ fn read_memory(tree: &Folder, node: &Node, missing: &mut Missing) -> Result<Opti
 
     let (mut memory, mut banks) = (Memory::default(), 0);
     for (path, text) in read_entries(tree, node, "mem_banks", node.memory_banks)? {
-        let [Some(heap), Some(bytes)] = properties(&path, &text, ["heap_type", "size_in_bytes"])? else {
+        let [Some(heap), Some(bytes)] = properties(&path, &text, ["heap_type", "size_in_bytes"])?
+        else {
             continue;
         };
         banks += 1;

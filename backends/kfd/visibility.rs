@@ -70,7 +70,8 @@ fn resolve(token: &str, serials: &[u64]) -> Option<usize> {
     let Some(digits) = token.strip_prefix("gpu-").filter(|digits| !digits.is_empty()) else {
         return token.parse().ok().filter(|&index| index < serials.len());
     };
-    let mut matches = (0..serials.len())
-        .filter(|&index| serials[index] != 0 && format!("{:016x}", serials[index]).starts_with(digits));
+    let mut matches = (0..serials.len()).filter(|&index| {
+        serials[index] != 0 && format!("{:016x}", serials[index]).starts_with(digits)
+    });
     matches.next().filter(|_| matches.next().is_none())
 }

@@ -83,7 +83,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(origin) = options.tape.origin() {
         source += &format!(", from a fixture ({origin})");
     }
-    let others = probe.opened.iter().map(|opened| opened.name.as_str()).filter(|other| *other != name);
+    let others =
+        probe.opened.iter().map(|opened| opened.name.as_str()).filter(|other| *other != name);
     let others: Vec<_> = others.collect();
     if !others.is_empty() {
         source += &format!(". Also open, for --backend: {}", others.join(", "));
@@ -98,7 +99,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             (.., Format::Table) => overview::render(&topology, &source, args.partitions),
             (.., Format::Svg) => svg(&topology),
             (.., Format::Json) => {
-                serde_json::to_writer_pretty(&mut *output, &topology).map_err(std::io::Error::from)?;
+                serde_json::to_writer_pretty(&mut *output, &topology)
+                    .map_err(std::io::Error::from)?;
                 String::new()
             }
         };
@@ -113,7 +115,8 @@ fn is_absence(error: &Error) -> bool {
 
 impl Args {
     fn mistake(&self) -> Option<&'static str> {
-        let reads_dump = |name: &String| ["kfd", "hsa"].iter().any(|known| name.eq_ignore_ascii_case(known));
+        let reads_dump =
+            |name: &String| ["kfd", "hsa"].iter().any(|known| name.eq_ignore_ascii_case(known));
         if self.format == Format::Svg && (self.best.is_some() || !self.explain.is_empty()) {
             Some("--explain and --best print a table or JSON, not a picture")
         } else if self.sysfs.is_some() && !self.backend.as_ref().is_none_or(reads_dump) {

@@ -35,7 +35,8 @@ const FACTS: [(&str, fn(&Edge) -> String); 14] = [
 ];
 
 fn side_by_side(columns: &[(String, &Edge)]) -> String {
-    let header: Vec<_> = [""].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())).collect();
+    let header: Vec<_> =
+        [""].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())).collect();
     let rows = FACTS.map(|(name, fact)| {
         [name.to_owned()].into_iter().chain(columns.iter().map(move |(_, edge)| fact(edge)))
     });
@@ -45,7 +46,8 @@ fn side_by_side(columns: &[(String, &Edge)]) -> String {
 pub fn explain(topology: &Topology, from: usize, to: usize, as_json: bool) -> Result<String> {
     let edge = topology.known_edge(from, to)?;
     let plan = topology.copy_plan(from, to);
-    let disagreement = topology.disagreements().iter().find(|pair| (pair.from, pair.to) == (from, to));
+    let disagreement =
+        topology.disagreements().iter().find(|pair| (pair.from, pair.to) == (from, to));
     let views = disagreement.map_or(&[][..], |pair| &pair.views);
     if as_json {
         let (reverse, copy) = (topology.edge(to, from), plan.ok());
@@ -80,11 +82,13 @@ pub fn explain(topology: &Topology, from: usize, to: usize, as_json: bool) -> Re
 pub fn best(topology: &Topology, count: usize, as_json: bool) -> Result<String> {
     let gpus = topology.best_gpus(count)?;
     let pairs = gpus.iter().flat_map(|&from| gpus.iter().map(move |&to| (from, to)));
-    let edges = pairs.filter(|(from, to)| from != to).filter_map(|(from, to)| topology.edge(from, to));
+    let edges =
+        pairs.filter(|(from, to)| from != to).filter_map(|(from, to)| topology.edge(from, to));
     let worst = edges.max_by_key(|edge| (edge.copy_cost, edge.route, edge.weight));
     if as_json {
         return Ok(format!("{:#}", json!({"gpus": gpus, "worst_edge": worst})));
     }
-    let worst = worst.map(|edge| format!("\n\n{}", side_by_side(&[("Their worst link".into(), edge)])));
+    let worst =
+        worst.map(|edge| format!("\n\n{}", side_by_side(&[("Their worst link".into(), edge)])));
     Ok(topology.group_label(&gpus) + &worst.unwrap_or_default())
 }

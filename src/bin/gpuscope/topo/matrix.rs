@@ -16,8 +16,12 @@ pub struct Code {
     meaning: &'static str,
 }
 
-const MIXED: Code =
-    Code { route: None, word: "mixed", letter: '*', meaning: "differs by partition: see --partitions" };
+const MIXED: Code = Code {
+    route: None,
+    word: "mixed",
+    letter: '*',
+    meaning: "differs by partition: see --partitions",
+};
 
 pub fn code(edge: Option<&Edge>) -> Code {
     let Some(edge) = edge else {
@@ -43,7 +47,8 @@ pub fn code(edge: Option<&Edge>) -> Code {
 fn cell(topology: &Topology, from: &[usize], to: &[usize]) -> Code {
     // A card's own cell tells how its partitions reach each other.
     let pairs = from.iter().flat_map(|&a| to.iter().map(move |&b| (a, b)));
-    let mut codes = pairs.filter(|(a, b)| a != b || from.len() == 1).map(|(a, b)| code(topology.edge(a, b)));
+    let mut codes =
+        pairs.filter(|(a, b)| a != b || from.len() == 1).map(|(a, b)| code(topology.edge(a, b)));
     let first = codes.next().unwrap_or(MIXED);
     if codes.all(|code| code == first) { first } else { MIXED }
 }
@@ -83,15 +88,20 @@ fn words(labels: &[String], cells: &[Vec<Code>]) -> Vec<String> {
         });
         format!("{label:0$} {1}", label_width(labels), columns.collect::<String>())
     };
-    let rows = labels.iter().zip(cells).map(|(label, row)| line(label, row.iter().map(|code| code.word).collect()));
+    let rows = labels
+        .iter()
+        .zip(cells)
+        .map(|(label, row)| line(label, row.iter().map(|code| code.word).collect()));
     [line("", headings.clone())].into_iter().chain(rows).collect()
 }
 
 /// Each column is headed, top to bottom, by its kind and the number of its first device.
 fn letters(labels: &[String], cells: &[Vec<Code>], width: usize) -> Vec<String> {
-    let number = |label: &str| label.chars().skip(3).take_while(char::is_ascii_digit).collect::<String>();
+    let number =
+        |label: &str| label.chars().skip(3).take_while(char::is_ascii_digit).collect::<String>();
     let digits = labels.iter().map(|label| number(label).len()).max().unwrap_or(0);
-    let heading = |label: &String| format!("{label:.1}{:>digits$}", number(label)).chars().collect();
+    let heading =
+        |label: &String| format!("{label:.1}{:>digits$}", number(label)).chars().collect();
     let headings: Vec<Vec<char>> = labels.iter().map(heading).collect();
     let margin = label_width(labels);
     let room = width.saturating_sub(margin + 1).max(8);
@@ -100,12 +110,15 @@ fn letters(labels: &[String], cells: &[Vec<Code>], width: usize) -> Vec<String> 
     let mut lines = Vec::new();
     for first in (0..labels.len()).step_by(room) {
         let line = |label: &str, letter: &dyn Fn(usize) -> char| {
-            let columns = (first..labels.len().min(first + room)).map(|column| format!("{gap}{}", letter(column)));
+            let columns = (first..labels.len().min(first + room))
+                .map(|column| format!("{gap}{}", letter(column)));
             format!("{label:margin$} {}", columns.collect::<String>())
         };
         lines.extend((first > 0).then(String::new));
         lines.extend((0..=digits).map(|depth| line("", &|column| headings[column][depth])));
-        lines.extend(labels.iter().zip(cells).map(|(label, row)| line(label, &|column| row[column].letter)));
+        lines.extend(
+            labels.iter().zip(cells).map(|(label, row)| line(label, &|column| row[column].letter)),
+        );
     }
     lines
 }

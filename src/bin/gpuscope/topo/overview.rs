@@ -18,7 +18,8 @@ pub fn render(topology: &Topology, source: &str, partitions: bool) -> String {
     if !topology.disagreements().is_empty() {
         sections.push(disagreements(topology));
     }
-    let notes: Vec<_> = topology.notes().iter().map(|note| format!("Note: {}", printable(note))).collect();
+    let notes: Vec<_> =
+        topology.notes().iter().map(|note| format!("Note: {}", printable(note))).collect();
     sections.extend((!notes.is_empty()).then(|| notes.join("\n")));
     sections.join("\n\n")
 }
@@ -92,7 +93,8 @@ pub fn atomics(edge: &Edge) -> &'static str {
     }
 }
 
-const EDGE_HEADER: [&str; 8] = ["Link", "Class", "Coarse", "Fine", "Coherent", "Atomics", "Weight", "GB/s"];
+const EDGE_HEADER: [&str; 8] =
+    ["Link", "Class", "Coarse", "Fine", "Coherent", "Atomics", "Weight", "GB/s"];
 
 fn edge_cells(edge: &Edge) -> [String; 8] {
     [
@@ -117,7 +119,8 @@ fn links(topology: &Topology) -> String {
     for (edge, pairs) in edges {
         *kinds.entry((edge.route, edge.weight, edge_cells(edge))).or_default() += pairs;
     }
-    let rows = kinds.into_iter().map(|((.., cells), pairs)| cells.into_iter().chain([pairs.to_string()]));
+    let rows =
+        kinds.into_iter().map(|((.., cells), pairs)| cells.into_iter().chain([pairs.to_string()]));
     table(&[&EDGE_HEADER[..], &["Pairs"]].concat(), 6, rows).trim_fmt()
 }
 
@@ -125,9 +128,15 @@ fn hidden(topology: &Topology) -> String {
     let row = |device: &Device| {
         let name = Some(&device.name).filter(|name| !name.is_empty());
         let node = device.node.map(|node| format!("node {node}"));
-        [or_dash(node), or_dash(name), or_dash(device.pci_address.as_ref()), or_dash(device.hidden.as_ref())]
+        [
+            or_dash(node),
+            or_dash(name),
+            or_dash(device.pci_address.as_ref()),
+            or_dash(device.hidden.as_ref()),
+        ]
     };
-    table(&["Hidden", "Name", "PCI address", "Why"], 4, topology.hidden().iter().map(row)).trim_fmt()
+    table(&["Hidden", "Name", "PCI address", "Why"], 4, topology.hidden().iter().map(row))
+        .trim_fmt()
 }
 
 fn disagreements(topology: &Topology) -> String {
@@ -135,8 +144,14 @@ fn disagreements(topology: &Topology) -> String {
     for pair in topology.disagreements() {
         let name = format!("{}>{}", topology.label(pair.from), topology.label(pair.to));
         let views = pair.views.iter().map(|view| (view.source.as_str(), &view.edge));
-        for (source, edge) in views.chain(topology.edge(pair.from, pair.to).map(|edge| ("used", edge))) {
-            rows.push([name.clone(), source.into()].into_iter().chain(edge_cells(edge).into_iter().skip(1)));
+        for (source, edge) in
+            views.chain(topology.edge(pair.from, pair.to).map(|edge| ("used", edge)))
+        {
+            rows.push(
+                [name.clone(), source.into()]
+                    .into_iter()
+                    .chain(edge_cells(edge).into_iter().skip(1)),
+            );
         }
     }
     let table = table(&[&["Pair", "View"], &EDGE_HEADER[1..]].concat(), 7, rows).trim_fmt();
