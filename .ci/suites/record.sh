@@ -2,15 +2,26 @@
 # The recorder on real programs: three OpenCL runtimes, and four loaders.
 source "$(dirname "$0")/../lib.sh"
 
-debian gcc pocl-opencl-icd ocl-icd-opencl-dev clpeak clblast-tests
+debian gcc pocl-opencl-icd ocl-icd-opencl-dev clpeak clblast-tests piglit
 conda_forge pocl pocl=7.1
 conda_forge intel intel-opencl-rt
 conda_forge cuda-opencl cuda-opencl
 pypi pyopencl pyopencl==2026.1.2 pytest mako
 
-export GPUSCOPE_TEST_CUDA_LOADER=$TOOLS/cuda-opencl/lib/libOpenCL.so.1
-bundled=("$TOOLS"/pyopencl/lib/python3*/site-packages/pyopencl*/.libs/libOpenCL*)
+fetch_pyopencl_tests() {
+  "$TOOLS/pyopencl/bin/pip" download -q --no-deps --no-binary pyopencl -d "$TOOLS/pyopencl-source" "pyopencl==$1"
+  tar -C "$TOOLS/pyopencl-source" --strip-components 2 -xf "$TOOLS/pyopencl-source/pyopencl-$1.tar.gz" "pyopencl-$1/test"
+}
+once pyopencl-source fetch_pyopencl_tests 2026.1.2
+
+# The toolkit's own loader, which ignores layers. The environment's `lib` holds another.
+cuda=$TOOLS/cuda-opencl/targets/x86_64-linux/lib
+bundled=("$TOOLS"/pyopencl/lib/python3*/site-packages/pyopencl/.libs/libOpenCL*)
+export PYOPENCL_HOME=${bundled[0]%/.libs/*}
+export GPUSCOPE_TEST_CUDA_LOADER=$cuda/libOpenCL.so.1
 export GPUSCOPE_TEST_LOADERS=$GPUSCOPE_TEST_CUDA_LOADER:$TOOLS/pocl/lib/libOpenCL.so.1:${bundled[0]}
+export GPUSCOPE_TEST_PYTHON=$TOOLS/pyopencl/bin/python
+export GPUSCOPE_TEST_PYOPENCL=$TOOLS/pyopencl-source
 
 # on VENDORS ARGUMENT...
 on() {
@@ -19,4 +30,4 @@ on() {
 
 on /etc/OpenCL/vendors
 on "$TOOLS/intel/etc/OpenCL/vendors" --skip on_debian_pocl
-LD_LIBRARY_PATH=$TOOLS/cuda-opencl/lib on "$TOOLS/pocl/etc/OpenCL/vendors" --skip on_debian_pocl --skip through_layers
+LD_LIBRARY_PATH=$cuda on "$TOOLS/pocl/etc/OpenCL/vendors" --skip on_debian_pocl --skip through_layers

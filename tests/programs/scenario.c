@@ -146,7 +146,9 @@ static void gated(void) {
   start();
   run(tock, 3);
   cl_event gate = new_gate();
-  for (int i = 0; i < 5; i++) launch_after(queue, tick, gate, NULL);
+  /* PoCL 3.1 aborts if it fails a command whose event no one holds. */
+  cl_event held[5];
+  for (int i = 0; i < 5; i++) launch_after(queue, tick, gate, &held[i]);
   CHECK(clFlush(queue));
   usleep(120000);
   if (!strcmp(arguments[2], "never")) _exit(0);

@@ -18,4 +18,5 @@ mod linux {
     mod reach;
     mod ring;
     mod run;
+    mod suites;
 }

@@ -106,7 +106,7 @@ fn commands_behind_a_user_event_have_a_time_only_if_they_ran() {
             run.report()
                 .untimed
                 .iter()
-                .map(|untimed| (untimed.count, untimed.reason))
+                .map(|untimed| (untimed.count, untimed.reason.as_str()))
                 .collect::<Vec<_>>(),
             [(5, reason)]
         );

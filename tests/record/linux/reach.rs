@@ -49,6 +49,15 @@ fn through_layers_the_users_own_keeps_working_and_sees_no_change() {
 #[test]
 #[ignore = "needs Debian's PoCL and the CUDA toolkit's loader"]
 fn on_debian_pocl_the_users_own_list_of_drivers_keeps_working() {
+    let mut with_layer = Command::new(program("opener"));
+    with_layer
+        .arg(installed("GPUSCOPE_TEST_CUDA_LOADER"))
+        .env("OPENCL_LAYERS", program("odd_layer"));
+    assert!(
+        !stdout(&mut with_layer).contains("the layer saw"),
+        "this loader is meant to ignore layers"
+    );
+
     let run = Run::scenario(&["launches", "10"])
         .env("LD_PRELOAD", installed("GPUSCOPE_TEST_CUDA_LOADER"));
     run.env("OCL_ICD_VENDORS", "/nonexistent")
