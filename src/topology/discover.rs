@@ -67,10 +67,13 @@ impl Topology {
     }
 
     fn decide(&mut self, views: &Views, from: usize, to: usize) -> Result<Option<Edge>> {
-        let homes = self.nearest_cpus[from].zip(self.nearest_cpus[to]).filter(|(a, b)| a != b);
+        let homes = self.nearest_cpus[from].zip(self.nearest_cpus[to]);
+        let between = |(a, b)| views.of(a, b).iter().find_map(|view| view.hops.first());
+        let is_near = |hop: &Hop| (1..NEAREST_OTHER_SOCKET).contains(&hop.distance);
         let place = Place {
             same_card: is_same_card(&self.devices[from], &self.devices[to]),
-            crossing: homes.map(|(a, b)| views.of(a, b).iter().find_map(|view| view.hops.first())),
+            same_socket: homes.is_some_and(|(a, b)| a == b || between((a, b)).is_some_and(is_near)),
+            crossing: homes.filter(|(a, b)| a != b).map(between),
         };
         let views = match views.of(from, to) {
             [] => return Ok(None),
@@ -113,6 +116,7 @@ impl Views {
 /// Where two devices sit, which their own facts do not tell.
 struct Place<'a> {
     same_card: bool,
+    same_socket: bool,
     /// Set if they hang off different CPUs, to the link between those if it is known.
     crossing: Option<Option<&'a Hop>>,
 }
@@ -127,13 +131,9 @@ impl Place<'_> {
                 select_edge(&facts)?
             }
         };
-        let same_socket = self
-            .crossing
-            .flatten()
-            .is_some_and(|hop| (1..NEAREST_OTHER_SOCKET).contains(&hop.distance));
         edge.route = match edge.route {
             Route::DirectFabric | Route::IndirectFabric if self.same_card => Route::SameCard,
-            Route::AcrossSockets if same_socket => Route::WithinSocket,
+            Route::AcrossSockets if self.same_socket => Route::WithinSocket,
             route => route,
         };
         Ok(edge)

@@ -140,7 +140,7 @@ impl<'a> Picture<'a> {
                     (DeviceKind::Gpu, DeviceKind::Gpu) if !through_host => {
                         let depth = 14.0 + span * (widest / 6.0).clamp(60.0, 260.0);
                         self.bottom = self.bottom.max(a.y + BOX_HEIGHT + depth);
-                        // Longer arcs start further out, so that arcs from one card do not cross.
+                        // Longer arcs start nearer the middle, so that arcs from one card do not cross.
                         let inset = (b.x - a.x).signum() * BOX_WIDTH * 0.45 * (1.0 - span);
                         arc(a.x + inset, b.x - inset, a.y + BOX_HEIGHT, depth)
                     }
@@ -225,7 +225,12 @@ impl<'a> Picture<'a> {
         let count = |kind| self.topology.ids_of(kind).count();
         let cards = self.boxes.iter().filter(|placed| placed.kind == DeviceKind::Gpu).count();
         let (cpus, gpus) = (count(DeviceKind::Cpu), count(DeviceKind::Gpu));
-        let title = format!("CPU devices: {cpus} · GPU devices: {gpus} · cards: {cards}");
+        let title = format!(
+            "{}, {} on {}",
+            counted(cpus, "CPU"),
+            counted(gpus, "GPU"),
+            counted(cards, "card")
+        );
         self.body += &text(MARGIN, 28.0, "font-weight=\"bold\" font-size=\"14\"", &title);
 
         let width = self.width.max(620.0);
@@ -251,6 +256,10 @@ impl<'a> Picture<'a> {
             self.body
         )
     }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A curve between two points of one height, which bulges down by `depth`.

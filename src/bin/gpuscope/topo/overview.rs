@@ -9,7 +9,7 @@ use crate::output::table;
 pub fn render(topology: &Topology, source: &str, partitions: bool) -> String {
     let groups = groups(topology, partitions);
     let mut sections = vec![printable(source).into_owned(), devices(topology, &groups)];
-    if topology.edges().next().is_some() {
+    if topology.edges().any(|(_, _, edge)| edge.route != Route::Local) {
         sections.extend([matrix::render(topology, &groups), links(topology)]);
     }
     if !topology.hidden().is_empty() {
@@ -94,7 +94,7 @@ pub fn atomics(edge: &Edge) -> &'static str {
 }
 
 const EDGE_HEADER: [&str; 8] =
-    ["Link", "Class", "Coarse", "Fine", "Coherent", "Atomics", "Weight", "GB/s"];
+    ["Link", "Class", "Coarse", "Fine", "Coherent", "Atomic", "Weight", "GB/s"];
 
 fn edge_cells(edge: &Edge) -> [String; 8] {
     [
