@@ -1,6 +1,6 @@
 //! Gathers evidence about one clock, in any order and in bounded memory.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::segment::{Bracket, Segment};
 use super::timebase::MAX_NS;
@@ -11,7 +11,7 @@ const MAX_SEGMENTS: usize = 256;
 const MAX_SUSPENDS: usize = 4096;
 
 /// A time during which the host slept, and its clock stood still.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Suspend {
     /// The last sample before it.
     pub after_ns: u64,

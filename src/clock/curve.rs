@@ -1,6 +1,6 @@
 //! One segment's mapping from ticks to host time, laid out for fast conversion.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::corridor::Corridor;
 use super::segment::Segment;
@@ -32,7 +32,7 @@ pub struct FitPoint {
 }
 
 /// The offset and its error from one position up to the next.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Piece {
     start: i64,
     end: i64,
@@ -50,7 +50,7 @@ impl Piece {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Curve {
     origin_ticks: u64,
     origin_host: i64,
@@ -101,6 +101,15 @@ impl Curve {
         });
         let (origin_ticks, origin_host) = (segment.origin_ticks, segment.origin_host);
         Self { origin_ticks, origin_host, pieces: pieces.collect(), observed, contradictions }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let within = |limit: u64, pieces: &[Piece]| {
+            let numbers = pieces.iter().flat_map(|it| [it.start, it.end, it.offset as i64]);
+            numbers.chain([self.origin_host]).all(|ns| ns.unsigned_abs() <= limit)
+        };
+        let observed = self.pieces.get(self.observed.clone()).unwrap_or_default();
+        !observed.is_empty() && within(1 << 61, observed) && within(6 << 60, &self.pieces)
     }
 
     /// Converts `ticks`. `near_ns` picks among wraps, and `cursor` remembers the last piece used.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::curve::Curve;
 use super::segment::Segment;
@@ -65,7 +65,7 @@ impl Placement {
 }
 
 /// The fit over a stretch of time in which the counter did not jump.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SegmentFit {
     /// How many samples support it.
     pub samples: u64,
@@ -89,7 +89,7 @@ impl SegmentFit {
 }
 
 /// Host times between which something must lie.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Window {
     earliest: i64,
     latest: i64,
@@ -119,7 +119,7 @@ impl Window {
 /// What a [`Correlator`](super::Correlator) has proved about one clock.
 ///
 /// Within a segment, later ticks never get earlier times.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ClockMap {
     /// `None` if the clock's rate is unknown.
     timebase: Option<Timebase>,
@@ -176,6 +176,12 @@ impl ClockMap {
             contradictions,
             suspends: suspends.to_vec(),
         }
+    }
+
+    /// Whether a map that was deserialised is within the ranges that its arithmetic relies on.
+    pub fn is_sound(&self) -> bool {
+        self.timebase.is_none_or(|timebase| timebase.is_sound())
+            && self.segments.iter().all(|segment| segment.curve.is_sound())
     }
 
     /// The clock's nominal rate and width, if known.

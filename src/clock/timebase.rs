@@ -1,5 +1,7 @@
 //! Arithmetic on ticks: their length, and counters that wrap.
 
+use serde::{Deserialize, Serialize};
+
 use super::ClockSample;
 use crate::{Error, Result};
 
@@ -9,7 +11,7 @@ pub(super) const MAX_NS: u64 = 1 << 60;
 const FRACTION_BITS: u32 = 44;
 
 /// The nominal rate and the width of a device's counter.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timebase {
     frequency_hz: f64,
     /// Nanoseconds a tick, in fixed point, so that large counts keep their precision.
@@ -42,6 +44,10 @@ impl Timebase {
             mask: u64::MAX >> (64 - valid_bits),
             resolution_ns: resolution_ns.clamp(tick_ns.ceil() as u64, 1_000_000_000),
         })
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        Self::new(self.frequency_hz, self.mask.count_ones() as u8, self.resolution_ns) == Ok(*self)
     }
 
     /// The nominal rate.
