@@ -25,9 +25,13 @@ export GPUSCOPE_TEST_PYOPENCL=$TOOLS/pyopencl-source
 
 # on VENDORS ARGUMENT...
 on() {
-  OCL_ICD_VENDORS=$1 cargo test --test record -- --ignored "${@:2}"
+  OCL_ICD_VENDORS=$1/ cargo test --test record -- --ignored "${@:2}"
 }
 
+# conda-forge's runtimes need its C++ library, which Debian's programs would not load.
+mkdir -p "$TOOLS/newer-c++"
+ln -sf "$TOOLS"/pocl/lib/{libstdc++.so.6,libgcc_s.so.1} "$TOOLS/newer-c++"
+
 on /etc/OpenCL/vendors
-on "$TOOLS/intel/etc/OpenCL/vendors" --skip on_debian_pocl
-LD_LIBRARY_PATH=$cuda on "$TOOLS/pocl/etc/OpenCL/vendors" --skip on_debian_pocl --skip through_layers
+LD_LIBRARY_PATH=$TOOLS/newer-c++ on "$TOOLS/intel/etc/OpenCL/vendors" --skip on_debian_pocl
+LD_LIBRARY_PATH=$TOOLS/newer-c++:$cuda on "$TOOLS/pocl/etc/OpenCL/vendors" --skip on_debian_pocl --skip through_layers

@@ -4,6 +4,7 @@
 //! shared memory. The recorder does everything else. `docs/recording.md` has the design.
 #![cfg(target_os = "linux")]
 
+mod cuda;
 mod link;
 mod opencl;
 mod os;

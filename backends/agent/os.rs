@@ -87,6 +87,11 @@ pub fn library_of(address: *const c_void) -> Option<PathBuf> {
 #[derive(Clone, Copy)]
 pub struct Library(*mut c_void);
 
+// SAFETY: the dynamic linker's calls take a handle from any thread.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
+
 impl Library {
     pub fn load(path: &Path) -> Option<Self> {
         Self::open(path, libc::RTLD_NOW)
@@ -122,4 +127,12 @@ fn forget_loader_error<T>() -> Option<T> {
     // SAFETY: the call takes no argument.
     unsafe { libc::dlerror() };
     None
+}
+
+/// Bytes that are not UTF-8 become `\xff`, so that different names stay different.
+pub fn escaped(bytes: &[u8]) -> String {
+    bytes
+        .utf8_chunks()
+        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+        .collect()
 }

@@ -11,7 +11,7 @@ use std::sync::{Mutex, OnceLock};
 use crate::link::Link;
 use crate::shared::message::{Remark, Sendable};
 use crate::stream::Stream;
-use crate::{opencl, os};
+use crate::{cuda, opencl, os};
 
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static PARENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
@@ -21,6 +21,7 @@ pub struct Process {
     /// Tells this process from any other, even one with the same pid.
     pub key: u64,
     pub opencl: opencl::State,
+    pub cuda: cuda::State,
     last_id: AtomicU64,
     is_orphaned: AtomicBool,
     /// For messages that belong to no queue.
@@ -54,6 +55,7 @@ impl Process {
             link: link.as_ref()?,
             key: RandomState::new().hash_one((std::process::id(), os::now_ns())),
             opencl: opencl::State::new(parent.map(|parent| &parent.opencl)),
+            cuda: cuda::State::default(),
             last_id: AtomicU64::new(0),
             is_orphaned: AtomicBool::new(false),
             stream: Mutex::new(None),

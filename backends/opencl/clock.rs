@@ -1,4 +1,4 @@
-//! OpenCL device clocks: `clGetDeviceAndHostTimer` where it works, or else the QUEUED time of a marker.
+//! OpenCL device clocks: `clGetDeviceAndHostTimer` where it works, or else the QUEUED time of a tiny write.
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -25,7 +25,7 @@ pub(super) struct OpenClClock {
     api: Api,
     /// By index, once a device has been asked about.
     methods: Vec<Option<Result<(), String>>>,
-    markers: Vec<(usize, MarkerQueue)>,
+    queues: Vec<(usize, WriteQueue)>,
 }
 
 /// Looks up an entry point by the name of its type in `opencl-sys`.
@@ -37,7 +37,7 @@ macro_rules! entry {
 
 impl OpenClClock {
     pub fn new(api: Api) -> Self {
-        Self { api, methods: Vec::new(), markers: Vec::new() }
+        Self { api, methods: Vec::new(), queues: Vec::new() }
     }
 
     fn method(&mut self, index: usize) -> Result<Result<(), String>> {
@@ -70,7 +70,9 @@ impl ClockSource for OpenClClock {
                 })?;
             let method = match self.method(index)? {
                 Ok(()) => "clGetDeviceAndHostTimer".into(),
-                Err(why) => format!("the host clock around the enqueue of a marker, because {why}"),
+                Err(why) => {
+                    format!("the host clock around the enqueue of a tiny write, because {why}")
+                }
             };
             devices.push(SampledDevice {
                 driver_uid: index as u32,
@@ -92,10 +94,10 @@ impl ClockSource for OpenClClock {
                 return sample_timer(loader, loader.device(index)?.1)
                     .map_err(|status| failed("clGetDeviceAndHostTimer", status));
             }
-            if !self.markers.iter().any(|(known, _)| *known == index) {
-                self.markers.push((index, MarkerQueue::new(loader, index)?));
+            if !self.queues.iter().any(|(known, _)| *known == index) {
+                self.queues.push((index, WriteQueue::new(loader, index)?));
             }
-            let queue = self.markers.iter().find(|(known, _)| *known == index);
+            let queue = self.queues.iter().find(|(known, _)| *known == index);
             queue.and_then(|(_, queue)| queue.sample(loader)).ok_or_else(lacks_entry)?
         })
     }
@@ -162,12 +164,14 @@ impl Drop for Owned {
     }
 }
 
-struct MarkerQueue {
+/// A marker would be lighter, but some runtimes give markers no times.
+struct WriteQueue {
+    buffer: Owned,
     queue: Owned,
     _context: Owned,
 }
 
-impl MarkerQueue {
+impl WriteQueue {
     fn new(loader: &Loader, index: usize) -> Result<Self> {
         let (platform, device) = loader.device(index)?;
         let (properties, mut status) =
@@ -192,7 +196,18 @@ impl MarkerQueue {
                     &mut status,
                 ),
             };
+            let buffer = match queue.is_null() {
+                true => null_mut(),
+                false => entry!(loader, "clCreateBuffer", clCreateBuffer_t)?(
+                    context.0,
+                    CL_MEM_READ_WRITE,
+                    4,
+                    null_mut(),
+                    &mut status,
+                ),
+            };
             Some(Self {
+                buffer: Owned(buffer, entry!(loader, "clReleaseMemObject", clReleaseMemObject_t)?),
                 queue: Owned(
                     queue,
                     entry!(loader, "clReleaseCommandQueue", clReleaseCommandQueue_t)?,
@@ -210,29 +225,41 @@ impl MarkerQueue {
 
     /// `None` if the loader lacks a call.
     fn sample(&self, loader: &Loader) -> Option<Result<ClockSample>> {
+        static ZEROS: [u8; 4] = [0; 4];
         // SAFETY: each type is its entry point's, the queue is ours, and the answer is a `cl_ulong`.
         unsafe {
-            let enqueue =
-                entry!(loader, "clEnqueueMarkerWithWaitList", clEnqueueMarkerWithWaitList_t)?;
+            let enqueue = entry!(loader, "clEnqueueWriteBuffer", clEnqueueWriteBuffer_t)?;
             let wait = entry!(loader, "clWaitForEvents", clWaitForEvents_t)?;
             let read = entry!(loader, "clGetEventProfilingInfo", clGetEventProfilingInfo_t)?;
             let mut event = Owned(null_mut(), entry!(loader, "clReleaseEvent", clReleaseEvent_t)?);
             let check = |status| {
-                if status == CL_SUCCESS { Ok(0) } else { Err(failed("timing a marker", status)) }
+                if status == CL_SUCCESS { Ok(0) } else { Err(failed("timing a write", status)) }
             };
             Some(
-                host::sample_around(|| check(enqueue(self.queue.0, 0, null(), &mut event.0)))
-                    .and_then(|mut sample| {
-                        check(wait(1, &event.0))?;
-                        check(read(
-                            event.0,
-                            CL_PROFILING_COMMAND_QUEUED,
-                            8,
-                            (&raw mut sample.device_ticks).cast(),
-                            null_mut(),
-                        ))?;
-                        Ok(sample)
-                    }),
+                host::sample_around(|| {
+                    check(enqueue(
+                        self.queue.0,
+                        self.buffer.0,
+                        CL_FALSE,
+                        0,
+                        4,
+                        ZEROS.as_ptr().cast(),
+                        0,
+                        null(),
+                        &mut event.0,
+                    ))
+                })
+                .and_then(|mut sample| {
+                    check(wait(1, &event.0))?;
+                    check(read(
+                        event.0,
+                        CL_PROFILING_COMMAND_QUEUED,
+                        8,
+                        (&raw mut sample.device_ticks).cast(),
+                        null_mut(),
+                    ))?;
+                    Ok(sample)
+                }),
             )
         }
     }

@@ -4,9 +4,11 @@
 //! it reports through an ordinary [`Session`](crate::Session). Recording needs Linux; a recorded
 //! fixture replays anywhere.
 
+mod cuda;
 #[cfg(target_os = "linux")]
 mod inbox;
 mod ledger;
+mod nvtx;
 mod opencl;
 mod options;
 #[cfg(target_os = "linux")]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::inbox::Inbox;
 use super::program::{Event, Program};
 use super::spool::Spool;
-use super::workspace::Workspace;
+use super::workspace::{Workspace, conflicts};
 use super::{AgentSource, RecordOptions, Recorded, rank};
 use crate::backends::replay::{FLUSHES_PER_WRITE, TapedSession};
 use crate::backends::{OpenOptions, Registry, host};
@@ -107,6 +107,7 @@ impl Recording {
             &info,
             FileSink::new("the profile", Spool::new(outputs)?).writing_every(FLUSHES_PER_WRITE),
         )?;
+        session.add(Batch { notices: conflicts().collect(), ..Batch::default() });
         Ok(Self { session, inbox: inbox.clone(), flushed: Instant::now() })
     }
 

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::cuda::Cuda;
 use super::ledger::Ledger;
+use super::nvtx::Ranges;
 use super::opencl::OpenCl;
 use super::shared::message::Message;
 use crate::backends::replay::Tape;
@@ -45,6 +47,8 @@ struct Traced {
     id: ProcessId,
     pid: u32,
     opencl: OpenCl,
+    cuda: Cuda,
+    ranges: Ranges,
 }
 
 pub(crate) struct AgentSource {
@@ -53,7 +57,8 @@ pub(crate) struct AgentSource {
     transport: Option<Arc<Mutex<dyn Transport>>>,
     ledger: Ledger,
     processes: BTreeMap<u64, Traced>,
-    has_commands: bool,
+    /// Whether there are commands, or the reason for their absence has been given.
+    needs_no_excuse: bool,
 }
 
 impl AgentSource {
@@ -74,7 +79,7 @@ impl AgentSource {
             transport: None,
             ledger: Ledger::default(),
             processes: BTreeMap::new(),
-            has_commands: false,
+            needs_no_excuse: false,
         }
     }
 
@@ -97,7 +102,7 @@ impl AgentSource {
             Ok(deliveries)
         })?;
         deliveries.into_iter().for_each(|delivery| self.take(delivery, batch));
-        self.has_commands |= !batch.commands.is_empty();
+        self.needs_no_excuse |= !batch.commands.is_empty();
         Ok(())
     }
 
@@ -124,7 +129,7 @@ impl AgentSource {
             Delivery::LostRing => Notice::Incomplete {
                 cause: "the recorder could not map some of the program's records".into(),
             },
-            Delivery::Closed { .. } if self.has_commands || !batch.commands.is_empty() => return,
+            Delivery::Closed { .. } if self.needs_no_excuse || !batch.commands.is_empty() => return,
             Delivery::Closed { loads } => Notice::Note {
                 text: if loads == 0 { NOTHING_LOADED } else { NOTHING_ENQUEUED }.into(),
             },
@@ -143,15 +148,35 @@ impl AgentSource {
                 pid: hello.pid as u32,
                 name: hello.name,
             }));
-            Traced { id, pid: hello.pid as u32, opencl: OpenCl::default() }
+            Traced {
+                id,
+                pid: hello.pid as u32,
+                opencl: OpenCl::default(),
+                cuda: Cuda::default(),
+                ranges: Ranges::default(),
+            }
         });
         for message in messages {
             match message {
                 Message::Hello(_) => {}
                 Message::Remark(remark) if remark.is_loss != 0 => {
+                    self.needs_no_excuse = true;
                     batch.notices.push(Notice::Incomplete { cause: remark.text })
                 }
                 Message::Remark(remark) => batch.notices.push(Notice::Note { text: remark.text }),
+                Message::NvtxBegin(begin) => traced.ranges.begin(begin),
+                Message::NvtxEnd(end) => {
+                    traced.ranges.end(&end, traced.id, &mut self.ledger, batch)
+                }
+                message @ (Message::CuStarted(_)
+                | Message::CuCallName(_)
+                | Message::CuDevice(_)
+                | Message::CuBuffer(_)
+                | Message::CuText(_)
+                | Message::CuRecord(_)
+                | Message::CuFlushed(_)) => {
+                    traced.cuda.translate(message, traced.id, &mut self.ledger, batch)
+                }
                 message => traced.opencl.translate(message, traced.id, &mut self.ledger, batch),
             }
         }
@@ -160,6 +185,8 @@ impl AgentSource {
     fn finish(&mut self, process: u64, batch: &mut Batch) {
         if let Some(traced) = self.processes.remove(&process) {
             traced.opencl.finish(batch);
+            traced.cuda.finish(traced.id, traced.pid, &mut self.ledger, batch);
+            traced.ranges.finish(batch);
         }
     }
 }
@@ -203,9 +230,9 @@ impl ActivitySource for AgentSource {
     fn stop(&mut self, batch: &mut Batch) -> Result<()> {
         let closed = self.ask("stop", |transport| transport.close(), batch);
         // A fixture that was cut short has no last delivery, and its launches still count.
-        std::mem::take(&mut self.processes)
-            .into_values()
-            .for_each(|traced| traced.opencl.finish(batch));
+        while let Some(&process) = self.processes.keys().next() {
+            self.finish(process, batch);
+        }
         closed
     }
 }

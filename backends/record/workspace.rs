@@ -13,10 +13,12 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use tempfile::TempDir;
 
 use super::shared::control::{CONTROL_FILE, Control, SOCKET_FILE};
+use crate::profile::Notice;
 use crate::{At, Error, Result};
 
 const AGENT: &[u8] = include_bytes!(env!("GPUSCOPE_AGENT"));
 const AGENT_FILE: &str = "libgpuscope_agent.so";
+const SINGLE_TOOL_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
 const PREFIX: &str = "gpuscope-agent-";
 
 pub(super) struct Workspace {
@@ -77,18 +79,30 @@ impl Workspace {
 
     /// The variables that make GPU runtimes load the agent. The user's own entries are kept.
     pub fn environment(&self) -> Vec<(&'static str, OsString)> {
-        let agent = self.folder.path().join(AGENT_FILE).into_os_string();
-        // The first layer is the one nearest the driver, so the user's see what the program sees.
-        let first_in = |name: &'static str| {
-            let entries: Vec<_> =
-                [Some(agent.clone()), env::var_os(name).filter(|list| !list.is_empty())]
-                    .into_iter()
-                    .flatten()
-                    .collect();
-            (name, entries.join(":".as_ref()))
+        let agent = self.folder.path().join(AGENT_FILE);
+        let listed_at = |name: &'static str, place: usize| {
+            let mut entries: Vec<_> = users_own(name).iter().flat_map(env::split_paths).collect();
+            entries.insert(place.min(entries.len()), agent.clone());
+            Some((name, env::join_paths(entries).ok()?))
         };
-        vec![first_in("OPENCL_LAYERS"), first_in("OCL_ICD_FILENAMES")]
+        // The first layer is the one nearest the driver, so the user's see what the program sees.
+        // Among drivers the agent is second, for a reason that its `listed_drivers` gives.
+        let lists = [listed_at("OPENCL_LAYERS", 0), listed_at("OCL_ICD_FILENAMES", 1)];
+        let single = SINGLE_TOOL_VARIABLES.into_iter().filter(|name| users_own(name).is_none());
+        lists.into_iter().flatten().chain(single.map(|name| (name, agent.clone().into()))).collect()
     }
+}
+
+fn users_own(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// What goes untraced because another tool has taken a variable that holds only one.
+pub(super) fn conflicts() -> impl Iterator<Item = Notice> {
+    let taken = SINGLE_TOOL_VARIABLES.into_iter().filter(|name| users_own(name).is_some());
+    taken.map(|name| Notice::Note {
+        text: format!("{name} already names another tool, so {} is not traced", &name[..4]),
+    })
 }
 
 /// Removes this user's folders whose recorders were killed.

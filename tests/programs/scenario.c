@@ -391,6 +391,7 @@ int main(int count, char **values) {
       SCENARIO(reuse), SCENARIO(two_programs), SCENARIO(exit_handlers), SCENARIO(late_exit_handler),
       SCENARIO(callbacks), SCENARIO(sub_devices), SCENARIO(periodic), SCENARIO(transfers), SCENARIO(linger)};
   arguments = values;
+  alarm(300); /* A hang fails its test, and does not stall the rest. */
   for (size_t i = 0; count > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
     if (!strcmp(values[1], scenarios[i].name)) return scenarios[i].run(), 0;
   fputs("usage: scenario NAME [ARGUMENT]\n", stderr);

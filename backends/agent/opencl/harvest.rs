@@ -207,7 +207,7 @@ impl Harvester {
         };
         let done =
             ClDone { queue: pending.queue, id: pending.id, failed: 0, ticks: [0; 4], seen_ns };
-        let Some(ended) = tick(CL_PROFILING_COMMAND_END) else {
+        let Some(ended) = tick(CL_PROFILING_COMMAND_END).filter(|&ended| ended != 0) else {
             let status = self.status(pending.event);
             return (status <= CL_COMPLETE).then(|| ClDone {
                 failed: (status < CL_COMPLETE).into(),

@@ -11,9 +11,9 @@ use opencl_sys::*;
 use super::enqueue::{Call, Size, traced};
 use super::harvest::{self, Finished};
 use super::memory::{self, image_bytes, object_bytes, volume};
-use super::route::{Refusal, Route, array, escaped};
+use super::route::{Refusal, Route, array};
 use super::{kernels, properties};
-use crate::os::{self, lock};
+use crate::os::{self, escaped, lock};
 use crate::process::shielded;
 use crate::shared::message::{ClProgram, ClWait};
 

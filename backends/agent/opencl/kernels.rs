@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use opencl_sys::*;
 use twox_hash::XxHash64;
 
-use super::route::{Handle, Route, bytes, escaped, info, text};
-use crate::os::lock;
+use super::route::{Handle, Route, bytes, info, text};
+use crate::os::{escaped, lock};
 use crate::process::Process;
 use crate::shared::message::{ClKernel, ClProgram};
 

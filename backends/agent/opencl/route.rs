@@ -13,6 +13,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::{CL_INVALID_OPERATION, CL_SUCCESS, cl_int, cl_uint};
 
 use super::hooks;
+use crate::os::escaped;
 
 pub const TABLE_ENTRIES: usize = size_of::<cl_icd_dispatch>() / size_of::<usize>();
 
@@ -137,14 +138,6 @@ pub unsafe fn bytes(call: InfoCall, object: *mut c_void, name: cl_uint) -> Optio
 pub unsafe fn text(call: InfoCall, object: *mut c_void, name: cl_uint) -> Option<String> {
     // SAFETY: the caller vouches for the object.
     unsafe { bytes(call, object, name) }.as_deref().map(escaped)
-}
-
-/// Bytes that are not UTF-8 become `\xff`, so that different names stay different.
-pub fn escaped(bytes: &[u8]) -> String {
-    bytes
-        .utf8_chunks()
-        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
-        .collect()
 }
 
 /// The version in a platform's `OpenCL 2.1 ...`.

@@ -4,8 +4,9 @@
 //! asked for its platforms it hooks the real drivers' dispatch tables, which every loader calls
 //! through. Unlike a preloaded library, this also reaches a loader that the program opens itself.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::offset_of;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
@@ -72,8 +73,7 @@ unsafe extern "C" fn list_no_platforms(
 
 /// The drivers that the loader is about to load, by the rules of `cl_khr_icd`.
 fn drivers() -> Vec<PathBuf> {
-    let mut drivers: Vec<_> =
-        env::split_paths(&env::var_os("OCL_ICD_FILENAMES").unwrap_or_default()).collect();
+    let mut drivers = listed_drivers();
     let folder = env::var_os("OCL_ICD_VENDORS").unwrap_or_else(|| "/etc/OpenCL/vendors".into());
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.path().extension().is_some_and(|extension| extension == "icd") {
@@ -85,6 +85,35 @@ fn drivers() -> Vec<PathBuf> {
     }
     drivers.retain(|driver| driver != Path::new(""));
     drivers
+}
+
+/// The entries of `OCL_ICD_FILENAMES`.
+///
+/// The toolkit's loader splits the variable in place, so by now it seems to end at its first entry,
+/// also to the program's children. The kernel's view of the environment still shows the rest.
+fn listed_drivers() -> Vec<PathBuf> {
+    const NAME: &CStr = c"OCL_ICD_FILENAMES";
+    let visible = env::var_os(OsStr::from_bytes(NAME.to_bytes())).unwrap_or_default();
+    let whole = fs::read("/proc/self/environ").unwrap_or_default();
+    let assignment = [NAME.to_bytes(), b"=", visible.as_bytes()].concat();
+    let pieces = whole.split(|&byte| byte == 0).skip_while(|piece| *piece != assignment).skip(1);
+    let cut_off: Vec<_> = pieces
+        .take_while(|piece| !piece.is_empty() && !piece.contains(&b'='))
+        .map(OsStr::from_bytes)
+        .collect();
+    // The recorder lists the agent second. Joining those two again leaves children the driver that
+    // they would have had, and the agent.
+    if cut_off.first().is_some_and(|next| {
+        Some(Path::new(next)) == os::library_of(listed_drivers as *const _).as_deref()
+    }) {
+        // SAFETY: the loader has passed this byte, and the rest of the original value follows it.
+        unsafe {
+            libc::getenv(NAME.as_ptr())
+                .as_mut()
+                .map(|value| ptr::from_mut(value).add(visible.len()).write(b':' as c_char))
+        };
+    }
+    std::iter::once(&*visible).chain(cut_off).flat_map(env::split_paths).collect()
 }
 
 fn platforms_of(driver: &Path) -> Option<Vec<cl_platform_id>> {

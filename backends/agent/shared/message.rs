@@ -74,6 +74,45 @@ impl Field for String {
     }
 }
 
+/// Raw bytes. A fixture holds them in base64.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(
+    feature = "record",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(into = "String", try_from = "String")
+)]
+pub struct Bytes(pub Vec<u8>);
+
+#[cfg(feature = "record")]
+impl From<Bytes> for String {
+    fn from(bytes: Bytes) -> Self {
+        base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes.0)
+    }
+}
+
+#[cfg(feature = "record")]
+impl TryFrom<String> for Bytes {
+    type Error = base64::DecodeError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        base64::Engine::decode(&base64::prelude::BASE64_STANDARD, text).map(Self)
+    }
+}
+
+impl Field for Bytes {
+    fn words(&self) -> usize {
+        1 + self.0.len().div_ceil(8)
+    }
+
+    fn put(&self, cursor: &mut Cursor<'_>) {
+        put_bytes(&self.0, cursor);
+    }
+
+    fn take(unread: &mut Unread<'_>) -> Option<Self> {
+        take_bytes(unread).map(Self)
+    }
+}
+
 fn put_bytes(bytes: &[u8], cursor: &mut Cursor<'_>) {
     cursor.put(bytes.len() as u64);
     let (whole, rest) = bytes.as_chunks();
@@ -249,6 +288,63 @@ messages! {
     18 ClMemory {
         handle: u64,
         bytes: Option<u64>,
+        host_ns: u64,
+    }
+
+    /// CUPTI is collecting. All of its messages come in one stream.
+    30 CuStarted {
+        version: u64,
+    }
+
+    /// A function whose calls are traced.
+    31 CuCallName {
+        kind: u64,
+        function: u64,
+        name: String,
+    }
+
+    32 CuDevice {
+        ordinal: u64,
+        name: String,
+        pci_address: String,
+    }
+
+    /// CUPTI has given back a buffer, whose records follow.
+    33 CuBuffer {
+        host_ns: u64,
+        dropped: u64,
+    }
+
+    /// What a pointer in the following records points to.
+    34 CuText {
+        address: u64,
+        text: String,
+    }
+
+    /// An activity record, up to the last field that is read.
+    35 CuRecord {
+        bytes: Bytes,
+    }
+
+    36 CuFlushed {
+        is_last: u64,
+    }
+
+    40 NvtxBegin {
+        thread: u64,
+        domain: u64,
+        /// Zero for a push.
+        id: u64,
+        is_paused: u64,
+        text: String,
+        host_ns: u64,
+    }
+
+    41 NvtxEnd {
+        thread: u64,
+        domain: u64,
+        /// Zero for a pop.
+        id: u64,
         host_ns: u64,
     }
 }

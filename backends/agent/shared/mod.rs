@@ -2,6 +2,7 @@
 //! has a version; but the names in [`message`] are stored in fixtures.
 
 pub mod control;
+pub mod cupti;
 pub mod message;
 pub mod ring;
 

@@ -61,9 +61,17 @@ fn on_debian_pocl_the_users_own_list_of_drivers_keeps_working() {
     let run = Run::scenario(&["launches", "10"])
         .env("LD_PRELOAD", installed("GPUSCOPE_TEST_CUDA_LOADER"));
     run.env("OCL_ICD_VENDORS", "/nonexistent")
-        .env("OCL_ICD_FILENAMES", "libpocl.so.2")
+        .env("OCL_ICD_FILENAMES", "libabsent.so:libpocl.so.2")
         .succeed()
         .assert_timed(&[("tick", 10)]);
+
+    // The loader cuts the list short for the program's children, which keep its first driver.
+    let run = Run::scenario(&["family"])
+        .env("LD_PRELOAD", installed("GPUSCOPE_TEST_CUDA_LOADER"))
+        .env("OCL_ICD_VENDORS", "/nonexistent");
+    run.env("OCL_ICD_FILENAMES", "libpocl.so.2:libabsent.so")
+        .succeed()
+        .assert_timed(&[("tick", 165)]);
 }
 
 #[test]
