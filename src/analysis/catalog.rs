@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::profile::*;
 
 /// The definitions of a profile. A damaged file can lack any of them, so every lookup can fail.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Catalog {
     pub processes: BTreeMap<ProcessId, Process>,

@@ -10,6 +10,8 @@ use crate::clock::Faults;
 use crate::profile::{Notice, Outcome};
 use crate::text;
 
+pub(super) const WINDOW: &str = "the time window";
+
 /// What the readers of an output must be told.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Caveats {
@@ -44,6 +46,12 @@ pub(super) fn remarks(untimed: &[Untimed], notices: &[Notice]) -> Vec<String> {
     untimed.iter().map(line).chain(notices.iter().map(Notice::to_string)).collect()
 }
 
+pub(super) fn dropped(notices: &[Notice]) -> u64 {
+    let count =
+        |notice: &Notice| if let Notice::Dropped { count, .. } = notice { *count } else { 0 };
+    notices.iter().map(count).fold(0, u64::saturating_add)
+}
+
 /// Counts [`Caveats`] as commands go by.
 #[derive(Default)]
 pub(super) struct Shortfalls {
@@ -66,9 +74,9 @@ impl Shortfalls {
         self.excluded[why as usize] += 1;
     }
 
-    pub fn caveats(self, profile: &Profile) -> Caveats {
+    pub fn caveats(&self, mut notices: Vec<Notice>) -> Caveats {
         let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
-        for ((outcome, faults), count) in self.faulty {
+        for (&(outcome, faults), count) in &self.faulty {
             for reason in reasons_for(outcome, Faults::from_bits_retain(faults)) {
                 *reasons.entry(reason).or_default() += count;
             }
@@ -77,17 +85,16 @@ impl Shortfalls {
             reasons.insert("have a duration but no place on the host clock", self.unplaced);
         }
         let causes =
-            ["the name filter", "the time window", "the time window, as they have no time"];
+            ["the name filter".into(), WINDOW.into(), format!("{WINDOW}, as they have no time")];
         let excluded = (self.excluded.into_iter().zip(causes))
             .filter(|(count, _)| *count > 0)
-            .map(|(count, cause)| Notice::Excluded { count, cause: cause.into() });
-        let mut notices: Vec<_> =
-            profile.notices.iter().cloned().chain(clock_notices(profile)).chain(excluded).collect();
+            .map(|(count, cause)| Notice::Excluded { count, cause });
+        notices.extend(excluded);
         Notice::merge(&mut notices);
         let untimed = |(reason, count): (&str, u64)| Untimed { count, reason: reason.into() };
         Caveats {
-            complete: profile.is_complete(),
-            dropped: profile.dropped(),
+            complete: !notices.iter().any(Notice::is_loss),
+            dropped: dropped(&notices),
             untimed: reasons.into_iter().map(untimed).collect(),
             notices,
         }
@@ -106,7 +113,7 @@ fn reasons_for(outcome: Outcome, faults: Faults) -> impl Iterator<Item = &'stati
         .chain(if explained.is_some() { Faults::empty() } else { faults }.descriptions())
 }
 
-fn clock_notices(profile: &Profile) -> Vec<Notice> {
+pub(super) fn clock_notices(profile: &Profile) -> Vec<Notice> {
     let mut notes = Vec::new();
     for (id, map) in profile.timeline.maps() {
         let device = profile.catalog.device_name(

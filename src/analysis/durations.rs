@@ -1,9 +1,10 @@
 //! Statistics of durations, in bounded memory.
 
-use hdrhistogram::Histogram;
-
-/// Up to this many values are kept as they are, which takes less room than a histogram.
+/// Up to this many values are kept as they are.
 const MAX_EXACT: usize = 1 << 13;
+/// A bucket holds the values that share this many leading bits, so its middle is within 0.1%.
+const SIGNIFICANT_BITS: u32 = 10;
+const PAGE_BUCKETS: usize = 32;
 
 /// A distribution. Percentiles are exact up to [`MAX_EXACT`] values, and within 0.1% beyond.
 #[derive(Clone, Debug, Default)]
@@ -12,7 +13,7 @@ pub(super) struct Durations {
     total: u64,
     extremes: Option<(u64, u64)>,
     exact: Vec<u64>,
-    histogram: Option<Histogram<u64>>,
+    histogram: Option<Histogram>,
 }
 
 impl Durations {
@@ -22,20 +23,25 @@ impl Durations {
         self.total = self.total.saturating_add(ns);
         self.extremes =
             Some(self.extremes.map_or((ns, ns), |(min, max)| (min.min(ns), max.max(ns))));
+        if self.exact.len() == MAX_EXACT {
+            self.compact();
+        }
         match &mut self.histogram {
-            Some(histogram) => record(histogram, ns),
-            None if self.exact.len() < MAX_EXACT => self.exact.push(ns),
-            None => self.switch_to_histogram(ns),
+            Some(histogram) => histogram.add(ns),
+            None => self.exact.push(ns),
         }
     }
 
+    /// How many values it keeps as they are.
+    pub fn exact_count(&self) -> usize {
+        self.exact.len()
+    }
+
+    /// Gives up exact percentiles, to save memory.
     #[cold]
-    fn switch_to_histogram(&mut self, ns: u64) {
-        self.exact.push(ns);
-        if let Ok(mut histogram) = Histogram::new(3) {
-            std::mem::take(&mut self.exact).into_iter().for_each(|ns| record(&mut histogram, ns));
-            self.histogram = Some(histogram);
-        }
+    pub fn compact(&mut self) {
+        let histogram = self.histogram.get_or_insert_default();
+        std::mem::take(&mut self.exact).into_iter().for_each(|ns| histogram.add(ns));
     }
 
     pub fn count(&self) -> u64 {
@@ -57,86 +63,78 @@ impl Durations {
     /// The smallest value that at least `percent` of the values do not exceed.
     pub fn percentile(&mut self, percent: u64) -> Option<u64> {
         let (min, max) = self.extremes?;
-        Some(match &self.histogram {
-            Some(histogram) => histogram.value_at_percentile(percent as f64).clamp(min, max),
-            None => {
-                *self
-                    .exact
-                    .select_nth_unstable((self.count * percent).div_ceil(100).max(1) as usize - 1)
-                    .1
-            }
-        })
-    }
-}
-
-#[inline]
-fn record(histogram: &mut Histogram<u64>, ns: u64) {
-    // It resizes itself, so it refuses only values that no duration reaches.
-    let _ = histogram.record(ns);
-}
-
-/// A sum over launches, of which some were only counted.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct SampledSum {
-    /// The values that stand for themselves alone.
-    certain: u64,
-    certain_count: u64,
-    /// The values that were chosen at random.
-    sampled: f64,
-    sampled_squares: f64,
-    sampled_count: u64,
-}
-
-impl SampledSum {
-    #[inline]
-    pub fn add(&mut self, value: u64, was_sampled: bool) {
-        if was_sampled {
-            self.sampled += value as f64;
-            self.sampled_squares += (value as f64).powi(2);
-            self.sampled_count += 1;
-        } else {
-            self.certain = self.certain.saturating_add(value);
-            self.certain_count += 1;
-        }
-    }
-
-    /// The sum, with `unseen` further launches like the sampled ones.
-    pub fn estimate(&self, unseen: u64) -> u64 {
-        let mean = match self.sampled_count {
-            0 => self.certain as f64 / self.certain_count.max(1) as f64,
-            count => self.sampled / count as f64,
+        let rank = (self.count * percent).div_ceil(100).max(1);
+        let Some(histogram) = &self.histogram else {
+            return Some(*self.exact.select_nth_unstable(rank as usize - 1).1);
         };
-        self.certain.saturating_add((self.sampled + mean * unseen as f64).round() as u64)
+        let mut seen = 0;
+        let reached = histogram.buckets().find(|(_, count)| {
+            seen += count;
+            seen >= rank
+        });
+        Some(reached.map_or(max, |(ns, _)| ns.clamp(min, max)))
     }
 
-    /// A 95% interval for [`estimate`](Self::estimate). With under two samples it has no upper end.
-    pub fn interval(&self, unseen: u64) -> (u64, Option<u64>) {
-        if self.sampled_count < 2 {
-            return (self.estimate(0), None);
+    /// The counts in `bins` steps of equal ratio, from the least value to the greatest.
+    pub fn bins(&self, bins: usize) -> Vec<u64> {
+        let Some((min, max)) = self.extremes.filter(|_| bins > 0) else { return Vec::new() };
+        let scale = |ns: u64| (ns.max(1) as f64).ln();
+        let (low, width) = (scale(min), (scale(max) - scale(min)).max(f64::MIN_POSITIVE));
+        let mut counts = vec![0; bins];
+        let exact = self.exact.iter().map(|&ns| (ns, 1));
+        for (ns, count) in exact.chain(self.histogram.iter().flat_map(Histogram::buckets)) {
+            let bin = (scale(ns.clamp(min, max)) - low) / width * bins as f64;
+            counts[(bin as usize).min(bins - 1)] += count;
         }
-        let (count, unseen_count) = (self.sampled_count as f64, unseen as f64);
-        let variance =
-            ((self.sampled_squares - self.sampled.powi(2) / count) / (count - 1.0)).max(0.0);
-        let spread = (variance * unseen_count * (1.0 + unseen_count / count)).sqrt();
-        let margin = (student_95(count - 1.0) * spread).ceil() as u64;
-        let estimate = self.estimate(unseen);
-        (
-            estimate.saturating_sub(margin).max(self.estimate(0)),
-            Some(estimate.saturating_add(margin)),
-        )
+        counts
     }
 }
 
-/// The two-sided 95% point of Student's t, to within 1%.
-fn student_95(freedom: f64) -> f64 {
-    match freedom {
-        ..1.5 => 12.71,
-        ..2.5 => 4.303,
-        _ => {
-            1.96 + 2.372 / freedom
-                + 2.823 / freedom.powi(2)
-                + 2.556 / freedom.powi(3)
-                + 1.59 / freedom.powi(4)
+/// Only the pages in use take room, so a profile can have thousands of these.
+#[derive(Clone, Debug, Default)]
+struct Histogram {
+    /// For each page of buckets, one more than its place in `pages`.
+    directory: Vec<u16>,
+    pages: Vec<[u32; PAGE_BUCKETS]>,
+}
+
+impl Histogram {
+    #[inline]
+    fn add(&mut self, ns: u64) {
+        let shift = (u64::BITS - ns.leading_zeros()).saturating_sub(SIGNIFICANT_BITS);
+        let bucket = ((shift as usize) << (SIGNIFICANT_BITS - 1)) + (ns >> shift) as usize;
+        let place = match self.directory.get(bucket / PAGE_BUCKETS) {
+            Some(&place @ 1..) => place,
+            _ => self.add_page(bucket / PAGE_BUCKETS),
+        };
+        let count = &mut self.pages[usize::from(place) - 1][bucket % PAGE_BUCKETS];
+        *count = count.saturating_add(1);
+    }
+
+    #[cold]
+    fn add_page(&mut self, page: usize) -> u16 {
+        self.directory.resize(self.directory.len().max(page + 1), 0);
+        if self.pages.len() == self.pages.capacity() {
+            self.pages.reserve_exact(4 + self.pages.len() / 8);
         }
+        self.pages.push([0; PAGE_BUCKETS]);
+        self.directory[page] = self.pages.len() as u16;
+        self.directory[page]
+    }
+
+    /// The middle and the count of each bucket in use, in order.
+    fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
+        let middle = |bucket: usize| {
+            let shift = (bucket >> (SIGNIFICANT_BITS - 1)).saturating_sub(1);
+            let leading = (bucket - (shift << (SIGNIFICANT_BITS - 1))) as u64;
+            (leading << shift) + (1 << shift) / 2
+        };
+        let pages = self.directory.iter().enumerate().filter(|(_, place)| **place > 0);
+        pages
+            .flat_map(|(page, &place)| {
+                (page * PAGE_BUCKETS..).zip(self.pages[usize::from(place) - 1])
+            })
+            .filter(|(_, count)| *count > 0)
+            .map(move |(bucket, count)| (middle(bucket), count.into()))
     }
 }

@@ -62,7 +62,7 @@ impl Profile {
             Chunk::Notices(_) => Ok(()),
             other => visit(Part::Other(other)),
         })?;
-        Ok(shortfalls.caveats(self))
+        Ok(shortfalls.caveats(self.all_notices()))
     }
 }
 

@@ -34,8 +34,15 @@ impl Profile {
 
     /// Reads files of any format as one profile. See [`Merged`].
     pub fn open_all(paths: &[impl AsRef<Path>], progress: Option<Progress>) -> Result<Self> {
-        match <[Input; 1]>::try_from(Input::all(paths, progress)?) {
-            Ok([input]) => Self::read(input),
+        Self::of_inputs(Input::all(paths, progress)?)
+    }
+
+    pub(super) fn of_inputs(inputs: Vec<Input>) -> Result<Self> {
+        match <[Input; 1]>::try_from(inputs) {
+            Ok([input]) => match super::summary::stored_survey(&input) {
+                Some(survey) => Ok(Self::surveyed(survey, input)),
+                None => Self::read(input),
+            },
             Err(inputs) => {
                 Self::read(Merged::new(inputs.into_iter().map(|it| Box::new(it) as _).collect())?)
             }
@@ -61,9 +68,12 @@ impl Profile {
 
     /// How many records are known to be lost.
     pub fn dropped(&self) -> u64 {
-        let count =
-            |notice: &Notice| if let Notice::Dropped { count, .. } = notice { *count } else { 0 };
-        self.notices.iter().map(count).fold(0, u64::saturating_add)
+        super::caveats::dropped(&self.notices)
+    }
+
+    /// Its notices, and what its clocks add to them.
+    pub(super) fn all_notices(&self) -> Vec<Notice> {
+        [self.notices.clone(), super::caveats::clock_notices(self)].concat()
     }
 
     /// Streams every chunk to `visit`.

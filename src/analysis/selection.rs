@@ -33,28 +33,12 @@ impl FromStr for Moment {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let wrong = || {
-            Error::invalid_argument(
-                "write a time since the first command with its unit (ns, us, ms, s, min or h), \
-                 such as 1.5s, or a host time in nanoseconds, such as @81234567890",
-            )
+        let Some(ns) = text.strip_prefix('@') else {
+            return crate::text::parse_duration(text).map(Self::SinceStart);
         };
-        if let Some(ns) = text.strip_prefix('@') {
-            return ns.parse().map(Self::Host).map_err(|_| wrong());
-        }
-        let number = text.trim_end_matches(char::is_alphabetic);
-        let value: f64 = number.trim().parse().map_err(|_| wrong())?;
-        let unit_ns = match &text[number.len()..] {
-            "" if value == 0.0 => 1.0,
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" | "min" => 60e9,
-            "h" => 3600e9,
-            _ => return Err(wrong()),
-        };
-        (value >= 0.0).then(|| Self::SinceStart((value * unit_ns).round() as u64)).ok_or_else(wrong)
+        let wrong =
+            |_| Error::invalid_argument("a host time is whole nanoseconds, such as @81234567890");
+        ns.parse().map(Self::Host).map_err(wrong)
     }
 }
 

@@ -1,12 +1,14 @@
 //! The first pass over a recording, which learns its names, its clocks and its start.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Catalog, LiveTimeline, Timeline};
 use crate::profile::{Chunk, Command, Ending, Notice, QueueId, Recording, SessionInfo};
 use crate::{ProfileSink, Result};
 
 /// What a first pass learns.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Survey {
     pub info: SessionInfo,
     pub catalog: Catalog,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::Catalog;
 use crate::clock::{ClockMap, Correlator, FrequencyEstimator, Phases, Placement, Timebase};
 use crate::profile::{Chunk, Clock, ClockId, Command, Definition, Notice, QueueId};
@@ -161,10 +163,11 @@ impl LiveTimeline {
 }
 
 /// The mapping of each clock of a profile.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
     maps: BTreeMap<ClockId, ClockMap>,
     queue_clocks: BTreeMap<QueueId, ClockId>,
+    #[serde(skip)]
     unknown: ClockMap,
 }
 
@@ -172,6 +175,10 @@ impl Timeline {
     /// Each clock's mapping.
     pub fn maps(&self) -> &BTreeMap<ClockId, ClockMap> {
         &self.maps
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        self.maps.values().all(ClockMap::is_sound)
     }
 
     /// The mapping for the ticks of a queue.

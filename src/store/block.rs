@@ -47,6 +47,8 @@ pub(super) struct Header {
     pub raw_bytes: u32,
     pub stored_bytes: u32,
     checksum: u32,
+    /// The checksum of the header, which covers that of the payload.
+    pub own_checksum: u32,
 }
 
 impl Header {
@@ -63,8 +65,13 @@ impl Header {
                 raw_bytes: word(3),
                 stored_bytes: word(4),
                 checksum: word(5),
+                own_checksum: word(6),
             },
         )
+    }
+
+    pub fn next_sequence(&self) -> u32 {
+        (self.sequence + 1) & Self::SEQUENCE_MASK
     }
 
     pub fn check(&self, stored: &[u8]) -> Result<()> {

@@ -5,10 +5,13 @@
 mod block;
 mod columns;
 mod commands;
+pub(crate) mod derived;
+mod frames;
 mod reader;
 mod rows;
 mod writer;
 
 pub use block::{FORMAT_VERSION, MAGIC};
+pub(crate) use derived::Derived;
 pub use reader::ProfileFile;
 pub use writer::FileSink;

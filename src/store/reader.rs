@@ -6,11 +6,10 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use super::block::{
-    FILE_HEADER_BYTES, FORMAT_VERSION, HEADER_BYTES, Header, Kind, MAGIC, MAX_PAYLOAD_BYTES,
-};
+use super::block::{FILE_HEADER_BYTES, FORMAT_VERSION, Header, Kind, MAGIC};
 use super::columns::Table;
 use super::commands::CommandCodec;
+use super::frames::Frames;
 use super::rows;
 use crate::profile::{Batch, Chunk, Ending, Notice, Recording, SessionInfo};
 use crate::{At, Error, ProfileSink, Result, text};
@@ -75,6 +74,12 @@ impl<R: Read + Seek> ProfileFile<R> {
             .at(format_args!("{name}: a profile is read more than once"))?;
         Ok(Self { name: name.into(), input, length })
     }
+
+    pub(super) fn frames(&mut self) -> Result<Frames<'_, R>> {
+        let position = self.length.min(FILE_HEADER_BYTES as u64);
+        self.input.seek(io::SeekFrom::Start(position)).at(&self.name)?;
+        Ok(Frames { input: &mut self.input, position, length: self.length, stored: Vec::new() })
+    }
 }
 
 impl<R: Read + Seek> Recording for ProfileFile<R> {
@@ -83,26 +88,20 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
     }
 
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
-        let start = self.length.min(FILE_HEADER_BYTES as u64);
-        self.input.seek(io::SeekFrom::Start(start)).at(&self.name)?;
-        let mut frames = Frames {
-            input: &mut self.input,
-            position: start,
-            length: self.length,
-            stored: Vec::new(),
-        };
+        let (name, length) = (self.name.clone(), self.length);
+        let mut frames = self.frames()?;
         let mut player =
             Player { sink, has_begun: false, damaged_places: 0, decoder: Decoder::default() };
         let (mut sequence, mut commands) = (0, 0);
         let ending = loop {
             let expected_at = frames.position;
-            let Some((at, header)) = frames.next().at(&self.name)? else { break None };
+            let Some((at, header)) = frames.next().at(&name)? else { break None };
             if at > expected_at {
                 player.damage(None, format!("bytes {expected_at} to {at} are damaged"))?;
             } else if header.sequence != sequence {
                 player.damage(None, format!("blocks are missing before byte {at}"))?;
             }
-            sequence = (header.sequence + 1) & Header::SEQUENCE_MASK;
+            sequence = header.next_sequence();
             match player.decoder.decode(&header, &frames.stored) {
                 Ok(Decoded::Begin(info)) => player.begin(&info)?,
                 Ok(Decoded::End(ending)) => break Some(ending),
@@ -116,14 +115,19 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
         if ending.is_none() {
             let commands = text::count(commands);
             player.lacks(format!(
-                "the file ends at byte {} before its session does, so all that followed its first {commands} commands is missing",
-                self.length
+                "the file ends at byte {length} before its session does, so all that followed its first {commands} commands is missing"
             ))?;
-        } else if frames.position < self.length {
-            player.lacks(format!(
-                "{} bytes after its end were not read",
-                self.length - frames.position
-            ))?;
+        } else {
+            let mut read_up_to = frames.position;
+            while let Some(header) =
+                frames.next_intact(sequence).at(&name)?.filter(|it| it.kind.is_derived())
+            {
+                (sequence, read_up_to) = (header.next_sequence(), frames.position);
+            }
+            if read_up_to < length {
+                player
+                    .lacks(format!("{} bytes after its end were not read", length - read_up_to))?;
+            }
         }
         if player.damaged_places > MAX_LISTED_DAMAGE {
             player
@@ -131,48 +135,6 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
         }
         player.begin(&SessionInfo::default())?;
         player.sink.end(&ending.unwrap_or_default())
-    }
-}
-
-/// Finds the blocks of a file.
-struct Frames<'a, R> {
-    input: &'a mut R,
-    position: u64,
-    length: u64,
-    /// The payload of the last block found.
-    stored: Vec<u8>,
-}
-
-impl<R: Read> Frames<'_, R> {
-    /// The next whole block and where it starts. Damage is passed over a byte at a time.
-    fn next(&mut self) -> io::Result<Option<(u64, Header)>> {
-        let (mut bytes, mut filled) = ([0; HEADER_BYTES], 0);
-        while self.read(&mut bytes[filled..])? {
-            if let Some(header) = Header::parse(&bytes)
-                .filter(|header| header.stored_bytes as usize <= MAX_PAYLOAD_BYTES)
-            {
-                let at = self.position - HEADER_BYTES as u64;
-                if u64::from(header.stored_bytes) > self.length - self.position {
-                    break;
-                }
-                self.stored.resize(header.stored_bytes as usize, 0);
-                self.input.read_exact(&mut self.stored)?;
-                self.position += u64::from(header.stored_bytes);
-                return Ok(Some((at, header)));
-            }
-            bytes.copy_within(1.., 0);
-            filled = HEADER_BYTES - 1;
-        }
-        Ok(None)
-    }
-
-    fn read(&mut self, bytes: &mut [u8]) -> io::Result<bool> {
-        let fits = bytes.len() as u64 <= self.length - self.position;
-        if fits {
-            self.input.read_exact(bytes)?;
-            self.position += bytes.len() as u64;
-        }
-        Ok(fits)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use gpuscope::analysis::{Profile, Report, ReportOptions};
 use gpuscope::profile::*;
 use gpuscope::store::FileSink;
 
@@ -19,6 +20,22 @@ pub fn hostile_names() -> Vec<String> {
         "byte \u{fffd} and \u{2028}",
     ];
     fixed.into_iter().map(String::from).chain(["long<".repeat(400)]).collect()
+}
+
+/// Seeded random numbers.
+pub struct Noise(pub u64);
+
+impl Noise {
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        ((u128::from(self.0) * u128::from(limit)) >> 64) as u64
+    }
+
+    pub fn normal(&mut self) -> f64 {
+        let [a, b] = [(); 2].map(|()| (self.below(1 << 40) + 1) as f64 / (1u64 << 40) as f64);
+        (-2.0 * a.ln()).sqrt() * (std::f64::consts::TAU * b).cos()
+    }
 }
 
 /// One process on one device with two queues. Ticks are host times, so every result is exact.
@@ -128,6 +145,13 @@ impl Build {
             unix_error_ns: error_ns,
         });
         self
+    }
+
+    pub fn report(&self, options: &ReportOptions) -> Report {
+        let mut sink = MemorySink::new();
+        self.records.chunks().try_for_each(|chunk| sink.write(chunk)).unwrap();
+        sink.end(&Ending::default()).unwrap();
+        Report::of(&Profile::read(sink).unwrap(), options).unwrap()
     }
 
     pub fn save(&self, folder: impl AsRef<Path>, name: &str) -> PathBuf {

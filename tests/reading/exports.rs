@@ -108,7 +108,7 @@ fn a_closed_pipe_is_not_an_error() {
 fn wrong_calls_exit_with_2() {
     for (arguments, message) in [
         (&["-o", "x.txt"][..], "give --format"),
-        (&["-o", "x.json", "--from", "5"], "with its unit"),
+        (&["-o", "x.json", "--from", "soon"], "is not a time"),
         (&["-o", "x.json", "--from", "2s", "--to", "1s"], "earlier than --to"),
     ] {
         let error = failure(gpuscope().args(["export", "a.gscope"]).args(arguments), 2);

@@ -3,7 +3,11 @@
 mod build;
 #[path = "../common/mod.rs"]
 mod common;
+mod diffs;
 mod exports;
+mod merging;
+mod reports;
+mod summaries;
 mod traces;
 
 use std::path::{Path, PathBuf};

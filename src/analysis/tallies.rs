@@ -1,0 +1,259 @@
+//! Sums commands up into the rows of a report.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::caveats::Shortfalls;
+use super::durations::Durations;
+use super::sampling::SampledSum;
+use super::{Catalog, Caveats, Report, ReportOptions, ReportRow, Timeline};
+use crate::clock::Phases;
+use crate::profile::{Command, CommandKind, Notice, Outcome, ProgramInfo, Work};
+
+/// Past this many rows, further shapes of a kernel share one.
+const MAX_SHAPE_ROWS: usize = 20_000;
+/// Once all rows together keep more exact durations than this, the larger ones give theirs up.
+const MAX_EXACT_IN_ALL: usize = 1 << 21;
+const ALWAYS_EXACT: usize = 256;
+
+/// The rows of a report, as commands go by. It suits a live stream.
+///
+/// [`Report::of`] adds what needs a whole profile: selection, groups, busy time and findings.
+#[derive(Default)]
+pub struct Tallies {
+    by_shape: bool,
+    histogram_bins: usize,
+    rows: BTreeMap<RowKey, u32>,
+    tallies: Vec<Tally>,
+    /// Caches of `rows`, by group and by what the command does.
+    row_of_name: HashMap<(u32, u64), u32>,
+    row_of_shape: HashMap<(u32, Work), u32>,
+    pub(super) shortfalls: Shortfalls,
+    unchecked: usize,
+}
+
+/// The device, queue or process that a row is for: a number, and its name.
+pub(super) type Group<'a> = Option<(u32, &'a str)>;
+
+/// What makes commands one row.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    group: Option<(u32, String)>,
+    name: String,
+    kind: CommandKind,
+    program: Option<String>,
+    shape: Option<String>,
+    encloses: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    calls: u64,
+    not_sampled: u64,
+    bytes: u64,
+    timed_bytes: u64,
+    durations: Durations,
+    slowest_at_ns: Option<u64>,
+    execute: SampledSum,
+    queued: SampledSum,
+    submit: SampledSum,
+}
+
+/// Whether a command is a command buffer whose contents are recorded too.
+#[inline]
+pub(super) fn encloses(command: &Command) -> bool {
+    command.work.kind == CommandKind::CommandBuffer && command.launch != 0
+}
+
+impl Tallies {
+    /// Follows `by_shape` and `histogram_bins` of `options`.
+    pub fn new(options: &ReportOptions) -> Self {
+        Self {
+            by_shape: options.by_shape,
+            histogram_bins: options.histogram_bins,
+            ..Self::default()
+        }
+    }
+
+    /// Adds commands whose definitions `catalog` already has.
+    pub fn add(&mut self, commands: &[Command], catalog: &Catalog, timeline: &Timeline) {
+        for run in commands.chunk_by(|a, b| a.queue == b.queue) {
+            let map = timeline.map_of(run[0].queue);
+            for command in run {
+                let phases = map.measure(&command.ticks, &command.host);
+                self.add_one(command, &phases, None, None, catalog);
+                self.shortfalls.keep(command.outcome, phases.faults, false);
+            }
+        }
+        self.bound_memory(commands.len());
+    }
+
+    /// The report so far. `complete` and `dropped` follow from `notices`.
+    pub fn report(&mut self, notices: Vec<Notice>) -> Report {
+        let mut rows: Vec<_> = (self.rows.iter())
+            .map(|(key, &row)| {
+                let group = key.group.as_ref().map(|group| group.0);
+                (group, self.tallies[row as usize].row(key.clone(), self.histogram_bins))
+            })
+            .collect();
+        rows.sort_by_key(|(group, row)| (*group, row.encloses, Reverse(row.total_ns)));
+        let mut commands: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
+        fill_shares(&mut commands);
+        let Caveats { complete, dropped, untimed, notices } = self.shortfalls.caveats(notices);
+        Report { complete, dropped, commands, untimed, notices, ..Report::default() }
+    }
+
+    /// Returns the number of the command's row.
+    #[inline]
+    pub(super) fn add_one(
+        &mut self,
+        command: &Command,
+        phases: &Phases,
+        start_ns: Option<u64>,
+        group: Group<'_>,
+        catalog: &Catalog,
+    ) -> u32 {
+        let (work, number) = (&command.work, group.map_or(0, |group| group.0));
+        let name =
+            u64::from(work.kernel.0) << 32 | (work.kind as u64) << 1 | u64::from(encloses(command));
+        let known = match self.by_shape && !encloses(command) {
+            true => self.row_of_shape.get(&(number, *work)),
+            false => self.row_of_name.get(&(number, name)),
+        };
+        let row = known.copied().unwrap_or_else(|| self.find_row(command, name, group, catalog));
+        self.tallies[row as usize].add(command, phases, start_ns);
+        row
+    }
+
+    #[cold]
+    fn find_row(
+        &mut self,
+        command: &Command,
+        name: u64,
+        group: Group<'_>,
+        catalog: &Catalog,
+    ) -> u32 {
+        let (work, number) = (&command.work, group.map_or(0, |group| group.0));
+        let by_shape = self.by_shape && !encloses(command);
+        let is_full = self.rows.len() >= MAX_SHAPE_ROWS;
+        if by_shape
+            && is_full
+            && let Some(&row) = self.row_of_name.get(&(number, name))
+        {
+            return row;
+        }
+        let key = RowKey {
+            group: group.map(|(number, name)| (number, name.into())),
+            name: catalog.name_of(work).into_owned(),
+            kind: work.kind,
+            program: catalog.program_of(work).map(ProgramInfo::identity),
+            shape: by_shape
+                .then(|| if is_full { "other shapes".into() } else { catalog.shape_of(work) }),
+            encloses: encloses(command),
+        };
+        let row = *self.rows.entry(key).or_insert_with(|| {
+            self.tallies.push(Tally::default());
+            self.tallies.len() as u32 - 1
+        });
+        match by_shape && !is_full {
+            true => self.row_of_shape.insert((number, *work), row),
+            false => self.row_of_name.insert((number, name), row),
+        };
+        row
+    }
+
+    /// Call it after adding `count` commands.
+    pub(super) fn bound_memory(&mut self, count: usize) {
+        self.unchecked += count;
+        if self.unchecked < MAX_EXACT_IN_ALL / 8 {
+            return;
+        }
+        self.unchecked = 0;
+        let exact_counts = self.tallies.iter().map(|tally| tally.durations.exact_count());
+        if exact_counts.sum::<usize>() > MAX_EXACT_IN_ALL {
+            let durations = self.tallies.iter_mut().map(|tally| &mut tally.durations);
+            durations.filter(|it| it.exact_count() > ALWAYS_EXACT).for_each(Durations::compact);
+        }
+    }
+
+    /// The name of each row, by its number.
+    pub(super) fn row_names(&self) -> Vec<&str> {
+        let mut names = vec![""; self.tallies.len()];
+        self.rows.iter().for_each(|(key, &row)| names[row as usize] = &key.name);
+        names
+    }
+}
+
+fn fill_shares(rows: &mut [ReportRow]) {
+    let sum = |part: fn(&ReportRow) -> u64| {
+        rows.iter().filter(|row| !row.encloses).map(|row| part(row) as f64).sum::<f64>().max(1.0)
+    };
+    let (total, queued, submit) =
+        (sum(|row| row.total_ns), sum(|row| row.queued_ns), sum(|row| row.submit_ns));
+    for row in rows.iter_mut().filter(|row| !row.encloses) {
+        row.share = row.total_ns as f64 / total;
+        row.queued_share = row.queued_ns as f64 / queued;
+        row.submit_share = row.submit_ns as f64 / submit;
+    }
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, command: &Command, phases: &Phases, start_ns: Option<u64>) {
+        self.calls += 1;
+        self.not_sampled += u64::from(command.outcome == Outcome::NotSampled);
+        self.bytes = self.bytes.saturating_add(command.work.bytes);
+        let Some(execute_ns) = phases.execute_ns else { return };
+        let was_sampled = command.outcome == Outcome::Sampled;
+        if self.durations.max() < Some(execute_ns) {
+            self.slowest_at_ns = start_ns;
+        }
+        self.durations.add(execute_ns);
+        self.execute.add(execute_ns, was_sampled);
+        self.timed_bytes = self.timed_bytes.saturating_add(command.work.bytes);
+        if let (Some(queued_ns), Some(submit_ns)) = (phases.queued_ns, phases.submit_ns) {
+            self.queued.add(queued_ns, was_sampled);
+            self.submit.add(submit_ns, was_sampled);
+        }
+    }
+
+    fn row(&mut self, key: RowKey, bins: usize) -> ReportRow {
+        let RowKey { group, name, kind, program, shape, encloses } = key;
+        let (timed, unseen) = (self.durations.count(), self.not_sampled);
+        let total_ns = self.execute.estimate(unseen);
+        let interval = (unseen > 0).then(|| self.execute.interval(unseen));
+        let is_moving = self.timed_bytes > 0 && self.durations.total() > 0;
+        ReportRow {
+            name,
+            kind,
+            program,
+            shape,
+            group: group.map(|(_, name)| name),
+            encloses,
+            not_sampled: unseen,
+            calls: self.calls,
+            timed,
+            total_ns,
+            estimated: unseen > 0,
+            total_low_ns: interval.map(|(low, _)| low),
+            total_high_ns: interval.and_then(|(_, high)| high),
+            share: 0.0,
+            mean_ns: (timed > 0).then(|| total_ns / (timed + unseen)),
+            min_ns: self.durations.min(),
+            max_ns: self.durations.max(),
+            p50_ns: self.durations.percentile(50),
+            p90_ns: self.durations.percentile(90),
+            slowest_at_ns: self.slowest_at_ns,
+            histogram: self.durations.bins(bins),
+            p99_ns: self.durations.percentile(99),
+            bytes: self.bytes,
+            gb_per_s: is_moving.then(|| self.timed_bytes as f64 / self.durations.total() as f64),
+            queued_ns: self.queued.estimate(unseen),
+            queued_share: 0.0,
+            submit_ns: self.submit.estimate(unseen),
+            submit_share: 0.0,
+        }
+    }
+}
