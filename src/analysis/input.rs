@@ -79,7 +79,10 @@ impl Recording for Input {
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
         let mut reader = self.reader()?;
         match reader.fill_buf().at(&self.name)? {
-            //IREE
+            #[cfg(feature = "interchange")]
+            start if start.starts_with(crate::interchange::ireeprof::MAGIC) => {
+                crate::interchange::IreeFile::new(&self.name, reader)?.play(sink)
+            }
             _ => ProfileFile::new(&self.name, reader)?.play(sink),
         }
     }

@@ -1,11 +1,17 @@
 //! Profiles in the formats of other tools.
 
+mod gscope;
+mod html;
+pub(crate) mod ireeprof;
 mod jsonl;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod rows;
 mod trace;
 
 use std::io::Write;
 
+pub use self::ireeprof::IreeFile;
 use crate::Result;
 use crate::analysis::{Caveats, Profile, Selection};
 
@@ -20,6 +26,15 @@ pub enum Format {
     Chrome,
     /// One JSON object a line, for scripts
     Jsonl,
+    /// One row a command, for DuckDB, Spark or Polars
+    #[cfg(feature = "parquet")]
+    Parquet,
+    /// One page for a browser, which works offline
+    Html,
+    /// IREE's profile, for iree-profile
+    Ireeprof,
+    /// Our own profile: merged, cut down or converted
+    Gscope,
 }
 
 impl Format {
@@ -29,13 +44,18 @@ impl Format {
             "pftrace" | "perfetto" | "perfetto-trace" => Self::Perfetto,
             "json" => Self::Chrome,
             "jsonl" | "ndjson" => Self::Jsonl,
+            #[cfg(feature = "parquet")]
+            "parquet" => Self::Parquet,
+            "html" | "htm" => Self::Html,
+            "ireeprof" => Self::Ireeprof,
+            "gscope" => Self::Gscope,
             _ => return None,
         })
     }
 
     /// Whether a terminal can show it.
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Chrome | Self::Jsonl)
+        matches!(self, Self::Chrome | Self::Jsonl | Self::Html)
     }
 }
 
@@ -50,5 +70,10 @@ pub fn export(
         Format::Perfetto => trace::draw(profile, selection, trace::Perfetto::new(), output),
         Format::Chrome => trace::draw(profile, selection, trace::Chrome::new(), output),
         Format::Jsonl => jsonl::write(profile, selection, output),
+        #[cfg(feature = "parquet")]
+        Format::Parquet => parquet::write(profile, selection, output),
+        Format::Html => html::write(profile, selection, output),
+        Format::Ireeprof => ireeprof::write(profile, selection, output),
+        Format::Gscope => gscope::write(profile, selection, output),
     }
 }

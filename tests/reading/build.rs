@@ -147,11 +147,16 @@ impl Build {
         self
     }
 
-    pub fn report(&self, options: &ReportOptions) -> Report {
+    pub fn recording(&self) -> MemorySink {
         let mut sink = MemorySink::new();
+        sink.begin(&self.info).unwrap();
         self.records.chunks().try_for_each(|chunk| sink.write(chunk)).unwrap();
         sink.end(&Ending::default()).unwrap();
-        Report::of(&Profile::read(sink).unwrap(), options).unwrap()
+        sink
+    }
+
+    pub fn report(&self, options: &ReportOptions) -> Report {
+        Report::of(&Profile::read(self.recording()).unwrap(), options).unwrap()
     }
 
     pub fn save(&self, folder: impl AsRef<Path>, name: &str) -> PathBuf {

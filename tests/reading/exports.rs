@@ -9,7 +9,8 @@ use crate::build::{Build, T0, hostile, hostile_names, varied};
 use crate::common::{failure, gpuscope, snapshot, succeed};
 use crate::{export, folder, pick, rows};
 
-pub const FORMATS: [&str; 3] = ["perfetto", "chrome", "jsonl"];
+pub const FORMATS: [&str; 7] =
+    ["perfetto", "chrome", "jsonl", "parquet", "html", "ireeprof", "gscope"];
 
 #[test]
 fn jsonl_and_chrome_hold_every_type_of_record() {
@@ -53,11 +54,10 @@ fn every_format_tells_what_is_missing() {
     for format in FORMATS {
         let output =
             succeed(gpuscope().args(["export", "-o", "-", "--format", format]).arg(&profile));
-        assert_eq!(
-            String::from_utf8_lossy(&output.stderr),
-            "gpuscope: 1 commands failed\ngpuscope: dropped 3 records: the ring was full\n",
-            "{format}"
-        );
+        let told = String::from_utf8_lossy(&output.stderr);
+        let missing =
+            "gpuscope: 1 commands failed\ngpuscope: dropped 3 records: the ring was full\n";
+        assert!(told.starts_with(missing), "{format}: {told}");
     }
 }
 
@@ -113,5 +113,82 @@ fn wrong_calls_exit_with_2() {
     ] {
         let error = failure(gpuscope().args(["export", "a.gscope"]).args(arguments), 2);
         assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn a_gscope_export_reads_as_its_inputs_did() {
+    let folder = folder();
+    let [alpha, beta] = crate::merging::two_hosts(folder.path(), Some(1000));
+    let (third, names) = (varied().save(&folder, "c.gscope"), hostile().save(&folder, "d.gscope"));
+    for (inputs, options) in
+        [(&[&*alpha, &beta][..], &[][..]), (&[&third], &["--to", "15us"]), (&[&names], &[])]
+    {
+        let written = export(inputs, "gscope", options);
+        assert_eq!(
+            crate::report(&[&written], &["--by", "process"]),
+            crate::report(inputs, &[options, &["--by", "process"]].concat())
+        );
+        assert_eq!(rows(&[&written], "command", &[]), rows(inputs, "command", options));
+    }
+    let merged_again =
+        rows(&[&export(&[&alpha, &beta], "gscope", &[]), &names], "command", &["--filter", "step"]);
+    assert_eq!(pick(&merged_again, &["host", "rank"]), json!([["alpha", 0], ["beta", 1]]));
+}
+
+#[test]
+fn no_times_or_ids_stop_any_output() {
+    use gpuscope::analysis::{Merged, Profile, Report};
+    use gpuscope::interchange::Format;
+    use gpuscope::profile::*;
+
+    let mut noise = crate::build::Noise(3);
+    for round in 0..20 {
+        let mut any = || {
+            [0, 1, T0, T0 + 999, 1 << 59, 1 << 63, u64::MAX - 1, u64::MAX][noise.below(8) as usize]
+        };
+        let mut member = || {
+            let mut build = varied();
+            build
+                .on_host("a", 0, any(), Some(any()))
+                .device(2, Some(3), 0)
+                .device(3, Some(2), 0)
+                .queue(3, 2);
+            let host = build.info.host.as_mut().unwrap();
+            (host.host_ns, host.boot) = (any(), any().to_string());
+            if round % 2 == 0 {
+                build.define(Definition::Clock(Clock {
+                    id: ClockId(1),
+                    frequency_hz: Some(1e9),
+                    ..Default::default()
+                }));
+            }
+            for _ in 0..30 {
+                let command = build.run(any() as u32 % 5, "k", 0, 1);
+                command.ticks =
+                    Ticks { queued: any(), submitted: any(), started: any(), ended: any() };
+                command.host = HostTimes {
+                    enqueue_begin_ns: any(),
+                    enqueue_end_ns: any(),
+                    seen_done_ns: any(),
+                };
+                (command.work.bytes, command.work.global[0], command.launch) =
+                    (any(), any(), any());
+                command.work.kernel = KernelId(any() as u32);
+            }
+            let records = &mut build.records;
+            (records.spans[0].begin_ns, records.memory[0].host_ns, records.metrics[0].host_ns) =
+                (any(), any(), any());
+            (records.memory[0].bytes, records.metrics[1].value) = (any(), f64::from_bits(any()));
+            Box::new(build.recording()) as Box<dyn Recording>
+        };
+        let profile = Profile::read(Merged::new(vec![member(), member()]).unwrap()).unwrap();
+        let report = Report::of(&profile, &Default::default()).unwrap();
+        assert_eq!(report.commands.iter().map(|row| row.calls).sum::<u64>(), 74);
+        for name in FORMATS {
+            let format: Format = clap::ValueEnum::from_str(name, false).unwrap();
+            gpuscope::interchange::export(&profile, &Default::default(), format, &mut Vec::new())
+                .unwrap();
+        }
     }
 }

@@ -1,0 +1,163 @@
+//! One page that holds its own data, style and script, and stays under 5 MB.
+
+mod coarse;
+mod overview;
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use self::overview::Overview;
+use crate::analysis::{
+    Caveats, Names, Profile, Report, ReportOptions, ReportRow, Selection, shortened,
+};
+use crate::clock::{ClockMap, SegmentFit};
+use crate::{Result, text};
+
+/// The bytes that each part of the data may take. With the page itself they come to under 5 MB.
+mod budget {
+    pub const QUEUES: usize = 2_300_000;
+    pub const KERNELS: usize = 1_000_000;
+    pub const TOPOLOGY: usize = 600_000;
+    pub const METRICS: usize = 450_000;
+    pub const CLOCKS: usize = 250_000;
+    /// For each of devices, gaps, findings and remarks.
+    pub const LIST: usize = 60_000;
+}
+
+const HISTOGRAM_BINS: usize = 32;
+const CLOCK_POINTS: usize = 240;
+const NAME_CHARACTERS: usize = 4000;
+
+pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -> Result<Caveats> {
+    let options = ReportOptions {
+        selection: selection.clone(),
+        histogram_bins: HISTOGRAM_BINS,
+        ..Default::default()
+    };
+    let report = Report::of(profile, &options)?;
+    let mut overview = Overview::of(profile, selection, &report)?;
+    let title =
+        label(if profile.info.name.is_empty() { "GPU profile" } else { &profile.info.name });
+    let since_start = |ns: u64| ns.wrapping_sub(profile.start_ns) as i64;
+
+    let devices = report.devices.iter().map(|it| {
+        json!({"name": label(&it.device), "busy_ns": it.busy_ns, "idle_ns": it.idle_ns, "unplaced": it.unplaced})
+    });
+    let gaps = report.gaps.iter().map(|gap| {
+        json!({
+            "after": label(&gap.after), "before": label(&gap.before), "device": label(&gap.device),
+            "start_ns": since_start(gap.start_ns), "duration_ns": gap.duration_ns,
+        })
+    });
+    let sentence = |text: &str| json!(shortened(&text::printable(text), 500));
+    let clocks = profile.clock_summaries()?;
+    let bound_ns = clocks
+        .iter()
+        .filter(|clock| clock.commands > 0)
+        .filter_map(|clock| clock.max_error_ns)
+        .max();
+    let clocks = clocks.iter().zip(profile.timeline.maps().values()).map(|(clock, map)| {
+        json!({
+            "device": label(&clock.device), "method": label(&clock.method), "frequency_hz": clock.frequency_hz,
+            "drift": clock.drift, "median_error_ns": clock.median_error_ns, "max_error_ns": clock.max_error_ns,
+            "contradictions": clock.contradictions, "segments": fit(map, profile.start_ns),
+        })
+    });
+    let parts = [
+        ("summary", encode(&summary(profile, &report, bound_ns))),
+        ("remarks", listed(budget::LIST, report.remarks().iter().map(|remark| sentence(remark)))),
+        ("findings", listed(budget::LIST, report.findings.iter().map(|it| sentence(&it.text)))),
+        ("devices", listed(budget::LIST, devices)),
+        ("gaps", listed(budget::LIST, gaps)),
+        ("kernels", listed(budget::KERNELS, report.commands.iter().map(kernel))),
+        ("queues", overview.queues(&Names::of(profile), budget::QUEUES)),
+        ("metrics", overview.metrics(budget::METRICS)),
+        ("clocks", listed(budget::CLOCKS, clocks)),
+        ("topology", listed(budget::TOPOLOGY, topology(profile).into_iter())),
+    ];
+    let data = parts.map(|(key, value)| format!("\"{key}\":{value}")).join(",\n");
+    write!(
+        output,
+        include_str!("page.html"),
+        title = text::markup(&title),
+        style = include_str!("page.css"),
+        data = format_args!("{{{data}}}"),
+        script = [include_str!("common.js"), include_str!("timeline.js"), include_str!("page.js")]
+            .concat(),
+    )?;
+    let Report { complete, dropped, untimed, notices, .. } = report;
+    Ok(Caveats { complete, dropped, untimed, notices })
+}
+
+fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
+    let rows = || report.commands.iter().filter(|row| !row.encloses);
+    let sum = |part: fn(&ReportRow) -> u64| rows().map(part).fold(0, u64::saturating_add);
+    let first = report.devices.iter().map(|device| device.from_ns).min();
+    let last = report.devices.iter().map(|device| device.to_ns).max();
+    json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "complete": report.complete,
+        "processes": profile.catalog.processes.len(),
+        "calls": sum(|row| row.calls),
+        "timed": sum(|row| row.timed),
+        "total_ns": sum(|row| row.total_ns),
+        "estimated": rows().any(|row| row.estimated),
+        "bytes": sum(|row| row.bytes),
+        "span_ns": first.zip(last).map(|(first, last)| last - first),
+        "bound_ns": bound_ns,
+    })
+}
+
+fn kernel(row: &ReportRow) -> Value {
+    json!({
+        "name": shortened(&text::printable(&row.name), NAME_CHARACTERS),
+        "program": row.program.as_deref().map(label),
+        "calls": row.calls, "timed": row.timed, "total_ns": row.total_ns, "estimated": row.estimated,
+        "share": (!row.encloses).then_some(row.share as f32),
+        "mean_ns": row.mean_ns, "min_ns": row.min_ns, "p50_ns": row.p50_ns, "p99_ns": row.p99_ns,
+        "max_ns": row.max_ns, "gb_per_s": row.gb_per_s, "histogram": row.histogram,
+    })
+}
+
+/// For each segment, points of time, offset and bound. Each has the widest bound of its stretch.
+fn fit(map: &ClockMap, start_ns: u64) -> Vec<Vec<[i64; 3]>> {
+    let total: usize = map.segments().iter().map(|segment| segment.points().count()).sum();
+    let thinned = |segment: &SegmentFit| {
+        let points: Vec<_> = segment.points().collect();
+        let stretches = points.chunks(total.div_ceil(CLOCK_POINTS).max(1));
+        let widest =
+            stretches.filter_map(|stretch| stretch.iter().max_by_key(|point| point.error_ns));
+        let numbers = widest.map(|it| {
+            [it.host_ns.wrapping_sub(start_ns) as i64, it.offset_ns as i64, it.error_ns as i64]
+        });
+        numbers.collect()
+    };
+    map.segments().iter().map(thinned).collect()
+}
+
+/// The picture of the machine, if the profile carries one.
+fn topology(profile: &Profile) -> Option<Value> {
+    let topology = serde::Deserialize::deserialize(profile.catalog.attachments.get("topology")?);
+    Some(crate::topology::svg(&topology.ok()?).into())
+}
+
+fn label(name: &str) -> String {
+    shortened(&text::printable(name), 120)
+}
+
+/// JSON that can stand inside a script element.
+fn encode(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}
+
+/// As many of `items` as fit in `bytes`, and how many do not.
+fn listed(bytes: usize, items: impl ExactSizeIterator<Item = Value>) -> String {
+    let (count, mut used) = (items.len(), 0);
+    let fits = |item: &String| {
+        used += item.len() + 1;
+        used <= bytes
+    };
+    let kept: Vec<_> = items.map(|item| encode(&item)).take_while(fits).collect();
+    format!(r#"{{"items":[{}],"omitted":{}}}"#, kept.join(","), count - kept.len())
+}

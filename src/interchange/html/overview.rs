@@ -1,0 +1,197 @@
+//! Each queue's commands and each metric's values, at a detail that fits the page.
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use super::coarse::{Cell, Coarse};
+use super::{encode, label};
+use crate::Result;
+use crate::analysis::{Names, Part, Profile, Report, Selection};
+use crate::profile::{Chunk, ProgramInfo, QueueId, SeriesId};
+
+/// Further queues share one lane.
+const MAX_QUEUES: usize = 128;
+const MAX_COMMAND_CELLS: usize = 80_000;
+const MAX_SERIES: usize = 48;
+const MAX_METRIC_CELLS: usize = 12_000;
+
+/// One command, or several that start close together.
+struct Commands {
+    start_ns: u64,
+    end_ns: u64,
+    busy_ns: u64,
+    count: u64,
+    /// The duration of the longest, and its row in the report.
+    longest: (u64, usize),
+}
+
+impl Cell for Commands {
+    fn start_ns(&self) -> u64 {
+        self.start_ns
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.start_ns = self.start_ns.min(other.start_ns);
+        self.end_ns = self.end_ns.max(other.end_ns);
+        self.busy_ns = self.busy_ns.saturating_add(other.busy_ns);
+        self.count += other.count;
+        self.longest = self.longest.max(other.longest);
+    }
+}
+
+/// The range of a metric's values from one moment on.
+struct Values {
+    start_ns: u64,
+    low: f64,
+    high: f64,
+}
+
+impl Cell for Values {
+    fn start_ns(&self) -> u64 {
+        self.start_ns
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.start_ns = self.start_ns.min(other.start_ns);
+        (self.low, self.high) = (self.low.min(other.low), self.high.max(other.high));
+    }
+}
+
+pub struct Overview<'a> {
+    profile: &'a Profile,
+    commands: Coarse<Commands>,
+    queues: HashMap<QueueId, usize>,
+    values: Coarse<Values>,
+    series: HashMap<SeriesId, usize>,
+}
+
+impl<'a> Overview<'a> {
+    pub fn of(profile: &'a Profile, selection: &Selection, report: &Report) -> Result<Self> {
+        let (mut commands, mut values) =
+            (Coarse::new(MAX_COMMAND_CELLS), Coarse::new(MAX_METRIC_CELLS));
+        let (mut queues, mut series, mut rows) =
+            (HashMap::default(), HashMap::default(), HashMap::default());
+        let keys =
+            report.commands.iter().map(|row| (row.name.clone(), row.kind, row.program.clone()));
+        let (row_of_key, catalog): (HashMap<_, _>, _) = (keys.zip(0..).collect(), &profile.catalog);
+        profile.for_each_part(selection, |part| {
+            match part {
+                Part::Commands(run) => {
+                    let lane = number_of(&mut queues, run[0].command.queue).min(MAX_QUEUES);
+                    for timed in run {
+                        let (Some((start_ns, end_ns)), work) = (timed.ran(), &timed.command.work)
+                        else {
+                            continue;
+                        };
+                        let row = *rows.entry((work.kernel, work.kind)).or_insert_with(|| {
+                            let program = catalog.program_of(work).map(ProgramInfo::identity);
+                            let key = (catalog.name_of(work).into_owned(), work.kind, program);
+                            row_of_key.get(&key).copied().unwrap_or(row_of_key.len())
+                        });
+                        let busy_ns = end_ns - start_ns;
+                        commands.push(
+                            lane,
+                            Commands {
+                                start_ns,
+                                end_ns,
+                                busy_ns,
+                                count: 1,
+                                longest: (busy_ns, row),
+                            },
+                        );
+                    }
+                }
+                Part::Other(Chunk::Metrics(samples)) => {
+                    for sample in samples.iter().filter(|sample| sample.value.is_finite()) {
+                        if let lane @ ..MAX_SERIES = number_of(&mut series, sample.series) {
+                            values.push(
+                                lane,
+                                Values {
+                                    start_ns: sample.host_ns,
+                                    low: sample.value,
+                                    high: sample.value,
+                                },
+                            );
+                        }
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        commands.settle();
+        values.settle();
+        Ok(Self { profile, commands, queues, values, series })
+    }
+
+    /// Each lane's cells are one flat list: start since the last, length, busy, count and row.
+    pub fn queues(&mut self, names: &Names<'_>, bytes: usize) -> String {
+        let (catalog, start_ns) = (&self.profile.catalog, self.profile.start_ns);
+        let device_of =
+            |id: &QueueId| catalog.queues.get(id).map(|it| it.device).unwrap_or_default();
+        let mut order: Vec<_> =
+            self.queues.iter().filter(|(_, lane)| **lane <= MAX_QUEUES).collect();
+        order.sort_by_key(|(id, lane)| (**lane == MAX_QUEUES, device_of(id), **id));
+        let others = self.queues.len().saturating_sub(MAX_QUEUES);
+        within(bytes, &mut self.commands, |commands| {
+            let lanes = order.iter().filter_map(|&(id, &lane)| {
+                let (mut last_ns, mut cells) = (start_ns, Vec::new());
+                for cell in commands.lanes.get(lane).filter(|cells| !cells.is_empty())? {
+                    let since =
+                        cell.start_ns.wrapping_sub(std::mem::replace(&mut last_ns, cell.start_ns));
+                    let numbers = [
+                        since,
+                        cell.end_ns - cell.start_ns,
+                        cell.busy_ns,
+                        cell.count,
+                        cell.longest.1 as u64,
+                    ];
+                    cells.extend(numbers.map(|number| number as i64));
+                }
+                let (name, device) = match lane {
+                    MAX_QUEUES => (format!("{others} more queues"), String::new()),
+                    _ => (label(names.queue(*id)), label(names.device(device_of(id)))),
+                };
+                Some(json!({"name": name, "device": device, "cells": cells}))
+            });
+            json!({"step_ns": commands.step_ns(), "lanes": lanes.collect::<Vec<_>>()})
+        })
+    }
+
+    pub fn metrics(&mut self, bytes: usize) -> String {
+        let mut order: Vec<_> = self.series.iter().collect();
+        order.sort();
+        let (profile, omitted) = (self.profile, order.len().saturating_sub(MAX_SERIES));
+        within(bytes, &mut self.values, |values| {
+            let lanes = order.iter().filter_map(|&(id, &lane)| {
+                let series = profile.catalog.series.get(id).cloned().unwrap_or_default();
+                let point = |it: &Values| {
+                    json!([it.start_ns.wrapping_sub(profile.start_ns) as i64, it.low, it.high])
+                };
+                let points: Vec<_> = values.lanes.get(lane)?.iter().map(point).collect();
+                let [name, device, unit] =
+                    [series.name, series.device, series.unit].map(|text| label(&text));
+                Some(json!({"name": name, "device": device, "unit": unit, "points": points}))
+            });
+            json!({"items": lanes.collect::<Vec<_>>(), "omitted": omitted})
+        })
+    }
+}
+
+fn number_of<Id: std::hash::Hash + Eq>(numbers: &mut HashMap<Id, usize>, id: Id) -> usize {
+    let next = numbers.len();
+    *numbers.entry(id).or_insert(next)
+}
+
+fn within<T: Cell>(
+    bytes: usize,
+    cells: &mut Coarse<T>,
+    describe: impl Fn(&Coarse<T>) -> Value,
+) -> String {
+    loop {
+        let text = encode(&describe(cells));
+        if text.len() <= bytes || !cells.coarsen() {
+            return text;
+        }
+    }
+}

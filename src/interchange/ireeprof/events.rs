@@ -1,0 +1,394 @@
+//! Turns IREE's metadata and events into definitions and commands.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::layout::*;
+use super::plan::{MAX_DEVICES, Plan, bracketed_sample, within_limit};
+use crate::Result;
+use crate::profile::*;
+
+const MAX_QUEUES: usize = 1 << 16;
+const MAX_FUNCTIONS: usize = 1 << 20;
+/// An event finds its submission among at least this many before it.
+const RECENT_SUBMISSIONS: usize = 1 << 17;
+const PROCESS: ProcessId = ProcessId(1);
+
+/// One IREE queue has several streams of events, each with its own ids and clock.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Stream {
+    DeviceDispatches,
+    DeviceOperations,
+    HostWork,
+    HostCommandBuffers,
+    Submissions,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Callee {
+    Function { executable: u64, ordinal: u64 },
+    Operation(&'static str),
+}
+
+/// The device and the queue that an event is on.
+pub type Place = [u32; 2];
+
+pub fn place(record: &[u8], fields: [Field; 2]) -> Place {
+    fields.map(|field| field.of(record) as u32)
+}
+
+pub struct Events<'a> {
+    plan: &'a Plan,
+    pub records: Batch,
+    devices: HashMap<u32, DeviceId>,
+    queues: HashMap<(Place, Stream), QueueId>,
+    clocks: HashMap<(u32, bool), ClockId>,
+    programs: HashMap<u64, ProgramId>,
+    kernels: HashMap<Callee, KernelId>,
+    unnamed: BTreeSet<Callee>,
+    /// When each was submitted and when it was ready, in two generations.
+    submissions: [HashMap<(Place, u64), [u64; 2]>; 2],
+}
+
+impl<'a> Events<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let process = Process { id: PROCESS, pid: 0, name: plan.name.clone() };
+        let records = Batch { definitions: vec![Definition::Process(process)], ..Batch::default() };
+        let (devices, queues, clocks, programs, kernels, unnamed, submissions) = Default::default();
+        Self { plan, records, devices, queues, clocks, programs, kernels, unnamed, submissions }
+    }
+
+    pub fn check_limits(&self) -> Result<()> {
+        within_limit(self.devices.len(), MAX_DEVICES, "devices")?;
+        within_limit(self.queues.len(), MAX_QUEUES, "queues")?;
+        within_limit(
+            self.kernels.len().max(self.programs.len()),
+            MAX_FUNCTIONS,
+            "functions or executables",
+        )
+    }
+
+    pub fn executable(&mut self, record: &[u8]) {
+        let hash = (executable::FLAGS.of(record) & HAS_HASH_FLAG != 0).then(|| {
+            format!(
+                "{:016x}{:016x}",
+                executable::HASH.of(record),
+                executable::HASH.nth(1).of(record)
+            )
+        });
+        self.define_program(executable::ID.of(record), hash);
+    }
+
+    pub fn function(&mut self, record: &[u8]) {
+        let (executable, ordinal) = (function::EXECUTABLE.of(record), function::ORDINAL.of(record));
+        let name = text(record, function::BYTES as u64, function::NAME_LENGTH.of(record));
+        if !name.is_empty() {
+            self.define_kernel(Callee::Function { executable, ordinal }, name);
+        }
+    }
+
+    /// Names the functions that were dispatched and never described.
+    pub fn name_the_rest(&mut self) {
+        for callee in std::mem::take(&mut self.unnamed) {
+            if let Callee::Function { executable, ordinal } = callee {
+                self.define_kernel(callee, format!("executable {executable} function {ordinal}"));
+            }
+        }
+    }
+
+    pub fn clock_sample(&mut self, record: &[u8]) {
+        let device = clock::DEVICE.of(record);
+        let is_aligned = self.plan.clocks.get(&device).is_some_and(|clock| !clock.is_unaligned);
+        if let Some(sample) = bracketed_sample(record).filter(|_| is_aligned) {
+            let clock = self.clock(device as u32, false);
+            self.records.clocks.push(ClockReading { clock, sample });
+        }
+    }
+
+    pub fn submission(&mut self, record: &[u8]) {
+        use submission::*;
+        let (place, operation) = (place(record, [DEVICE, QUEUE]), TYPE.of(record));
+        let Plan { has_device_dispatches, has_device_operations, has_host_operations, .. } =
+            *self.plan;
+        let is_dispatching = matches!(operation, operation::DISPATCH | operation::EXECUTE);
+        if !(has_device_operations
+            || has_host_operations
+            || has_device_dispatches && is_dispatching)
+        {
+            // No other event will tell of it, so it is a command without a duration.
+            let host = HostTimes { enqueue_begin_ns: SUBMIT_NS.of(record), ..HostTimes::default() };
+            let (queue, work) = (
+                self.queue(place, Stream::Submissions),
+                self.operation(operation, SIZE.of(record)),
+            );
+            return self.records.commands.push(Command {
+                id: ID.of(record),
+                queue,
+                work,
+                host,
+                ..Command::default()
+            });
+        }
+        if self.submissions[0].len() == RECENT_SUBMISSIONS {
+            self.submissions.swap(0, 1);
+            self.submissions[0].clear();
+        }
+        self.submissions[0]
+            .insert((place, SUBMISSION.of(record)), [SUBMIT_NS.of(record), READY_NS.of(record)]);
+    }
+
+    #[inline]
+    pub fn dispatch(&mut self, place: Place, record: &[u8]) {
+        use dispatch::*;
+        let submission = SUBMISSION.of(record);
+        let command = Command {
+            id: ID.of(record),
+            queue: self.queue(place, Stream::DeviceDispatches),
+            launch: if COMMAND_BUFFER.of(record) != 0 { launch(place, submission) } else { 0 },
+            work: self.launch_of(record, [EXECUTABLE, FUNCTION, GROUPS, GROUP_SIZE]),
+            ticks: Ticks { started: START.of(record), ended: END.of(record), ..Ticks::default() },
+            host: enqueued(self.submitted(place, submission)),
+            ..Command::default()
+        };
+        self.records.commands.push(command);
+    }
+
+    pub fn device_operation(&mut self, record: &[u8]) {
+        use device_operation::*;
+        let (place, operation, submission) =
+            (place(record, [DEVICE, QUEUE]), TYPE.of(record), SUBMISSION.of(record));
+        let is_detailed = self.plan.has_device_dispatches;
+        if is_detailed && operation == operation::DISPATCH {
+            // Its dispatch event is the same command, with its name.
+            return;
+        }
+        let command = Command {
+            id: ID.of(record),
+            queue: self.queue(place, Stream::DeviceOperations),
+            launch: if is_detailed && operation == operation::EXECUTE {
+                launch(place, submission)
+            } else {
+                0
+            },
+            work: self.operation(operation, SIZE.of(record)),
+            ticks: Ticks { started: START.of(record), ended: END.of(record), ..Ticks::default() },
+            host: enqueued(self.submitted(place, submission)),
+            ..Command::default()
+        };
+        self.records.commands.push(command);
+    }
+
+    #[inline]
+    pub fn host_operation(&mut self, record: &[u8]) {
+        use host_operation::*;
+        let (place, operation, submission) =
+            (place(record, [DEVICE, QUEUE]), TYPE.of(record), SUBMISSION.of(record));
+        let is_whole_buffer = operation == operation::EXECUTE;
+        let times @ [queued, submitted] = self.submitted(place, submission);
+        let command = Command {
+            id: ID.of(record),
+            queue: self.queue(
+                place,
+                if is_whole_buffer { Stream::HostCommandBuffers } else { Stream::HostWork },
+            ),
+            thread: 0,
+            launch: if is_whole_buffer || COMMAND_BUFFER.of(record) != 0 {
+                launch(place, submission)
+            } else {
+                0
+            },
+            work: match operation {
+                operation::DISPATCH => {
+                    self.launch_of(record, [EXECUTABLE, FUNCTION, GROUPS, GROUP_SIZE])
+                }
+                _ => self.operation(operation, SIZE.of(record)),
+            },
+            outcome: if matches!(STATUS.of(record), 0 | NONE) {
+                Outcome::Finished
+            } else {
+                Outcome::Failed
+            },
+            ticks: Ticks { queued, submitted, started: START.of(record), ended: END.of(record) },
+            host: enqueued(times),
+        };
+        self.records.commands.push(command);
+    }
+
+    /// Slabs and pools lie beneath these allocations, and would count the same bytes again.
+    pub fn memory(&mut self, record: &[u8]) {
+        use memory_type::*;
+        let action = match memory::TYPE.of(record) {
+            QUEUE_ALLOCA | ALLOCATE | IMPORT => MemoryAction::Allocate,
+            QUEUE_DEALLOCA | FREE | UNIMPORT => MemoryAction::Free,
+            _ => return,
+        };
+        let device = self.device(memory::DEVICE.of(record) as u32);
+        let [allocation, bytes, host_ns] =
+            [memory::ALLOCATION, memory::SIZE, memory::TIME_NS].map(|field| field.of(record));
+        self.records.memory.push(MemoryEvent {
+            action,
+            process: PROCESS,
+            device,
+            allocation,
+            bytes,
+            host_ns,
+        });
+    }
+
+    #[inline]
+    fn submitted(&self, place: Place, submission: u64) -> [u64; 2] {
+        let found = self.submissions.iter().find_map(|recent| recent.get(&(place, submission)));
+        found.copied().filter(|_| submission != 0).unwrap_or_default()
+    }
+
+    #[inline]
+    fn launch_of(
+        &mut self,
+        record: &[u8],
+        [executable, function, groups, size]: [Field; 4],
+    ) -> Work {
+        let callee =
+            Callee::Function { executable: executable.of(record), ordinal: function.of(record) };
+        let local = [0, 1, 2].map(|axis| size.nth(axis).of(record));
+        let global = [0, 1, 2].map(|axis| groups.nth(axis).of(record) * local[axis].max(1));
+        Work::kernel(self.kernel(callee), global, local.map(|size| size as u32))
+    }
+
+    fn operation(&mut self, operation: u64, bytes: u64) -> Work {
+        let (kind, name) = kind_of(operation);
+        let kernel = name.map_or(KernelId(0), |name| {
+            let known = self.kernels.get(&Callee::Operation(name)).copied();
+            known.unwrap_or_else(|| self.define_kernel(Callee::Operation(name), name.into()))
+        });
+        // An allocation has a size, but moves nothing.
+        Work { kernel, ..Work::transfer(kind, if kind == CommandKind::Other { 0 } else { bytes }) }
+    }
+
+    #[inline]
+    fn kernel(&mut self, callee: Callee) -> KernelId {
+        let next = KernelId(self.kernels.len() as u32 + 1);
+        *self.kernels.entry(callee).or_insert_with(|| {
+            self.unnamed.insert(callee);
+            next
+        })
+    }
+
+    fn define_kernel(&mut self, callee: Callee, name: String) -> KernelId {
+        let program = match callee {
+            Callee::Function { executable, .. } => {
+                let known = self.programs.get(&executable).copied();
+                known.unwrap_or_else(|| self.define_program(executable, None))
+            }
+            Callee::Operation(_) => ProgramId(0),
+        };
+        let id = self.kernel(callee);
+        self.unnamed.remove(&callee);
+        self.records.definitions.push(Definition::Kernel(KernelInfo {
+            id,
+            program,
+            name,
+            ..KernelInfo::default()
+        }));
+        id
+    }
+
+    fn define_program(&mut self, executable: u64, hash: Option<String>) -> ProgramId {
+        let next = ProgramId(self.programs.len() as u32 + 1);
+        let (id, name) =
+            (*self.programs.entry(executable).or_insert(next), format!("executable {executable}"));
+        self.records.definitions.push(Definition::Program(ProgramInfo {
+            id,
+            name,
+            hash,
+            ..ProgramInfo::default()
+        }));
+        id
+    }
+
+    pub fn device_name(&self, ordinal: u32) -> String {
+        format!("{} device {ordinal}", self.plan.name)
+    }
+
+    fn device(&mut self, index: u32) -> DeviceId {
+        self.devices.get(&index).copied().unwrap_or_else(|| {
+            let (id, name) = (DeviceId(self.devices.len() as u32 + 1), self.device_name(index));
+            self.devices.insert(index, id);
+            let device = Device { id, name, api: "iree".into(), index, ..Device::default() };
+            self.records.definitions.push(Definition::Device(device));
+            id
+        })
+    }
+
+    fn clock(&mut self, ordinal: u32, is_host_clock: bool) -> ClockId {
+        self.clocks.get(&(ordinal, is_host_clock)).copied().unwrap_or_else(|| {
+            let (id, device) = (ClockId(self.clocks.len() as u32 + 1), self.device(ordinal));
+            self.clocks.insert((ordinal, is_host_clock), id);
+            let sampled = self.plan.clocks.get(&ordinal.into()).copied().unwrap_or_default();
+            let (frequency_hz, method) = match is_host_clock {
+                true => (Some(1e9), "IREE's host clock"),
+                false if sampled.is_unaligned => {
+                    (sampled.frequency_hz, "IREE's clock samples, which it marked unaligned")
+                }
+                false => (sampled.frequency_hz, "IREE's clock samples"),
+            };
+            let clock = Clock {
+                id,
+                device,
+                frequency_hz,
+                is_host_clock,
+                method: method.into(),
+                ..Clock::default()
+            };
+            self.records.definitions.push(Definition::Clock(clock));
+            id
+        })
+    }
+
+    #[inline]
+    pub fn queue(&mut self, place: Place, stream: Stream) -> QueueId {
+        self.queues
+            .get(&(place, stream))
+            .copied()
+            .unwrap_or_else(|| self.define_queue(place, stream))
+    }
+
+    #[cold]
+    fn define_queue(&mut self, place @ [device, ordinal]: Place, stream: Stream) -> QueueId {
+        let (suffix, is_on_host) = match stream {
+            Stream::DeviceDispatches => ("", false),
+            Stream::DeviceOperations => (" operations", false),
+            Stream::HostWork => ("", true),
+            Stream::HostCommandBuffers => (" command buffers", true),
+            Stream::Submissions => (" submissions", true),
+        };
+        let queue = Queue {
+            id: QueueId(self.queues.len() as u32 + 1),
+            process: PROCESS,
+            device: self.device(device),
+            clock: self.clock(device, is_on_host),
+            name: format!("queue {ordinal}{suffix}"),
+            out_of_order: true,
+        };
+        let id = queue.id;
+        self.queues.insert((place, stream), id);
+        self.records.definitions.push(Definition::Queue(queue));
+        id
+    }
+}
+
+/// Each queue counts its submissions from one, and a launch is numbered within its process.
+fn launch([device, queue]: Place, submission: u64) -> u64 {
+    (u64::from(device & 0xff) << 54 | u64::from(queue & 0xff) << 46 | submission & ((1 << 46) - 1))
+        .max(1)
+}
+
+fn enqueued([submit_ns, _]: [u64; 2]) -> HostTimes {
+    HostTimes { enqueue_begin_ns: submit_ns, ..HostTimes::default() }
+}
+
+/// A string that trails a record. Empty if the record does not hold it.
+pub fn text(record: &[u8], at: u64, length: u64) -> String {
+    let bytes = record.get(at as usize..).and_then(|rest| rest.get(..length as usize));
+    String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
+}
