@@ -1,0 +1,6 @@
+//! Readers of the vendors' definition files.
+
+pub(super) mod compute;
+pub(super) mod graphics;
+pub(super) mod panels;
+mod yaml;

@@ -1,0 +1,193 @@
+//! Feeding one metric's formulas from the rows of one kernel.
+
+use foldhash::HashMap;
+
+use super::binding::{Binding, Read};
+use super::view::{Cells, View};
+use super::{Cell, Evaluator};
+use crate::counters::catalog::Field;
+use crate::counters::constants::DIES;
+use crate::counters::expr::machine::{Array, Inputs, Missing, Outcome, Value};
+use crate::counters::expr::{Fact, Statistic};
+use crate::counters::symbols::{Meaning, Symbol};
+
+/// A kernel's dispatches in one run.
+pub(super) struct Rows<'a> {
+    pub run: usize,
+    pub view: &'a View,
+    pub rows: Vec<&'a [f64]>,
+    /// How many of the rows are dispatches.
+    pub measured: usize,
+}
+
+pub(super) struct Reader<'a> {
+    evaluator: &'a Evaluator<'a>,
+    runs: &'a [Rows<'a>],
+    binding: &'a Binding,
+    dispatches: usize,
+    pub channel: u32,
+    /// The run that has all of the definition that is being evaluated.
+    within: Option<usize>,
+    known: HashMap<(Symbol, Option<usize>), Value>,
+    /// A counter whose least or greatest instance was taken to be their mean.
+    pub estimated: Option<Symbol>,
+    /// A counter whose number of instances is not known, and was needed.
+    guessed: Option<Symbol>,
+    is_second_guess: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(evaluator: &'a Evaluator<'a>, runs: &'a [Rows<'a>], binding: &'a Binding) -> Self {
+        let dispatches = binding.runs.iter().map(|&run| runs[run].rows.len()).min().unwrap_or(1);
+        let known = HashMap::default();
+        Self {
+            evaluator,
+            runs,
+            binding,
+            dispatches,
+            channel: 0,
+            within: None,
+            known,
+            estimated: None,
+            guessed: None,
+            is_second_guess: false,
+        }
+    }
+
+    /// The columns of a field.
+    pub fn field(&mut self, field: &Field) -> Outcome<Vec<Cell>> {
+        let cells = self.cells(field)?;
+        let Some(counter) = self.guessed else { return Ok(cells) };
+        // In a ratio of like terms the unknown number cancels out. Another guess shows whether it does.
+        let mut second = Self {
+            channel: self.channel,
+            is_second_guess: true,
+            ..Self::new(self.evaluator, self.runs, self.binding)
+        };
+        let agree = |(a, b): (&Cell, &Cell)| {
+            a.number().zip(b.number()).map_or(a == b, |(a, b)| (a - b).abs() <= 1e-12 * a.abs())
+        };
+        match cells.iter().zip(&second.cells(field)?).all(agree) {
+            true => Ok(cells),
+            false => Err(Missing(format!(
+                "it needs each instance of {}, and the results have only their sum; collect the metric by its own name",
+                self.evaluator.catalog.symbols.names[counter]
+            ))),
+        }
+    }
+
+    fn cells(&mut self, field: &Field) -> Outcome<Vec<Cell>> {
+        let value = field.expr.evaluate(self)?;
+        let cell = |&(_, statistic): &(String, Statistic)| match &value {
+            Value::Text(text) => Ok(Cell::Text(text.clone())),
+            _ => value
+                .aggregate(statistic, self.dispatches)
+                .map(|number| if number.is_finite() { Cell::Number(number) } else { Cell::Empty }),
+        };
+        field.columns.iter().map(cell).collect()
+    }
+
+    /// The number of instances up to the last one that the metric's runs have.
+    pub fn recorded_channels(&self) -> u32 {
+        let indexed = self.binding.run_of.keys().filter(|(_, is_indexed)| *is_indexed);
+        let last =
+            indexed.filter_map(|&read| self.locate(read)?.1?.instances.keys().next_back().copied());
+        last.max().map_or(0, |last| last.saturating_add(1))
+    }
+
+    fn locate(&self, read: Read) -> Option<(usize, Option<&'a Cells>)> {
+        let run = self.within.or_else(|| self.binding.run_of.get(&read).copied())?;
+        Some((run, self.runs[run].view.cells.get(&read.0)))
+    }
+
+    fn column(&self, run: usize, cell: usize) -> impl Iterator<Item = f64> + use<'a> {
+        self.runs[run].rows[..self.dispatches].iter().map(move |row| row[cell])
+    }
+
+    fn lacks(&self, symbol: Symbol, index: Option<u32>) -> Missing {
+        let index = index.map_or(String::new(), |index| format!("[{index}]"));
+        Missing(format!("the results lack {}{index}", self.evaluator.catalog.symbols.names[symbol]))
+    }
+}
+
+impl Inputs for Reader<'_> {
+    fn dispatches(&self) -> usize {
+        self.dispatches
+    }
+
+    fn constant(&mut self, name: &str) -> Outcome<f64> {
+        self.evaluator.constants.get_canonical(name).ok_or_else(|| {
+            Missing(format!("it needs the constant {name}; give it with --set {name}=VALUE"))
+        })
+    }
+
+    fn fact(&mut self, fact: Fact) -> Outcome {
+        let numbers: Vec<_> =
+            self.column(self.within.unwrap_or(self.binding.runs[0]), fact.0).collect();
+        match numbers.iter().all(|number| number.is_nan()) {
+            true => Err(Missing(format!("the results lack a usable {}", fact.name()))),
+            false => Ok(Value::Array(Array { numbers, ..Array::default() })),
+        }
+    }
+
+    fn name(&mut self, symbol: Symbol) -> Outcome {
+        let (located, definition) =
+            (self.locate((symbol, false)), self.evaluator.catalog.symbols.definition(symbol));
+        match located {
+            Some((run, Some(Cells { instances, shape: Some(shape), .. }))) => {
+                let numbers = instances.values().flat_map(|&cell| self.column(run, cell)).collect();
+                return Ok(Value::Array(Array { numbers, shape: shape.clone(), total_of: None }));
+            }
+            Some((run, Some(&Cells { total: Some(cell), .. }))) => {
+                let total_of = definition.is_none().then_some(symbol);
+                return Ok(Value::Array(Array {
+                    numbers: self.column(run, cell).collect(),
+                    shape: Vec::new(),
+                    total_of,
+                }));
+            }
+            _ => {}
+        }
+        if let Some(&number) = self.evaluator.given.get(&symbol) {
+            return Ok(Value::Number(number));
+        }
+        let (expr, run) =
+            (definition.ok_or_else(|| self.lacks(symbol, None))?, located.map(|(run, _)| run));
+        if let Some(value) = self.known.get(&(symbol, run)) {
+            return Ok(value.clone());
+        }
+        let outer = std::mem::replace(&mut self.within, run);
+        let value = expr.evaluate(self);
+        self.within = outer;
+        // Without this, definitions that use another twice would take exponential time.
+        value.inspect(|value| drop(self.known.insert((symbol, run), value.clone())))
+    }
+
+    fn instance(&mut self, symbol: Symbol, index: Option<u32>) -> Outcome {
+        let index = index.unwrap_or(self.channel);
+        let found = self
+            .locate((symbol, true))
+            .and_then(|(run, cells)| Some((run, *cells?.instances.get(&index)?)));
+        let (run, cell) = found.ok_or_else(|| self.lacks(symbol, Some(index)))?;
+        Ok(Value::Array(Array { numbers: self.column(run, cell).collect(), ..Array::default() }))
+    }
+
+    fn summed_instances(&mut self, counter: Symbol, statistic: Statistic) -> Outcome<f64> {
+        let Evaluator { catalog, constants, .. } = self.evaluator;
+        let block = if let Meaning::Counter(id) = catalog.symbols.meanings[counter] {
+            Some(catalog.counter(id).block)
+        } else {
+            None
+        };
+        let count = constants
+            .count(DIES)
+            .filter(|_| block.is_some_and(|block| catalog.blocks()[block].one_per_die));
+        if statistic != Statistic::Mean && count != Some(1) {
+            self.estimated.get_or_insert(counter);
+        }
+        Ok(count.map(f64::from).unwrap_or_else(|| {
+            self.guessed.get_or_insert(counter);
+            if self.is_second_guess { 2.0 + block.unwrap_or(counter) as f64 } else { 1.0 }
+        }))
+    }
+}

@@ -1,0 +1,300 @@
+//! The two infix languages: the expressions of counter definitions, and the formulas of panels.
+
+use winnow::Parser as _;
+use winnow::ascii::{dec_uint, float};
+use winnow::combinator::{alt, delimited};
+use winnow::error::ContextError;
+use winnow::token::{take_till, take_while};
+
+use super::{Binary, Dimension, Expr, Fact, Op, Statistic};
+use crate::counters::constants::canonical;
+use crate::counters::input::{excerpt, too_many};
+use crate::counters::symbols::Symbols;
+use crate::{Error, Result};
+
+/// The deepest nesting of brackets and calls. AMD's deepest formula has about 20 levels.
+const MAX_NESTING: usize = 128;
+
+/// What a panel's formula stands in.
+#[derive(Clone, Copy, Default)]
+pub(in crate::counters) struct Panel<'a> {
+    /// The level whose accumulator `SQ_ACCUM_PREV_HIRES` means.
+    pub level: Option<&'a str>,
+    /// The text that stands for a channel's number.
+    pub placeholder: Option<&'a str>,
+}
+
+/// Each operator's spelling and how tightly it binds. Longer spellings come first.
+const OPERATORS: [(&str, Binary, u8); 13] = [
+    ("*", Binary::Multiply, 5),
+    ("/", Binary::Divide, 5),
+    ("+", Binary::Add, 4),
+    ("-", Binary::Subtract, 4),
+    ("%", Binary::Modulo, 5),
+    ("==", Binary::Equal, 3),
+    ("!=", Binary::NotEqual, 3),
+    ("<=", Binary::LessOrEqual, 3),
+    (">=", Binary::GreaterOrEqual, 3),
+    ("<", Binary::Less, 3),
+    (">", Binary::Greater, 3),
+    ("and", Binary::And, 2),
+    ("or", Binary::Or, 1),
+];
+const TIGHTEST: u8 = 6;
+
+struct Parser<'a, 's> {
+    rest: &'a str,
+    symbols: &'s mut Symbols,
+    panel: Option<Panel<'s>>,
+    ops: Vec<Op>,
+    nesting: usize,
+}
+
+/// Parses a panel's formula or, with no `panel`, a definition's expression.
+pub(in crate::counters) fn parse<'s>(
+    text: &str,
+    symbols: &'s mut Symbols,
+    panel: Option<Panel<'s>>,
+) -> Result<Expr> {
+    let mut parser = Parser { rest: text, symbols, panel, ops: Vec::new(), nesting: 0 };
+    parser.expression(0)?;
+    match parser.rest.trim() {
+        "" => Ok(Expr(parser.ops)),
+        _ => Err(parser.expected("an operator")),
+    }
+}
+
+fn is_word(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
+}
+
+impl<'a> Parser<'a, '_> {
+    fn expected(&self, what: &str) -> Error {
+        Error::invalid_argument(match self.rest.trim() {
+            "" => format!("expected {what} at the end of the formula"),
+            rest => format!("expected {what} at {}", excerpt(rest)),
+        })
+    }
+
+    /// Reads one token, or leaves the text as it is.
+    fn token<T>(&mut self, mut token: impl winnow::Parser<&'a str, T, ContextError>) -> Option<T> {
+        let (rest, value) = token.parse_peek(self.rest.trim_start()).ok()?;
+        self.rest = rest;
+        Some(value)
+    }
+
+    fn accept(&mut self, spelling: &str) -> bool {
+        match spelling.starts_with(is_word) {
+            true => {
+                self.token(take_while(1.., is_word).verify(|word: &str| word == spelling)).is_some()
+            }
+            false => self.token(spelling).is_some(),
+        }
+    }
+
+    fn require(&mut self, spelling: &str) -> Result<()> {
+        if self.accept(spelling) { Ok(()) } else { Err(self.expected(&format!("`{spelling}`"))) }
+    }
+
+    fn word<T>(&mut self, what: &str, meaning: impl Fn(&'a str) -> Option<T>) -> Result<T> {
+        self.token(take_while(1.., is_word).verify_map(meaning)).ok_or_else(|| self.expected(what))
+    }
+
+    fn index(&mut self) -> Result<u32> {
+        self.token(dec_uint).ok_or_else(|| self.expected("an index"))
+    }
+
+    /// `[item, ...]`
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.require("[")?;
+        let mut items = vec![item(self)?];
+        while self.accept(",") {
+            items.push(item(self)?);
+        }
+        self.require("]").map(|()| items)
+    }
+
+    /// An expression whose operators bind at least as tightly as `binding`.
+    fn expression(&mut self, binding: u8) -> Result<()> {
+        self.nesting += 1;
+        if self.nesting > MAX_NESTING {
+            return Err(too_many("levels of nesting in a formula", MAX_NESTING));
+        }
+        self.operand()?;
+        let operators = if self.panel.is_some() { &OPERATORS[..] } else { &OPERATORS[..4] };
+        while let Some(&(_, operator, level)) = operators
+            .iter()
+            .find(|&&(spelling, _, level)| level >= binding && self.accept(spelling))
+        {
+            self.expression(level + 1)?;
+            self.ops.push(Op::Binary(match operator {
+                Binary::Divide if self.panel.is_none() => Binary::DivideOrZero,
+                other => other,
+            }));
+        }
+        if binding == 0 && self.panel.is_some() && self.accept("if") {
+            self.expression(1)?;
+            self.require("else")?;
+            self.expression(0)?;
+            self.ops.push(Op::Choose);
+        }
+        self.nesting -= 1;
+        Ok(())
+    }
+
+    fn operand(&mut self) -> Result<()> {
+        if self.accept("(") {
+            self.expression(0)?;
+            return self.require(")");
+        }
+        let op = if self.accept("-") {
+            self.ops.push(Op::Number(0.0));
+            self.expression(TIGHTEST)?;
+            Op::Binary(Binary::Subtract)
+        } else if self.rest.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '.') {
+            Op::Number(self.token(float).ok_or_else(|| self.expected("a number"))?)
+        } else if self.panel.is_some() && self.accept("$") {
+            let name = self.word("a variable", Some)?;
+            match self.symbols.find(&format!("${name}")) {
+                Some(built_in) => Op::Name(built_in),
+                None => Op::Constant(canonical(name).into()),
+            }
+        } else if let Some(text) = self.panel.and_then(|_| self.quoted()) {
+            Op::Text(text.into())
+        } else {
+            let name = self.word("a value", Some)?;
+            match (self.accept("("), self.panel) {
+                (true, Some(_)) => return self.panel_call(name),
+                (true, None) => return self.definition_call(name),
+                (false, _) => self.name(name)?,
+            }
+        };
+        self.ops.push(op);
+        Ok(())
+    }
+
+    fn quoted(&mut self) -> Option<&'a str> {
+        let between = |quote: char| delimited(quote, take_till(0.., quote), quote);
+        self.token(alt((between('"'), between('\''))))
+    }
+
+    fn name(&mut self, name: &str) -> Result<Op> {
+        if self.accept("[") {
+            let placeholder = self.panel.and_then(|panel| panel.placeholder);
+            let index = if placeholder.is_some_and(|text| self.accept(text)) {
+                None
+            } else {
+                Some(self.index()?)
+            };
+            self.require("]")?;
+            return Ok(Op::Instance(self.symbols.intern(name), index));
+        }
+        Ok(match (self.panel, Fact::named(name)) {
+            (Some(_), _) if name == "None" => Op::Number(f64::NAN),
+            (Some(_), Some(fact)) => Op::Fact(fact),
+            (Some(panel), _) if name == "SQ_ACCUM_PREV_HIRES" => Op::Name(match panel.level {
+                Some(level) => self.symbols.accumulator(level, true),
+                // Alone it would sum whichever counter happened to be beside it.
+                None => self.symbols.intern("a coll_level for SQ_ACCUM_PREV_HIRES"),
+            }),
+            // The properties of an agent are the only names in lower case.
+            (None, _)
+                if !name.contains(char::is_uppercase) && self.symbols.find(name).is_none() =>
+            {
+                Op::Constant(canonical(name).into())
+            }
+            _ => Op::Name(self.symbols.intern(name)),
+        })
+    }
+
+    fn dimension(&mut self) -> Result<Dimension> {
+        self.word("a dimension, such as DIMENSION_INSTANCE,", Dimension::named)
+    }
+
+    fn definition_call(&mut self, function: &str) -> Result<()> {
+        match function {
+            "reduce" => {
+                self.expression(0)?;
+                self.require(",")?;
+                let statistic = self.word("sum, avr, min or max", |word| match word {
+                    "sum" => Some(Statistic::Sum),
+                    "avr" => Some(Statistic::Mean),
+                    "min" => Some(Statistic::Min),
+                    "max" => Some(Statistic::Max),
+                    _ => None,
+                })?;
+                let along = if self.accept(",") { self.list(Self::dimension)? } else { Vec::new() };
+                self.ops.push(Op::Reduce(statistic, along.into()));
+            }
+            "select" => {
+                self.expression(0)?;
+                self.require(",")?;
+                let selections = self.list(|parser| {
+                    let dimension = parser.dimension()?;
+                    parser.require("=")?;
+                    Ok(Op::Select(dimension, parser.list(Self::index)?.into()))
+                })?;
+                self.ops.extend(selections);
+            }
+            "accumulate" => {
+                let level = self.word("a counter", Some)?;
+                self.require(",")?;
+                let resolution = self.word("HIGH_RES, LOW_RES or NONE", |word| {
+                    matches!(word, "HIGH_RES" | "LOW_RES" | "NONE").then_some(word)
+                })?;
+                self.ops.push(Op::Name(match resolution {
+                    "NONE" => self.symbols.intern(level),
+                    _ => self.symbols.accumulator(level, resolution == "HIGH_RES"),
+                }));
+            }
+            _ => {
+                return Err(Error::invalid_argument(format!(
+                    "{} is not reduce, select or accumulate",
+                    excerpt(function)
+                )));
+            }
+        }
+        self.require(")")
+    }
+
+    fn panel_call(&mut self, function: &str) -> Result<()> {
+        self.expression(0)?;
+        let mut arguments = 1;
+        while self.accept(",") {
+            self.expression(0)?;
+            arguments += 1;
+        }
+        self.require(")")?;
+        let op = match (function, arguments) {
+            ("AVG", 1) => Op::Aggregate(Statistic::Mean),
+            ("SUM", 1) => Op::Aggregate(Statistic::Sum),
+            ("MIN", 1) => Op::Aggregate(Statistic::Min),
+            ("MAX", 1) => Op::Aggregate(Statistic::Max),
+            ("STD", 1) => Op::Aggregate(Statistic::Deviation),
+            ("MEDIAN", 1) => Op::Aggregate(Statistic::Quantile(0.5)),
+            ("QUANTILE", 2) => match self.ops.pop() {
+                Some(Op::Number(fraction @ 0.0..=1.0)) => {
+                    Op::Aggregate(Statistic::Quantile(fraction))
+                }
+                _ => return Err(Error::invalid_argument("QUANTILE needs a number from 0 to 1")),
+            },
+            ("MIN", _) => Op::Binary(Binary::Min),
+            ("MAX", _) => Op::Binary(Binary::Max),
+            ("MOD", 2) => Op::Binary(Binary::Modulo),
+            ("CONCAT", 2) => Op::Concatenate,
+            ("ROUND", 2) => Op::Binary(Binary::Round),
+            ("TO_INT" | "ROUND", 1) => {
+                self.ops.push(Op::Number(0.0));
+                Op::Binary(if function == "ROUND" { Binary::Round } else { Binary::Truncate })
+            }
+            _ => {
+                return Err(Error::invalid_argument(format!(
+                    "there is no function {} of {arguments} arguments",
+                    excerpt(function)
+                )));
+            }
+        };
+        self.ops.extend(std::iter::repeat_n(op, arguments.max(2) - 1));
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! The one form that every language of formulas parses to.
+//!
+//! An expression is a flat program for a stack machine, so that neither evaluating nor dropping
+//! it recurses.
+
+mod dispatch;
+pub(super) mod infix;
+pub(super) mod machine;
+mod operators;
+pub(super) mod postfix;
+
+pub(super) use dispatch::Fact;
+pub(super) use operators::{Binary, Statistic};
+
+use super::symbols::Symbol;
+
+/// The dimensions along which the instances of a block lie.
+const DIMENSIONS: [&str; 7] =
+    ["XCC", "AID", "SHADER_ENGINE", "SHADER_ARRAY", "WGP", "INSTANCE", "AGENT"];
+
+/// An index into [`DIMENSIONS`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Dimension(usize);
+
+impl Dimension {
+    pub const DIE: Self = Self(0);
+    pub const INSTANCE: Self = Self(5);
+
+    pub fn named(name: &str) -> Option<Self> {
+        let name = name.strip_prefix("DIMENSION_").unwrap_or(name);
+        DIMENSIONS.iter().position(|known| *known == name).map(Self)
+    }
+
+    pub fn name(self) -> &'static str {
+        DIMENSIONS[self.0]
+    }
+}
+
+/// One step. It pops its operands and pushes one value.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Op {
+    /// NaN is "no value".
+    Number(f64),
+    Text(Box<str>),
+    /// A constant of the machine, by its canonical name.
+    Constant(Box<str>),
+    Fact(Fact),
+    Name(Symbol),
+    /// One instance of a counter. None is the channel of the row that is being evaluated.
+    Instance(Symbol, Option<u32>),
+    Binary(Binary),
+    /// Pops the false value, the condition and the true value.
+    Choose,
+    Concatenate,
+    /// Sums up the dispatches.
+    Aggregate(Statistic),
+    /// Sums up the instances along some dimensions, or along all if none is named.
+    Reduce(Statistic, Box<[Dimension]>),
+    /// Keeps the instances at these indices of a dimension.
+    Select(Dimension, Box<[u32]>),
+}
+
+/// A well-formed program: it leaves exactly one value.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Expr(pub Vec<Op>);
+
+impl Expr {
+    /// Each name that it reads, and whether it reads a single instance of it.
+    pub fn symbols(&self) -> impl Iterator<Item = (Symbol, bool)> {
+        self.0.iter().filter_map(|op| match *op {
+            Op::Name(symbol) => Some((symbol, false)),
+            Op::Instance(symbol, _) => Some((symbol, true)),
+            _ => None,
+        })
+    }
+
+    /// The name whose instances it adds up, if that is all that it does.
+    pub fn summed(&self) -> Option<Symbol> {
+        match &self.0[..] {
+            [Op::Name(symbol), Op::Reduce(Statistic::Sum, along)] if along.is_empty() => {
+                Some(*symbol)
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Reading users' text files.
+
+use std::fmt::{self, Display};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::{At, Error, Result};
+
+/// The largest definitions file. The largest that AMD ships has 0.5 MiB.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+/// The most entries of a folder that is searched.
+const MAX_FOLDER_ENTRIES: usize = 100_000;
+
+/// A line of a file.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a>(pub &'a Path, pub u64);
+
+impl Display for Place<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.0.display(), self.1)
+    }
+}
+
+/// A file's text as UTF-8, whichever encoding its byte order mark names.
+pub(super) fn open(path: &Path) -> Result<impl Read + use<>> {
+    let file = File::open(path).at(path.display())?;
+    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).build(file))
+}
+
+/// A whole definitions file, with `\n` at each line's end.
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    open(path)?.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).at(path.display())?;
+    if bytes.len() as u64 > MAX_TEXT_BYTES {
+        return Err(
+            too_many("MiB of definitions", MAX_TEXT_BYTES as usize >> 20).at(path.display())
+        );
+    }
+    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The entries of a folder, but for hidden ones. `pass_2` comes before `pass_10`.
+pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for (index, entry) in fs::read_dir(folder).at(folder.display())?.enumerate() {
+        if index == MAX_FOLDER_ENTRIES {
+            return Err(too_many("files", MAX_FOLDER_ENTRIES).at(folder.display()));
+        }
+        paths.push(entry.at(folder.display())?.path());
+    }
+    paths.retain(|path| !file_name(path).starts_with('.'));
+    paths.sort_by_cached_key(|path| {
+        let name = file_name(path);
+        (name.replace(|c: char| c.is_ascii_digit(), ""), name.len(), name)
+    });
+    Ok(paths)
+}
+
+/// The last part of a path, in lower case.
+pub(super) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub(super) fn too_many(what: &str, limit: usize) -> Error {
+    Error::out_of_range(format!("more than the limit of {limit} {what}"))
+}
+
+/// The start of a piece of users' text, short enough to quote in a message.
+pub(super) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("`{}...`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}

@@ -1,0 +1,379 @@
+//! Recorded counter values, by kernel and by the run that they came from.
+
+mod collection;
+mod machine;
+mod numbers;
+mod samples;
+mod sheet;
+mod workload;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+
+use super::expr::Fact;
+use super::expr::machine::Shape;
+use super::input::{file_name, list, too_many};
+use super::{
+    Api, Block, Blocks, Catalog, CatalogBuilder, Constants, Gpu, Hardware, MetricInfo, Request,
+    Visibility,
+};
+use crate::analysis::Profile;
+use crate::{At, Error, Result};
+
+/// The most values that are kept: 2 GiB of them.
+const MAX_VALUES: usize = 1 << 28;
+/// The most distinct counters, each instance counting as one.
+const MAX_COLUMNS: usize = 1 << 18;
+/// The most distinct sets of counters.
+const MAX_RUNS: usize = 4096;
+/// How deep a folder is searched. rocprofv3 writes `pmc_1/HOST/PID_counter_collection.csv`.
+const MAX_DEPTH: usize = 4;
+
+/// Which part of a counter a column holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Part {
+    /// The sum over its instances.
+    Total,
+    /// An instance, in a run that has them all.
+    Instance(u32),
+    /// An instance that was asked for by number. Others may be absent.
+    Picked(u32),
+}
+
+/// A set of counters that were collected together. Files with the same set are one run: they
+/// come from its processes.
+#[derive(Debug)]
+pub(super) struct Run {
+    pub name: String,
+    /// Indices into [`Results::columns`], in order.
+    pub columns: Vec<usize>,
+    /// Its file is known to join several runs, with no record of which gave what.
+    pub is_joined: bool,
+}
+
+pub(super) type Facts = [f64; Fact::COUNT];
+
+/// The place of a dispatch: a number for its file and process, then its own.
+pub(super) type Order = (usize, u64);
+
+/// The dispatches of one kernel in one run.
+#[derive(Debug, Default)]
+pub(super) struct Table {
+    pub run: usize,
+    pub order: Vec<Order>,
+    /// For each dispatch its facts, then the columns of the run.
+    pub numbers: Vec<f64>,
+    /// How many of the rows only keep the others in step with another run.
+    pub padding: usize,
+}
+
+impl Table {
+    /// Its rows, in the order of the dispatches.
+    pub fn rows(&self) -> Vec<&[f64]> {
+        let mut rows: Vec<_> = self
+            .order
+            .iter()
+            .zip(self.numbers.chunks(self.numbers.len() / self.order.len()))
+            .collect();
+        rows.sort_by_key(|&(order, _)| order);
+        rows.into_iter().map(|(_, row)| row).collect()
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Kernel {
+    pub name: String,
+    pub tables: Vec<Table>,
+}
+
+/// The counter values of one program, from all the runs of a plan.
+#[derive(Debug, Default)]
+pub struct Results {
+    pub(super) columns: Vec<(String, Part)>,
+    pub(super) runs: Vec<Run>,
+    pub(super) kernels: Vec<Kernel>,
+    /// How the instances of a counter lie, where that was recorded.
+    pub(super) shapes: HashMap<String, Shape>,
+    column_ids: HashMap<(String, Part), usize>,
+    run_ids: HashMap<Vec<usize>, usize>,
+    kernel_ids: HashMap<String, usize>,
+    constants: Option<Constants>,
+    architecture: Option<String>,
+    notes: Vec<String>,
+    files: HashSet<PathBuf>,
+    processes: usize,
+    values: usize,
+}
+
+impl Results {
+    /// Reads each of `paths`: see [`add_path`](Self::add_path).
+    pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self> {
+        let mut results = Self::default();
+        paths.iter().try_for_each(|path| results.add_path(path.as_ref()))?;
+        Ok(results)
+    }
+
+    /// Adds a profile, a CSV file of counters, a workload of rocprofiler-compute, or a folder that
+    /// has any of these in it. A file that was added before is not added again.
+    pub fn add_path(&mut self, path: &Path) -> Result<()> {
+        if !path.is_dir() {
+            return self.add_file(path);
+        }
+        match self.add_folder(path, 0)? {
+            true => Ok(()),
+            false => Err(Error::invalid_argument(
+                "it holds no counter_collection.csv, pmc_perf.csv or profile",
+            )
+            .at(path.display())),
+        }
+    }
+
+    /// The architecture that the results name, such as `gfx942`.
+    pub fn architecture(&self) -> Option<&str> {
+        self.architecture.as_deref()
+    }
+
+    /// The facts about the machine that came with the results.
+    pub fn constants(&self) -> Constants {
+        self.constants.clone().unwrap_or_default()
+    }
+
+    /// What readers of these results must be told.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Whether there is no counter value.
+    pub fn is_empty(&self) -> bool {
+        self.kernels.is_empty()
+    }
+
+    /// Keeps only the kernels whose names pass a test.
+    pub fn retain_kernels(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.kernels.retain(|kernel| keep(&kernel.name));
+        self.kernel_ids =
+            self.kernels.iter().enumerate().map(|(id, kernel)| (kernel.name.clone(), id)).collect();
+    }
+
+    /// Treats every dispatch as one of a single kernel with this name.
+    pub fn combine_kernels(&mut self, name: &str) -> Result<()> {
+        let kernels = std::mem::take(&mut self.kernels);
+        self.kernel_ids.clear();
+        self.values = 0;
+        for (index, kernel) in kernels.into_iter().enumerate() {
+            let all = self.kernel(name);
+            let dispatches = kernel.tables.iter().map(|table| table.order.len()).max().unwrap_or(0);
+            for run in 0..self.runs.len() {
+                let rows = kernel
+                    .tables
+                    .iter()
+                    .find(|table| table.run == run)
+                    .map(Table::rows)
+                    .unwrap_or_default();
+                let blank = vec![f64::NAN; Fact::COUNT + self.runs[run].columns.len()];
+                for number in 0..dispatches {
+                    let row = rows.get(number).copied().unwrap_or(&blank);
+                    self.push(all, run, (index, number as u64), row.iter().copied())?.padding +=
+                        usize::from(number >= rows.len());
+                }
+            }
+        }
+        self.kernels
+            .iter_mut()
+            .for_each(|kernel| kernel.tables.retain(|table| table.padding < table.order.len()));
+        Ok(())
+    }
+
+    /// A catalog of just the recorded counters, for when there are no definitions.
+    pub fn raw_catalog(&self) -> Result<Catalog> {
+        let mut builder = CatalogBuilder::new(Blocks(vec![Block::new("recorded", u32::MAX, 0)]));
+        for (event, (name, _)) in (0..).zip(&self.columns) {
+            builder.add_counter(
+                MetricInfo { name: name.clone(), ..MetricInfo::default() },
+                "recorded",
+                0,
+                event,
+            )?;
+        }
+        let architecture = self.architecture().unwrap_or("this GPU").to_string();
+        let mut request = Request::new(Hardware::Architecture(architecture.clone()));
+        request.visibility = Visibility::SHOW_HARDWARE;
+        builder.finish(Api::Compute, Gpu { architecture, ..Gpu::default() }, &request)
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        let folder = path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+        path.metadata().at(path.display())?;
+        if file_name(path) == workload::JOINED {
+            return workload::read(self, folder);
+        }
+        if !self.is_new(path) {
+            return Ok(());
+        }
+        if is_profile(path) {
+            return self.add_profile(&path.display().to_string(), &Profile::open(path)?);
+        }
+        machine::read_beside(self, path)?;
+        collection::read(self, path, None)
+    }
+
+    /// Returns whether it found anything.
+    fn add_folder(&mut self, folder: &Path, depth: usize) -> Result<bool> {
+        let paths = list(folder)?;
+        if paths.iter().any(|path| workload::is_pass_file(path)) {
+            return workload::read(self, folder).map(|()| true);
+        }
+        let mut found = false;
+        for path in paths {
+            let name = file_name(&path);
+            if name.ends_with(".gscope")
+                || (name.contains("counter_collection") && name.ends_with(".csv"))
+            {
+                self.add_file(&path)?;
+                found = true;
+            } else if depth < MAX_DEPTH && path.is_dir() {
+                found |= self.add_folder(&path, depth + 1)?;
+            }
+        }
+        Ok(found)
+    }
+
+    fn is_new(&mut self, path: &Path) -> bool {
+        self.files.insert(path.canonicalize().unwrap_or_else(|_| path.into()))
+    }
+
+    fn note(&mut self, text: String) {
+        if !self.notes.contains(&text) {
+            self.notes.push(text);
+        }
+    }
+
+    /// Takes in what one source says of its machine. Only what all sources agree on is kept.
+    fn describe_machine(
+        &mut self,
+        architecture: Option<&str>,
+        constants: Option<Constants>,
+    ) -> Result<()> {
+        if let Some(architecture) = architecture {
+            let architecture =
+                architecture.split(':').next().unwrap_or_default().to_ascii_lowercase();
+            let known = self.architecture.get_or_insert_with(|| architecture.clone());
+            if *known != architecture {
+                return Err(Error::invalid_argument(format!(
+                    "it is from {architecture}, and other results are from {known}"
+                )));
+            }
+        }
+        match (&mut self.constants, constants) {
+            (Some(known), Some(constants)) => known.intersect(&constants),
+            (None, constants) => self.constants = constants,
+            (Some(_), None) => {}
+        }
+        Ok(())
+    }
+
+    fn new_process(&mut self) -> usize {
+        self.processes += 1;
+        self.processes
+    }
+
+    fn column(&mut self, name: &str, part: Part) -> Result<usize> {
+        let id = *self.column_ids.entry((name.into(), part)).or_insert(self.columns.len());
+        if id == self.columns.len() {
+            self.columns.push((name.into(), part));
+        }
+        if id < MAX_COLUMNS { Ok(id) } else { Err(too_many("distinct counters", MAX_COLUMNS)) }
+    }
+
+    /// The run with these columns, which are in order.
+    fn run(&mut self, name: &str, columns: &[usize], is_joined: bool) -> Result<usize> {
+        if let Some(&run) = self.run_ids.get(columns) {
+            return Ok(run);
+        }
+        if self.runs.len() == MAX_RUNS {
+            return Err(too_many("distinct sets of counters", MAX_RUNS));
+        }
+        let numbered = format!("{name} #");
+        let name = match self
+            .runs
+            .iter()
+            .filter(|run| run.name == name || run.name.starts_with(&numbered))
+            .count()
+        {
+            0 => name.into(),
+            earlier => format!("{numbered}{}", earlier + 1),
+        };
+        self.run_ids.insert(columns.into(), self.runs.len());
+        self.runs.push(Run { name, columns: columns.into(), is_joined });
+        Ok(self.runs.len() - 1)
+    }
+
+    fn kernel(&mut self, name: &str) -> usize {
+        if let Some(&id) = self.kernel_ids.get(name) {
+            return id;
+        }
+        self.kernel_ids.insert(name.into(), self.kernels.len());
+        self.kernels.push(Kernel { name: name.into(), tables: Vec::new() });
+        self.kernels.len() - 1
+    }
+
+    /// Refuses values that are about to be held, if they pass the limit.
+    fn check_room(&self, pending: usize) -> Result<()> {
+        if self.values + pending > MAX_VALUES {
+            Err(too_many("counter values", MAX_VALUES))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds a dispatch: its facts, then the columns of its run.
+    fn push(
+        &mut self,
+        kernel: usize,
+        run: usize,
+        order: Order,
+        row: impl Iterator<Item = f64>,
+    ) -> Result<&mut Table> {
+        self.values += Fact::COUNT + self.runs[run].columns.len();
+        self.check_room(0)?;
+        let tables = &mut self.kernels[kernel].tables;
+        let index = tables.iter().rposition(|table| table.run == run).unwrap_or_else(|| {
+            tables.push(Table { run, ..Table::default() });
+            tables.len() - 1
+        });
+        tables[index].order.push(order);
+        tables[index].numbers.extend(row);
+        Ok(&mut tables[index])
+    }
+
+    /// Adds a dispatch to the run that has just its columns. `values` is in the order of those.
+    fn push_dispatch(
+        &mut self,
+        source: &str,
+        kernel: usize,
+        order: Order,
+        facts: Facts,
+        values: &[(usize, f64)],
+    ) -> Result<()> {
+        let columns: Vec<_> = values.iter().map(|&(column, _)| column).collect();
+        let run = self.run(source, &columns, false)?;
+        self.push(
+            kernel,
+            run,
+            order,
+            facts.into_iter().chain(values.iter().map(|&(_, value)| value)),
+        )
+        .map(drop)
+    }
+}
+
+/// A pipe is not looked into, since that would consume its start.
+fn is_profile(path: &Path) -> bool {
+    let mut start = crate::store::MAGIC;
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == crate::store::MAGIC
+}

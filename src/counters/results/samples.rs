@@ -1,0 +1,155 @@
+//! The counter samples of a profile.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::{Part, Results};
+use crate::analysis::Profile;
+use crate::counters::Constants;
+use crate::counters::expr::machine::Shape;
+use crate::counters::expr::{Dimension, Fact};
+use crate::counters::input::excerpt;
+use crate::profile::{Chunk, Command, KernelInfo, QueueId, Series, SeriesId};
+use crate::{At, Error, Result};
+
+type Samples = Vec<(SeriesId, u32, f64)>;
+
+impl Results {
+    /// The key in [`Series::attributes`] for the architecture, such as `gfx942`. Any attribute
+    /// whose value is a number is a constant of the machine.
+    pub const ARCHITECTURE: &str = "architecture";
+    /// The key in [`Series::attributes`] for how the instances lie, such as `XCC=8,INSTANCE=16`.
+    /// The last varies fastest.
+    pub const DIMENSIONS: &str = "dimensions";
+
+    /// Adds the counter samples of a profile, as one run that outputs call `name`.
+    pub fn add_profile(&mut self, name: &str, profile: &Profile) -> Result<()> {
+        let mut samples: HashMap<(QueueId, u64), Samples> = HashMap::default();
+        let mut instances: BTreeMap<SeriesId, BTreeSet<u32>> = BTreeMap::new();
+        let mut count = 0;
+        profile.for_each_chunk(|chunk| {
+            let Chunk::Counters(chunk) = chunk else { return Ok(()) };
+            for sample in chunk {
+                samples.entry((sample.queue, sample.command)).or_default().push((
+                    sample.series,
+                    sample.instance,
+                    sample.value,
+                ));
+                instances.entry(sample.series).or_default().insert(sample.instance);
+            }
+            count += chunk.len();
+            self.check_room(count).at(name)
+        })?;
+        if samples.is_empty() {
+            self.note(format!("{name} holds no counter sample"));
+            return Ok(());
+        }
+
+        let mut columns: HashMap<SeriesId, BTreeMap<u32, usize>> = HashMap::default();
+        let mut constants: BTreeMap<&str, Constants> = BTreeMap::new();
+        for (id, instances) in instances {
+            let Some(series) = profile.catalog.series.get(&id) else { continue };
+            self.describe_series(series, constants.entry(&series.device).or_default()).at(name)?;
+            let column =
+                |instance| Ok((instance, self.column(&series.name, Part::Instance(instance))?));
+            columns.insert(id, instances.into_iter().map(column).collect::<Result<_>>().at(name)?);
+        }
+        for constants in
+            constants.into_values().filter(|constants| *constants != Constants::default())
+        {
+            self.describe_machine(None, Some(constants))?;
+        }
+
+        let (catalog, first_queue) = (&profile.catalog, self.new_process());
+        let (mut used, mut expected) = (0, 0);
+        profile.for_each_command(|timed| {
+            let Command { queue, id, work, .. } = timed.command;
+            let Some(mut samples) = samples.remove(&(*queue, *id)) else { return Ok(()) };
+            samples.retain(|(series, ..)| columns.contains_key(series));
+            samples.sort_by_key(|&(series, instance, _)| (series, instance));
+            // An instance that was lost leaves a gap, so that no sum is taken without it.
+            let mut values = BTreeMap::new();
+            for same in samples.chunk_by(|a, b| a.0 == b.0) {
+                let columns = &columns[&same[0].0];
+                values.extend(columns.values().map(|&column| (column, f64::NAN)));
+                values
+                    .extend(same.iter().filter_map(|(_, instance, value)| {
+                        Some((*columns.get(instance)?, *value))
+                    }));
+                used += same.chunk_by(|a, b| a.1 == b.1).count();
+                expected += columns.len();
+            }
+            if values.is_empty() {
+                return Ok(());
+            }
+            let facts =
+                facts(timed.command, catalog.kernels.get(&work.kernel), timed.phases.execute_ns);
+            let order = (first_queue.saturating_add(queue.0 as usize), *id);
+            self.processes = self.processes.max(order.0);
+            let kernel = self.kernel(&catalog.name_of(work));
+            self.push_dispatch(name, kernel, order, facts, &Vec::from_iter(values)).at(name)
+        })?;
+
+        if used < count {
+            self.note(format!("{name}: {} counter samples are left out: they repeat another, or their command or series is absent", count - used));
+        }
+        if used < expected {
+            self.note(format!("{name}: {} counter samples are absent, so their launches are left out of the metrics that need them", expected - used));
+        }
+        for notice in profile.notices.iter().filter(|notice| notice.is_loss()) {
+            self.note(format!("{name}: {notice}"));
+        }
+        Ok(())
+    }
+
+    fn describe_series(&mut self, series: &Series, constants: &mut Constants) -> Result<()> {
+        for (key, value) in &series.attributes {
+            match key.as_str() {
+                Self::ARCHITECTURE => self.describe_machine(Some(value), None)?,
+                Self::DIMENSIONS => {
+                    drop(self.shapes.insert(series.name.clone(), shape(value).at(&series.name)?))
+                }
+                _ => value.trim().parse().into_iter().for_each(|number| constants.set(key, number)),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn shape(text: &str) -> Result<Shape> {
+    let dimension = |part: &str| {
+        let (name, size) = part.split_once('=')?;
+        Some((
+            Dimension::named(name.trim())?,
+            usize::from(size.trim().parse::<u16>().ok().filter(|&size| size > 0)?),
+        ))
+    };
+    let shape: Option<Shape> = text.split(',').map(dimension).collect();
+    shape.ok_or_else(|| {
+        Error::invalid_argument(format!(
+            "{} is not a list of dimensions, such as XCC=8,INSTANCE=16",
+            excerpt(text)
+        ))
+    })
+}
+
+fn facts(command: &Command, kernel: Option<&KernelInfo>, duration_ns: Option<u64>) -> super::Facts {
+    let product =
+        |sizes: [u64; 3]| sizes.into_iter().filter(|&size| size > 0).reduce(u64::saturating_mul);
+    let known = [
+        ("Start_Timestamp", duration_ns.map(|_| 0)),
+        ("End_Timestamp", duration_ns),
+        ("Grid_Size", product(command.work.global)),
+        ("Workgroup_Size", product(command.work.local.map(u64::from))),
+        ("LDS_Per_Workgroup", kernel.and_then(|kernel| kernel.local_bytes)),
+        ("Scratch_Per_Workitem", kernel.and_then(|kernel| kernel.scratch_bytes)),
+        ("Arch_VGPR", kernel.and_then(|kernel| kernel.vgprs).map(u64::from)),
+        ("SGPR", kernel.and_then(|kernel| kernel.sgprs).map(u64::from)),
+    ];
+    std::array::from_fn(|fact| {
+        let value =
+            known.iter().find(|(name, _)| *name == Fact(fact).name()).and_then(|&(_, value)| value);
+        value.map_or(f64::NAN, |value| value as f64)
+    })
+}
