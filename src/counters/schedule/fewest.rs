@@ -15,29 +15,45 @@ const STEPS_PER_CUBE: u64 = 4;
 const MIN_STEPS: u64 = 20_000;
 pub(super) const MAX_STEPS: u64 = 40_000_000;
 
+/// A search can lock in a counter that is needlessly in two passes, so it starts afresh this often.
+const ATTEMPTS: u64 = 16;
+
 /// The items of each pass. `largest` is [`Problem::largest_items`]; the search stops at `enough`.
 pub(super) fn pack(problem: &Problem, largest: &[usize], enough: usize) -> Vec<Vec<usize>> {
     let mut packer = Packer::new(problem);
-    let mut best = Vec::new();
-    packer.place_all(&mut best, largest);
-    let effort =
-        (largest.len() as u64).pow(3).saturating_mul(STEPS_PER_CUBE).clamp(MIN_STEPS, MAX_STEPS);
-    let last_step = packer.steps + effort;
-    while best.len() > enough.max(1) {
-        let mut bins = best.clone();
-        bins.sort_by_key(|bin| Reverse(bin.price));
-        let homeless = bins.pop().map(|bin| bin.items).unwrap_or_default();
-        packer.steps += problem.items.len() as u64;
-        if !settle(&mut packer, &mut bins, homeless, last_step) {
-            break;
+    let effort = (largest.len() as u64).pow(3).saturating_mul(STEPS_PER_CUBE).clamp(MIN_STEPS, MAX_STEPS);
+    let mut order = largest.to_vec();
+    let mut best = attempt(&mut packer, &order, enough, effort / ATTEMPTS);
+    while best.len() > enough.max(1) && packer.steps < effort {
+        order.sort_by_cached_key(|&item| Reverse(problem.price(item) * (100 + packer.random(100)) as u64));
+        let bins = attempt(&mut packer, &order, enough, effort / ATTEMPTS);
+        if bins.len() < best.len() {
+            best = bins;
         }
-        best = bins;
     }
     let mut is_placed = vec![false; problem.items.len()];
     largest.iter().for_each(|&item| is_placed[item] = true);
     let free: Vec<_> = (0..is_placed.len()).filter(|&item| !is_placed[item]).collect();
     packer.place_all(&mut best, &free);
     best.into_iter().map(|bin| bin.items).collect()
+}
+
+/// Packs items in this order, then empties passes for as long as `effort` lasts.
+fn attempt(packer: &mut Packer<'_>, order: &[usize], enough: usize, effort: u64) -> Vec<Bin> {
+    let mut best = Vec::new();
+    packer.place_all(&mut best, order);
+    let last_step = packer.steps + effort;
+    while best.len() > enough.max(1) {
+        let mut bins = best.clone();
+        bins.sort_by_key(|bin| Reverse(bin.price));
+        let homeless = bins.pop().map(|bin| bin.items).unwrap_or_default();
+        packer.steps += packer.problem.items.len() as u64;
+        if !settle(packer, &mut bins, homeless, last_step) {
+            break;
+        }
+        best = bins;
+    }
+    best
 }
 
 /// Finds room in `bins` for the `homeless` items, unless the steps run out.
