@@ -161,8 +161,9 @@ impl Hardware {
             }
         }
         let mut gpus = models.iter().map(Model::gpu);
-        let mut gpu =
-            gpus.next().ok_or_else(|| unsupported(format!("{self} is not a known GPU")))?;
+        let mut gpu = gpus
+            .next()
+            .ok_or_else(|| unsupported(format!("{self} is not a known GPU with counters")))?;
         for other in gpus {
             gpu.constants.intersect(&other.constants);
             if other.architecture != gpu.architecture {

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use super::definitions::graphics;
 use super::hardware::{TABLE_VENDOR, unsupported};
-use super::{Catalog, CatalogBuilder, Gpu, Hardware, Sampling, Visibility, generators};
+use super::{Catalog, CatalogBuilder, Constants, Gpu, Hardware, Sampling, Visibility, generators};
 use crate::Result;
+use crate::topology::{Device, DeviceKind};
 
 /// The interface through which a program's counters are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +67,8 @@ pub struct Request {
     pub normalization: Normalization,
     /// Blocks whose number of slots is overridden.
     pub slots: Vec<(String, u32)>,
+    /// Facts about the GPU that override those of the table of devices.
+    pub constants: Constants,
 }
 
 impl Request {
@@ -80,7 +83,21 @@ impl Request {
             panels: None,
             normalization: Normalization::default(),
             slots: Vec::new(),
+            constants: Constants::default(),
         }
+    }
+
+    /// A request for a device of the topology, which must be named by its compiler target.
+    pub fn for_device(device: &Device) -> Result<Self> {
+        if device.kind != DeviceKind::Gpu {
+            return Err(unsupported(format!("{} is a CPU", device.name)));
+        }
+        let mut request = Self::new(Hardware::Architecture(device.name.clone()));
+        // OpenCL counts pairs of compute units on some GPUs, so only the kernel's count is taken.
+        if let Some(units) = device.compute_units.filter(|_| device.driver_uid.is_some()) {
+            request.constants.set("cu_per_gpu", units.into());
+        }
+        Ok(request)
     }
 }
 
@@ -143,7 +160,8 @@ impl Registry {
 
     /// Makes a catalog. Hardware that has none is an error of kind `Unavailable`.
     pub fn open(&self, request: &Request) -> Result<Catalog> {
-        let gpu = request.hardware.identify()?;
+        let mut gpu = request.hardware.identify()?;
+        gpu.constants.extend(&request.constants);
         let api = match request.api {
             Some(api) => api,
             None if graphics::recognises(&request.definitions)? => Api::Vulkan,

@@ -275,3 +275,23 @@ fn a_bad_definition_names_its_file_and_line() {
         with_panels("gfx942", &folder(&[("gfx942/cache.yaml", panel)])).unwrap_err().to_string();
     assert!(message.contains("cache.yaml:23: Hits: there is no function `MOST`"), "{message}");
 }
+
+#[test]
+fn a_device_of_the_topology_gives_its_catalog_and_its_size() {
+    use gpuscope::topology::{Device, DeviceKind};
+
+    let device = |kind, name: &str| Device {
+        kind,
+        name: name.into(),
+        compute_units: Some(38),
+        driver_uid: Some(7),
+        ..Device::default()
+    };
+    let mut request = Request::for_device(&device(DeviceKind::Gpu, "gfx942")).unwrap();
+    request.definitions.push(fixture("counter_defs.yaml"));
+    assert_eq!(open(&request).unwrap().gpu().constants.get("SIMD_NUM"), Some(152.0));
+    for device in [device(DeviceKind::Gpu, "NVIDIA H100"), device(DeviceKind::Cpu, "gfx942")] {
+        let error = Request::for_device(&device).and_then(|request| open(&request)).unwrap_err();
+        assert!(error.to_string().starts_with("hardware not supported"), "{error}");
+    }
+}

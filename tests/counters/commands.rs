@@ -75,7 +75,7 @@ fn failures_exit_1_and_wrong_calls_exit_2() {
         (counters("plan", "--all --device 744C:C8"), 2, "cannot be used with"),
         (counters("eval", "results"), 2, "either --all or the names"),
         (counters("eval", "--all"), 2, "name results"),
-        (command("counters plan --all"), 2, "--device or --arch"),
+        (command("counters plan --all"), 2, "--device, --arch or --gpu"),
         (command("counters list --device radeon"), 2, "hexadecimal"),
     ] {
         let message = failure(&mut command, code);
@@ -178,4 +178,14 @@ fn a_kernels_name_stays_text() {
     assert!(
         stdout(counters("eval", "SQ_WAVES --format csv").arg(folder.path())).contains("\n'=cmd|")
     );
+}
+
+#[test]
+fn a_gpu_can_be_named_as_the_topology_names_it() {
+    let mut command =
+        command("counters plan --gpu gpu1 --defs counter_defs.yaml --format json L2HitRate");
+    command
+        .env("GPUSCOPE_BACKEND", "replay")
+        .env("GPUSCOPE_FIXTURE", "../topology/two-sockets.jsonl");
+    assert_eq!(json(&mut command)["architecture"], "gfx90a");
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gpuscope::analysis::Profile;
+use gpuscope::analysis::{Profile, Selection};
 use gpuscope::counters::{Origin, Results};
 use gpuscope::profile::*;
 use gpuscope::store::FileSink;
@@ -87,7 +87,7 @@ fn results(runs: &[&[Counted<'_>]]) -> Results {
     for counters in runs {
         let sink = MemorySink::new();
         record(counters, GFX942, sink.clone());
-        results.add_profile("run", &Profile::read(sink).unwrap()).unwrap();
+        results.add_profile("run", &Profile::read(sink).unwrap(), &Selection::default()).unwrap();
     }
     results
 }
@@ -138,7 +138,7 @@ fn a_runtime_can_say_how_the_instances_lie() {
         &[(Results::DIMENSIONS, "SHADER_ENGINE=2,WGP=2")],
         sink.clone(),
     );
-    results.add_profile("run", &Profile::read(sink).unwrap()).unwrap();
+    results.add_profile("run", &Profile::read(sink).unwrap(), &Selection::default()).unwrap();
     let defs = folder(&[(
         "counter_defs.yaml",
         "M: {architectures: {gfx942: {expression: 'select(TCC_HIT,[DIMENSION_WGP=[1]])'}}}",

@@ -20,7 +20,7 @@ use super::{
     Api, Block, Blocks, Catalog, CatalogBuilder, Constants, Gpu, Hardware, MetricInfo, Request,
     Visibility,
 };
-use crate::analysis::Profile;
+use crate::analysis::{Profile, Selection};
 use crate::{At, Error, Result};
 
 /// The most values that are kept: 2 GiB of them.
@@ -214,7 +214,11 @@ impl Results {
             return Ok(());
         }
         if is_profile(path) {
-            return self.add_profile(&path.display().to_string(), &Profile::open(path)?);
+            return self.add_profile(
+                &path.display().to_string(),
+                &Profile::open(path)?,
+                &Selection::default(),
+            );
         }
         machine::read_beside(self, path)?;
         collection::read(self, path, None)

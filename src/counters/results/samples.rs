@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::{Part, Results};
-use crate::analysis::Profile;
+use crate::analysis::{self, Profile, Selection, TimedCommand};
 use crate::counters::Constants;
 use crate::counters::expr::machine::Shape;
 use crate::counters::expr::{Dimension, Fact};
@@ -23,8 +23,13 @@ impl Results {
     /// The last varies fastest.
     pub const DIMENSIONS: &str = "dimensions";
 
-    /// Adds the counter samples of a profile, as one run that outputs call `name`.
-    pub fn add_profile(&mut self, name: &str, profile: &Profile) -> Result<()> {
+    /// Adds the counter samples of a profile's selected commands, as one run that outputs call `name`.
+    pub fn add_profile(
+        &mut self,
+        name: &str,
+        profile: &Profile,
+        selection: &Selection,
+    ) -> Result<()> {
         let mut samples: HashMap<(QueueId, u64), Samples> = HashMap::default();
         let mut instances: BTreeMap<SeriesId, BTreeSet<u32>> = BTreeMap::new();
         let mut count = 0;
@@ -63,7 +68,7 @@ impl Results {
 
         let (catalog, first_queue) = (&profile.catalog, self.new_process());
         let (mut used, mut expected) = (0, 0);
-        profile.for_each_command(|timed| {
+        let mut add_command = |timed: &TimedCommand<'_>| {
             let Command { queue, id, work, .. } = timed.command;
             let Some(mut samples) = samples.remove(&(*queue, *id)) else { return Ok(()) };
             samples.retain(|(series, ..)| columns.contains_key(series));
@@ -89,9 +94,13 @@ impl Results {
             self.processes = self.processes.max(order.0);
             let kernel = self.kernel(&catalog.name_of(work));
             self.push_dispatch(name, kernel, order, facts, &Vec::from_iter(values)).at(name)
+        };
+        profile.for_each_part(selection, |part| match part {
+            analysis::Part::Commands(commands) => commands.iter().try_for_each(&mut add_command),
+            _ => Ok(()),
         })?;
 
-        if used < count {
+        if used < count && *selection == Selection::default() {
             self.note(format!("{name}: {} counter samples are left out: they repeat another, or their command or series is absent", count - used));
         }
         if used < expected {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use csv::{ByteRecord, ReaderBuilder};
 
-use crate::counters::input::{Place, open};
+use crate::counters::input::{Place, open, too_many};
 use crate::{At, Error, Result};
 
 /// The longest row. A row of an MI300X workload has 40 KiB.
@@ -112,7 +112,7 @@ impl<'a> Sheet<'a> {
         let read = self.reader.read_byte_record(&mut self.row);
         match read.map_err(io::Error::from).at(Place(self.path, line))? {
             true if self.row.len() > MAX_CELLS => {
-                Err(crate::counters::input::too_many("columns", MAX_CELLS).at(self.place()))
+                Err(too_many("columns", MAX_CELLS).at(self.place()))
             }
             more => Ok(more),
         }

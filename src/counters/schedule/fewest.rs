@@ -21,11 +21,14 @@ const ATTEMPTS: u64 = 16;
 /// The items of each pass. `largest` is [`Problem::largest_items`]; the search stops at `enough`.
 pub(super) fn pack(problem: &Problem, largest: &[usize], enough: usize) -> Vec<Vec<usize>> {
     let mut packer = Packer::new(problem);
-    let effort = (largest.len() as u64).pow(3).saturating_mul(STEPS_PER_CUBE).clamp(MIN_STEPS, MAX_STEPS);
+    let effort =
+        (largest.len() as u64).pow(3).saturating_mul(STEPS_PER_CUBE).clamp(MIN_STEPS, MAX_STEPS);
     let mut order = largest.to_vec();
     let mut best = attempt(&mut packer, &order, enough, effort / ATTEMPTS);
     while best.len() > enough.max(1) && packer.steps < effort {
-        order.sort_by_cached_key(|&item| Reverse(problem.price(item) * (100 + packer.random(100)) as u64));
+        order.sort_by_cached_key(|&item| {
+            Reverse(problem.price(item) * (100 + packer.random(100)) as u64)
+        });
         let bins = attempt(&mut packer, &order, enough, effort / ATTEMPTS);
         if bins.len() < best.len() {
             best = bins;

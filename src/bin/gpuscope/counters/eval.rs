@@ -82,10 +82,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.combine {
         results.combine_kernels("all kernels")?;
     }
-    let Some(hardware) = args.catalog.source.hardware(results.architecture()) else {
+    let Some(request) = args.catalog.source.request(results.architecture())? else {
         return wrong_call(NO_GPU);
     };
-    let catalog = args.catalog.open(hardware, false)?;
+    let catalog = args.catalog.open(request, false)?;
     let metrics = if args.all { catalog.metrics().collect() } else { catalog.select(&names)? };
     let evaluator = Evaluator::new(&catalog, &results, &metrics, &args.catalog.source.constants())?;
 

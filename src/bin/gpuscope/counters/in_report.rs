@@ -1,9 +1,11 @@
 //! The counters of profiles, as a section of `gpuscope report`.
 
-use gpuscope::analysis::Profile;
+use std::borrow::Borrow;
+
+use gpuscope::analysis::{Profile, Selection};
 use gpuscope::counters::{Catalog, Evaluator, Registry, Results, Visibility};
 use gpuscope::text::printable;
-use gpuscope::{Error, ErrorKind, Families, Result};
+use gpuscope::{Error, ErrorKind, Result};
 
 use super::options::{NO_GPU, Source};
 use super::values::Values;
@@ -32,35 +34,29 @@ pub struct CounterSection<'a> {
 }
 
 impl CounterOptions {
-    /// The section for some profiles and their names, unless they have no counter sample.
-    /// Each profile is one run. Only the kernels whose names pass `keep` are shown.
-    pub fn section<'p>(
+    /// The section for the selected commands of some profiles, unless they have no counter sample.
+    /// Each profile, with its name, is one run.
+    pub fn section<P: Borrow<Profile>>(
         &self,
-        profiles: impl IntoIterator<Item = (String, &'p Profile)>,
-        keep: impl FnMut(&str) -> bool,
+        profiles: impl IntoIterator<Item = Result<(String, P)>>,
+        selection: &Selection,
     ) -> Result<Option<CounterSection<'_>>> {
         let mut results = Results::default();
-        for (name, profile) in profiles {
-            if profile.info.families.contains(Families::COUNTER_SAMPLES) {
-                results.add_profile(&name, profile)?;
-            }
+        for named in profiles {
+            let (name, profile) = named?;
+            results.add_profile(&name, profile.borrow(), selection)?;
         }
-        results.retain_kernels(keep);
         if results.is_empty() {
             return match self.counters || !self.metrics.is_empty() {
                 true => Err(Error::unavailable("there is no counter sample to evaluate")),
                 false => Ok(None),
             };
         }
-        let opened = self
-            .source
-            .hardware(results.architecture())
-            .ok_or_else(|| Error::unavailable(NO_GPU))
-            .and_then(|hardware| {
-                let mut request = self.source.request(hardware);
-                request.visibility = Visibility::SHOW_HARDWARE;
-                Registry::builtin().open(&request)
-            });
+        let request = self.source.request(results.architecture())?;
+        let opened = request.ok_or_else(|| Error::unavailable(NO_GPU)).and_then(|mut request| {
+            request.visibility = Visibility::SHOW_HARDWARE;
+            Registry::builtin().open(&request)
+        });
         let mut notes = results.notes().to_vec();
         let catalog = match opened {
             Err(error) if error.kind() == ErrorKind::Unavailable && !self.source.is_given() => {

@@ -34,14 +34,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Some(hardware) = args.catalog.source.hardware(None) else { return wrong_call(NO_GPU) };
-    let mut catalog = args.catalog.open(hardware.clone(), false)?;
+    let Some(request) = args.catalog.source.request(None)? else { return wrong_call(NO_GPU) };
+    let mut catalog = args.catalog.open(request.clone(), false)?;
     if args.blocks {
         return print_blocks(&catalog, args.format).map(|()| ExitCode::SUCCESS);
     }
     // The words may name a hardware counter.
     if !args.words.is_empty() && catalog.search(&args.words).is_empty() {
-        catalog = args.catalog.open(hardware, true)?;
+        catalog = args.catalog.open(request, true)?;
     }
     let metrics = catalog.search(&args.words);
     if metrics.is_empty() {

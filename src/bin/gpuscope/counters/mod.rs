@@ -1,7 +1,8 @@
 //! `gpuscope counters`
 
 mod eval;
-mod in_report;
+#[allow(dead_code, reason = "`report` does not call it yet")]
+pub mod in_report;
 mod list;
 mod options;
 mod plan;
@@ -10,7 +11,6 @@ mod values;
 use std::process::ExitCode;
 
 use gpuscope::Result;
-pub use in_report::{CounterOptions, CounterSection};
 
 /// List hardware counters, plan the passes that collect them, and evaluate the results
 #[derive(clap::Args)]

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use gpuscope::Result;
+use gpuscope::backends::{self, OpenOptions};
 use gpuscope::counters::{
     self, Catalog, Constants, Hardware, Normalization, Registry, Request, Sampling, Visibility,
 };
+use gpuscope::topology::Topology;
 
 /// Which GPU, and where its definitions are.
 #[derive(clap::Args, Default)]
@@ -16,6 +18,9 @@ pub struct Source {
     /// The GPU by its architecture
     #[arg(long, value_name = "gfx942", group = "hardware")]
     arch: Option<String>,
+    /// The GPU by its name in `gpuscope topo`
+    #[arg(long, value_name = "gpu0", group = "hardware")]
+    gpu: Option<String>,
     /// A counter_defs.yaml, or a folder of GPUPerfAPI's text files; later ones override [default: the ROCm install's]
     #[arg(long, value_name = "PATH")]
     defs: Vec<PathBuf>,
@@ -80,19 +85,16 @@ fn assignment<T: std::str::FromStr>(text: &str) -> Result<(String, T), String> {
     parts.ok_or_else(|| "expected a name, `=` and a number".into())
 }
 
-pub const NO_GPU: &str = "name the GPU with --device or --arch";
+pub const NO_GPU: &str = "name the GPU with --device, --arch or --gpu";
 
 impl Source {
-    /// The GPU that the options name, or else the one that results name.
-    pub fn hardware(&self, recorded: Option<&str>) -> Option<Hardware> {
-        self.device
-            .clone()
-            .or_else(|| Some(Hardware::Architecture(self.arch.as_deref().or(recorded)?.into())))
-    }
-
     /// Whether the user said anything about the GPU or its definitions.
     pub fn is_given(&self) -> bool {
-        self.hardware(None).is_some() || !self.defs.is_empty() || self.panels.is_some()
+        self.device.is_some()
+            || self.arch.is_some()
+            || self.gpu.is_some()
+            || !self.defs.is_empty()
+            || self.panels.is_some()
     }
 
     pub fn files(&self) -> &[PathBuf] {
@@ -105,8 +107,19 @@ impl Source {
         constants
     }
 
-    pub fn request(&self, hardware: Hardware) -> Request {
-        let mut request = Request::new(hardware);
+    /// The request for the GPU that the options name, or else for the one that results name.
+    pub fn request(&self, recorded: Option<&str>) -> Result<Option<Request>> {
+        let mut request = match (&self.device, &self.gpu, self.arch.as_deref().or(recorded)) {
+            (Some(ids), ..) => Request::new(ids.clone()),
+            (_, Some(name), _) => {
+                let probe = backends::Registry::builtin().probe(&OpenOptions::default())?;
+                let topology =
+                    Topology::discover(&mut *probe.first(|backend| backend.topology())?.1)?;
+                Request::for_device(&topology.devices()[topology.find(name)?])?
+            }
+            (.., Some(architecture)) => Request::new(Hardware::Architecture(architecture.into())),
+            _ => return Ok(None),
+        };
         request.definitions.clone_from(&self.defs);
         request.panels.clone_from(&self.panels);
         request.api = self.api.map(|api| match api {
@@ -122,14 +135,13 @@ impl Source {
             Per::Cycle => Normalization::PerCycle,
             Per::Second => Normalization::PerSecond,
         };
-        request
+        Ok(Some(request))
     }
 }
 
 impl CatalogOptions {
     /// Opens the catalog, listing the hardware counters if the user or `show_hardware` says so.
-    pub fn open(&self, hardware: Hardware, show_hardware: bool) -> Result<Catalog> {
-        let mut request = self.source.request(hardware);
+    pub fn open(&self, mut request: Request, show_hardware: bool) -> Result<Catalog> {
         request.visibility.set(Visibility::SHOW_HARDWARE, self.show_hardware || show_hardware);
         request.visibility.set(Visibility::HIDE_DERIVED, self.no_derived);
         request.sampling = if self.streaming { Sampling::Streaming } else { Sampling::Discrete };

@@ -46,8 +46,8 @@ pub struct Args {
 type Unavailable<'a> = Vec<(&'a Metric, Error)>;
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Some(hardware) = args.catalog.source.hardware(None) else { return wrong_call(NO_GPU) };
-    let catalog = args.catalog.open(hardware, false)?;
+    let Some(request) = args.catalog.source.request(None)? else { return wrong_call(NO_GPU) };
+    let catalog = args.catalog.open(request, false)?;
     let scheduler = if args.catalog.no_pass_cap {
         catalog.scheduler().without_pass_cap()
     } else {
