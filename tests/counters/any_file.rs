@@ -104,6 +104,7 @@ fn bad_or_ambiguous_results_name_the_line_and_the_cause() {
         ("Kernel_Name,A\nk,\"16,384\"", ":2: `16,384` in column `A` could have either"),
         ("Kernel_Name,A\nk,1\nk,12 monkeys", ":3: `12 monkeys` in column `A` is not a number"),
         ("Kernel_Name,A,B\nk,1,2\nk,1", ":3: the row has 2 cells and the header has 3"),
+        ("Kernel_Name,A\n,1", ":2: the row has no kernel name"),
         ("Kernel_Name,A,A\nk,1,2", ": it has two columns A"),
         ("Kernel_Name,Counter_Name\nk,A", ": it needs all of the columns"),
         ("Name,A\nk,1", ": it has no header with a column Kernel_Name"),

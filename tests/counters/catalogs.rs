@@ -218,7 +218,7 @@ fn a_bad_definition_names_its_file_and_line() {
         ("rocprofiler-sdk:\n  counters-schema-version: 2\n".into(), ":2: schema 2 is not one"),
         (
             defs("      expression: '1'").replace("gfx942", "gfx950"),
-            ": it defines no counter for gfx942, only for [gfx950]",
+            ": it defines no counter for gfx942, only for gfx950",
         ),
     ] {
         let folder = folder(&[("counter_defs.yaml", text)]);

@@ -207,3 +207,10 @@ fn kernels_can_be_taken_together() {
     let outcome = evaluate(&compute(), &results, "L2Traffic", &[]).unwrap();
     assert_eq!((outcome.numbers(), outcome.dispatches), (vec![2222.0, 1111.0, 3333.0], 3));
 }
+
+#[test]
+fn a_blank_value_is_not_a_zero() {
+    let results = read_csv("Kernel_Name,TCC_HIT,TCC_MISS\nk,3,1\nk,3,").unwrap();
+    assert_eq!(evaluate(&compute(), &results, "L2HitRate", &[]).unwrap().numbers(), [75.0; 3]);
+    assert!(results.notes()[0].contains("blank values"));
+}

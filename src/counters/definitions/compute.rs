@@ -151,11 +151,10 @@ pub(in crate::counters) fn read(
     }
     let known: Vec<_> = architectures.into_iter().take(64).collect();
     let paths: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
-    Err(Error::unavailable(format!(
-        "it defines no counter for {architecture}, only for [{}]",
-        known.join(", ")
-    ))
-    .at(paths.join(", ")))
+    let others =
+        if known.is_empty() { String::new() } else { format!(", only for {}", known.join(", ")) };
+    Err(Error::unavailable(format!("it defines no counter for {architecture}{others}"))
+        .at(paths.join(", ")))
 }
 
 fn add(builder: &mut CatalogBuilder, info: MetricInfo, definition: &Definition) -> Result<()> {

@@ -15,15 +15,17 @@ pub(super) fn is_yaml(path: &Path) -> bool {
 
 /// Reads a file. The library's default budget bounds its nodes, nesting and aliases.
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let options = serde_saphyr::options! { with_snippet: false, emit_comments: false, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough };
+    let options = serde_saphyr::options! { with_snippet: false, emit_comments: false, coerce_quoted_scalars: true, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough };
     serde_saphyr::from_str_with_options(&read_text(path)?, options).map_err(|error| {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let line = error.location().map_or(1, |location| location.line());
+        let message = message.replace(&format!(" line {line},"), "").replace("u32", "whole number");
         let failure = if error.budget_breach().is_some() {
             Error::out_of_range(message)
         } else {
             Error::invalid_argument(message)
         };
-        failure.at(Place(path, error.location().map_or(1, |location| location.line())))
+        failure.at(Place(path, line))
     })
 }
 

@@ -55,9 +55,21 @@ struct Layout {
     /// Times count from the first one, so that a float holds them exactly.
     epoch: Option<i64>,
     has_lost_times: bool,
+    has_blank_values: bool,
 }
 
 impl Layout {
+    fn kernel(&self, results: &mut Results, sheet: &Sheet<'_>) -> Result<usize> {
+        match &*sheet.text(self.kernel) {
+            "" => Err(Error::invalid_argument("the row has no kernel name").at(sheet.place())),
+            name => Ok(results.kernel(name)),
+        }
+    }
+
+    fn value(&mut self, sheet: &Sheet<'_>, column: usize) -> Result<f64> {
+        sheet.number(column).inspect(|value| self.has_blank_values |= value.is_nan())
+    }
+
     fn order(&mut self, results: &mut Results, sheet: &Sheet<'_>) -> Result<Order> {
         let process = self.process.map_or(&[][..], |column| sheet.bytes(column));
         let process = match self.processes.get(process) {
@@ -102,6 +114,7 @@ pub(super) fn read(results: &mut Results, path: &Path, shares: Option<&[Share]>)
         processes: HashMap::default(),
         epoch: None,
         has_lost_times: false,
+        has_blank_values: false,
     };
     let source = path.display().to_string();
     match (sheet.column(&["Counter_Name"]), sheet.column(&["Counter_Value"]), layout.dispatch) {
@@ -115,6 +128,9 @@ pub(super) fn read(results: &mut Results, path: &Path, shares: Option<&[Share]>)
             )
             .at(source));
         }
+    }
+    if layout.has_blank_values {
+        results.note(format!("{source} has blank values, and their dispatches are left out of the metrics that need them"));
     }
     if layout.has_lost_times {
         results.note("some timestamps are blank or were rounded by a spreadsheet, so metrics that need a duration have no value there".into());
@@ -187,14 +203,14 @@ fn read_wide(
     loop {
         if !runs.is_empty() {
             let (kernel, order, facts) = (
-                results.kernel(&sheet.text(layout.kernel)),
+                layout.kernel(results, sheet)?,
                 layout.order(results, sheet)?,
                 layout.facts(sheet)?,
             );
             for (run, cells) in &runs {
                 row.clear();
                 for &cell in cells {
-                    row.push(sheet.number(cell)?);
+                    row.push(layout.value(sheet, cell)?);
                 }
                 results
                     .push(kernel, *run, order, facts.iter().chain(&row).copied())
@@ -235,7 +251,7 @@ fn read_long(
             {
                 last.kernel
             }
-            _ => results.kernel(&sheet.text(layout.kernel)),
+            _ => layout.kernel(results, sheet)?,
         };
         key.clear();
         key.extend(kernel.to_le_bytes());
@@ -262,7 +278,7 @@ fn read_long(
                 .entry(sheet.bytes(name).into())
                 .or_insert(counter_column(results, &sheet.text(name)).at(sheet.place())?),
         };
-        dispatches[dispatch].values.push((column, sheet.number(value)?));
+        dispatches[dispatch].values.push((column, layout.value(sheet, value)?));
         pending += 1;
         results.check_room(pending).at(sheet.place())?;
     }
