@@ -66,7 +66,30 @@
 //!
 //! ## [`TopologyFacts`]: how
 //!
-//! It says which devices there are, and how each reaches the memory of another.
+//! It lists devices, and repeats what the driver says about each pair: the access, and the hops.
+//! [`Topology::discover`](topology::Topology::discover) selects an edge for each from that.
+//!
+//! ```
+//! use gpuscope::topology::{Access, Device, Hop, LinkClass, LinkKind, PairFacts, Topology};
+//! use gpuscope::{Result, TopologyFacts};
+//!
+//! struct TwoGpus;
+//!
+//! impl TopologyFacts for TwoGpus {
+//!     fn devices(&mut self) -> Result<Vec<Device>> {
+//!         Ok(vec![Device { name: "my gpu".into(), ..Default::default() }; 2])
+//!     }
+//!
+//!     fn pair(&mut self, from: usize, to: usize) -> Result<Vec<PairFacts>> {
+//!         let hops = if from == to { vec![] } else { vec![Hop::new(LinkKind::Pcie, 20)] };
+//!         Ok(vec![PairFacts::new("my driver", Access::Default, hops)])
+//!     }
+//! }
+//!
+//! let topology = Topology::discover(&mut TwoGpus)?;
+//! assert_eq!(topology.known_edge(0, 1)?.link_class, LinkClass::PcieSameRoot);
+//! # Ok::<(), gpuscope::Error>(())
+//! ```
 //!
 //! ## [`ProfileSink`]: where to
 //!
@@ -123,6 +146,8 @@
 pub mod analysis;
 #[path = "../backends/mod.rs"]
 pub mod backends;
+#[cfg(feature = "capi")]
+pub mod capi;
 pub mod clock;
 #[cfg(feature = "counters")]
 pub mod counters;

@@ -76,7 +76,7 @@ impl Profiler {
         options: ProfilingOptions,
         sink: impl ProfileSink + 'static,
     ) -> Result<Profiling> {
-        self.change_profile(|profile| profile.as_ref().map_or(Ok(()), |_| Err(already_running())))?;
+        self.check_idle()?;
         let mut session = options.session.with_activity(self.source());
         let info = SessionInfo {
             families: options.families.unwrap_or_else(|| session.families()),
@@ -95,6 +95,10 @@ impl Profiler {
             profiling.drainer = Some((stop, thread.at("starting the draining thread")?));
         }
         Ok(profiling)
+    }
+
+    pub(crate) fn check_idle(&self) -> Result<()> {
+        self.change_profile(|profile| profile.as_ref().map_or(Ok(()), |_| Err(already_running())))
     }
 }
 

@@ -87,9 +87,9 @@ impl Program {
         &self.0.info
     }
 
-    /// The kernels of its code object. A program that was not loaded from one lists none.
-    pub fn symbols(&self) -> &[KernelSymbol] {
-        self.0.symbols.as_ref().map_or(&[], |symbols| &symbols.all)
+    /// The kernels of its code object. `None` if it was not loaded from one.
+    pub fn symbols(&self) -> Option<&[KernelSymbol]> {
+        self.0.symbols.as_ref().map(|symbols| &symbols.all[..])
     }
 
     /// The kernel of that name. Asking again gives the same kernel.

@@ -117,7 +117,7 @@ fn a_loaded_program_has_the_kernels_of_its_code_object_and_no_others() {
     let kernel = program.kernel("_Z6rotateIdLi64EEvPT_").unwrap();
     assert_eq!(program.kernel("void rotate<double, 64>(double*)").unwrap(), kernel);
     assert_eq!(
-        (kernel.info().local_bytes, kernel.program(), program.symbols().len()),
+        (kernel.info().local_bytes, kernel.program(), program.symbols().unwrap().len()),
         (Some(512), &program, 3)
     );
     assert_eq!(

@@ -1,0 +1,178 @@
+//! A plugin's library, its table and its state.
+
+use std::ffi::c_void;
+use std::path::Path;
+use std::sync::Mutex;
+
+use libloading::Library;
+
+use super::abi::*;
+use super::convert::{error_kind, text};
+use crate::{At, Error, ErrorKind, Result, lock};
+
+const SYMBOL: &str = "gpuscope_plugin_table";
+/// The most clocks, devices or metrics that a plugin may list.
+const MAX_LISTED: u32 = 1 << 16;
+
+/// A call of the table that takes one number and fills in one output.
+pub(super) type Query<T> =
+    Option<unsafe extern "C" fn(*mut c_void, u32, *mut T, *mut gpuscope_error) -> u32>;
+
+/// An output for which every bit pattern is valid.
+///
+/// # Safety
+/// The type holds only numbers.
+pub(super) unsafe trait Plain: Copy {}
+
+macro_rules! plain {
+    ($($type:ty),*) => {$(
+        // SAFETY: it is made of integers and floats.
+        unsafe impl Plain for $type {}
+    )*};
+}
+
+plain!(
+    u64,
+    f64,
+    gpuscope_text,
+    gpuscope_clock_device,
+    gpuscope_topology_device,
+    gpuscope_pair,
+    gpuscope_metric
+);
+
+/// An open plugin.
+pub(super) struct Instance {
+    pub table: gpuscope_plugin,
+    pub summary: String,
+    state: Mutex<State>,
+}
+
+struct State(*mut c_void);
+
+// SAFETY: the table's contract lets any thread use the state, one at a time.
+unsafe impl Send for State {}
+
+impl Instance {
+    /// The library stays loaded: it may leave threads and exit handlers behind.
+    pub fn load(path: &Path) -> Result<Self> {
+        // A bare name would make the loader search the system's folders.
+        let file = std::fs::canonicalize(path)?;
+        // SAFETY: the user has named this library as one to run.
+        let library = unsafe { Library::new(&file) }.map_err(|error| {
+            let cause =
+                std::error::Error::source(&error).map_or(error.to_string(), |it| it.to_string());
+            let cause = cause.replace(&format!("{}: ", file.display()), "");
+            Error::invalid_argument(format!("it does not load as a shared library: {cause}"))
+        })?;
+        let library = std::mem::ManuallyDrop::new(library);
+        // SAFETY: a library that exports this name promises this signature.
+        let entry =
+            unsafe { library.get::<unsafe extern "C" fn() -> *const gpuscope_plugin>(SYMBOL) };
+        let entry = entry.map_err(|_| {
+            Error::invalid_argument(format!(
+                "it is no gpuscope plugin: it does not export {SYMBOL}"
+            ))
+            .with_remedy("export that function with C linkage, as gpuscope_plugin.h declares it")
+        })?;
+        // SAFETY: and it promises the table's contract.
+        unsafe { Self::open(entry()) }
+    }
+
+    /// # Safety
+    /// `table` is null, or begins with its true version and size and keeps that version's contract.
+    pub unsafe fn open(table: *const gpuscope_plugin) -> Result<Self> {
+        if table.is_null() {
+            return Err(Error::invalid_argument(format!("{SYMBOL} returned null")));
+        }
+        let rebuild = "build the plugin against the gpuscope_plugin.h of this release";
+        // SAFETY: the table of every version begins with these two.
+        let [version, size] = unsafe { table.cast::<[u32; 2]>().read() };
+        if version != GPUSCOPE_PLUGIN_VERSION {
+            let message = format!(
+                "its table has version {version}, and this build loads version {GPUSCOPE_PLUGIN_VERSION}"
+            );
+            return Err(Error::failed_precondition(message).with_remedy(rebuild));
+        }
+        if size as usize != size_of::<gpuscope_plugin>() {
+            let message =
+                format!("its table has {size} bytes, not {}", size_of::<gpuscope_plugin>());
+            return Err(Error::failed_precondition(message).with_remedy(rebuild));
+        }
+        // SAFETY: it is of our version and size.
+        let table = unsafe { table.read() };
+        let pairs = [
+            (
+                "clock_device and read_clock",
+                table.clock_device.is_some(),
+                table.read_clock.is_some(),
+            ),
+            ("topology_device and pair", table.topology_device.is_some(), table.pair.is_some()),
+            ("metric and read_metric", table.metric.is_some(), table.read_metric.is_some()),
+        ];
+        if let Some((names, ..)) = pairs.iter().find(|(_, first, second)| first != second) {
+            return Err(Error::invalid_argument(format!("its table has only one of {names}")));
+        }
+        let open = table.open.ok_or_else(|| Error::invalid_argument("its table has no open"))?;
+        let mut state = std::ptr::null_mut();
+        // SAFETY: the table's contract, with outputs that are valid.
+        let summary = checked(|summary, error| unsafe { open(&mut state, summary, error) })?;
+        Ok(Self { table, summary: text(&summary), state: Mutex::new(State(state)) })
+    }
+
+    /// Makes a call of the table that takes one number.
+    pub fn query<T: Plain>(&self, query: Query<T>, number: u32) -> Result<T> {
+        let (query, state) = (query.ok_or_else(absent)?, lock(&self.state));
+        // SAFETY: the table's contract, with its own state and outputs that are valid.
+        checked(|output, error| unsafe { query(state.0, number, output, error) })
+    }
+
+    pub fn pair(&self, from: u32, to: u32) -> Result<gpuscope_pair> {
+        let (pair, state) = (self.table.pair.ok_or_else(absent)?, lock(&self.state));
+        // SAFETY: as in `query`.
+        checked(|output, error| unsafe { pair(state.0, from, to, output, error) })
+    }
+
+    /// Asks for each index until one is out of range.
+    pub fn list<T: Plain, Item: From<T>>(&self, query: Query<T>) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for index in 0..=MAX_LISTED {
+            match self.query(query, index) {
+                Err(error) if error.kind() == ErrorKind::OutOfRange => return Ok(items),
+                item => items.push(item.at(format_args!("item {index}"))?.into()),
+            }
+        }
+        Err(Error::out_of_range(format!("the plugin's list does not end by {MAX_LISTED} items")))
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        if let Some(close) = self.table.close {
+            // SAFETY: the state came from `open`, and nothing uses it after this.
+            unsafe { close(lock(&self.state).0) }
+        }
+    }
+}
+
+fn absent() -> Error {
+    Error::unimplemented("the plugin lacks this call")
+}
+
+fn checked<T: Plain>(call: impl FnOnce(*mut T, *mut gpuscope_error) -> u32) -> Result<T> {
+    // SAFETY: both are plain numbers.
+    let (mut output, mut error): (T, gpuscope_error) = unsafe { std::mem::zeroed() };
+    let status = call(&mut output, &mut error);
+    if status == gpuscope_status::Ok as u32 {
+        return Ok(output);
+    }
+    let failure = match text(&error.message) {
+        message if message.is_empty() => format!("the plugin failed with status {status}"),
+        message => message,
+    };
+    let failure = Error::new(error_kind(status), failure);
+    Err(match text(&error.remedy) {
+        remedy if remedy.is_empty() => failure,
+        remedy => failure.with_remedy(remedy),
+    })
+}

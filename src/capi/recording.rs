@@ -1,0 +1,245 @@
+//! Recording. None of it locks or allocates, and with no session running it does nothing.
+
+use std::ffi::c_void;
+
+use super::boundary::{Failure, Fallible, answer, call, required};
+use super::{
+    gpuscope_device, gpuscope_kernel, gpuscope_label, gpuscope_queue, gpuscope_status, handles,
+};
+use crate::embed::{Grid, Run};
+use crate::profile::{CommandKind, HostTimes, Outcome, SpanKind, Ticks};
+
+/// How a command ended.
+#[repr(u32)]
+pub enum gpuscope_outcome {
+    /// It ran to its end.
+    Finished = 0,
+    /// The driver reported an error.
+    Failed = 1,
+    /// It was not seen to finish.
+    Unfinished = 2,
+}
+
+/// What a command that is not a kernel does. Any code of the file format is accepted.
+#[repr(u32)]
+pub enum gpuscope_command_kind {
+    /// From a buffer to host memory.
+    ReadBuffer = 1,
+    /// From host memory to a buffer.
+    WriteBuffer = 2,
+    /// Between two buffers.
+    CopyBuffer = 3,
+    /// Fills a buffer.
+    FillBuffer = 4,
+    /// From the host to a device.
+    CopyHostToDevice = 24,
+    /// From a device to the host.
+    CopyDeviceToHost = 25,
+    /// Between two devices.
+    CopyPeer = 26,
+    /// A function that runs on the host, in the queue's order.
+    HostFunction = 28,
+    /// A barrier.
+    Barrier = 29,
+    /// A command buffer, as a whole.
+    CommandBuffer = 30,
+    /// Anything else.
+    Other = 31,
+}
+
+/// What a host thread was doing.
+#[repr(u32)]
+pub enum gpuscope_span_kind {
+    /// A named range.
+    Range = 0,
+    /// A blocking wait.
+    Wait = 1,
+    /// Any other call.
+    Call = 2,
+}
+
+macro_rules! same_codes {
+    ($($ours:ident $theirs:ident: $($variant:ident)*;)*) => {
+        $($(const _: () = assert!($ours::$variant as u32 == $theirs::$variant as u32);)*)*
+    };
+}
+
+same_codes! {
+    gpuscope_outcome Outcome: Finished Failed Unfinished;
+    gpuscope_span_kind SpanKind: Range Wait Call;
+    gpuscope_command_kind CommandKind: ReadBuffer WriteBuffer CopyBuffer FillBuffer CopyHostToDevice
+        CopyDeviceToHost CopyPeer HostFunction Barrier CommandBuffer Other;
+}
+
+/// The shape of a launch. Unused dimensions are zero.
+#[repr(C)]
+pub struct gpuscope_grid {
+    /// Work-items in each dimension.
+    pub global: [u64; 3],
+    /// The work-group size. All zero if the driver chose it.
+    pub local: [u32; 3],
+}
+
+/// How and when a command ran. Zero means unknown in every field.
+///
+/// Its start and end give it a duration. It gets a place on the host clock too if its device's
+/// clock is sampled, or if it has `enqueue_begin_ns`.
+#[repr(C)]
+pub struct gpuscope_run {
+    /// The raw tick at which the host put it on the queue.
+    pub queued: u64,
+    /// The raw tick at which the runtime handed it to the device.
+    pub submitted: u64,
+    /// The raw tick at which the device began it.
+    pub started: u64,
+    /// The raw tick at which the device finished it.
+    pub ended: u64,
+    /// `gpuscope_now_ns()` just before the enqueue call.
+    pub enqueue_begin_ns: u64,
+    /// `gpuscope_now_ns()` just after it. The `queued` tick must lie between the two.
+    pub enqueue_end_ns: u64,
+    /// A host time at which it was known to have finished. With zero, its drain's time serves.
+    pub seen_done_ns: u64,
+    /// The runtime's own number for it. If a queue's commands have none, they count from 1.
+    pub id: u64,
+    /// Shared by the commands of one call, such as a graph launch.
+    pub launch: u64,
+    /// A `gpuscope_outcome`.
+    pub outcome: u32,
+}
+
+/// Reads a device's counter. Zero means that it could not.
+pub type gpuscope_read_ticks = Option<unsafe extern "C" fn(user: *mut c_void) -> u64>;
+
+#[cold]
+fn no_such(code: u32, what: &str) -> Failure {
+    Failure::new(gpuscope_status::OutOfRange, format_args!("{code} is no {what}"))
+}
+
+impl gpuscope_run {
+    #[inline(always)]
+    fn to_run(&self) -> Fallible<Run> {
+        let &Self { queued, submitted, started, ended, id, launch, outcome, .. } = self;
+        let &Self { enqueue_begin_ns, enqueue_end_ns, seen_done_ns, .. } = self;
+        Ok(Run {
+            id,
+            launch,
+            outcome: Outcome::from_code(outcome.into())
+                .ok_or_else(|| no_such(outcome, "outcome"))?,
+            ticks: Ticks { queued, submitted, started, ended },
+            host: HostTimes { enqueue_begin_ns, enqueue_end_ns, seen_done_ns },
+        })
+    }
+}
+
+/// Records a kernel launch that has finished. `grid` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_record_dispatch(
+    queue: *const gpuscope_queue,
+    kernel: *const gpuscope_kernel,
+    grid: *const gpuscope_grid,
+    run: *const gpuscope_run,
+) -> gpuscope_status {
+    const UNKNOWN: &gpuscope_grid = &gpuscope_grid { global: [0; 3], local: [0; 3] };
+    // SAFETY: the API's contract.
+    call(|| unsafe {
+        let (queue, kernel) = (&handles::get(queue)?.0, &handles::get(kernel)?.kernel);
+        let &gpuscope_grid { global, local } = grid.as_ref().unwrap_or(UNKNOWN);
+        queue.dispatch(kernel, Grid { global, local }, required(run, "the run")?.to_run()?);
+        Ok(())
+    })
+}
+
+/// Records a command of a `gpuscope_command_kind` that has finished.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_record_transfer(
+    queue: *const gpuscope_queue,
+    kind: u32,
+    bytes: u64,
+    run: *const gpuscope_run,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe {
+        let queue = &handles::get(queue)?.0;
+        let known = CommandKind::from_code(kind.into()).filter(|kind| *kind != CommandKind::Kernel);
+        let kind = known.ok_or_else(|| no_such(kind, "kind of transfer"))?;
+        queue.transfer(kind, bytes, required(run, "the run")?.to_run()?);
+        Ok(())
+    })
+}
+
+/// Records an allocation, at this moment. `allocation` pairs it with its release.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_record_allocation(
+    device: *const gpuscope_device,
+    allocation: u64,
+    bytes: u64,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe { handles::get(device) }.map(|device| device.0.allocated(allocation, bytes)))
+}
+
+/// Records the release of an allocation, at this moment.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_record_free(
+    device: *const gpuscope_device,
+    allocation: u64,
+    bytes: u64,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe { handles::get(device) }.map(|device| device.0.freed(allocation, bytes)))
+}
+
+/// Records a reading of a device's counter, for a runtime whose clock no backend samples.
+/// `read_ticks` is called only while a session runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_record_clock(
+    device: *const gpuscope_device,
+    read_ticks: gpuscope_read_ticks,
+    user: *mut c_void,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe {
+        let device = &handles::get(device)?.0;
+        let null =
+            || Failure::new(gpuscope_status::NullPointer, format_args!("read_ticks is null"));
+        read_ticks.map(|read| device.sample_clock(|| read(user))).ok_or_else(null)
+    })
+}
+
+/// Records a `gpuscope_span_kind` of this thread, from host times that the caller has read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_record_span(
+    label: *const gpuscope_label,
+    kind: u32,
+    begin_ns: u64,
+    end_ns: u64,
+) -> gpuscope_status {
+    call(|| {
+        // SAFETY: the API's contract.
+        let label = &unsafe { handles::get(label) }?.0;
+        let kind = SpanKind::from_code(kind.into()).ok_or_else(|| no_such(kind, "kind of span"))?;
+        label.record(kind, begin_ns, end_ns);
+        Ok(())
+    })
+}
+
+/// Begins a range on this thread. Pass `token` to `gpuscope_range_end`, on the same thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_range_begin(
+    label: *const gpuscope_label,
+    token: *mut u64,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe { answer(token, || Ok(handles::get(label)?.0.begin())) }
+}
+
+/// Ends a range.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_range_end(
+    label: *const gpuscope_label,
+    token: u64,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe { handles::get(label) }.map(|label| label.0.end(token)))
+}

@@ -1,0 +1,165 @@
+//! The profiler, and the devices, queues and labels that a runtime registers with it.
+
+use std::ffi::c_char;
+
+use super::boundary::{self, answer, call, required};
+use super::{gpuscope_status, handles};
+use crate::backends::plugin::abi::gpuscope_clock_device;
+use crate::clock::Timebase;
+use crate::embed::{Device, DeviceClock, Label, Profiler, ProfilerOptions, Queue};
+use crate::profile;
+
+/// A runtime's way into gpuscope. It records nothing until a session starts.
+pub struct gpuscope_profiler(pub(super) Profiler);
+
+/// A device of the runtime.
+pub struct gpuscope_device(pub(super) Device);
+
+/// A queue or stream of the runtime.
+pub struct gpuscope_queue(pub(super) Queue);
+
+/// The name of a range.
+pub struct gpuscope_label(pub(super) Label);
+
+/// A device, and the counter whose raw ticks its commands carry. Unset fields are zero.
+#[repr(C)]
+pub struct gpuscope_device_info {
+    /// Its name.
+    pub name: *const c_char,
+    /// The API that drives it, such as `opencl`.
+    pub api: *const c_char,
+    /// Its PCI address, as `0000:03:00.0`.
+    pub pci_address: *const c_char,
+    /// Its place among the devices of its API.
+    pub index: u32,
+    /// An item of `gpuscope_clock_devices`, which sessions then sample. It gives the rate and step.
+    pub sampled_clock: *const gpuscope_clock_device,
+    /// The counter's nominal rate. With zero it is measured from the samples.
+    pub frequency_hz: f64,
+    /// The counter's step, where it is coarser than one tick.
+    pub resolution_ns: u64,
+    /// The counter wraps at two to this power. Zero means 64.
+    pub valid_bits: u8,
+    /// The ticks are already nanoseconds of the host clock.
+    pub is_host_clock: bool,
+}
+
+/// Makes a profiler whose threads each get a ring of `ring_records`, or with zero, of 65,536.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_profiler_create(
+    ring_records: usize,
+    profiler: *mut *mut gpuscope_profiler,
+) -> gpuscope_status {
+    let create = || {
+        let mut options = ProfilerOptions::default();
+        if ring_records != 0 {
+            options.ring_records = ring_records;
+        }
+        handles::create(gpuscope_profiler(Profiler::with_options(options)))
+    };
+    // SAFETY: the API's contract.
+    unsafe { answer(profiler, create) }
+}
+
+/// Gives the word that `gpuscope_is_recording` reads. It lasts as long as the profiler's handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_profiler_switch(
+    profiler: *const gpuscope_profiler,
+    profiler_switch: *mut *const u32,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(profiler_switch, || Ok(handles::get(profiler)?.0.switch().as_ptr().cast_const()))
+    }
+}
+
+/// Gives the calling thread its ring now. Otherwise its first record does, which is the only time
+/// that recording allocates or locks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_profiler_attach_thread(
+    profiler: *const gpuscope_profiler,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe { handles::get(profiler) }.map(|profiler| profiler.0.attach_thread()))
+}
+
+/// Registers a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_device_create(
+    profiler: *const gpuscope_profiler,
+    info: *const gpuscope_device_info,
+    device: *mut *mut gpuscope_device,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(device, || {
+            let (profiler, info) = (handles::get(profiler)?, required(info, "the device's info")?);
+            let valid_bits = if info.valid_bits == 0 { 64 } else { info.valid_bits };
+            let clock = match info.sampled_clock.as_ref() {
+                Some(&sampled) => DeviceClock::sampled(&sampled.into()),
+                None if info.is_host_clock => DeviceClock::host(),
+                None if info.frequency_hz == 0.0 => {
+                    DeviceClock::unknown_rate().in_steps_of(info.resolution_ns)
+                }
+                None => {
+                    Timebase::new(info.frequency_hz, valid_bits, info.resolution_ns)?;
+                    DeviceClock::hz(info.frequency_hz).in_steps_of(info.resolution_ns)
+                }
+            };
+            let described = profile::Device {
+                name: boundary::text(info.name, "the device's name")?,
+                api: boundary::optional_text(info.api).unwrap_or_default(),
+                pci_address: boundary::optional_text(info.pci_address),
+                index: info.index,
+                ..Default::default()
+            };
+            handles::create(gpuscope_device(
+                profiler.0.device_with(described, clock.wrapping_at(valid_bits)),
+            ))
+        })
+    }
+}
+
+/// Registers a queue.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_queue_create(
+    device: *const gpuscope_device,
+    name: *const c_char,
+    out_of_order: bool,
+    queue: *mut *mut gpuscope_queue,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(queue, || {
+            let (device, name) = (&handles::get(device)?.0, boundary::text(name, "the name")?);
+            let register = if out_of_order { Device::out_of_order_queue } else { Device::queue };
+            handles::create(gpuscope_queue(register(device, &name)))
+        })
+    }
+}
+
+/// The number that profiles and callbacks know a queue by.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_queue_id(
+    queue: *const gpuscope_queue,
+    id: *mut u32,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe { answer(id, || Ok(handles::get(queue)?.0.id().0)) }
+}
+
+/// Registers a name for ranges.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_label_create(
+    profiler: *const gpuscope_profiler,
+    text: *const c_char,
+    label: *mut *mut gpuscope_label,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(label, || {
+            let profiler = &handles::get(profiler)?.0;
+            handles::create(gpuscope_label(profiler.label(&boundary::text(text, "the text")?)))
+        })
+    }
+}

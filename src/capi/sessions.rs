@@ -1,0 +1,247 @@
+//! Starting, pausing and stopping profiles.
+
+use std::ffi::{c_char, c_void};
+use std::sync::Mutex;
+
+use super::boundary::{self, Fallible, answer, c_string, call, required};
+use super::{gpuscope_backends, gpuscope_profiler, gpuscope_status, gpuscope_time, handles};
+use crate::embed::{Draining, Profiling, ProfilingOptions};
+use crate::profile::Filter;
+use crate::sinks::{FileSink, FinishedCommand, Tee, on_command};
+use crate::{Error, Families, Result, Session, lock};
+
+/// One profile, from its start to its stop.
+pub struct gpuscope_session(Mutex<Option<Profiling>>);
+
+/// The kinds of data that a session can collect, as bits.
+#[repr(u32)]
+pub enum gpuscope_family {
+    /// What the host did: each enqueue, and ranges.
+    QueueEvents = 1,
+    /// Device times of commands that are not kernels.
+    DeviceQueueEvents = 2,
+    /// Device times of kernels.
+    DispatchEvents = 4,
+    /// Allocations and releases.
+    MemoryEvents = 8,
+    /// The build of each program and the resources of each kernel.
+    ExecutableMetadata = 16,
+    /// Clocks, power, temperature and the like.
+    DeviceMetrics = 32,
+}
+
+const _: () = {
+    use gpuscope_family::*;
+    assert!(QueueEvents as u32 == Families::QUEUE_EVENTS.bits());
+    assert!(DeviceQueueEvents as u32 == Families::DEVICE_QUEUE_EVENTS.bits());
+    assert!(DispatchEvents as u32 == Families::DISPATCH_EVENTS.bits());
+    assert!(MemoryEvents as u32 == Families::MEMORY_EVENTS.bits());
+    assert!(ExecutableMetadata as u32 == Families::EXECUTABLE_METADATA.bits());
+    assert!(DeviceMetrics as u32 == Families::DEVICE_METRICS.bits());
+};
+
+/// A command that has finished or failed. Its text lasts only during the callback.
+#[repr(C)]
+pub struct gpuscope_finished_command {
+    /// Its queue's `gpuscope_queue_id`.
+    pub queue: u32,
+    /// A `gpuscope_outcome`.
+    pub outcome: u32,
+    /// Its number on that queue.
+    pub id: u64,
+    /// Its queue's name.
+    pub queue_name: *const c_char,
+    /// Its kernel's name, or the kind of transfer.
+    pub name: *const c_char,
+    /// When the host put it on the queue.
+    pub queued: gpuscope_time,
+    /// When the runtime handed it to the device.
+    pub submitted: gpuscope_time,
+    /// When the device began it.
+    pub started: gpuscope_time,
+    /// When the device finished it.
+    pub ended: gpuscope_time,
+    /// How long it ran, or -1. It can be known where the four times are not.
+    pub duration_ns: i64,
+}
+
+/// Gets each finished command, on whichever thread drains. It must not use or release the session.
+pub type gpuscope_command_callback =
+    Option<unsafe extern "C" fn(user: *mut c_void, command: *const gpuscope_finished_command)>;
+
+/// Where a profile goes, and what it holds. It needs a path or a callback. Unset fields are zero.
+#[repr(C)]
+pub struct gpuscope_session_options {
+    /// The `.gscope` file to write, replacing any that is there.
+    pub path: *const c_char,
+    /// A function to call with each finished command.
+    pub on_command: gpuscope_command_callback,
+    /// What `on_command` gets first.
+    pub user: *mut c_void,
+    /// The backends whose device clocks and metrics are sampled.
+    pub backends: *const gpuscope_backends,
+    /// What is profiled. The default is the name of the process.
+    pub name: *const c_char,
+    /// A glob. Kernels whose names do not match it are counted, and left out.
+    pub kernel_filter: *const c_char,
+    /// Bits of `gpuscope_family`. Zero collects all that the profiler and the backends supply.
+    pub families: u32,
+    /// Start no thread: only `gpuscope_session_flush` and `gpuscope_session_stop` empty the rings.
+    pub manual_draining: bool,
+}
+
+struct Callback {
+    function: unsafe extern "C" fn(*mut c_void, *const gpuscope_finished_command),
+    user: *mut c_void,
+}
+
+// SAFETY: the callback's documentation says that any thread may call it.
+unsafe impl Send for Callback {}
+
+impl Callback {
+    fn call(&self, command: &FinishedCommand) {
+        let (queue_name, name, times) =
+            (c_string(&command.queue.name), c_string(command.name), command.times);
+        let command = gpuscope_finished_command {
+            queue: command.queue.id.0,
+            outcome: command.record.outcome as u32,
+            id: command.id,
+            queue_name: queue_name.as_ptr(),
+            name: name.as_ptr(),
+            queued: times.queued.into(),
+            submitted: times.submitted.into(),
+            started: times.started.into(),
+            ended: times.ended.into(),
+            duration_ns: command.phases.execute_ns.map_or(-1, |ns| ns as i64),
+        };
+        // SAFETY: the caller gave this function and its pointer for the length of the session.
+        unsafe { (self.function)(self.user, &command) }
+    }
+}
+
+fn session_on(backends: &gpuscope_backends) -> Session {
+    let mut session = Session::new();
+    if let Ok(clock) = backends.first(|backend| backend.clock()) {
+        session = session.with_clock(clock);
+    }
+    let probe = lock(&backends.probe);
+    probe
+        .opened
+        .iter()
+        .filter_map(|opened| opened.backend.metrics().ok())
+        .fold(session, Session::with_metrics)
+}
+
+/// # Safety
+/// The API's contract holds for the pointers in `options`.
+unsafe fn start(
+    profiler: &gpuscope_profiler,
+    options: &gpuscope_session_options,
+) -> Fallible<Profiling> {
+    // SAFETY: the caller's promise.
+    let (path, backends, name, glob) = unsafe {
+        (
+            boundary::optional_path(options.path)?,
+            handles::get_optional(options.backends)?,
+            boundary::optional_text(options.name),
+            boundary::optional_text(options.kernel_filter),
+        )
+    };
+    // Before the file is replaced: it may be the running profile's.
+    profiler.0.check_idle()?;
+    let file = path.map(FileSink::create).transpose()?;
+    let callback = options.on_command.map(|function| {
+        let callback = Callback { function, user: options.user };
+        on_command(move |command| callback.call(command))
+    });
+    let filter = Filter { kernels: glob.into_iter().collect(), devices: Vec::new() };
+    let options = ProfilingOptions {
+        session: backends.map(session_on).unwrap_or_default().with_filter(filter),
+        families: (options.families != 0).then(|| Families::from_bits_retain(options.families)),
+        name,
+        rank: None,
+        draining: if options.manual_draining { Draining::Manual } else { Draining::default() },
+    };
+    Ok(match (file, callback) {
+        (Some(file), Some(callback)) => {
+            profiler.0.start_with(options, Tee::new().and(file).and(callback))
+        }
+        (Some(file), None) => profiler.0.start_with(options, file),
+        (None, Some(callback)) => profiler.0.start_with(options, callback),
+        (None, None) => Err(Error::invalid_argument("a session needs a path or a callback")),
+    }?)
+}
+
+/// Begins a profile. A profiler runs one at a time, and another can follow it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_session_start(
+    profiler: *const gpuscope_profiler,
+    options: *const gpuscope_session_options,
+    session: *mut *mut gpuscope_session,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(session, || {
+            let profiling = start(handles::get(profiler)?, required(options, "the options")?)?;
+            handles::create(gpuscope_session(Mutex::new(Some(profiling))))
+        })
+    }
+}
+
+fn stopped() -> Error {
+    Error::failed_precondition("the session has stopped")
+}
+
+/// # Safety
+/// The API's contract.
+unsafe fn while_running(
+    session: *const gpuscope_session,
+    action: impl FnOnce(&Profiling) -> Result<()>,
+) -> gpuscope_status {
+    // SAFETY: the caller's promise.
+    call(|| Ok(action(lock(&unsafe { handles::get(session) }?.0).as_ref().ok_or_else(stopped)?)?))
+}
+
+/// Stops recording until `gpuscope_session_resume`. The profile says that it was paused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_session_pause(
+    session: *const gpuscope_session,
+) -> gpuscope_status {
+    let pause = |profiling: &Profiling| {
+        profiling.pause();
+        Ok(())
+    };
+    // SAFETY: the API's contract.
+    unsafe { while_running(session, pause) }
+}
+
+/// Goes on recording after a pause.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_session_resume(
+    session: *const gpuscope_session,
+) -> gpuscope_status {
+    let resume = |profiling: &Profiling| {
+        profiling.resume();
+        Ok(())
+    };
+    // SAFETY: the API's contract.
+    unsafe { while_running(session, resume) }
+}
+
+/// Hands on all that has been recorded so far, and samples the clocks and the metrics.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_session_flush(
+    session: *const gpuscope_session,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe { while_running(session, Profiling::flush) }
+}
+
+/// Ends the profile, and returns the error that cut it short, if any. Release the handle after.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_session_stop(
+    session: *const gpuscope_session,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| Ok(lock(&unsafe { handles::get(session) }?.0).take().ok_or_else(stopped)?.stop()?))
+}
