@@ -69,6 +69,16 @@ impl CatalogBuilder {
         event: u32,
     ) -> Result<()> {
         check_name(&info.name)?;
+        self.add_counter_of_any_name(info, block, instance, event)
+    }
+
+    pub(super) fn add_counter_of_any_name(
+        &mut self,
+        info: MetricInfo,
+        block: &str,
+        instance: u32,
+        event: u32,
+    ) -> Result<()> {
         let index =
             self.blocks.position(block).filter(|&index| instance < self.blocks.0[index].instances);
         let block = index.ok_or_else(|| {

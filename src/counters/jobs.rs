@@ -9,7 +9,7 @@ use serde_json::json;
 use super::catalog::Body;
 use super::constants::{CHANNELS, DIES};
 use super::expr::Op;
-use super::symbols::{Meaning, Symbol};
+use super::symbols::{Meaning, Symbol, check_name};
 use super::{Api, Catalog, Constants, Pass, Placement, Plan};
 use crate::{Error, Result};
 
@@ -42,6 +42,7 @@ pub struct Jobs<'a> {
 impl<'a> Jobs<'a> {
     /// The jobs of a plan. Tables with a row for each channel need the constant `total_l2_chan`.
     pub fn new(catalog: &'a Catalog, plan: &Plan<'_>, constants: &Constants) -> Result<Self> {
+        catalog.counters.iter().try_for_each(|counter| check_name(&counter.name))?;
         if catalog.api != Api::Compute {
             return Err(Error::invalid_argument(format!(
                 "rocprofv3 does not collect {} counters",

@@ -187,11 +187,11 @@ impl Results {
         Ok(())
     }
 
-    /// A catalog of just the recorded counters, for when there are no definitions.
+    /// A catalog of just the recorded counters, for evaluating them when there are no definitions.
     pub fn raw_catalog(&self) -> Result<Catalog> {
         let mut builder = CatalogBuilder::new(Blocks(vec![Block::new("recorded", u32::MAX, 0)]));
         for (event, (name, _)) in (0..).zip(&self.columns) {
-            builder.add_counter(
+            builder.add_counter_of_any_name(
                 MetricInfo { name: name.clone(), ..MetricInfo::default() },
                 "recorded",
                 0,

@@ -1,15 +1,17 @@
 //! The counters of profiles, as a section of `gpuscope report`.
 
-use std::borrow::Borrow;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 
-use gpuscope::analysis::{Profile, Selection};
+use gpuscope::analysis::{Moment, Profile, Report, Selection};
 use gpuscope::counters::{Catalog, Evaluator, Registry, Results, Visibility};
 use gpuscope::text::printable;
 use gpuscope::{Error, ErrorKind, Result};
+use serde::Serialize;
 
 use super::options::{NO_GPU, Source};
 use super::values::Values;
-use crate::output::tell;
+use crate::output::{print_json, tell};
 
 /// How a report evaluates counter samples.
 #[derive(clap::Args, Default)]
@@ -22,7 +24,7 @@ pub struct CounterOptions {
     metrics: Vec<String>,
     /// With --format csv, print the metrics in place of the kernel table
     #[arg(long)]
-    pub counters: bool,
+    counters: bool,
 }
 
 /// The counter samples of some profiles, and the catalog that explains them.
@@ -34,24 +36,66 @@ pub struct CounterSection<'a> {
 }
 
 impl CounterOptions {
-    /// The section for the selected commands of some profiles, unless they have no counter sample.
-    /// Each profile, with its name, is one run.
-    pub fn section<P: Borrow<Profile>>(
+    /// The section for the files of a report, unless they have no counter sample. Each is one run.
+    pub fn of_files(
         &self,
-        profiles: impl IntoIterator<Item = Result<(String, P)>>,
+        files: &[PathBuf],
+        report: &Report,
         selection: &Selection,
     ) -> Result<Option<CounterSection<'_>>> {
+        // In a merged report, times count from the first command of any file.
+        let absolute = |moment| match moment {
+            Moment::SinceStart(ns) => Moment::Host(report.start_ns.saturating_add(ns)),
+            host => host,
+        };
+        let selection = Selection {
+            from: selection.from.map(absolute),
+            to: selection.to.map(absolute),
+            ..selection.clone()
+        };
+        self.section(report, |results| {
+            files.iter().try_for_each(|path| {
+                results.add_profile(&path.display().to_string(), &Profile::open(path)?, &selection)
+            })
+        })
+    }
+
+    /// The section for the report of a profile that is already open.
+    pub fn of_profile(
+        &self,
+        profile: &Profile,
+        report: &Report,
+        selection: &Selection,
+    ) -> Result<Option<CounterSection<'_>>> {
+        self.section(report, |results| results.add_profile("the profile", profile, selection))
+    }
+
+    fn section(
+        &self,
+        report: &Report,
+        read: impl FnOnce(&mut Results) -> Result<()>,
+    ) -> Result<Option<CounterSection<'_>>> {
+        let is_asked_for = self.counters || !self.metrics.is_empty();
         let mut results = Results::default();
-        for named in profiles {
-            let (name, profile) = named?;
-            results.add_profile(&name, profile.borrow(), selection)?;
+        let outcome = if report.counter_samples > 0 { read(&mut results) } else { Ok(()) };
+        let section = outcome.and_then(|()| match results.is_empty() {
+            true if is_asked_for => {
+                Err(Error::unavailable("there is no counter sample to evaluate"))
+            }
+            true => Ok(None),
+            false => self.with_catalog(results).map(Some),
+        });
+        match section {
+            // The times are worth having, whatever is wrong with counters that no one asked about.
+            Err(error) if !is_asked_for && !self.source.is_given() => {
+                tell(format_args!("the counters are left out: {}", printable(&error.to_string())));
+                Ok(None)
+            }
+            other => other,
         }
-        if results.is_empty() {
-            return match self.counters || !self.metrics.is_empty() {
-                true => Err(Error::unavailable("there is no counter sample to evaluate")),
-                false => Ok(None),
-            };
-        }
+    }
+
+    fn with_catalog(&self, results: Results) -> Result<CounterSection<'_>> {
         let request = self.source.request(results.architecture())?;
         let opened = request.ok_or_else(|| Error::unavailable(NO_GPU)).and_then(|mut request| {
             request.visibility = Visibility::SHOW_HARDWARE;
@@ -66,31 +110,42 @@ impl CounterOptions {
             }
             other => other?,
         };
-        Ok(Some(CounterSection { options: self, results, catalog, notes }))
+        Ok(CounterSection { options: self, results, catalog, notes })
     }
 }
 
 impl CounterSection<'_> {
-    /// The tables for people.
-    pub fn text(&self) -> Result<String> {
-        let mut text = Vec::new();
-        self.with_values(|values| values.write_text(&mut text))?;
-        Ok(String::from_utf8_lossy(&text).trim_end().into())
-    }
-
-    /// The same document as `counters eval --format json`.
-    pub fn json(&self) -> Result<Box<serde_json::value::RawValue>> {
+    /// Prints the tables for people.
+    pub fn print_text(&self) -> Result<()> {
         self.with_values(|values| {
-            Ok(serde_json::value::to_raw_value(values).map_err(std::io::Error::from)?)
+            let mut stdout = BufWriter::new(io::stdout().lock());
+            write!(stdout, "\nCounters\n\n")?;
+            values.write_text(&mut stdout)?;
+            Ok(stdout.flush()?)
         })
     }
 
-    /// Prints the same rows as `counters eval --format csv`.
-    pub fn print_csv(&self) -> Result<()> {
+    /// Prints the report with one more key, `counters`, that has the document of `counters eval`.
+    pub fn print_json(&self, report: &Report) -> Result<()> {
+        #[derive(Serialize)]
+        struct Both<'a, T> {
+            #[serde(flatten)]
+            report: &'a Report,
+            counters: T,
+        }
+        self.with_values(|counters| print_json(&Both { report, counters }))
+    }
+
+    /// A CSV file holds one table. If the user chose the metrics, this prints them and returns true.
+    pub fn print_csv_if_chosen(&self) -> Result<bool> {
+        if !self.options.counters {
+            tell("there are counter samples too: add --counters for their metrics");
+            return Ok(false);
+        }
         self.with_values(|values| {
-            values.write_csv(&mut std::io::stdout().lock())?;
+            values.write_csv(&mut io::stdout().lock())?;
             values.remarks().iter().for_each(|remark| tell(printable(remark)));
-            Ok(())
+            Ok(true)
         })
     }
 
