@@ -29,7 +29,14 @@ pub(super) fn load<T>(
         require_linux(file)?;
         // SAFETY: the system's own search path is trusted to hold the vendor's library.
         let library = unsafe { Library::new(file) };
-        let resolved = library.and_then(|library| resolve(Box::leak(Box::new(library))));
+        let resolved = library.and_then(|library| {
+            // Leak checkers accept what is still reachable.
+            static LOADED: std::sync::Mutex<Vec<&'static Library>> =
+                std::sync::Mutex::new(Vec::new());
+            let library = &*Box::leak(Box::new(library));
+            crate::lock(&LOADED).push(library);
+            resolve(library)
+        });
         entries = Some(resolved.map_err(|error| {
             // The linker's words can hold a path in someone's home folder.
             let cause = std::error::Error::source(&error).filter(|_| !tape.is_capturing());

@@ -8,7 +8,13 @@ pub mod kfd;
 #[cfg(feature = "backends")]
 mod library;
 #[cfg(feature = "backends")]
+pub mod nvidia;
+#[cfg(feature = "backends")]
 pub mod opencl;
+#[cfg(feature = "backends")]
+pub mod plugin;
+#[cfg(feature = "backends")]
+mod quantity;
 #[cfg(feature = "record")]
 pub mod record;
 mod registry;
@@ -25,7 +31,9 @@ impl Registry {
         {
             registry.register("kfd", kfd::open);
             registry.register("hsa", hsa::open);
+            registry.register("nvidia", nvidia::open);
             registry.register("opencl", opencl::open);
+            registry.register_on_request("plugin", plugin::open);
         }
         registry.register_on_request("replay", replay::open);
         if cfg!(target_os = "linux") {

@@ -4,10 +4,12 @@
 //!
 //! The runs are interleaved, and each figure is the median over the rounds.
 
+mod side_by_side;
+
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use clap::Parser;
+use side_by_side::{launch_times, line, verdict};
 
 #[derive(Parser)]
 struct Args {
@@ -35,46 +37,19 @@ struct Args {
     bench: bool,
 }
 
-/// The median `e2e_ns` of each command line.
-fn measure(args: &Args, lines: &[Vec<String>], scratch: &tempfile::TempDir) -> Vec<f64> {
-    let mut times = vec![Vec::new(); lines.len()];
-    for _ in 0..args.rounds {
-        for (line, times) in lines.iter().zip(&mut times) {
-            let mut command = Command::new(&line[0]);
-            command
-                .args(&line[1..])
-                .env("PLATFORM", &args.platform)
-                .env("CLI_DumpDir", scratch.path());
-            let output = command.stderr(Stdio::null()).output().expect(&line[0]);
-            let text = String::from_utf8_lossy(&output.stdout);
-            let time = text
-                .split_whitespace()
-                .find_map(|word| word.strip_prefix("e2e_ns=")?.parse::<f64>().ok());
-            times.push(
-                time.filter(|_| output.status.success())
-                    .unwrap_or_else(|| panic!("{line:?} failed: {text}")),
-            );
-        }
-    }
-    let median =
-        |mut times: Vec<f64>| *times.select_nth_unstable_by(args.rounds / 2, f64::total_cmp).1;
-    times.into_iter().map(median).collect()
-}
-
-fn verdict(ratio: f64, target: f64) -> String {
-    format!("{ratio:.2} (target {target}: {})", if ratio <= target { "met" } else { "MISSED" })
-}
-
 fn main() {
     let args = Args::parse();
     let scratch = tempfile::tempdir().unwrap();
     let path = |path: &PathBuf| path.display().to_string();
     let profile = scratch.path().join("run.gscope");
-    let line = |parts: &[&[&str]]| parts.concat().into_iter().map(String::from).collect::<Vec<_>>();
+    let (platform, dump) = (
+        format!("PLATFORM={}", args.platform),
+        format!("CLI_DumpDir={}", scratch.path().display()),
+    );
     let (gpuscope, profile_name, peer) =
         (path(&args.gpuscope), path(&profile), args.peer.as_ref().map(path));
     let record = [&gpuscope, "record", "-q", "-o", &profile_name];
-    let peer = peer.as_deref().map(|peer| [peer, "-cdt"]);
+    let peer = peer.as_deref().map(|peer| ["env", &dump, peer, "-cdt"]);
 
     for threads in &args.threads {
         for sync in ["100", "0"] {
@@ -88,7 +63,7 @@ fn main() {
                 line(&[&record, &["--"], &load]),
             ];
             lines.extend(peer.map(|peer| line(&[&peer, &load])));
-            let times = measure(&args, &lines, &scratch);
+            let times = launch_times(&lines, args.rounds);
             let (bare, added) = (times[0], |index: usize| times[index] - times[0]);
             let bytes = profile.metadata().unwrap().len() as f64 / args.launches as f64;
             println!(
@@ -118,10 +93,10 @@ fn main() {
         }
     }
     if let Some(scenario) = args.scenario.as_ref().map(path) {
-        let load = [&scenario, "blocked", "10000"];
+        let load = ["env", &platform, &scenario, "blocked", "10000"];
         let mut lines = vec![line(&[&load]), line(&[&record, &["--"], &load])];
         lines.extend(peer.map(|peer| line(&[&peer, &load])));
-        let times = measure(&args, &lines, &scratch);
+        let times = launch_times(&lines, args.rounds);
         println!(
             "a launch and a finish with 10,000 blocked: bare {:.0} ns, gpuscope {:.0}",
             times[0], times[1]

@@ -208,6 +208,6 @@ impl Default for embed::ProfilerOptions {
 }
 
 /// Locks a mutex even after a panic: a profiler must not spread one through its host.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

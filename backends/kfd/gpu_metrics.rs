@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::quantity::Quantity::{self, *};
+use crate::backends::quantity::Quantity::{self, *};
 use crate::{Error, Result};
 
 const HEADER_BYTES: usize = 4;

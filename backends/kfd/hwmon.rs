@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::quantity::Quantity::{self, *};
 use super::sysfs::{Folder, read_names, read_text, unless_refused};
 use crate::Result;
+use crate::backends::quantity::Quantity::{self, *};
 
 /// The path of a file, and how many of its steps make one unit.
 pub(super) type Files = BTreeMap<Quantity, (String, f64)>;

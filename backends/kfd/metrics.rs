@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::gpu_metrics::{Table, stated_size};
 use super::hwmon;
-use super::quantity::{QUANTITIES, Quantity};
 use super::sysfs::{Folder, read_bytes, read_names, read_text, unless_refused};
 use crate::backends::host::now_ns;
+use crate::backends::quantity::{QUANTITIES, Quantity};
 use crate::backends::replay::Tape;
 use crate::profile::{MetricValue, Series};
 use crate::{Error, MetricSource, Result};

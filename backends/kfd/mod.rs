@@ -10,7 +10,6 @@ mod indirect;
 mod links;
 mod metrics;
 mod nodes;
-mod quantity;
 mod serials;
 mod sysfs;
 mod topology;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::inbox::Inbox;
@@ -12,10 +12,11 @@ use super::spool::Spool;
 use super::workspace::{Workspace, conflicts};
 use super::{AgentSource, RecordOptions, Recorded, rank};
 use crate::backends::replay::{FLUSHES_PER_WRITE, TapedSession};
-use crate::backends::{OpenOptions, Registry, host};
-use crate::profile::{Batch, Notice, SessionInfo};
+use crate::backends::{OpenOptions, Probe, Registry, host};
+use crate::profile::{Attachment, Batch, Definition, Notice, SessionInfo};
 use crate::store::FileSink;
-use crate::{Result, text};
+use crate::topology::Topology;
+use crate::{Result, lock, text};
 
 const DRAIN_EVERY: Duration = Duration::from_millis(10);
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
@@ -65,8 +66,16 @@ pub fn record(options: RecordOptions, outputs: Vec<File>) -> Result<Recorded> {
     Ok(Recorded { status, failure: ended.and(options.tape.finish()).err() })
 }
 
-fn lock(inbox: &Mutex<Inbox>) -> MutexGuard<'_, Inbox> {
-    inbox.lock().unwrap_or_else(PoisonError::into_inner)
+/// The machine's topology, from a backend that knows it without starting a runtime.
+fn topology(probe: &Probe) -> Option<Definition> {
+    let mut light =
+        probe.opened.iter().filter(|opened| ["kfd", "nvidia"].contains(&opened.name.as_str()));
+    let topology =
+        light.find_map(|opened| Topology::discover(&mut *opened.backend.topology().ok()?).ok())?;
+    Some(Definition::Attachment(Attachment {
+        name: "topology".into(),
+        content: serde_json::to_value(topology).ok()?,
+    }))
 }
 
 struct Recording {
@@ -107,7 +116,11 @@ impl Recording {
             &info,
             FileSink::new("the profile", Spool::new(outputs)?).writing_every(FLUSHES_PER_WRITE),
         )?;
-        session.add(Batch { notices: conflicts().collect(), ..Batch::default() });
+        session.add(Batch {
+            definitions: topology(&probe).into_iter().collect(),
+            notices: conflicts().collect(),
+            ..Batch::default()
+        });
         Ok(Self { session, inbox: inbox.clone(), flushed: Instant::now() })
     }
 
@@ -119,8 +132,8 @@ impl Recording {
 
     fn advance(&mut self) -> Result<()> {
         if self.flushed.elapsed() >= FLUSH_EVERY {
-            self.flushed = Instant::now();
             self.session.flush()?;
+            self.flushed = Instant::now();
         } else if lock(&self.inbox).has_messages() {
             self.session.drain()?;
         }

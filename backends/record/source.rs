@@ -1,7 +1,7 @@
 //! The agents of a recording, as an [`ActivitySource`].
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
@@ -90,10 +90,7 @@ impl AgentSource {
         batch: &mut Batch,
     ) -> Result<()> {
         let deliveries = self.tape.ask(CHANNEL, query, || {
-            let transport = self
-                .transport
-                .as_ref()
-                .map(|transport| transport.lock().unwrap_or_else(PoisonError::into_inner));
+            let transport = self.transport.as_deref().map(crate::lock);
             let mut deliveries =
                 transport.map_or_else(Vec::new, |mut transport| call(&mut *transport));
             if self.tape.is_capturing() {

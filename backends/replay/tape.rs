@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::fixture::{Exchange, FIXTURE_VERSION, Fixture, Header, Origin, parse_line};
-use crate::{At, Error, Result};
+use crate::{At, Error, Result, lock};
 
 /// Stands between a backend and its transport. Clones share one recording.
 ///
@@ -43,10 +43,6 @@ impl Capture {
                 written.and_then(|()| self.output.write_all(b"\n")).err().map(Error::from);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Tape {

@@ -1,6 +1,6 @@
 //! Finished profiles, which can be played into any sink.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{Batch, Chunk, Ending, Notice, ProfileSink, SessionInfo};
 use crate::Result;
@@ -44,7 +44,7 @@ impl MemorySink {
     }
 
     fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 }
 

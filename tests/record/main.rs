@@ -13,6 +13,7 @@ mod linux {
     mod clocks;
     mod counts;
     mod failures;
+    mod gpu;
     mod harmless;
     mod plain;
     mod reach;

@@ -2,17 +2,16 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use gpuscope::analysis::{Profile, Report, ReportOptions};
+use gpuscope::analysis::summarise;
 use gpuscope::backends::record::{RecordOptions, exit_like, rank, record};
 use gpuscope::backends::replay::{Origin, Tape};
 use gpuscope::profile::Filter;
-use gpuscope::store::ProfileFile;
 use gpuscope::text::printable;
 use gpuscope::{At, Error, Result};
 
@@ -189,24 +188,19 @@ impl Output {
         }
     }
 
-    fn show(mut self, is_quiet: bool) -> Result<()> {
+    fn show(self, is_quiet: bool) -> Result<()> {
         let name = self.path.display().to_string();
-        self.readable.rewind().at(&name)?;
-        let profile = Profile::read(ProfileFile::new(&name, BufReader::new(self.readable))?)?;
+        let report = summarise(&name, &self.readable)?;
         if is_quiet {
-            profile.notices.iter().for_each(|notice| tell(printable(&notice.to_string())));
+            report.notices.iter().for_each(|notice| tell(printable(&notice.to_string())));
         } else {
             // The report goes where diagnostics go, and its loss is no reason to change the exit code.
-            let _ = writeln!(
-                io::stderr(),
-                "\n{}\n",
-                tables(&Report::of(&profile, &ReportOptions::default())?, Stream::Stderr)
-            );
+            let _ = writeln!(io::stderr(), "\n{}\n", tables(&report, Stream::Stderr));
         }
         tell(format_args!(
             "wrote {}{}",
             printable(&name),
-            if profile.is_complete() { "" } else { ", which is incomplete" }
+            if report.complete { "" } else { ", which is incomplete" }
         ));
         Ok(())
     }

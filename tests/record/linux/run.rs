@@ -20,19 +20,15 @@ pub fn program(name: &str) -> PathBuf {
     let (mut built, path) =
         (BUILT.lock().unwrap(), PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name));
     if !built.iter().any(|done| done == name) {
-        let (source, flags): (_, &[_]) = match name {
-            "clload" => (shared("tools/clload.c"), &["-lOpenCL"]),
-            "opener" => (repository("tests/programs/opener.c"), &[]),
-            "odd_layer" => (repository("tests/programs/odd_layer.c"), &["-shared", "-fPIC"]),
-            _ => (repository(&format!("tests/programs/{name}.c")), &["-lOpenCL"]),
+        let own = |file: &str| repository(&format!("tests/programs/{file}"));
+        let (compiler, source, flags): (_, _, &[_]) = match name {
+            "clload" => ("cc", shared("tools/clload.c"), &["-lOpenCL"]),
+            "opener" => ("cc", own("opener.c"), &[]),
+            "odd_layer" => ("cc", own("odd_layer.c"), &["-shared", "-fPIC"]),
+            "cuda" => ("nvcc", own("cuda.cu"), &["-arch=native", "-lcupti", "-ldl"]),
+            _ => ("cc", own(&format!("{name}.c")), &["-lOpenCL", "-ldl"]),
         };
-        succeed(
-            Command::new("cc")
-                .args(["-O2", "-Wall", "-Werror", "-o"])
-                .arg(&path)
-                .arg(source)
-                .args(flags),
-        );
+        succeed(Command::new(compiler).args(["-O2", "-o"]).arg(&path).arg(source).args(flags));
         built.push(name.into());
     }
     path

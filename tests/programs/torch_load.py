@@ -1,0 +1,99 @@
+"""PyTorch and JAX programs for the checks on an NVIDIA GPU.
+
+torch_load.py train|compile|jax|loader|small-ops|large-step [--profiler]
+
+Each prints a line that must not change under a profiler, or its time. With --profiler it runs
+under torch.profiler, and also prints the kernels that it counted.
+"""
+
+import contextlib
+import sys
+import time
+
+
+def model_steps(steps, width, batch, compiled=False):
+    import torch
+
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(width, width), torch.nn.GELU(), torch.nn.LayerNorm(width)]
+    model = torch.nn.Sequential(*layers, torch.nn.Linear(width, width)).cuda()
+    forward = torch.compile(model) if compiled else model
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
+    data = torch.randn(batch, width, device="cuda")
+    for step in range(steps):
+        if step == 2:
+            torch.cuda.synchronize()
+            began = time.perf_counter()
+        with torch.cuda.nvtx.range("step"):
+            optimiser.zero_grad()
+            loss = (forward(data) - data).square().mean()
+            loss.backward()
+            optimiser.step()
+    return loss.item(), (time.perf_counter() - began) / (steps - 2)
+
+
+def train():
+    print("result", model_steps(3, 256, 64)[0])
+
+
+def compiled():
+    print("result", model_steps(3, 256, 64, compiled=True)[0])
+
+
+def large_step():
+    print(f"e2e_ns={model_steps(100, 4096, 4096)[1] * 1e9:.0f}")
+
+
+def small_ops():
+    import torch
+
+    values = torch.zeros(16, device="cuda")
+    for count in (2000, 100_000):
+        began = time.perf_counter()
+        for _ in range(count):
+            values.add_(1)
+        torch.cuda.synchronize()
+    print(f"e2e_ns={(time.perf_counter() - began) / count * 1e9:.0f} last_op={time.time()}")
+
+
+def loader():
+    import torch
+
+    total = torch.zeros(4, device="cuda")
+    rows = torch.arange(256.0).reshape(64, 4)
+    for batch in torch.utils.data.DataLoader(rows, num_workers=2, multiprocessing_context="fork"):
+        total.add_(batch[0].cuda())
+    print("result", total.tolist())
+
+
+def jax_function():
+    import jax
+
+    square = jax.numpy.arange(4096.0).reshape(64, 64) / 4096
+    print("result", jax.jit(lambda matrix: jax.numpy.tanh(matrix).sum())(square))
+
+
+def main():
+    programs = {
+        "train": train,
+        "compile": compiled,
+        "jax": jax_function,
+        "loader": loader,
+        "small-ops": small_ops,
+        "large-step": large_step,
+    }
+    profiler = None
+    if "--profiler" in sys.argv:
+        import torch
+
+        profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    with profiler or contextlib.nullcontext():
+        programs[sys.argv[1]]()
+    if profiler:
+        rows = profiler.key_averages()
+        on_gpu = [row for row in rows if row.device_type.name == "CUDA"]
+        kernels = [row for row in on_gpu if not row.key.startswith(("Memcpy", "Memset"))]
+        print("kernels", sum(row.count for row in kernels))
+
+
+main()

@@ -1,0 +1,155 @@
+//! CUDA, PyTorch and JAX programs. CI has no GPU: run these with `cargo test --test record -- --ignored gpu::`.
+
+use std::process::Command;
+
+use gpuscope::profile::{CommandKind, MemoryAction};
+
+use super::run::{Finished, Run, program};
+use crate::common::{repository, stdout};
+
+fn cuda(arguments: &[&str]) -> Run {
+    Run::of(&[], program("cuda"), arguments)
+}
+
+/// Runs a program of `torch_load.py`, and asserts that its result is what it is with `alone`'s options.
+fn python(name: &str, alone: &[&str]) -> (Finished, String) {
+    let script = repository("tests/programs/torch_load.py").display().to_string();
+    let expected = stdout(Command::new("python3").args([&script, name]).args(alone));
+    let run = Run::of(&[], "python3", &[&script, name]).succeed();
+    assert_eq!(run.stdout().lines().next(), expected.lines().next());
+    assert!(run.report().complete && run.report().untimed.is_empty(), "{}", run.stderr());
+    (run, expected)
+}
+
+fn launches(run: &Finished) -> u64 {
+    run.kernels().values().map(|(calls, _)| calls).sum()
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn every_launch_is_timed_and_tied_to_its_call_in_at_most_24_bytes() {
+    let run = cuda(&["launches", "200000"]).succeed();
+    run.assert_timed(&[("tick(int*)", 200_100)]);
+    assert!(
+        run.records()
+            .commands
+            .iter()
+            .all(|command| command.thread != 0 && command.host.enqueue_begin_ns != 0)
+    );
+    assert!(run.path().metadata().unwrap().len() <= 24 * 200_100);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_graph_gives_31_commands_of_one_launch() {
+    let commands = cuda(&["graph"]).succeed().records().commands;
+    assert_eq!(commands.len(), 31);
+    assert!(commands.iter().all(|command| command.launch != 0
+        && (command.launch, command.host.enqueue_begin_ns)
+            == (commands[0].launch, commands[0].host.enqueue_begin_ns)));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn copies_fills_and_allocations_carry_their_bytes() {
+    use CommandKind::*;
+    let records = cuda(&["transfers"]).succeed().records();
+    let moved: Vec<_> =
+        records.commands.iter().map(|command| (command.work.kind, command.work.bytes)).collect();
+    assert_eq!(
+        moved,
+        [(CopyHostToDevice, 4096), (CopyBuffer, 2048), (FillBuffer, 400), (CopyDeviceToHost, 1000)]
+    );
+    let memory: Vec<_> = records.memory.iter().map(|event| (event.action, event.bytes)).collect();
+    assert_eq!(
+        memory[..3],
+        [
+            (MemoryAction::Allocate, 4096),
+            (MemoryAction::Allocate, 2048),
+            (MemoryAction::Free, 2048)
+        ]
+    );
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_program_that_never_waits_or_is_killed_keeps_its_work() {
+    cuda(&["never_wait"]).succeed().assert_timed(&[("tick(int*)", 1000)]);
+    let killed = cuda(&["killed"]).finish();
+    assert_eq!((killed.kernels()["tick(int*)"], killed.report().complete), ((1500, 1500), false));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_program_that_profiles_itself_is_unharmed_and_the_conflict_is_named() {
+    for (when, kept, conflict) in
+        [("early", 0, "already holds the CUPTI subscription"), ("late", 10, "took CUPTI over")]
+    {
+        let run = cuda(&["own_profiler", when]).succeed();
+        assert_eq!(
+            run.stdout(),
+            stdout(Command::new(program("cuda")).args(["own_profiler", when]))
+        );
+        assert!(
+            launches(&run) == kept && !run.report().complete && run.stderr().contains(conflict),
+            "{}",
+            run.stderr()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn delay_and_duration_choose_a_window() {
+    let run = Run::of(&["--delay", "2s", "--duration", "1s"], program("cuda"), &["steady", "4"])
+        .succeed();
+    let commands = run.records().commands;
+    let span_ns = commands[commands.len() - 1].host.seen_done_ns - commands[0].host.seen_done_ns;
+    assert!(
+        (700_000_000..1_400_000_000).contains(&span_ns) && run.report().complete,
+        "{span_ns} {}",
+        run.stderr()
+    );
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn cuda_and_opencl_give_one_profile_with_metrics_and_topology() {
+    let [cuda, scenario] = ["cuda", "scenario"].map(|name| program(name).display().to_string());
+    let run =
+        Run::of(&[], "sh", &["-c", "\"$0\" launches 100 && \"$1\" launches 10", &cuda, &scenario])
+            .env("PLATFORM", "nvidia")
+            .succeed();
+    run.assert_timed(&[("tick", 10), ("tick(int*)", 200)]);
+    let catalog = run.profile().catalog;
+    assert!(
+        catalog.attachments.contains_key("topology")
+            && catalog.series.len() >= 8
+            && !run.records().metrics.is_empty()
+    );
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU and PyTorch"]
+fn pytorch_gives_the_same_result_and_the_kernel_count_of_its_own_profiler() {
+    // Compiling launches kernels of its own the first time, so the caches are filled before anything is counted.
+    stdout(Command::new("python3").arg(repository("tests/programs/torch_load.py")).arg("compile"));
+    for name in ["train", "compile"] {
+        let (run, with_profiler) = python(name, &["--profiler"]);
+        assert_eq!(with_profiler.lines().last().unwrap(), format!("kernels {}", launches(&run)));
+        assert!(run.profile().catalog.labels.values().any(|label| label.text == "step"));
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU and PyTorch"]
+fn data_loader_workers_that_fork_add_nothing() {
+    let (run, _) = python("loader", &[]);
+    assert_eq!((launches(&run), run.profile().catalog.processes.len()), (65, 1));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU and JAX"]
+fn jax_gives_the_same_result() {
+    assert!(launches(&python("jax", &[]).0) >= 2);
+}
