@@ -38,7 +38,7 @@ fn clpeak_prints_its_own_result_and_gets_a_table() {
 
 #[test]
 #[ignore = "needs an OpenCL runtime and clblast-tests"]
-fn clblast_makes_144_launches() {
+fn on_debian_pocl_clblast_makes_144_launches() {
     let kernels = Run::of(&[], "clblast_test_xaxpy", &["-q"]).succeed().kernels();
     assert_eq!(
         kernels.values().fold((0, 0), |sum, (calls, timed)| (sum.0 + calls, sum.1 + timed)),

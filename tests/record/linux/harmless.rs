@@ -99,16 +99,18 @@ fn an_interrupt_reaches_a_program_that_survives_it_exactly_once() {
 #[ignore = "needs an OpenCL runtime"]
 fn commands_behind_a_user_event_have_a_time_only_if_they_ran() {
     same_as_alone(&["gated", "open"]).assert_timed(&[("tick", 5), ("tock", 3)]);
-    for (how, reason) in [("fail", "failed"), ("never", "were not seen to finish")] {
+    // Intel's runtime calls a cancelled command complete, and gives it no times.
+    let cases = [
+        ("fail", &["failed", "have no start or end time"][..]),
+        ("never", &["were not seen to finish"]),
+    ];
+    for (how, reasons) in cases {
         let run = same_as_alone(&["gated", how]);
         assert_eq!((run.kernels()["tick"], run.kernels()["tock"]), ((5, 0), (3, 3)));
-        assert_eq!(
-            run.report()
-                .untimed
-                .iter()
-                .map(|untimed| (untimed.count, untimed.reason.as_str()))
-                .collect::<Vec<_>>(),
-            [(5, reason)]
+        let untimed = run.report().untimed;
+        assert!(
+            matches!(&untimed[..], [only] if only.count == 5 && reasons.contains(&only.reason.as_str())),
+            "{untimed:?}"
         );
     }
 }
