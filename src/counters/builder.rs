@@ -207,13 +207,9 @@ impl CatalogBuilder {
             walk.inputs.retain(|&id| seen.insert(id));
             metric.inputs = std::mem::take(&mut walk.inputs);
             metric.undefined = walk.undefined.take().map(|symbol| {
-                let accumulator = self
-                    .symbols
-                    .accumulators
-                    .iter()
-                    .find(|accumulator| accumulator.symbol == symbol);
-                self.symbols.names[accumulator.map_or(symbol, |accumulator| accumulator.level)]
-                    .clone()
+                let Symbols { accumulators, names, .. } = &self.symbols;
+                let accumulator = accumulators.binary_search_by_key(&symbol, |it| it.symbol);
+                names[accumulator.map_or(symbol, |index| accumulators[index].level)].clone()
             });
             let derived = !request.visibility.contains(Visibility::HIDE_DERIVED);
             (metric.is_hardware, metric.is_listed) = match metric.body {

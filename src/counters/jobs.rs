@@ -51,8 +51,14 @@ impl<'a> Jobs<'a> {
             .with_remedy("take the plan with --format json"));
         }
         plan.metrics.iter().try_for_each(|placement| catalog.check_owns(placement.metric))?;
+        let unnamed =
+            || catalog.symbols.accumulators.iter().filter(|accumulator| !accumulator.is_declared);
+        // An accumulator with no name is left to the derived counters that use it, unless a metric reads it.
+        let implied: HashSet<_> =
+            unnamed().map(|accumulator| &catalog.symbols.names[accumulator.symbol]).collect();
         let names = |pass: &Pass| {
-            pass.counters.iter().map(|&id| catalog.counter(id).name.clone()).collect()
+            let names = pass.counters.iter().map(|&id| &catalog.counter(id).name);
+            names.filter(|name| !implied.contains(name)).cloned().collect()
         };
         let (jobs, channels) = (plan.passes.iter().map(names).collect(), constants.count(CHANNELS));
         let mut jobs =
@@ -67,9 +73,7 @@ impl<'a> Jobs<'a> {
                     .for_each(|field| jobs.ask(&field.expr.0, plan, placement, &mut seen)),
             }
         }
-        for accumulator in
-            catalog.symbols.accumulators.iter().filter(|accumulator| !accumulator.is_declared)
-        {
+        for accumulator in unnamed() {
             let [name, level] = [accumulator.symbol, accumulator.level]
                 .map(|symbol| &catalog.symbols.names[symbol]);
             if jobs.jobs.iter().any(|job| job.contains(name)) {

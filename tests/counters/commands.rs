@@ -108,6 +108,8 @@ fn plan_writes_the_input_of_rocprofv3() {
         text,
         "pmc: L2HitRate TCC_HIT TCC_MISS TCC_PROBE\npmc: GRBM_COUNT GRBM_GUI_ACTIVE GpuBusy TCC_ATOMIC TCC_EVICT TCC_READ TCC_WRITE\n"
     );
+    let text = stdout(&mut counters("plan -o -", "Occupancy"));
+    assert_eq!(text, "pmc: GRBM_GUI_ACTIVE Occupancy SQ_LEVEL_WAVES\n");
     let folder = tempfile::tempdir().unwrap();
     for name in ["passes.json", "passes.yaml"] {
         succeed(counters("plan", "L2HitRate -o").arg(folder.path().join(name)));

@@ -32,6 +32,11 @@ fn graphics_plans_are_legal_and_as_short_as_the_best_known() {
                 free.passes.iter().flat_map(|pass| &pass.counters).collect();
             assert_eq!(counters.len(), number(&case["hw_counters"]));
         }
+        let all = catalog.scheduler().without_pass_cap().plan(&collectable(&catalog)).unwrap();
+        assert_eq!(
+            (all.lower_bound.passes, all.lower_bound.block.as_deref()),
+            (all.passes.len(), Some("TA"))
+        );
         assert!(ours <= best, "{generation}: {ours} passes, and the best known is {best}");
         assert_eq!(
             Vec::from_iter(catalog.metrics().map(Metric::name)),

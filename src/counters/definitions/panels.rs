@@ -128,8 +128,9 @@ impl Reader<'_> {
     fn table(&mut self, path: &Path, panel: &Config, table: &Table) -> Result<()> {
         let Some(rows) = &table.metric else { return Ok(()) };
         let range = rows.get(PLACEHOLDER_RANGE).and_then(|range| range.0.first());
-        let titles: Vec<_> =
+        let mut titles: Vec<_> =
             [&panel.title, &table.title].into_iter().flatten().map(String::as_str).collect();
+        titles.dedup();
         for (name, cells) in rows.0.iter().filter(|(name, _)| name != PLACEHOLDER_RANGE) {
             let range = range.filter(|(placeholder, _)| name.contains(placeholder));
             let first_line =

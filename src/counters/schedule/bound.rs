@@ -158,7 +158,8 @@ fn by_slots(problem: &Problem, items: &[usize]) -> (usize, Cause) {
     let mut best = (1, Cause::Any);
     for (&limit, wanted) in limits.iter().zip(wanted) {
         let passes = wanted.div_ceil(u64::from(limit.capacity)) as usize;
-        if passes > best.0 {
+        // A choice has no slots of its own to blame, and `divide` has counted it.
+        if passes > best.0 && limit.kind.choice().is_none() {
             best = (passes, Cause::Limit(limit, wanted));
         }
     }

@@ -76,10 +76,7 @@ impl Problem {
                     problem.tokens.len() - 1
                 })
             };
-            if let Some(order) = [Kind::Mode, Kind::Isolation, Kind::Stage]
-                .iter()
-                .position(|&kind| kind == limit.kind)
-            {
+            if let Some(order) = limit.kind.choice() {
                 choices.push((
                     order,
                     uses.iter()

@@ -24,6 +24,13 @@ pub(super) enum Kind {
     },
 }
 
+impl Kind {
+    /// For a limit that makes a pass choose one of some settings, its place among such limits.
+    pub fn choice(self) -> Option<usize> {
+        [Self::Mode, Self::Isolation, Self::Stage].iter().position(|&kind| kind == self)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limit {
     pub kind: Kind,
