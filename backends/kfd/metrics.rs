@@ -88,7 +88,7 @@ impl CardMetrics {
             if is_reported {
                 card.series.insert(quantity, self.series.len());
                 self.series.push(Series {
-                    device: name.into(),
+                    device: format!("{name} {address}"),
                     pci_address: Some(address.into()),
                     name: series_name.into(),
                     unit: unit.into(),

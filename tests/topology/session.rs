@@ -1,5 +1,6 @@
 //! A whole session on the HSA and KFD backends, captured and replayed with no runtime.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 
@@ -17,6 +18,7 @@ use crate::fakekfd::{in_own_process, on_machine, prepared};
 use crate::tree::{command, topology_of};
 
 const FLUSHES: u64 = 5;
+const FAKE_COUNTER_HZ: f64 = 100e6;
 const FOLDER: &str = "GPUSCOPE_TEST_FOLDER";
 
 /// Stands for a GPU runtime. No kernel runs on the fake driver, so each dispatch is a pause
@@ -54,6 +56,7 @@ impl ActivitySource for Runtime {
                     id: clock,
                     device,
                     driver_uid: Some(uid),
+                    frequency_hz: Some(FAKE_COUNTER_HZ),
                     ..Default::default()
                 }),
                 Definition::Queue(Queue {
@@ -174,14 +177,22 @@ fn a_captured_session_replays_to_the_same_edges_and_the_same_report() {
         let pause = &report["commands"][0];
         assert_eq!(
             (&report["complete"], &pause["timed"]),
-            (&true.into(), &(gpus * (FLUSHES + 1)).into())
+            (&true.into(), &(gpus * (FLUSHES + 1)).into()),
+            "{report}"
         );
         assert!(pause["min_ns"].as_u64().unwrap() >= 1_900_000, "{pause}");
 
         succeed(command("replay").arg(file("run.jsonl")).arg("-o").arg(file("again.gscope")));
+        // The two files are written in blocks of different sizes, which orders their rows.
         let [rows, again] = ["live.gscope", "again.gscope"].map(|name| {
-            stdout(command("export").arg(file(name)).args(["--format", "jsonl", "-o", "-"]))
+            let rows =
+                stdout(command("export").arg(file(name)).args(["--format", "jsonl", "-o", "-"]));
+            rows.lines().map(String::from).collect::<BTreeSet<_>>()
         });
-        assert!(rows == again && rows.matches("socket_power").count() as u64 > FLUSHES, "{rows}");
+        assert_eq!(again, rows);
+        assert_eq!(
+            rows.iter().filter(|row| row.contains("socket_power")).count() as u64,
+            FLUSHES + 1
+        );
     }
 }
