@@ -5,6 +5,7 @@ mod topology;
 
 pub use api::{LinkInfo, constants};
 
+use super::library::require_linux;
 use super::{Backend, OpenOptions, kfd};
 use crate::topology::Joined;
 use crate::{ErrorKind, Result, TopologyFacts};
@@ -12,22 +13,35 @@ use api::Entries;
 
 struct Hsa {
     options: OpenOptions,
-    entries: Option<Entries>,
 }
 
-/// Loads the runtime's library. The runtime starts only when it is asked for the topology.
+/// Opens the backend. The runtime starts only when it is asked for the topology.
+///
+/// Loading its library takes many milliseconds, so on hardware that waits for the first query too.
 pub fn open(options: &OpenOptions) -> Result<Box<dyn Backend>> {
-    Ok(Box::new(Hsa { options: options.clone(), entries: Entries::load(&options.tape)? }))
+    let (hsa, tape) = (Hsa { options: options.clone() }, &options.tape);
+    match tape.is_capturing() || tape.origin().is_some() {
+        true => hsa.verify()?,
+        false => require_linux("the HSA runtime")?,
+    }
+    Ok(Box::new(hsa))
 }
 
 impl Backend for Hsa {
     fn summary(&self) -> String {
-        "the runtime's library loads; `gpuscope topo --backend hsa` starts it".into()
+        match self.verify() {
+            Ok(()) => "the runtime's library loads; `gpuscope topo --backend hsa` starts it".into(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    fn verify(&self) -> Result<()> {
+        Entries::load(&self.options.tape).map(drop)
     }
 
     /// The runtime's answers, beside KFD's where the machine has that driver (WSL does not).
     fn topology(&self) -> Result<Box<dyn TopologyFacts>> {
-        let runtime = Box::new(topology::Facts::start(&self.options.tape, self.entries)?);
+        let runtime = Box::new(topology::Facts::start(&self.options.tape)?);
         match kfd::open(&self.options).and_then(|driver| driver.topology()) {
             Ok(driver) => Ok(Box::new(Joined::new(runtime, driver))),
             Err(error) if error.kind() == ErrorKind::Unavailable => Ok(runtime),

@@ -20,8 +20,8 @@ pub(super) struct Facts {
 }
 
 impl Facts {
-    pub fn start(tape: &Tape, entries: Option<Entries>) -> Result<Self> {
-        let mut runtime = None;
+    pub fn start(tape: &Tape) -> Result<Self> {
+        let (entries, mut runtime) = (Entries::load(tape)?, None);
         let count = tape.ask_fact(CHANNEL, "agents", || {
             Ok(runtime.insert(Runtime::start(entries.ok_or_else(not_loaded)?)?).agent_count())
         })?;

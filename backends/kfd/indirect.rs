@@ -16,7 +16,7 @@ pub(super) fn invent(members: &[Member], from: &Member, to: &Member) -> Option<L
     if !(from_gpu || to_gpu) || same_hive || (to_gpu && !to.memory?.is_public) {
         return None;
     }
-    let (first_cpu, last_cpu) = (home(members, from)?, home(members, to)?);
+    let (first_cpu, last_cpu) = (&members[from.home?], &members[to.home?]);
     let leg = |a: &Member, b: &Member| match a.node.number == b.node.number {
         true => Some(None),
         false => a.links.to.get(&b.node.number).copied().map(Some),
@@ -33,13 +33,14 @@ pub(super) fn invent(members: &[Member], from: &Member, to: &Member) -> Option<L
     Some(Link { kind: between.or(last)?.kind, weight, ..Link::default() })
 }
 
-/// The CPU that a GPU hangs off. A CPU is its own.
-fn home<'a>(members: &'a [Member], member: &'a Member) -> Option<&'a Member> {
-    if !member.node.is_gpu() {
-        return Some(member);
+/// The index of the CPU that a GPU hangs off. A CPU is its own.
+pub(super) fn find_home(members: &[Member], index: usize) -> Option<usize> {
+    if !members[index].node.is_gpu() {
+        return Some(index);
     }
-    members.iter().filter(|cpu| cpu.node.is_cpu()).find(|cpu| {
-        member.links.to.get(&cpu.node.number).is_some_and(|link| {
+    members.iter().position(|cpu| {
+        let link = members[index].links.to.get(&cpu.node.number).filter(|_| cpu.node.is_cpu());
+        link.is_some_and(|link| {
             matches!(link.known_kind(), Some(LinkKind::Pcie | LinkKind::Xgmi))
                 && link.weight <= MAX_HOME_WEIGHT
         })

@@ -19,6 +19,8 @@ pub(super) struct Member {
     pub links: Links,
     /// `None` if the tree lacks its memory banks.
     pub memory: Option<Memory>,
+    /// See [`indirect::find_home`].
+    pub home: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,6 +36,7 @@ pub(super) struct Facts {
     usable: Vec<(usize, Device)>,
     hidden: Vec<Device>,
     lists_indirect_links: bool,
+    has_every_link: bool,
     force_fine: bool,
     notes: Vec<String>,
 }
@@ -58,13 +61,17 @@ impl Facts {
         for node in std::mem::take(&mut nodes.readable) {
             let links = Links::read(tree, &node, &mut nodes.missing, &mut notes)?;
             let memory = read_memory(tree, &node, &mut nodes.missing)?;
-            members.push(Member { node, links, memory });
+            members.push(Member { node, links, memory, home: None });
+        }
+        for index in 0..members.len() {
+            members[index].home = indirect::find_home(&members, index);
         }
         let force_fine = tree.tape.ask_fact(CHANNEL, FORCE_FINE_VARIABLE, || {
             Ok(std::env::var_os(FORCE_FINE_VARIABLE).is_some_and(|value| value == "1"))
         })?;
         let mut facts = Self {
             lists_indirect_links: members.iter().any(|member| member.node.p2p_links.is_some()),
+            has_every_link: members.iter().all(|member| member.links.complete),
             members,
             usable: Vec::new(),
             hidden: Vec::new(),
@@ -179,9 +186,7 @@ impl Facts {
         }
         match indirect::invent(&self.members, from, to) {
             Some(link) => Some(link.hop()),
-            None => (to.memory.is_some()
-                && self.members.iter().all(|member| member.links.complete))
-            .then_some(None),
+            None => (to.memory.is_some() && self.has_every_link).then_some(None),
         }
     }
 }

@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use super::{DeviceKind, Topology};
 use crate::{Error, Result};
 
-/// Enough to try every set among 20 GPUs.
-const SEARCH_STEPS: usize = 1 << 20;
+const EXACT_UP_TO: usize = 20;
+/// A step is one pair looked at. These are enough to try every set of a small machine.
+const SEARCH_STEPS: usize = EXACT_UP_TO << EXACT_UP_TO;
 const MAX_SEEDS: usize = 64;
 
 /// The rank of a set's worst pair, then the sum of its pairs' ranks. Less is better.
@@ -100,7 +101,9 @@ impl Search<'_> {
         }
         let last_that_fits = self.ranks.gpus - (self.count - set.len());
         for gpu in set.last().map_or(0, |last| last + 1)..=last_that_fits {
-            let Some(steps_left) = self.steps_left.checked_sub(1) else { return };
+            let Some(steps_left) = self.steps_left.checked_sub(set.len().max(EXACT_UP_TO)) else {
+                return;
+            };
             self.steps_left = steps_left;
             let score =
                 set.iter().fold(score, |score, &other| self.ranks.add_pair(score, gpu, other));

@@ -48,7 +48,7 @@ fn a_capture_says_what_it_holds() {
     let expected = [
         "topology: 3 devices, 9 edges",
         "clocks: not captured: a sysfs dump has no clock",
-        "metrics: 1 values",
+        "metrics: one sample of 1 series",
     ];
     assert_eq!(report, expected.map(|line| format!("gpuscope: kfd {line}\n")).concat());
 }

@@ -103,5 +103,5 @@ fn clocks(backend: &dyn Backend) -> Result<String> {
 fn metrics(backend: &dyn Backend) -> Result<String> {
     let mut source = backend.metrics()?;
     source.series()?;
-    Ok(format!("{} values", source.sample()?.len()))
+    Ok(format!("one sample of {} series", source.sample()?.len()))
 }

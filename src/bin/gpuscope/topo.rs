@@ -9,8 +9,9 @@ use std::process::ExitCode;
 
 use gpuscope::backends::replay::Tape;
 use gpuscope::backends::{OpenOptions, Registry};
+use gpuscope::text::printable;
 use gpuscope::topology::{Topology, svg};
-use gpuscope::{Error, Result};
+use gpuscope::{Error, ErrorKind, Result};
 
 use crate::output::{print_error, write_file};
 
@@ -81,13 +82,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let mut source = format!("Source: {name}");
     if let Some(origin) = options.tape.origin() {
-        source += &format!(", from a fixture ({origin})");
+        source += &format!(", from a fixture ({})", printable(&origin.to_string()));
     }
-    let others =
-        probe.opened.iter().map(|opened| opened.name.as_str()).filter(|other| *other != name);
-    let others: Vec<_> = others.collect();
-    if !others.is_empty() {
-        source += &format!(". Also open, for --backend: {}", others.join(", "));
+    if probe.opened.len() > 1 {
+        source += "\nOther backends may know of other devices: --backend chooses one.";
     }
 
     let pair = args.explain.iter().map(|name| topology.find(name)).collect::<Result<Vec<_>>>()?;
@@ -110,7 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn is_absence(error: &Error) -> bool {
-    matches!(error.kind(), gpuscope::ErrorKind::Unavailable | gpuscope::ErrorKind::Unimplemented)
+    matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Unimplemented)
 }
 
 impl Args {

@@ -12,8 +12,10 @@ fn capabilities(set: Capabilities) -> String {
     if names.is_empty() { "nothing".into() } else { names.join(", ") }
 }
 
-/// Each fact of an edge, after its name.
-const FACTS: [(&str, fn(&Edge) -> String); 14] = [
+/// A name, and the way to word that fact of an edge.
+type Fact = (&'static str, fn(&Edge) -> String);
+
+const FACTS: [Fact; 14] = [
     ("route", |edge| edge.route.description().into()),
     ("links", |edge| if edge.links.is_empty() { "none".into() } else { edge.links.description() }),
     ("class", |edge| edge.link_class.name().into()),

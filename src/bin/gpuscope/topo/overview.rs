@@ -8,7 +8,7 @@ use crate::output::table;
 
 pub fn render(topology: &Topology, source: &str, partitions: bool) -> String {
     let groups = groups(topology, partitions);
-    let mut sections = vec![printable(source).into_owned(), devices(topology, &groups)];
+    let mut sections = vec![source.to_owned(), devices(topology, &groups)];
     if topology.edges().any(|(_, _, edge)| edge.route != Route::Local) {
         sections.extend([matrix::render(topology, &groups), links(topology)]);
     }
