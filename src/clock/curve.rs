@@ -113,7 +113,7 @@ impl Curve {
     }
 
     /// Converts `ticks`. `near_ns` picks among wraps, and `cursor` remembers the last piece used.
-    #[inline]
+    #[inline(always)]
     pub fn convert(
         &self,
         timebase: &Timebase,
@@ -169,7 +169,7 @@ impl Curve {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn evaluate(&self, piece: &Piece, position: i64) -> Option<HostTime> {
         let (behind, ahead) = ((position - piece.start) as f64, (piece.end - position) as f64);
         let offset = (piece.offset + piece.slope * behind) as i64;

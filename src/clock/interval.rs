@@ -60,7 +60,7 @@ impl Phases {
 impl Timebase {
     /// Measures a command from its own times alone. [`ClockMap::measure`](super::ClockMap::measure)
     /// also knows where the counter jumped.
-    #[inline]
+    #[inline(always)]
     pub fn measure(&self, ticks: &Ticks, host: &HostTimes) -> Phases {
         if ticks.started == 0 || ticks.ended == 0 {
             return Phases::untimed(Faults::MISSING);

@@ -227,7 +227,7 @@ impl ClockMap {
     }
 
     /// The lengths of a command's phases.
-    #[inline]
+    #[inline(always)]
     pub fn measure(&self, ticks: &Ticks, host: &HostTimes) -> Phases {
         let Some(timebase) = &self.timebase else {
             let is_missing = ticks.started == 0 || ticks.ended == 0;
@@ -274,6 +274,31 @@ impl ClockMap {
             placement.allow_for_later_wraps(window, wrap);
         }
         placement
+    }
+
+    /// The start that [`place`](Self::place) gives, without its bound and at a fraction of the cost.
+    #[inline(always)]
+    pub fn start_ns(
+        &self,
+        ticks: &Ticks,
+        host: &HostTimes,
+        phases: &Phases,
+        cursor: &mut usize,
+    ) -> Option<u64> {
+        let (execute_ns, window) = (phases.execute_ns?, Window::of(host));
+        // With one segment and no wrap, a command that lies wholly in its window needs no more.
+        if let (Some(timebase), [only]) = (&self.timebase, &self.segments[..])
+            && timebase.wrap_ns().is_none()
+            && let Some(HostTime { ns, .. }) =
+                only.curve.convert(timebase, ticks.started, 0, cursor)
+            && ns | execute_ns < MAX_NS / 4
+            && window.earliest <= ns as i64
+            && (ns + execute_ns + execute_ns / 1024) as i64 <= window.latest
+        {
+            return Some(ns);
+        }
+        let ticks = Ticks { queued: 0, submitted: 0, ..*ticks };
+        self.place(&ticks, host, phases, cursor).started.map(|time| time.ns)
     }
 
     /// Where to look for the start of a command whose ticks wrap: in the first wrap after its

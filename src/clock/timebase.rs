@@ -90,6 +90,9 @@ impl Timebase {
 
     #[inline]
     fn to_ns(self, ticks: i64) -> Option<i64> {
+        if self.period == Self::NANOSECONDS.period {
+            return (ticks.unsigned_abs() < MAX_NS).then_some(ticks);
+        }
         let ns = (i128::from(ticks) * i128::from(self.period) + (1 << (FRACTION_BITS - 1)))
             >> FRACTION_BITS;
         i64::try_from(ns).ok().filter(|ns| ns.unsigned_abs() < MAX_NS)
