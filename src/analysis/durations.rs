@@ -17,7 +17,7 @@ pub(super) struct Durations {
 }
 
 impl Durations {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, ns: u64) {
         self.count += 1;
         self.total = self.total.saturating_add(ns);
@@ -99,7 +99,7 @@ struct Histogram {
 }
 
 impl Histogram {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, ns: u64) {
         let shift = (u64::BITS - ns.leading_zeros()).saturating_sub(SIGNIFICANT_BITS);
         let bucket = ((shift as usize) << (SIGNIFICANT_BITS - 1)) + (ns >> shift) as usize;

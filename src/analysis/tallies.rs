@@ -106,7 +106,7 @@ impl Tallies {
     }
 
     /// Returns the number of the command's row.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_one(
         &mut self,
         command: &Command,
@@ -200,7 +200,7 @@ fn fill_shares(rows: &mut [ReportRow]) {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, command: &Command, phases: &Phases, start_ns: Option<u64>) {
         self.calls += 1;
         self.not_sampled += u64::from(command.outcome == Outcome::NotSampled);

@@ -2,6 +2,8 @@
 //!
 //! Each column keeps only what the best of a few predictors leaves, one byte plane at a time.
 
+use std::ops::Range;
+
 use crate::{Error, Result};
 
 pub(super) const MAX_ROWS: usize = 1 << 16;
@@ -94,11 +96,8 @@ impl Table {
         }
     }
 
-    /// Reads one table of `N` columns from the front of `input`, and gives its rows.
-    pub fn decode<const N: usize>(
-        &mut self,
-        input: &mut &[u8],
-    ) -> Result<impl Iterator<Item = [u64; N]> + use<'_, N>> {
+    /// Reads one table of `N` columns from the front of `input`, and returns how many rows it has.
+    pub fn decode<const N: usize>(&mut self, input: &mut &[u8]) -> Result<usize> {
         let malformed = || Error::data_loss("its table is malformed");
         let mut take = |bytes: usize| input.split_off(..bytes).ok_or_else(malformed);
         let &[a, b, c, d, count] = take(5)? else { return Err(malformed()) };
@@ -116,21 +115,21 @@ impl Table {
             }
             let (earlier, later) = self.columns.split_at_mut(index);
             let column = &mut later[0];
-            column.clear();
             column.resize(rows, 0);
-            for plane in 0..planes {
-                let bytes = take(rows - 1)?;
-                column[1..]
-                    .iter_mut()
-                    .zip(bytes)
-                    .for_each(|(value, &byte)| *value |= u64::from(byte) << (8 * plane));
-            }
+            let bytes = take((rows - 1) * usize::from(planes))?;
             column[0] = u64::from_le_bytes(first);
-            let (mut previous, carry) = (column[0], if delta == 1 { u64::MAX } else { 0 });
-            for value in &mut column[1..] {
-                previous = (previous & carry).wrapping_add(unzigzag(*value) << shift);
-                *value = previous;
-            }
+            let restore = [
+                restore::<0>,
+                restore::<1>,
+                restore::<2>,
+                restore::<3>,
+                restore::<4>,
+                restore::<5>,
+                restore::<6>,
+                restore::<7>,
+                restore::<8>,
+            ];
+            restore[usize::from(planes)](column, bytes, shift, delta == 1);
             if let Some(base) = usize::from(base).checked_sub(1) {
                 column
                     .iter_mut()
@@ -138,7 +137,40 @@ impl Table {
                     .for_each(|(value, base)| *value = value.wrapping_add(*base));
             }
         }
-        let columns: [&[u64]; N] = std::array::from_fn(|index| &self.columns[index][..rows]);
-        Ok((0..rows).map(move |row| std::array::from_fn(|index| columns[index][row])))
+        Ok(rows)
+    }
+
+    /// Some rows of the table that was decoded.
+    #[inline]
+    pub fn rows<const N: usize>(&self, rows: Range<usize>) -> impl Iterator<Item = [u64; N]> {
+        let count = rows.len();
+        let columns: [&[u64]; N] =
+            std::array::from_fn(|index| &self.columns[index][rows.start..][..count]);
+        (0..count).map(move |row| std::array::from_fn(|index| columns[index][row]))
+    }
+
+    pub fn column(&self, index: usize) -> &[u64] {
+        &self.columns[index]
+    }
+}
+
+/// Fills a column after its first value. A fixed number of planes lets the loop be vectorised.
+fn restore<const PLANES: usize>(column: &mut [u64], bytes: &[u8], shift: u8, is_delta: bool) {
+    let [first, rest @ ..] = column else { return };
+    let count = rest.len();
+    let planes: [&[u8]; PLANES] = std::array::from_fn(|plane| &bytes[plane * count..][..count]);
+    let residuals = (0..count).map(|row| {
+        let bits =
+            (0..PLANES).fold(0, |bits, plane| bits | u64::from(planes[plane][row]) << (8 * plane));
+        unzigzag(bits) << shift
+    });
+    if is_delta {
+        let mut previous = *first;
+        for (value, residual) in rest.iter_mut().zip(residuals) {
+            previous = previous.wrapping_add(residual);
+            *value = previous;
+        }
+    } else {
+        rest.iter_mut().zip(residuals).for_each(|(value, residual)| *value = residual);
     }
 }

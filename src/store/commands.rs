@@ -1,11 +1,15 @@
 //! A block of commands: a table of the shapes that occur, then a table of times.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use super::columns::Table;
 use super::rows::{self, Row, narrow};
 use crate::Result;
 use crate::profile::{Command, CommandKind, HostTimes, KernelId, Outcome, QueueId, Ticks, Work};
+
+const TIME_COLUMNS: usize = 10;
 
 /// The part of a command that repeats.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -100,10 +104,22 @@ impl CommandCodec {
         output.extend(time_bytes);
     }
 
-    pub fn decode(&mut self, input: &mut &[u8], commands: &mut Vec<Command>) -> Result<()> {
+    /// Reads and checks a block, and returns how many commands it holds.
+    pub fn decode(&mut self, input: &mut &[u8]) -> Result<usize> {
         rows::decode(input, &mut self.shape_table, &mut self.shapes)?;
+        let count = self.time_table.decode::<TIME_COLUMNS>(input)?;
+        let (numbers, shapes) = (self.time_table.column(0), self.shapes.len() as u64);
+        numbers
+            .iter()
+            .all(|&number| number < shapes)
+            .then_some(count)
+            .ok_or_else(rows::out_of_range)
+    }
+
+    /// Replaces `commands` with some of those that were decoded.
+    pub fn unpack(&self, range: Range<usize>, commands: &mut Vec<Command>) {
         commands.clear();
-        for row in self.time_table.decode(input)? {
+        commands.extend(self.time_table.rows::<TIME_COLUMNS>(range).map(|row| {
             let [
                 number,
                 id,
@@ -116,12 +132,10 @@ impl CommandCodec {
                 started,
                 ended,
             ] = row;
-            let shape = usize::try_from(number).ok().and_then(|number| self.shapes.get(number));
-            let &Shape { queue, thread, outcome, work } = shape.ok_or_else(rows::out_of_range)?;
+            let Shape { queue, thread, outcome, work } = self.shapes[number as usize];
             let host = HostTimes { enqueue_begin_ns, enqueue_end_ns, seen_done_ns };
             let ticks = Ticks { queued, submitted, started, ended };
-            commands.push(Command { id, queue, thread, launch, work, outcome, ticks, host });
-        }
-        Ok(())
+            Command { id, queue, thread, launch, work, outcome, ticks, host }
+        }));
     }
 }

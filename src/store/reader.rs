@@ -17,6 +17,9 @@ use crate::{At, Error, ProfileSink, Result, text};
 /// More damaged places than this are counted, and not listed one by one.
 const MAX_LISTED_DAMAGE: u64 = 20;
 
+/// So many commands stay in the processor's cache while a sink goes through them.
+const CHUNK_COMMANDS: usize = 1 << 9;
+
 /// A `.gscope` file, open for reading.
 ///
 /// It gives every whole, undamaged block, and a [`Notice`] for whatever is cut off or damaged.
@@ -150,12 +153,15 @@ struct Decoder {
     raw: Vec<u8>,
     table: Table,
     commands: CommandCodec,
+    /// How many commands `commands` holds. They are unpacked a few at a time.
+    command_count: usize,
     records: Batch,
 }
 
 impl Decoder {
     fn decode(&mut self, header: &Header, stored: &[u8]) -> Result<Decoded> {
         self.records.drain(|_| Ok(()))?;
+        self.command_count = 0;
         header.check(stored)?;
         if header.kind.is_derived() {
             return Ok(Decoded::Records);
@@ -176,14 +182,14 @@ impl Decoder {
             Kind::COUNTERS => rows::decode(input, table, &mut records.counters)?,
             Kind::CLOCKS => rows::decode(input, table, &mut records.clocks)?,
             Kind::METRICS => rows::decode(input, table, &mut records.metrics)?,
-            Kind::COMMANDS => self.commands.decode(input, &mut records.commands)?,
+            Kind::COMMANDS => self.command_count = self.commands.decode(input)?,
             Kind(unknown) => {
                 return Err(Error::unimplemented(format!(
                     "its kind, {unknown}, is unknown to this build"
                 )));
             }
         }
-        match input.is_empty() && records.len() == header.records as usize {
+        match input.is_empty() && records.len() + self.command_count == header.records as usize {
             true => Ok(Decoded::Records),
             false => Err(Error::data_loss("it does not hold the records that it claims")),
         }
@@ -215,7 +221,13 @@ impl Player<'_> {
     fn write(&mut self) -> Result<u64> {
         self.begin(&SessionInfo::default())?;
         self.decoder.records.chunks().try_for_each(|chunk| self.sink.write(chunk))?;
-        Ok(self.decoder.records.commands.len() as u64)
+        let Decoder { commands, command_count, records, .. } = &mut self.decoder;
+        for start in (0..*command_count).step_by(CHUNK_COMMANDS) {
+            commands
+                .unpack(start..(start + CHUNK_COMMANDS).min(*command_count), &mut records.commands);
+            self.sink.write(Chunk::Commands(&records.commands))?;
+        }
+        Ok(*command_count as u64)
     }
 
     fn notice(&mut self, notice: Notice) -> Result<()> {

@@ -27,7 +27,8 @@ pub(super) fn decode<R: Row<N>, const N: usize>(
     records: &mut Vec<R>,
 ) -> Result<()> {
     records.clear();
-    for row in table.decode(input)? {
+    let count = table.decode::<N>(input)?;
+    for row in table.rows(0..count) {
         records.push(R::from_row(row).ok_or_else(out_of_range)?);
     }
     Ok(())
