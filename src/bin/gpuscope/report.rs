@@ -13,6 +13,7 @@ use gpuscope::text::printable;
 
 use self::sources::{Choice, with_progress};
 pub use self::tables::{Stream, tables};
+use crate::counters::in_report::{CounterOptions, CounterSection};
 use crate::output::{print, print_json, tell};
 
 /// Print the kernel table of a profile, each device's busy time, and what stands out
@@ -28,6 +29,8 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     view: View,
+    #[command(flatten)]
+    counters: CounterOptions,
 }
 
 /// How a report is shown. `replay` and `demo` share it.
@@ -54,15 +57,18 @@ enum Format {
     Json,
 }
 
-pub fn run(Args { files, view }: Args) -> Result<ExitCode> {
+pub fn run(Args { files, view, counters }: Args) -> Result<ExitCode> {
     let options = view.options();
-    view.show(&with_progress(|progress| Report::of_files(&files, &options, progress))?)?;
+    let report = with_progress(|progress| Report::of_files(&files, &options, progress))?;
+    view.show(&report, counters.of_files(&files, &report, &options.selection)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl View {
     pub fn print(&self, profile: &Profile) -> Result<()> {
-        self.show(&Report::of(profile, &self.options())?)
+        let (options, counters) = (self.options(), CounterOptions::default());
+        let report = Report::of(profile, &options)?;
+        self.show(&report, counters.of_profile(profile, &report, &options.selection)?)
     }
 
     fn options(&self) -> ReportOptions {
@@ -70,12 +76,18 @@ impl View {
         ReportOptions { by_shape: self.verbose, group_by: self.by, selection, ..Default::default() }
     }
 
-    fn show(&self, report: &Report) -> Result<()> {
+    fn show(&self, report: &Report, counters: Option<CounterSection<'_>>) -> Result<()> {
         match self.format {
-            Format::Table => print(tables(report, Stream::Stdout)),
-            Format::Json => print_json(report),
+            Format::Table => {
+                print(tables(report, Stream::Stdout))?;
+                counters.map_or(Ok(()), |it| it.print_text())
+            }
+            Format::Json => counters.map_or_else(|| print_json(report), |it| it.print_json(report)),
             Format::Csv => {
                 report.remarks().iter().for_each(|remark| tell(printable(remark)));
+                if counters.map_or(Ok(false), |it| it.print_csv_if_chosen())? {
+                    return Ok(());
+                }
                 Ok(spreadsheet::write_csv(report)?)
             }
         }
