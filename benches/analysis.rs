@@ -1,3 +1,165 @@
-//! Benchmarks of analysis.
+//! Reports and exports, beside `iree-profile` on the same commands.
+//!
+//! ```text
+//! gpuscope record -o 2m.gscope -- clload -n 2000000 -s 1000
+//! cargo bench --bench analysis -- IREE_PROFILE 2m.gscope
+//! ```
+//!
+//! Give the native `iree-profile` from the wheel's `iree/_runtime_libs`: the one in `bin` starts
+//! Python first. The runs are interleaved, and each time is the best over the rounds.
 
-fn main() {}
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use clap::Parser;
+
+#[derive(Parser)]
+struct Args {
+    /// IREE's `iree-profile`
+    peer: String,
+    /// Profiles from `gpuscope record`
+    #[arg(required = true)]
+    profiles: Vec<String>,
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_gpuscope"))]
+    gpuscope: String,
+    #[arg(long, default_value_t = 5)]
+    rounds: usize,
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    cpu_seconds: f64,
+    peak_mb: f64,
+}
+
+#[cfg(target_os = "linux")]
+#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
+fn run(line: &[&str]) -> Cost {
+    let began = Instant::now();
+    let mut command = Command::new(line[0]);
+    let child = command
+        .args(&line[1..])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .expect(line[0]);
+    let mut status = 0;
+    // SAFETY: `rusage` is plain numbers, and both pointers are to live variables.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        assert!(libc::wait4(child.id() as i32, &mut status, 0, &mut usage) > 0);
+        usage
+    };
+    assert_eq!(status, 0, "{line:?}");
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    Cost {
+        seconds: began.elapsed().as_secs_f64(),
+        cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        peak_mb: usage.ru_maxrss as f64 * 1024.0 / 1e6,
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn run(_: &[&str]) -> Cost {
+    panic!("this benchmark measures memory through Linux's wait4")
+}
+
+/// Leaves out the submissions, so that the peer reads one event a command.
+fn export_for_peer(gpuscope: &str, profile: &str, path: &Path) -> io::Result<()> {
+    let mut export = Command::new(gpuscope);
+    export.args(["export", profile, "--format", "ireeprof", "-o", "-"]);
+    let mut child = export.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let mut input = BufReader::new(child.stdout.take().unwrap());
+    let mut output = BufWriter::new(File::create(path)?);
+    io::copy(&mut (&mut input).take(24), &mut output)?;
+    let mut length = [0; 8];
+    while input.read_exact(&mut length).is_ok() {
+        let mut frame = length.to_vec();
+        (&mut input).take(u64::from_le_bytes(length) - 8).read_to_end(&mut frame)?;
+        if !frame[104..].starts_with(b"application/vnd.iree.hal.profile.queue-events") {
+            output.write_all(&frame)?;
+        }
+    }
+    assert!(child.wait()?.success());
+    output.flush()
+}
+
+fn count_commands(gpuscope: &str, profile: &str) -> f64 {
+    let output = Command::new(gpuscope).args(["report", profile, "--format", "json"]).output();
+    let report: serde_json::Value = serde_json::from_slice(&output.unwrap().stdout).expect(profile);
+    report["commands"].as_array().unwrap().iter().filter_map(|row| row["calls"].as_f64()).sum()
+}
+
+fn measure(Args { peer, gpuscope, rounds, .. }: &Args, profile: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let [theirs, trace]: [PathBuf; 2] =
+        ["a.ireeprof", "a.pftrace"].map(|name| folder.path().join(name));
+    export_for_peer(gpuscope, profile, &theirs).unwrap();
+    let (theirs, trace) = (theirs.to_str().unwrap(), trace.to_str().unwrap());
+    let export = |format| vec![gpuscope, "export", profile, "--format", format, "-o", "/dev/null"];
+    let lines: [(&str, Vec<&str>); 15] = [
+        ("iree-profile statistics", vec![peer, "statistics", theirs]),
+        ("iree-profile dispatch", vec![peer, "dispatch", theirs]),
+        ("report", vec![gpuscope, "report", profile]),
+        ("report of a window that holds all", vec![gpuscope, "report", profile, "--from", "1ns"]),
+        ("export perfetto, to a file", vec![gpuscope, "export", profile, "-o", trace]),
+        ("report by shape and queue", vec![gpuscope, "report", profile, "-v", "--by", "queue"]),
+        ("report of the ireeprof", vec![gpuscope, "report", theirs]),
+        ("diff", vec![gpuscope, "diff", profile, "--against", profile]),
+        ("clock", vec![gpuscope, "clock", profile]),
+        ("export chrome", export("chrome")),
+        ("export jsonl", export("jsonl")),
+        ("export parquet", export("parquet")),
+        ("export html", export("html")),
+        ("export ireeprof", export("ireeprof")),
+        ("export gscope", export("gscope")),
+    ];
+    // Only the first five have a target for their time, so only they are repeated.
+    let mut costs = lines.each_ref().map(|(_, line)| run(line));
+    for _ in 1..*rounds {
+        for (best, (_, line)) in costs.iter_mut().zip(&lines).take(5) {
+            let cost = run(line);
+            best.seconds = best.seconds.min(cost.seconds);
+            best.cpu_seconds = best.cpu_seconds.min(cost.cpu_seconds);
+            best.peak_mb = best.peak_mb.max(cost.peak_mb);
+        }
+    }
+
+    let commands = count_commands(gpuscope, profile);
+    println!("\n{profile}: {commands} commands");
+    println!("{:34} {:>8} {:>8} {:>12} {:>8}", "", "seconds", "CPU", "M commands/s", "peak MB");
+    for ((name, _), Cost { seconds, cpu_seconds, peak_mb }) in lines.iter().zip(costs) {
+        let rate = commands / seconds / 1e6;
+        println!("{name:34} {seconds:8.3} {cpu_seconds:8.3} {rate:12.1} {peak_mb:8.0}");
+    }
+    let verdict = |is_met| if is_met { "met" } else { "MISSED" };
+    let [statistics, dispatch, whole, window, perfetto, ..] = costs;
+    let two_million_a_second = commands / 2e6;
+    let pace =
+        Cost { seconds: two_million_a_second, cpu_seconds: two_million_a_second, peak_mb: 0.0 };
+    for (name, ours, theirs, target) in [
+        ("whole-run report against statistics", whole, statistics, 2.0),
+        ("scanning report against dispatch", window, dispatch, 5.0),
+        ("Perfetto export against 2 M commands/s", perfetto, pace, 1.0),
+    ] {
+        let (ratio, by_cpu) =
+            (theirs.seconds / ours.seconds, theirs.cpu_seconds / ours.cpu_seconds);
+        println!(
+            "{name}: {ratio:.1}x, {by_cpu:.1}x by CPU time (target {target}x: {})",
+            verdict(ratio >= target)
+        );
+    }
+    let peak = costs[2..].iter().map(|cost| cost.peak_mb).fold(0.0, f64::max);
+    println!("our highest peak memory: {peak:.0} MB (target 128: {})", verdict(peak <= 128.0));
+}
+
+fn main() {
+    let args = Args::parse();
+    args.profiles.iter().for_each(|profile| measure(&args, profile));
+}

@@ -7,13 +7,20 @@ const SIGNIFICANT_BITS: u32 = 10;
 const PAGE_BUCKETS: usize = 32;
 
 /// A distribution. Percentiles are exact up to [`MAX_EXACT`] values, and within 0.1% beyond.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Durations {
     count: u64,
     total: u64,
-    extremes: Option<(u64, u64)>,
+    min: u64,
+    max: u64,
     exact: Vec<u64>,
     histogram: Option<Histogram>,
+}
+
+impl Default for Durations {
+    fn default() -> Self {
+        Self { count: 0, total: 0, min: u64::MAX, max: 0, exact: Vec::new(), histogram: None }
+    }
 }
 
 impl Durations {
@@ -21,14 +28,15 @@ impl Durations {
     pub fn add(&mut self, ns: u64) {
         self.count += 1;
         self.total = self.total.saturating_add(ns);
-        self.extremes =
-            Some(self.extremes.map_or((ns, ns), |(min, max)| (min.min(ns), max.max(ns))));
-        if self.exact.len() == MAX_EXACT {
-            self.compact();
-        }
+        (self.min, self.max) = (self.min.min(ns), self.max.max(ns));
         match &mut self.histogram {
             Some(histogram) => histogram.add(ns),
-            None => self.exact.push(ns),
+            None => {
+                self.exact.push(ns);
+                if self.exact.len() > MAX_EXACT {
+                    self.compact();
+                }
+            }
         }
     }
 
@@ -53,16 +61,16 @@ impl Durations {
     }
 
     pub fn min(&self) -> Option<u64> {
-        self.extremes.map(|(min, _)| min)
+        (self.count > 0).then_some(self.min)
     }
 
     pub fn max(&self) -> Option<u64> {
-        self.extremes.map(|(_, max)| max)
+        (self.count > 0).then_some(self.max)
     }
 
     /// The smallest value that at least `percent` of the values do not exceed.
     pub fn percentile(&mut self, percent: u64) -> Option<u64> {
-        let (min, max) = self.extremes?;
+        let (min, max) = self.min().zip(self.max())?;
         let rank = (self.count * percent).div_ceil(100).max(1);
         let Some(histogram) = &self.histogram else {
             return Some(*self.exact.select_nth_unstable(rank as usize - 1).1);
@@ -77,7 +85,9 @@ impl Durations {
 
     /// The counts in `bins` steps of equal ratio, from the least value to the greatest.
     pub fn bins(&self, bins: usize) -> Vec<u64> {
-        let Some((min, max)) = self.extremes.filter(|_| bins > 0) else { return Vec::new() };
+        let Some((min, max)) = self.min().zip(self.max()).filter(|_| bins > 0) else {
+            return Vec::new();
+        };
         let scale = |ns: u64| (ns.max(1) as f64).ln();
         let (low, width) = (scale(min), (scale(max) - scale(min)).max(f64::MIN_POSITIVE));
         let mut counts = vec![0; bins];

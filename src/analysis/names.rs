@@ -83,7 +83,7 @@ impl<'a> Names<'a> {
 }
 
 /// At most `characters` of a name, with a mark if it goes on.
-pub(crate) fn shortened(name: &str, characters: usize) -> String {
+pub fn shortened(name: &str, characters: usize) -> String {
     match name.char_indices().nth(characters) {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name.into(),

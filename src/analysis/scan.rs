@@ -7,7 +7,7 @@ use super::sweep::{Interval, Sweep};
 use super::tallies::{Group, encloses};
 use super::{Grouping, Names, Profile, Report, ReportOptions, Tallies, findings};
 use crate::Result;
-use crate::profile::{Chunk, QueueId, Ticks};
+use crate::profile::{Chunk, Command, QueueId};
 
 pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Report> {
     let names = Names::of(profile);
@@ -63,7 +63,7 @@ impl<'a> Scan<'a> {
                 Grouping::Process => (process.0, names.process(process)),
             })
         };
-        let (window, mut intervals) = (selector.window, Vec::new());
+        let (window, mut times, mut intervals) = (selector.window, Vec::new(), Vec::new());
         profile.for_each_chunk(|chunk| {
             if let Chunk::Counters(samples) = chunk {
                 *counter_samples += samples.len() as u64;
@@ -74,12 +74,13 @@ impl<'a> Scan<'a> {
                 let (map, group) = (timeline.map_of(queue), group_of(queue));
                 let (mut cursor, mut unplaced) = (0, 0);
                 intervals.clear();
-                for command in run {
-                    let phases = map.measure(&command.ticks, &command.host);
-                    // Placing is the dearest step, and only the start is wanted.
-                    let ticks = Ticks { queued: 0, submitted: 0, ..command.ticks };
-                    let started = map.place(&ticks, &command.host, &phases, &mut cursor).started;
-                    let start_ns = started.map(|time| time.ns);
+                // Short loops let the processor work on several commands at once.
+                times.clear();
+                times.extend(run.iter().map(|Command { ticks, host, .. }| {
+                    let phases = map.measure(ticks, host);
+                    (phases, map.start_ns(ticks, host, &phases, &mut cursor))
+                }));
+                for (command, &(ref phases, start_ns)) in run.iter().zip(&times) {
                     let ran =
                         start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
                     if let Some(why) = selector.exclusion(command, ran) {
@@ -88,7 +89,7 @@ impl<'a> Scan<'a> {
                     }
                     let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
                     tallies.shortfalls.keep(command.outcome, phases.faults, is_unplaced);
-                    let row = tallies.add_one(command, &phases, start_ns, group, catalog);
+                    let row = tallies.add_one(command, phases, start_ns, group, catalog);
                     match ran {
                         _ if encloses(command) => {}
                         Some((start_ns, end_ns)) => intervals.push(Interval {

@@ -30,8 +30,19 @@ pub struct Tallies {
     /// Caches of `rows`, by group and by what the command does.
     row_of_name: HashMap<(u32, u64), u32>,
     row_of_shape: HashMap<(u32, Work), u32>,
+    recent: Recent,
     pub(super) shortfalls: Shortfalls,
     unchecked: usize,
+}
+
+/// The last group, name and row seen in each slot. Most programs have fewer kernels than slots,
+/// and then need no hashing.
+struct Recent([(u32, u64, u32); 256]);
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self([(0, u64::MAX, 0); 256])
+    }
 }
 
 /// The device, queue or process that a row is for: a number, and its name.
@@ -118,16 +129,24 @@ impl Tallies {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
         let name =
             u64::from(work.kernel.0) << 32 | (work.kind as u64) << 1 | u64::from(encloses(command));
-        let known = match self.by_shape && !encloses(command) {
-            true => self.row_of_shape.get(&(number, *work)),
-            false => self.row_of_name.get(&(number, name)),
+        let slot = usize::from((work.kernel.0 as u8).wrapping_sub(work.kind as u8));
+        let row = match self.recent.0[slot] {
+            (recent_number, recent_name, row) if (recent_number, recent_name) == (number, name) => {
+                row
+            }
+            _ => {
+                let row = self.find_row(command, name, group, catalog);
+                if !self.by_shape {
+                    self.recent.0[slot] = (number, name, row);
+                }
+                row
+            }
         };
-        let row = known.copied().unwrap_or_else(|| self.find_row(command, name, group, catalog));
         self.tallies[row as usize].add(command, phases, start_ns);
         row
     }
 
-    #[cold]
+    #[inline(never)]
     fn find_row(
         &mut self,
         command: &Command,
@@ -138,10 +157,10 @@ impl Tallies {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
         let by_shape = self.by_shape && !encloses(command);
         let is_full = self.rows.len() >= MAX_SHAPE_ROWS;
-        if by_shape
-            && is_full
-            && let Some(&row) = self.row_of_name.get(&(number, name))
-        {
+        let shaped = by_shape.then(|| self.row_of_shape.get(&(number, *work))).flatten();
+        let named =
+            || (!by_shape || is_full).then(|| self.row_of_name.get(&(number, name))).flatten();
+        if let Some(&row) = shaped.or_else(named) {
             return row;
         }
         let key = RowKey {
@@ -204,7 +223,11 @@ impl Tally {
     fn add(&mut self, command: &Command, phases: &Phases, start_ns: Option<u64>) {
         self.calls += 1;
         self.not_sampled += u64::from(command.outcome == Outcome::NotSampled);
-        self.bytes = self.bytes.saturating_add(command.work.bytes);
+        if let bytes @ 1.. = command.work.bytes {
+            self.bytes = self.bytes.saturating_add(bytes);
+            self.timed_bytes =
+                self.timed_bytes.saturating_add(phases.execute_ns.map_or(0, |_| bytes));
+        }
         let Some(execute_ns) = phases.execute_ns else { return };
         let was_sampled = command.outcome == Outcome::Sampled;
         if self.durations.max() < Some(execute_ns) {
@@ -212,7 +235,6 @@ impl Tally {
         }
         self.durations.add(execute_ns);
         self.execute.add(execute_ns, was_sampled);
-        self.timed_bytes = self.timed_bytes.saturating_add(command.work.bytes);
         if let (Some(queued_ns), Some(submit_ns)) = (phases.queued_ns, phases.submit_ns) {
             self.queued.add(queued_ns, was_sampled);
             self.submit.add(submit_ns, was_sampled);

@@ -82,7 +82,9 @@ impl<T> Column<T> {
     #[inline]
     fn push(&mut self, value: Option<T>) {
         self.levels.push(value.is_some().into());
-        self.values.extend(value);
+        if let Some(value) = value {
+            self.values.push(value);
+        }
     }
 
     fn clear(&mut self) {

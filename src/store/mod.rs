@@ -5,8 +5,10 @@
 mod block;
 mod columns;
 mod commands;
+mod decoder;
 pub(crate) mod derived;
 mod frames;
+mod player;
 mod reader;
 mod rows;
 mod writer;

@@ -4,25 +4,22 @@ use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
-
-use super::block::{FILE_HEADER_BYTES, FORMAT_VERSION, Header, Kind, MAGIC};
-use super::columns::Table;
-use super::commands::CommandCodec;
+use super::block::{FILE_HEADER_BYTES, FORMAT_VERSION, Header, MAGIC};
+use super::decoder::{Decoded, Decoder};
 use super::frames::Frames;
-use super::rows;
-use crate::profile::{Batch, Chunk, Ending, Notice, Recording, SessionInfo};
+use super::player::{Deliver, Player, Step};
+use crate::profile::{Notice, Recording};
 use crate::{At, Error, ProfileSink, Result, text};
 
 /// More damaged places than this are counted, and not listed one by one.
 const MAX_LISTED_DAMAGE: u64 = 20;
 
-/// So many commands stay in the processor's cache while a sink goes through them.
-const CHUNK_COMMANDS: usize = 1 << 9;
+const TWO_THREADS_FROM_BYTES: u64 = 1 << 18;
 
 /// A `.gscope` file, open for reading.
 ///
 /// It gives every whole, undamaged block, and a [`Notice`] for whatever is cut off or damaged.
+/// For all but small files, the sink is called from a second thread.
 pub struct ProfileFile<R = BufReader<File>> {
     name: String,
     input: R,
@@ -91,25 +88,37 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
     }
 
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        let mut player = Player::new(sink);
+        let is_large = self.length >= TWO_THREADS_FROM_BYTES;
+        let played = is_large.then(|| player.take_beside(|deliver| self.walk(deliver))).flatten();
+        played.unwrap_or_else(|| self.walk(&mut |step| player.take(step)))
+    }
+}
+
+impl<R: Read + Seek> ProfileFile<R> {
+    /// Decodes each block in turn, and tells of whatever lies between, before or after them.
+    fn walk(&mut self, deliver: Deliver<'_>) -> Result<()> {
         let (name, length) = (self.name.clone(), self.length);
         let mut frames = self.frames()?;
-        let mut player =
-            Player { sink, has_begun: false, damaged_places: 0, decoder: Decoder::default() };
-        let (mut sequence, mut commands) = (0, 0);
+        let mut walk = Walk { deliver, damaged_places: 0 };
+        let (mut decoder, mut sequence, mut commands) = (Box::<Decoder>::default(), 0, 0);
         let ending = loop {
             let expected_at = frames.position;
             let Some((at, header)) = frames.next().at(&name)? else { break None };
             if at > expected_at {
-                player.damage(None, format!("bytes {expected_at} to {at} are damaged"))?;
+                walk.damage(None, format!("bytes {expected_at} to {at} are damaged"))?;
             } else if header.sequence != sequence {
-                player.damage(None, format!("blocks are missing before byte {at}"))?;
+                walk.damage(None, format!("blocks are missing before byte {at}"))?;
             }
             sequence = header.next_sequence();
-            match player.decoder.decode(&header, &frames.stored) {
-                Ok(Decoded::Begin(info)) => player.begin(&info)?,
+            match decoder.decode(&header, &frames.stored) {
+                Ok(Decoded::Begin(info)) => walk.step(Step::Begin(info))?,
                 Ok(Decoded::End(ending)) => break Some(ending),
-                Ok(Decoded::Records) => commands += player.write()?,
-                Err(error) => player.damage(
+                Ok(Decoded::Records) => {
+                    commands += decoder.command_count() as u64;
+                    decoder = (walk.deliver)(Step::Records(decoder))?.unwrap_or_default();
+                }
+                Err(error) => walk.damage(
                     Some(header),
                     format!("the block at byte {at} cannot be read: {error}"),
                 )?,
@@ -117,7 +126,7 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
         };
         if ending.is_none() {
             let commands = text::count(commands);
-            player.lacks(format!(
+            walk.lacks(format!(
                 "the file ends at byte {length} before its session does, so all that followed its first {commands} commands is missing"
             ))?;
         } else {
@@ -128,111 +137,28 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
                 (sequence, read_up_to) = (header.next_sequence(), frames.position);
             }
             if read_up_to < length {
-                player
-                    .lacks(format!("{} bytes after its end were not read", length - read_up_to))?;
+                walk.lacks(format!("{} bytes after its end were not read", length - read_up_to))?;
             }
         }
-        if player.damaged_places > MAX_LISTED_DAMAGE {
-            player
-                .lacks(format!("the file is damaged in {} places in all", player.damaged_places))?;
+        if walk.damaged_places > MAX_LISTED_DAMAGE {
+            walk.lacks(format!("the file is damaged in {} places in all", walk.damaged_places))?;
         }
-        player.begin(&SessionInfo::default())?;
-        player.sink.end(&ending.unwrap_or_default())
+        walk.step(Step::End(ending.unwrap_or_default()))
     }
 }
 
-enum Decoded {
-    Begin(SessionInfo),
-    /// They are in [`Decoder::records`].
-    Records,
-    End(Ending),
-}
-
-#[derive(Default)]
-struct Decoder {
-    raw: Vec<u8>,
-    table: Table,
-    commands: CommandCodec,
-    /// How many commands `commands` holds. They are unpacked a few at a time.
-    command_count: usize,
-    records: Batch,
-}
-
-impl Decoder {
-    fn decode(&mut self, header: &Header, stored: &[u8]) -> Result<Decoded> {
-        self.records.drain(|_| Ok(()))?;
-        self.command_count = 0;
-        header.check(stored)?;
-        if header.kind.is_derived() {
-            return Ok(Decoded::Records);
-        }
-        header.decompress(stored, &mut self.raw)?;
-        let (input, table, records) = (&mut &self.raw[..], &mut self.table, &mut self.records);
-        match header.kind {
-            Kind::BEGIN => {
-                return json(input)?.pop().map(Decoded::Begin).ok_or_else(rows::out_of_range);
-            }
-            Kind::END => {
-                return json(input)?.pop().map(Decoded::End).ok_or_else(rows::out_of_range);
-            }
-            Kind::DEFINITIONS => records.definitions = json(input)?,
-            Kind::NOTICES => records.notices = json(input)?,
-            Kind::SPANS => rows::decode(input, table, &mut records.spans)?,
-            Kind::MEMORY => rows::decode(input, table, &mut records.memory)?,
-            Kind::COUNTERS => rows::decode(input, table, &mut records.counters)?,
-            Kind::CLOCKS => rows::decode(input, table, &mut records.clocks)?,
-            Kind::METRICS => rows::decode(input, table, &mut records.metrics)?,
-            Kind::COMMANDS => self.command_count = self.commands.decode(input)?,
-            Kind(unknown) => {
-                return Err(Error::unimplemented(format!(
-                    "its kind, {unknown}, is unknown to this build"
-                )));
-            }
-        }
-        match input.is_empty() && records.len() + self.command_count == header.records as usize {
-            true => Ok(Decoded::Records),
-            false => Err(Error::data_loss("it does not hold the records that it claims")),
-        }
-    }
-}
-
-fn json<T: DeserializeOwned>(input: &mut &[u8]) -> Result<Vec<T>> {
-    let records = serde_json::Deserializer::from_slice(std::mem::take(input)).into_iter();
-    records.collect::<Result<_, _>>().map_err(|error| Error::data_loss(error.to_string()))
-}
-
-/// Keeps to the sink's contract, whichever blocks the file has lost.
-struct Player<'a> {
-    sink: &'a mut dyn ProfileSink,
-    has_begun: bool,
+struct Walk<'a> {
+    deliver: Deliver<'a>,
     damaged_places: u64,
-    decoder: Decoder,
 }
 
-impl Player<'_> {
-    fn begin(&mut self, info: &SessionInfo) -> Result<()> {
-        match std::mem::replace(&mut self.has_begun, true) {
-            true => Ok(()),
-            false => self.sink.begin(info),
-        }
-    }
-
-    /// Writes the decoded records, and returns how many are commands.
-    fn write(&mut self) -> Result<u64> {
-        self.begin(&SessionInfo::default())?;
-        self.decoder.records.chunks().try_for_each(|chunk| self.sink.write(chunk))?;
-        let Decoder { commands, command_count, records, .. } = &mut self.decoder;
-        for start in (0..*command_count).step_by(CHUNK_COMMANDS) {
-            commands
-                .unpack(start..(start + CHUNK_COMMANDS).min(*command_count), &mut records.commands);
-            self.sink.write(Chunk::Commands(&records.commands))?;
-        }
-        Ok(*command_count as u64)
+impl Walk<'_> {
+    fn step(&mut self, step: Step) -> Result<()> {
+        (self.deliver)(step).map(drop)
     }
 
     fn notice(&mut self, notice: Notice) -> Result<()> {
-        self.begin(&SessionInfo::default())?;
-        self.sink.write(Chunk::Notices(&[notice]))
+        self.step(Step::Notice(notice))
     }
 
     fn lacks(&mut self, cause: String) -> Result<()> {

@@ -90,8 +90,11 @@ fn an_export_spares_its_input_and_a_good_file() {
 #[test]
 fn a_closed_pipe_is_not_an_error() {
     let (folder, mut build) = (folder(), Build::new());
-    for index in 0..5000 {
-        build.run(1, "k", index * 1000, index * 1000 + index % 700);
+    // Large enough to be decoded on one thread and written on another.
+    let mut noise = crate::build::Noise(1);
+    for index in 0..40_000 {
+        build.run(1, "k", index << 30, (index << 30) + noise.below(1 << 29)).id =
+            noise.below(1 << 30);
     }
     let profile = build.save(&folder, "a.gscope");
     let exports = FORMATS.map(|format| vec!["export", "-o", "-", "--format", format]);

@@ -1,6 +1,6 @@
 //! `gpuscope report`: selection, groups, busy time and findings.
 
-use gpuscope::analysis::ReportOptions;
+use gpuscope::analysis::{Profile, ReportOptions};
 use gpuscope::profile::*;
 use proptest::prelude::*;
 use serde_json::json;
@@ -169,6 +169,29 @@ fn hostile_names_stay_text_in_every_form() {
 
 proptest! {
     #![proptest_config(seeded(200))]
+
+    #[test]
+    fn the_quick_start_is_the_placed_start(
+        commands in prop::collection::vec((0..400_000u64, 0..400_000u64, 0..400_000u64), 1..30),
+    ) {
+        let mut build = Build::new();
+        let clock = Clock { id: ClockId(1), frequency_hz: Some(1e9), ..Default::default() };
+        build.define(Definition::Clock(clock));
+        for (index, &(late, length, early)) in (0..).zip(&commands) {
+            let start = index * 1_000_000;
+            build.run(1, "k", start, start + 1000);
+            // Its host times are off, some by enough to leave it without a place.
+            let host = &mut build.run(2, "k", start, start + length).host;
+            host.enqueue_begin_ns = host.enqueue_begin_ns + late - 200_000;
+            (host.enqueue_end_ns, host.seen_done_ns) = (0, host.seen_done_ns + 200_000 - early);
+        }
+        let profile = Profile::read(build.recording()).unwrap();
+        let map = profile.timeline.map_of(QueueId(2));
+        for timed in profile.timeline.time(&build.records.commands) {
+            let start_ns = map.start_ns(&timed.command.ticks, &timed.command.host, &timed.phases, &mut 0);
+            prop_assert_eq!(start_ns, timed.placement.started.map(|time| time.ns));
+        }
+    }
 
     #[test]
     fn busy_time_is_the_time_that_any_command_covers(

@@ -110,3 +110,16 @@ fn disorder_and_endless_shapes_change_no_duration() {
     }
     assert_traces_match_the_report(&[&build.save(&folder, "a.gscope")], &[]);
 }
+
+#[test]
+#[ignore = "needs perfetto-sql"]
+fn numbers_of_every_width_reach_perfetto() {
+    let (folder, mut build) = (folder(), Build::new());
+    let ids: Vec<u64> = (1..64).map(|bits| 0x5a5a_a5a5_3c3c_c3c3 >> (63 - bits)).collect();
+    for (start, &id) in (0..).zip(&ids) {
+        build.run(1, "k", start, start + 1).id = id;
+    }
+    let trace = export(&[&build.save(&folder, "a.gscope")], "perfetto", &[]);
+    let sql = "select extract_arg(arg_set_id, 'debug.id') from slice where name = 'k' order by ts";
+    assert_eq!(query(&trace, [sql])[0], ids.iter().map(u64::to_string).collect::<Vec<_>>());
+}

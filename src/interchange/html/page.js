@@ -59,7 +59,7 @@ function showSummary() {
     ["Device time", (summary.estimated ? "~" : "") + duration(summary.total_ns), "all durations added up"],
     ["Busy", busy + idle ? atLeast + percent(busy / (busy + idle)) : "–", deviceCount > 1 ? "over all devices" : "of the device's time"],
     ...(summary.bytes ? [["Transferred", bytes(summary.bytes), "by all transfers"]] : []),
-    ["Clock bound", summary.bound_ns === null ? "unknown" : `± ${duration(summary.bound_ns)}`, "the widest, on its host's clock"],
+    ["Clock bound", summary.bound_ns === null ? "unknown" : `± ${duration(summary.bound_ns)}`, "the widest on any time"],
   ];
   for (const [name, value, detail] of tiles) {
     const parts = [element("p", "muted", name), element("b", "", value), element("p", "muted", detail)];

@@ -26,9 +26,9 @@ class Timeline {
   whole = { from: Infinity, to: -Infinity };
 
   constructor() {
-    const roomy = data.queues.lanes.length <= 12;
+    const laneHeight = Math.max(30, Math.min(64, 400 / data.queues.lanes.length)) | 0;
     for (const { name, device, cells } of data.queues.lanes) {
-      this.addLane({ name, detail: device, cells: unpackCells(cells) }, roomy ? 44 : 30);
+      this.addLane({ name, detail: device, cells: unpackCells(cells) }, laneHeight);
     }
     for (const metric of data.metrics.items) {
       this.addLane({ name: metric.name.replaceAll("_", " "), detail: metric.device, metric }, 40);

@@ -242,7 +242,7 @@ impl<'a> Events<'a> {
         found.copied().filter(|_| submission != 0).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn launch_of(
         &mut self,
         record: &[u8],
@@ -250,9 +250,12 @@ impl<'a> Events<'a> {
     ) -> Work {
         let callee =
             Callee::Function { executable: executable.of(record), ordinal: function.of(record) };
-        let local = [0, 1, 2].map(|axis| size.nth(axis).of(record));
-        let global = [0, 1, 2].map(|axis| groups.nth(axis).of(record) * local[axis].max(1));
-        Work::kernel(self.kernel(callee), global, local.map(|size| size as u32))
+        let (mut global, mut local) = ([0; 3], [0; 3]);
+        for axis in 0..3 {
+            local[axis] = size.nth(axis).of(record) as u32;
+            global[axis] = groups.nth(axis).of(record) * u64::from(local[axis].max(1));
+        }
+        Work::kernel(self.kernel(callee), global, local)
     }
 
     fn operation(&mut self, operation: u64, bytes: u64) -> Work {

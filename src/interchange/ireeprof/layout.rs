@@ -21,11 +21,12 @@ impl Field {
     /// Zero if the record is too short.
     #[inline(always)]
     pub fn of(self, record: &[u8]) -> u64 {
-        let mut bytes = [0; 8];
-        if let Some(field) = record.get(self.0..self.0 + self.1) {
-            bytes[..self.1].copy_from_slice(field);
+        let rest = record.get(self.0..).unwrap_or_default();
+        match self.1 {
+            8 => rest.first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes)),
+            4 => rest.first_chunk().map_or(0, |&bytes| u32::from_le_bytes(bytes).into()),
+            _ => rest.first_chunk().map_or(0, |&bytes| u16::from_le_bytes(bytes).into()),
         }
-        u64::from_le_bytes(bytes)
     }
 }
 

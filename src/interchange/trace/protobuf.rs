@@ -11,12 +11,27 @@ const DELIMITED: u64 = 2;
 
 impl Wire {
     #[inline(always)]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.bytes.push(value as u8 | 0x80);
-            value >>= 7;
+    fn varint(&mut self, value: u64) {
+        match value {
+            ..0x80 => self.bytes.push(value as u8),
+            _ => self.long_varint(value),
         }
-        self.bytes.push(value as u8);
+    }
+
+    /// Spreads up to eight groups of seven bits over a word, and writes it at once.
+    #[inline]
+    fn long_varint(&mut self, value: u64) {
+        let length = (u64::BITS - value.leading_zeros()).div_ceil(7) as usize;
+        let word = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
+        let word = word & 0x0000_3fff_0000_3fff | (word & 0x0fff_c000_0fff_c000) << 2;
+        let word = word & 0x007f_007f_007f_007f | (word & 0x3f80_3f80_3f80_3f80) << 1;
+        let continued = 0x8080_8080_8080_8080 >> (8 * 9usize.saturating_sub(length));
+        let end = self.bytes.len() + length;
+        self.bytes.extend_from_slice(&(word | continued).to_le_bytes());
+        match length {
+            ..=8 => self.bytes.truncate(end),
+            _ => self.varint(value >> 56),
+        }
     }
 
     #[inline(always)]

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use comfy_table::Table;
-use gpuscope::analysis::{Report, ReportRow};
+use gpuscope::analysis::{Report, ReportRow, shortened};
+use gpuscope::profile::Notice;
 use gpuscope::text::{count, duration, printable};
 
 use crate::output::table;
@@ -30,10 +31,7 @@ pub fn tables(report: &Report, stream: Stream) -> String {
         sections.extend([kernels(rows, &labels), submission(rows, &labels)].map(show));
     }
     if report.commands.is_empty() {
-        let is_selection = report
-            .notices
-            .iter()
-            .any(|it| matches!(it, gpuscope::profile::Notice::Excluded { .. }));
+        let is_selection = report.notices.iter().any(|it| matches!(it, Notice::Excluded { .. }));
         sections.push(
             if is_selection { "No command is selected." } else { "The profile holds no command." }
                 .into(),
@@ -148,7 +146,7 @@ fn devices(report: &Report) -> Table {
 fn gaps(report: &Report) -> Table {
     let cells = report.gaps.iter().map(|gap| {
         let at = duration(gap.start_ns.saturating_sub(report.start_ns));
-        let between = format!("{} → {}", gap.after, gap.before);
+        let between = format!("{} → {}", shortened(&gap.after, 60), shortened(&gap.before, 60));
         let device = (report.devices.len() > 1).then(|| gap.device.clone());
         [between].into_iter().chain(device).chain([at, duration(gap.duration_ns)])
     });
