@@ -1,5 +1,7 @@
 //! Statistics of durations, in bounded memory.
 
+use foldhash::HashMap;
+
 /// Up to this many values are kept as they are.
 const MAX_EXACT: usize = 1 << 13;
 /// A bucket holds the values that share this many leading bits, so its middle is within 0.1%.
@@ -105,7 +107,10 @@ impl Durations {
 struct Histogram {
     /// For each page of buckets, one more than its place in `pages`.
     directory: Vec<u16>,
-    pages: Vec<[u32; PAGE_BUCKETS]>,
+    /// The low byte of each count.
+    pages: Vec<[u8; PAGE_BUCKETS]>,
+    /// The rest of each count that has more, by bucket.
+    carried: HashMap<usize, u64>,
 }
 
 impl Histogram {
@@ -118,7 +123,15 @@ impl Histogram {
             _ => self.add_page(bucket / PAGE_BUCKETS),
         };
         let count = &mut self.pages[usize::from(place) - 1][bucket % PAGE_BUCKETS];
-        *count = count.saturating_add(1);
+        *count = count.wrapping_add(1);
+        if *count == 0 {
+            self.carry(bucket);
+        }
+    }
+
+    #[cold]
+    fn carry(&mut self, bucket: usize) {
+        *self.carried.entry(bucket).or_default() += 1 << u8::BITS;
     }
 
     #[cold]
@@ -144,7 +157,8 @@ impl Histogram {
             .flat_map(|(page, &place)| {
                 (page * PAGE_BUCKETS..).zip(self.pages[usize::from(place) - 1])
             })
+            .map(|(bucket, low)| (bucket, u64::from(low) + self.carried.get(&bucket).unwrap_or(&0)))
             .filter(|(_, count)| *count > 0)
-            .map(move |(bucket, count)| (middle(bucket), count.into()))
+            .map(move |(bucket, count)| (middle(bucket), count))
     }
 }

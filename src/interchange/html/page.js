@@ -173,8 +173,10 @@ function showDevices(timeline) {
   });
   fillTable("#devices", ["Name", "Busy", "Idle", "In use"], data.devices, devices);
   const gaps = data.gaps.items.map(({ after, before, device, start_ns, duration_ns }) => {
-    const row = tableRow(element("span", "name", `${after} → ${before}`), duration(start_ns), duration(duration_ns));
-    row.title = `On ${device}. Click to see it in the timeline.`;
+    const between = element("span", "name", `${after} → ${before}`);
+    const place = devices.length > 1 ? element("p", "muted", device) : "";
+    const row = tableRow(element("span", "", between, " ", place), duration(start_ns), duration(duration_ns));
+    row.title = "Click to see it in the timeline";
     row.onclick = () => {
       timeline.show(start_ns - duration_ns / 2, 2 * duration_ns);
       select("#timeline").scrollIntoView({ behavior: "smooth" });

@@ -173,13 +173,13 @@ class Timeline {
       `${duration(this.view.to - this.view.from)} shown`,
       isBlurred
         ? `commands within ${duration(step)} are merged; export with --from and --to to see each`
-        : "scroll to zoom, drag to move; where commands are too small to draw, height is busy time",
+        : "scroll to zoom, drag to move; where commands crowd, height is busy time",
       ...(data.metrics.omitted ? [`${data.metrics.omitted} more metrics do not fit`] : []),
     ].join(" · ");
   }
 
   /**
-   * A command that is wide enough is a box. The rest add to the columns that they lie in.
+   * A command is a box where there is room. The rest add to the columns that they lie in.
    * @param {CanvasRenderingContext2D} pen
    * @param {Lane} lane
    * @param {Cell[]} cells
@@ -191,15 +191,15 @@ class Timeline {
     const COLUMN = 2;
     /** @type {Map<number, number>[]} for each column, the busy part by row */
     const columns = Array.from({ length: Math.ceil(width / COLUMN) }, () => new Map());
-    for (const cell of cells) {
-      if (cell.start > to) break;
+    const shown = cells.filter((cell) => cell.start <= to && cell.start + cell.length >= from);
+    const isSparse = shown.length <= width;
+    for (const cell of shown) {
       const [x, end] = [(cell.start - from) * scale, (cell.start + cell.length - from) * scale];
-      if (end < 0) continue;
-      if (cell.count === 1 && end - x >= 3) {
+      if (cell.count === 1 && (isSparse || end - x >= 3)) {
         const [shownX, shownWidth] = [Math.max(x, 0), Math.min(end, width) - Math.max(x, 0)];
         pen.fillStyle = colourOf(cell.row);
         pen.beginPath();
-        pen.roundRect(shownX, top, shownWidth - 0.5, height, 2);
+        pen.roundRect(shownX, top, Math.max(0.75, shownWidth - 0.5), height, shownWidth > 8 ? 2 : 0);
         pen.fill();
         pen.fillStyle = "#fff";
         const name = shownWidth > 36 && data.kernels.items[cell.row]?.name;

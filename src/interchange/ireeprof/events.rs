@@ -370,7 +370,7 @@ impl<'a> Events<'a> {
             process: PROCESS,
             device: self.device(device),
             clock: self.clock(device, is_on_host),
-            name: format!("queue {ordinal}{suffix}"),
+            name: format!("queue {device}.{ordinal}{suffix}"),
             out_of_order: true,
         };
         let id = queue.id;
