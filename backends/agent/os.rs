@@ -83,6 +83,19 @@ pub fn library_of(address: *const c_void) -> Option<PathBuf> {
     }
 }
 
+/// The nearest library on the stack that is not the agent.
+pub fn calling_library() -> Option<PathBuf> {
+    let mut frames = [ptr::null_mut(); 16];
+    // SAFETY: the array has the length that is passed.
+    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as libc::c_int) };
+    let agent = library_of(calling_library as *const _)?;
+    frames
+        .iter()
+        .take(count as usize)
+        .filter_map(|&frame| library_of(frame))
+        .find(|library| *library != agent)
+}
+
 /// A library that stays loaded for the rest of the process.
 #[derive(Clone, Copy)]
 pub struct Library(*mut c_void);

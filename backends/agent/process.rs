@@ -112,6 +112,14 @@ pub fn shielded<T>(bookkeeping: impl FnOnce(&'static Process) -> Option<T>) -> O
     catch_unwind(AssertUnwindSafe(|| bookkeeping(process))).unwrap_or_else(|_| give_up(process))
 }
 
+/// [`shielded`], for bookkeeping that has no result.
+pub fn note(bookkeeping: impl FnOnce(&'static Process)) {
+    shielded(|process| {
+        bookkeeping(process);
+        Some(())
+    });
+}
+
 #[cold]
 fn give_up<T>(process: &'static Process) -> Option<T> {
     let _ = catch_unwind(AssertUnwindSafe(|| {

@@ -77,7 +77,10 @@ impl Curve {
         // Where one offset fits everything, using it keeps host intervals equal to durations.
         let highest_floor = lower.iter().copied().fold(f64::MIN, f64::max);
         let lowest_ceiling = upper.iter().copied().fold(f64::MAX, f64::min);
-        let constant = (highest_floor + 2.0 <= lowest_ceiling)
+        let narrowest =
+            lower.iter().zip(&upper).map(|(lower, upper)| upper - lower).fold(f64::MAX, f64::min);
+        // One that only scrapes through is hiding a drift.
+        let constant = (lowest_ceiling - highest_floor >= (0.75 * narrowest).max(2.0))
             .then(|| highest_floor.midpoint(lowest_ceiling).round());
         let knot = |index: usize| {
             let offset = constant.unwrap_or(lower[index].midpoint(upper[index]));

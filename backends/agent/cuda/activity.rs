@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::api::{Cupti, Driver, EnableCall};
 use super::buffers::{self, Buffers};
 use crate::os::{self, lock};
-use crate::process::{Process, shielded};
+use crate::process::{Process, note, shielded};
 use crate::shared::cupti::*;
 use crate::shared::message::{CuCallName, CuFlushed, CuStarted};
 
@@ -50,7 +50,12 @@ pub(super) struct Collector {
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
     shielded(|process| {
-        (!process.cuda.has_started.swap(true, Relaxed)).then_some(())?;
+        // NVIDIA's OpenCL driver calls it too, and CUPTI has nothing to say about OpenCL.
+        let is_for_opencl = os::calling_library().is_some_and(|path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libnvidia-opencl"))
+        });
+        (!is_for_opencl && !process.cuda.has_started.swap(true, Relaxed)).then_some(())?;
         start(process).err().map(|why| process.remark(true, format!("CUDA was not traced: {why}")))
     });
     1
@@ -106,9 +111,8 @@ fn start(process: &'static Process) -> Result<(), String> {
     let (sender, receiver) = mpsc::channel();
     *lock(&process.cuda.last_round) = Some(sender);
     os::at_exit(finish);
-    let flushing = os::spawn(move || {
-        _ = shielded(|process| Some(collector.flush_until_asked(process, is_on, &receiver)))
-    });
+    let flushing =
+        os::spawn(move || note(|process| collector.flush_until_asked(process, is_on, &receiver)));
     flushing.map_err(|error| format!("no thread could start to flush it: {error}"))
 }
 
@@ -164,19 +168,20 @@ impl Collector {
         loop {
             // Dropping it is the answer.
             let asker = last_round.recv_timeout(FLUSH_EVERY).ok();
-            if !self.is_still_ours(buffers) {
+            if let Some(devices) = (!has_devices).then(|| self.driver.devices()).flatten() {
+                has_devices = true;
+                buffers.with_stream(process, |stream| {
+                    devices.iter().for_each(|device| _ = stream.send(device))
+                });
+            }
+            // Until the driver has started, no call leaves a record.
+            if has_devices && !self.is_still_ours(buffers) && !self.is_still_ours_shortly(buffers) {
                 return process.remark(true, "the program took CUPTI over for a profiler of its own, so its later CUDA work is missing".into());
             }
             if is_on != process.is_recording() && asker.is_none() {
                 is_on = !is_on;
                 self.switch(is_on).unwrap_or_else(|why| {
                     process.remark(true, format!("CUDA tracing did not pause or resume: {why}"))
-                });
-            }
-            if let Some(devices) = (!has_devices).then(|| self.driver.devices()).flatten() {
-                has_devices = true;
-                buffers.with_stream(process, |stream| {
-                    devices.iter().for_each(|device| _ = stream.send(device))
                 });
             }
             // Forcing would take unfinished commands before they have their times, so only the last round does.
@@ -192,6 +197,11 @@ impl Collector {
                 return;
             }
         }
+    }
+
+    fn is_still_ours_shortly(&self, buffers: &Buffers) -> bool {
+        std::thread::sleep(Duration::from_millis(20));
+        self.is_still_ours(buffers)
     }
 
     /// Each flush takes this thread's buffer back, so its next record has to ask us for a new one.

@@ -18,6 +18,7 @@ pub type EnableCall = unsafe extern "C" fn(u32, u8) -> Status;
 macro_rules! entry_points {
     ($table:ident { $($field:ident $name:literal ($($argument:ty),*);)* }) => {
         pub struct $table {
+            #[allow(dead_code, reason = "only CUPTI has optional functions to look up later")]
             pub library: Library,
             $(pub $field: unsafe extern "C" fn($($argument),*) -> Status,)*
         }

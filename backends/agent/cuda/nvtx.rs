@@ -9,7 +9,7 @@ use std::ptr;
 use std::sync::Mutex;
 
 use crate::os::{self, lock};
-use crate::process::shielded;
+use crate::process::{note, shielded};
 use crate::shared::message::{NvtxBegin, NvtxEnd};
 
 /// What push and pop return with no tool attached.
@@ -78,23 +78,21 @@ trait Name {
 
 impl Name for Narrow {
     unsafe fn text(self) -> String {
-        // SAFETY: the caller vouches for the string.
         if self.is_null() {
-            String::new()
-        } else {
-            os::escaped(unsafe { CStr::from_ptr(self) }.to_bytes())
+            return String::new();
         }
+        // SAFETY: the caller vouches for the string.
+        os::escaped(unsafe { CStr::from_ptr(self) }.to_bytes())
     }
 }
 
 impl Name for Wide {
     unsafe fn text(self) -> String {
+        if self.is_null() {
+            return String::new();
+        }
         // SAFETY: the caller vouches for the string.
-        let units = if self.is_null() {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self, libc::wcslen(self)) }
-        };
+        let units = unsafe { std::slice::from_raw_parts(self, libc::wcslen(self)) };
         units
             .iter()
             .map(|&unit| char::from_u32(unit as u32).unwrap_or(char::REPLACEMENT_CHARACTER))
@@ -159,13 +157,13 @@ unsafe fn begin(domain: Interned, name: impl Name, is_nested: bool) -> u64 {
 
 extern "C" fn end_in(domain: Interned, id: u64) {
     let host_ns = os::now_ns();
-    shielded(|process| {
-        Some(process.send(&NvtxEnd {
+    note(|process| {
+        process.send(&NvtxEnd {
             thread: os::thread_id(),
             domain: domain.addr() as u64,
             id,
             host_ns,
-        }))
+        })
     });
 }
 

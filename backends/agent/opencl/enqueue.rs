@@ -88,9 +88,14 @@ pub unsafe fn traced(
         if !event.is_null() {
             queue.pending.push_back(Pending { event: event.addr(), queue: queue_id, id });
         }
+        let has_piled_up = id % harvest::PILE == 0
+            && queue.pending.len() as u64 >= harvest::PILE / 2
+            && queue.is_in_order();
         drop(queue);
         if call.blocking != 0 {
             harvest::after_wait(slot, None);
+        } else if has_piled_up {
+            harvest::between_launches(slot);
         }
         Some(())
     });

@@ -3,6 +3,7 @@
 //! It looks only at the queue that was waited on, and only at the front of it, so its cost does not
 //! grow with the work that is blocked.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,9 @@ use crate::shared::message::ClDone;
 
 /// How many events are read between two visits to the queue's lock.
 const BATCH: usize = 64;
+
+/// A thread that launches this many commands with no wait harvests them itself.
+pub const PILE: u64 = 512;
 
 /// A wait that has returned: every command of `queue` up to `last_command` was done at `seen_ns`.
 #[derive(Clone, Copy)]
@@ -29,6 +33,8 @@ pub struct Harvester {
     slot: &'static Slot,
     route: &'static Route,
     is_in_order: bool,
+    /// It stops as soon as the launching thread wants the turn.
+    gives_way: bool,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -39,7 +45,34 @@ pub fn after_wait(slot: &'static Slot, finished: Option<Finished>) {
     }
 }
 
+/// Harvests for a thread that launches without a pause. The watcher cannot: NVIDIA's driver lets
+/// such a thread keep its lock, and the watcher then reads a hundred events a second.
+#[cold]
+pub fn between_launches(slot: &'static Slot) {
+    /// That driver also asks the GPU anew for each answer, at six times the cost, until it has seen
+    /// the queue empty. So a queue that is about to empty is given a moment to.
+    const NEARLY_EMPTY: usize = 8;
+    const MOMENT_NS: u64 = 40_000;
+
+    slot.is_hot.store(true, Relaxed);
+    let Some(harvester) = Harvester::try_for(slot) else { return };
+    harvester.route.traverse(|| {
+        let last = lock(&slot.queue).pending.len().saturating_sub(1);
+        if harvester.status_at(last.saturating_sub(NEARLY_EMPTY)) == Some(CL_COMPLETE) {
+            let deadline_ns = os::now_ns() + MOMENT_NS;
+            while harvester.status_at(last) > Some(CL_COMPLETE) && os::now_ns() < deadline_ns {}
+        }
+    });
+    harvester.harvest_front(None);
+}
+
 impl Harvester {
+    /// The watcher's turn, unless the launching thread is doing the work.
+    pub fn if_idle(slot: &'static Slot) -> Option<Self> {
+        let harvester = (!slot.is_hot.swap(false, Relaxed)).then(|| Self::try_for(slot))??;
+        Some(Self { gives_way: true, ..harvester })
+    }
+
     pub fn try_for(slot: &'static Slot) -> Option<Self> {
         let turn = match slot.harvester.try_lock() {
             Ok(turn) => turn,
@@ -47,7 +80,13 @@ impl Harvester {
             Err(TryLockError::WouldBlock) => return None,
         };
         let queue = lock(&slot.queue);
-        Some(Self { slot, route: queue.route?, is_in_order: queue.is_in_order(), _turn: turn })
+        Some(Self {
+            slot,
+            route: queue.route?,
+            is_in_order: queue.is_in_order(),
+            gives_way: false,
+            _turn: turn,
+        })
     }
 
     /// The wait is bounded: the holder can be this thread, or be stuck behind the callback that we are in.
@@ -144,14 +183,11 @@ impl Harvester {
                 .iter_mut()
                 .zip(lock(&self.slot.queue).pending.range(start..start + length))
                 .for_each(|(to, from)| *to = *from);
-            let mut is_blocked = false;
-            for index in 0..length {
+            let blocked_at = (0..length).find(|&index| {
                 results[index] = self.read(&batch[index], seen_ns);
-                if from_front && results[index].is_none() && batch[index].event != 0 {
-                    (length, is_blocked) = (index, true);
-                    break;
-                }
-            }
+                from_front && results[index].is_none() && batch[index].event != 0
+            });
+            length = blocked_at.unwrap_or(length);
             self.publish(&results[..length], start, from_front);
             for (pending, _) in
                 batch.iter().zip(&results[..length]).filter(|(_, result)| result.is_some())
@@ -163,7 +199,7 @@ impl Harvester {
                     .map(|release| unsafe { release(pending.event as cl_event) });
             }
             visited += length;
-            if is_blocked {
+            if blocked_at.is_some() {
                 break;
             }
         }
@@ -193,7 +229,9 @@ impl Harvester {
     #[inline(always)]
     fn read(&self, pending: &Pending, seen_ns: Option<u64>) -> Option<ClDone> {
         let seen_ns = match seen_ns {
-            _ if pending.event == 0 => return None,
+            _ if pending.event == 0 || self.gives_way && self.slot.is_hot.load(Relaxed) => {
+                return None;
+            }
             Some(seen_ns) => seen_ns,
             None => (self.status(pending.event) <= CL_COMPLETE).then(os::now_ns)?,
         };

@@ -14,7 +14,7 @@ use super::memory::{self, image_bytes, object_bytes, volume};
 use super::route::{Refusal, Route, array};
 use super::{kernels, properties};
 use crate::os::{self, escaped, lock};
-use crate::process::shielded;
+use crate::process::{note, shielded};
 use crate::shared::message::{ClProgram, ClWait};
 
 type Pointer = *mut c_void;
@@ -88,7 +88,8 @@ hooks! { route next forward;
         shielded(|process| {
             let (slot, queue, last_command) = before?;
             send_wait(process, Some(slot), &wait);
-            Some(harvest::after_wait(slot, (status == CL_SUCCESS).then_some(Finished { queue, last_command, seen_ns: wait.end_ns })))
+            harvest::after_wait(slot, (status == CL_SUCCESS).then_some(Finished { queue, last_command, seen_ns: wait.end_ns }));
+            Some(())
         });
         status
     }
@@ -105,7 +106,8 @@ hooks! { route next forward;
                     first.get_or_insert(slot);
                 }
             }
-            Some(send_wait(process, first, &wait))
+            send_wait(process, first, &wait);
+            Some(())
         });
         status
     }
@@ -130,7 +132,7 @@ hooks! { route next forward;
     fn clReleaseCommandQueue(queue: cl_command_queue) -> cl_int {
         let last = properties::queue_released(queue);
         let status = forward();
-        last.map(properties::after_last_release);
+        last.into_iter().for_each(properties::after_last_release);
         status
     }
 
@@ -163,7 +165,7 @@ hooks! { route next forward;
         let count_output = if count_output.is_null() && !parts.is_null() { &raw mut count } else { count_output };
         let status = next(parent, how, room, parts, count_output);
         if status == CL_SUCCESS && !parts.is_null() {
-            shielded(|process| Some(process.opencl.devices.partition(process, route, parent, array(parts, room.min(*count_output) as usize))));
+            note(|process| process.opencl.devices.partition(process, route, parent, array(parts, room.min(*count_output) as usize)));
         }
         status
     }
@@ -247,7 +249,7 @@ hooks! { route next forward;
         let function = forward();
         if !function.is_null() && !name.is_null() && CStr::from_ptr(name).to_bytes().starts_with(b"clEnqueue") {
             let name = escaped(CStr::from_ptr(name).to_bytes());
-            shielded(|process| Some(process.remark(false, format!("the program looked up {name}, whose commands are not traced"))));
+            note(|process| process.remark(false, format!("the program looked up {name}, whose commands are not traced")));
         }
         function
     }
@@ -319,7 +321,7 @@ fn send_wait(
 }
 
 fn kernel_created<T>(result: T) -> T {
-    shielded(|process| Some(process.opencl.programs.kernel_created()));
+    note(|process| process.opencl.programs.kernel_created());
     result
 }
 
@@ -350,28 +352,22 @@ unsafe fn traced_build(
     notify: Notify,
     forward: impl FnOnce() -> cl_int,
 ) -> cl_int {
-    let note = |build_ns| {
+    let remember = |build_ns| {
         shielded(|process| {
-            let programs = &process.opencl.programs;
+            let programs = (!program.is_null()).then_some(&process.opencl.programs)?;
             // SAFETY: the caller vouches for the arguments.
-            (!program.is_null()).then(|| {
-                programs.created(
-                    program,
-                    ClProgram {
-                        build_ns,
-                        ..unsafe { programs.before_build(route, program, options) }
-                    },
-                )
-            })
+            let facts = unsafe { programs.before_build(route, program, options) };
+            programs.created(program, ClProgram { build_ns, ..facts });
+            Some(())
         })
     };
     // A callback can launch the program's kernels before the call returns.
     if notify.is_some() {
-        note(None);
+        remember(None);
     }
     let (status, build_ns) = timed_build(notify, forward);
     if status == CL_SUCCESS && notify.is_none() {
-        note(build_ns);
+        remember(build_ns);
     }
     status
 }

@@ -199,10 +199,9 @@ pub struct Identity {
 /// # Safety
 /// `options` is null or a C string.
 unsafe fn options_of(options: *const c_char) -> String {
-    // SAFETY: the caller vouches for the string.
     if options.is_null() {
-        String::new()
-    } else {
-        escaped(unsafe { CStr::from_ptr(options) }.to_bytes())
+        return String::new();
     }
+    // SAFETY: the caller vouches for the string.
+    escaped(unsafe { CStr::from_ptr(options) }.to_bytes())
 }

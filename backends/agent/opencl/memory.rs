@@ -9,7 +9,7 @@ use opencl_sys::*;
 
 use super::route::{Handle, Route, array, info};
 use crate::os::{self, lock};
-use crate::process::{Process, shielded};
+use crate::process::{Process, note, shielded};
 use crate::shared::message::ClMemory;
 
 /// The size of each live mapping, which its unmap moves too.
@@ -64,7 +64,7 @@ pub fn allocated(pointer: *mut c_void, bytes: usize) -> *mut c_void {
 
 /// It is sent even during a pause, so that what was recorded as allocated does not seem to leak.
 pub fn released(handle: *mut c_void) {
-    shielded(|process| Some(send(process, handle, None)));
+    note(|process| send(process, handle, None));
 }
 
 fn send(process: &'static Process, handle: *mut c_void, bytes: Option<u64>) {

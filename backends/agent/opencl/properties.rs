@@ -10,7 +10,7 @@ use super::harvest::{self, Harvester};
 use super::queue::Slot;
 use super::route::{Route, answer, info};
 use crate::os::lock;
-use crate::process::{Process, shielded};
+use crate::process::{Process, note, shielded};
 
 /// The program's property list, with its terminator. Empty if it gave none.
 ///
@@ -155,7 +155,10 @@ pub unsafe fn event_info(
             } else if name == CL_EVENT_COMMAND_EXECUTION_STATUS
                 && value.read_unaligned() == CL_COMPLETE
             {
-                shielded(|process| Some(Harvester::try_for(slot(process)?)?.harvest_front(None)));
+                shielded(|process| {
+                    Harvester::try_for(slot(process)?)
+                        .map(|harvester| harvester.harvest_front(None))
+                });
             }
         }
     }
@@ -173,18 +176,18 @@ pub fn queue_released(queue: cl_command_queue) -> Option<&'static Slot> {
 
 /// Gives back the finished events of a queue that the program has let go, so that it can be freed.
 pub fn after_last_release(slot: &'static Slot) {
-    shielded(|process| {
+    note(|process| {
         harvest::after_wait(slot, None);
-        Some(process.opencl.queues.retire_if_done(slot))
+        process.opencl.queues.retire_if_done(slot);
     });
 }
 
 /// Gives back every finished event that could hold a context.
 pub fn give_back_events(of_released_queues_only: bool) {
-    shielded(|process| {
+    note(|process| {
         let slots = process.opencl.queues.active().into_iter();
         let slots =
             slots.filter(|slot| !of_released_queues_only || slot.references.load(Relaxed) == 0);
-        Some(slots.filter_map(Harvester::wait_for).for_each(|harvester| harvester.harvest_all()))
+        slots.filter_map(Harvester::wait_for).for_each(|harvester| harvester.harvest_all());
     });
 }

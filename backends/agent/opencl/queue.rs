@@ -24,6 +24,8 @@ pub struct Slot {
     pub harvester: Mutex<()>,
     /// Whether the runtime times its commands. It can be read without the lock.
     pub is_profiled: AtomicBool,
+    /// Its launching thread has harvested since the watcher last looked.
+    pub is_hot: AtomicBool,
     /// The program's own references, so zero means that it is unknown or released.
     pub references: AtomicU64,
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::harvest::Harvester;
 use crate::os::{self, lock};
-use crate::process::{Process, shielded};
+use crate::process::{Process, note};
 
 /// A killed program loses the times of what finished within about this long.
 const PERIOD: Duration = Duration::from_millis(50);
@@ -32,7 +32,7 @@ impl Watcher {
                 std::thread::sleep(PERIOD);
                 let _round = lock(&self.round);
                 if !self.has_stopped.load(Relaxed) {
-                    shielded(|process| Some(round(process, Harvester::try_for)));
+                    note(|process| round(process, Harvester::if_idle));
                 }
             }
         };
@@ -64,6 +64,6 @@ pub extern "C" fn stop() {
         while watcher.round.try_lock().is_err() && began.elapsed() < Duration::from_secs(2) {
             std::thread::sleep(Duration::from_micros(100));
         }
-        shielded(|process| Some(round(process, Harvester::wait_for)));
+        note(|process| round(process, Harvester::wait_for));
     }
 }

@@ -73,12 +73,11 @@ impl Cuda {
     ) {
         match message {
             Message::CuRecord(record) => {
-                if self.parse(&record.bytes.0, process, ledger, batch).is_none() {
-                    batch.notices.push(Notice::Dropped {
-                        count: 1,
-                        cause: "they are CUPTI records that this build cannot read".into(),
-                    });
-                }
+                let is_understood = self.parse(&record.bytes.0, process, ledger, batch).is_some();
+                let cause = "they are CUPTI records that this build cannot read";
+                batch.notices.extend(
+                    (!is_understood).then(|| Notice::Dropped { count: 1, cause: cause.into() }),
+                );
             }
             Message::CuStarted(started) => {
                 self.is_readable = Some(cupti::is_accepted(started.version))
@@ -159,9 +158,14 @@ impl Cuda {
                 activity!(fill, Work::transfer(CommandKind::FillBuffer, field(BYTES)), None)
             }
             cupti::MEMORY2 => memory_event(record, process)?,
-            cupti::FUNCTION => return Some(self.names.add_function(record)),
-            cupti::SYNCHRONIZATION => return Some(self.calls.add_wait(record, self.round)),
-            _ => return Some(self.calls.add(record, process, ledger, batch)),
+            _ => {
+                match kind {
+                    cupti::FUNCTION => self.names.add_function(record),
+                    cupti::SYNCHRONIZATION => self.calls.add_wait(record, self.round),
+                    _ => self.calls.add(record, process, ledger, batch),
+                }
+                return Some(());
+            }
         };
         self.waiting.push_back(Waiting { round: self.round, record });
         Some(())
