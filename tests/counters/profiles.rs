@@ -7,7 +7,7 @@ use gpuscope::counters::{Origin, Results};
 use gpuscope::profile::*;
 use gpuscope::store::FileSink;
 
-use crate::common::json;
+use crate::common::{failure, json, snapshot, stdout, succeed};
 use crate::support::*;
 
 /// A counter, and its instances in each of two launches of one kernel.
@@ -161,4 +161,52 @@ fn eval_reads_profiles_and_takes_the_architecture_from_them() {
     );
     let metric = &output["kernels"][0]["metrics"][0];
     assert_eq!((&metric["value"], &metric["origin"]), (&62.5.into(), &"several_runs".into()));
+}
+
+#[test]
+fn report_evaluates_counters_as_eval_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["1.gscope", "2.gscope"].map(|name| folder.path().join(name));
+    write(&paths[0], &[HITS, MISSES]);
+    write(
+        &paths[1],
+        &[("SQ_WAVES", [&[4.0]; 2]), ("SQ_INSTS", [&[40.0], &[80.0]]), ("NEW_EVENT", [&[1.0]; 2])],
+    );
+    let with = |arguments: &str| {
+        let mut command = command(&format!("{arguments} --defs counter_defs.yaml"));
+        command.args(&paths);
+        command
+    };
+    let text = stdout(&mut with("report"));
+    snapshot("counters-report", text.split_once("\nCounters\n").unwrap().1);
+
+    let report = json(&mut with("report --format json --metric L2HitRate"));
+    assert_eq!(report["commands"][0]["calls"], 4);
+    assert_eq!(report["counters"], json(&mut with("counters eval --format json L2HitRate")));
+    let rows = stdout(&mut with("report --format csv --counters --metric L2HitRate"));
+    assert_eq!(rows, stdout(&mut with("counters eval --format csv L2HitRate")));
+
+    let later = json(&mut with("report --format json --metric L2HitRate --from 5us"));
+    assert_eq!(later["counters"]["kernels"][0]["metrics"][0]["value"], 50.0);
+    assert!(failure(&mut with("report --metric L2HitRat"), 1).contains("did you mean"));
+}
+
+#[test]
+fn with_no_definitions_report_shows_the_recorded_counters() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    write(file.path(), &[("cycles.sum", HITS.1)]);
+    let counters = &json(command("report --format json").arg(file.path()))["counters"];
+    let metric = &counters["kernels"][0]["metrics"][0];
+    assert_eq!((&metric["name"], &metric["value"]), (&"cycles.sum".into(), &20.0.into()));
+    assert!(counters["notes"][0].as_str().unwrap().contains("only the recorded counters"));
+}
+
+#[test]
+fn faulty_counters_do_not_cost_a_report_its_times() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    record(&[HITS], &[(Results::DIMENSIONS, "many")], FileSink::create(file.path()).unwrap());
+    let output = succeed(command("report").arg(file.path()));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("scale"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("`many` is not a list of dimensions"));
+    failure(command("report --metric TCC_HIT").arg(file.path()), 1);
 }

@@ -1,7 +1,6 @@
 //! `gpuscope counters`
 
 mod eval;
-#[allow(dead_code, reason = "`report` does not call it yet")]
 pub mod in_report;
 mod list;
 mod options;
