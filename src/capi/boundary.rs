@@ -89,10 +89,12 @@ pub(super) unsafe fn answer_list<'a, T: 'a>(
 
 #[inline(always)]
 pub(super) fn non_null<T>(pointer: *mut T, what: &str) -> Fallible<*mut T> {
-    match pointer.is_null() {
-        true => Err(Failure::new(gpuscope_status::NullPointer, format_args!("{what} is null"))),
-        false => Ok(pointer),
-    }
+    if pointer.is_null() { Err(null(what)) } else { Ok(pointer) }
+}
+
+#[cold]
+pub(super) fn null(what: &str) -> Failure {
+    Failure::new(gpuscope_status::NullPointer, format_args!("{what} is null"))
 }
 
 /// # Safety

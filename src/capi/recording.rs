@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::boundary::{Failure, Fallible, answer, call, required};
+use super::boundary::{Failure, Fallible, answer, call, null, required};
 use super::{
     gpuscope_device, gpuscope_kernel, gpuscope_label, gpuscope_queue, gpuscope_status, handles,
 };
@@ -118,18 +118,52 @@ fn no_such(code: u32, what: &str) -> Failure {
 
 impl gpuscope_run {
     #[inline(always)]
-    fn to_run(&self) -> Fallible<Run> {
-        let &Self { queued, submitted, started, ended, id, launch, outcome, .. } = self;
-        let &Self { enqueue_begin_ns, enqueue_end_ns, seen_done_ns, .. } = self;
-        Ok(Run {
-            id,
-            launch,
-            outcome: Outcome::from_code(outcome.into())
-                .ok_or_else(|| no_such(outcome, "outcome"))?,
-            ticks: Ticks { queued, submitted, started, ended },
-            host: HostTimes { enqueue_begin_ns, enqueue_end_ns, seen_done_ns },
-        })
+    fn checked_outcome(&self) -> Fallible<Outcome> {
+        Outcome::from_code(self.outcome.into()).ok_or_else(|| no_such(self.outcome, "outcome"))
     }
+
+    #[inline(always)]
+    fn to_run(&self, outcome: Outcome) -> Run {
+        Run {
+            id: wide(&self.id),
+            launch: wide(&self.launch),
+            outcome,
+            ticks: Ticks {
+                queued: wide(&self.queued),
+                submitted: wide(&self.submitted),
+                started: wide(&self.started),
+                ended: wide(&self.ended),
+            },
+            host: HostTimes {
+                enqueue_begin_ns: wide(&self.enqueue_begin_ns),
+                enqueue_end_ns: wide(&self.enqueue_end_ns),
+                seen_done_ns: wide(&self.seen_done_ns),
+            },
+        }
+    }
+}
+
+impl gpuscope_grid {
+    #[inline(always)]
+    fn to_grid(&self) -> Grid {
+        let Self { global: [x, y, z], local: [a, b, c] } = self;
+        Grid { global: [wide(x), wide(y), wide(z)], local: [alone(a), alone(b), alone(c)] }
+    }
+}
+
+/// Reads one field by itself. The caller has just written it, and a load that spanned two of its
+/// stores would stall until both had reached the cache.
+#[inline(always)]
+fn alone<T: Copy>(field: &T) -> T {
+    // SAFETY: it is a reference.
+    unsafe { std::ptr::read_volatile(field) }
+}
+
+/// Like [`alone`], by way of a vector register: a record has more fields than x86 has others.
+#[inline(always)]
+fn wide(field: &u64) -> u64 {
+    // SAFETY: `f64` has the layout of `u64`, and any bits are a valid one.
+    alone(unsafe { &*std::ptr::from_ref(field).cast::<f64>() }).to_bits()
 }
 
 /// Records a kernel launch that has finished. `grid` may be null.
@@ -144,8 +178,13 @@ pub unsafe extern "C" fn gpuscope_record_dispatch(
     // SAFETY: the API's contract.
     call(|| unsafe {
         let (queue, kernel) = (&handles::get(queue)?.0, &handles::get(kernel)?.kernel);
-        let &gpuscope_grid { global, local } = grid.as_ref().unwrap_or(UNKNOWN);
-        queue.dispatch(kernel, Grid { global, local }, required(run, "the run")?.to_run()?);
+        let (grid, run) = (grid.as_ref().unwrap_or(UNKNOWN), required(run, "the run")?);
+        let outcome = run.checked_outcome()?;
+        queue.dispatch_with(
+            kernel,
+            #[inline(always)]
+            || (grid.to_grid(), run.to_run(outcome)),
+        );
         Ok(())
     })
 }
@@ -163,7 +202,8 @@ pub unsafe extern "C" fn gpuscope_record_transfer(
         let queue = &handles::get(queue)?.0;
         let known = CommandKind::from_code(kind.into()).filter(|kind| *kind != CommandKind::Kernel);
         let kind = known.ok_or_else(|| no_such(kind, "kind of transfer"))?;
-        queue.transfer(kind, bytes, required(run, "the run")?.to_run()?);
+        let run = required(run, "the run")?;
+        queue.transfer(kind, bytes, run.to_run(run.checked_outcome()?));
         Ok(())
     })
 }
@@ -201,9 +241,7 @@ pub unsafe extern "C" fn gpuscope_record_clock(
     // SAFETY: the API's contract.
     call(|| unsafe {
         let device = &handles::get(device)?.0;
-        let null =
-            || Failure::new(gpuscope_status::NullPointer, format_args!("read_ticks is null"));
-        read_ticks.map(|read| device.sample_clock(|| read(user))).ok_or_else(null)
+        read_ticks.map(|read| device.sample_clock(|| read(user))).ok_or_else(|| null("read_ticks"))
     })
 }
 

@@ -205,8 +205,21 @@ impl Queue {
     /// A kernel of another profiler is recorded as an unknown kernel.
     #[inline(always)]
     pub fn dispatch(&self, kernel: &Kernel, grid: Grid, run: Run) {
+        self.dispatch_with(kernel, || (grid, run));
+    }
+
+    /// Like `dispatch`, for a caller whose record is in memory, and is best read only once.
+    #[inline(always)]
+    pub(crate) fn dispatch_with(&self, kernel: &Kernel, read: impl FnOnce() -> (Grid, Run)) {
         if self.profiler.records(Families::QUEUE_EVENTS.union(Families::DISPATCH_EVENTS)) {
-            self.record(Work::kernel(kernel.id_in(&self.profiler), grid.global, grid.local), run);
+            let kernel = kernel.id_in(&self.profiler);
+            self.profiler.push(
+                #[inline(always)]
+                || {
+                    let (Grid { global, local }, run) = read();
+                    self.event(Work::kernel(kernel, global, local), run)
+                },
+            );
         }
     }
 
@@ -214,15 +227,15 @@ impl Queue {
     #[inline(always)]
     pub fn transfer(&self, kind: CommandKind, bytes: u64, run: Run) {
         if self.profiler.records(Families::QUEUE_EVENTS.union(Families::DEVICE_QUEUE_EVENTS)) {
-            self.record(Work::transfer(kind, bytes), run);
+            self.profiler.push(|| self.event(Work::transfer(kind, bytes), run));
         }
     }
 
     #[inline(always)]
-    fn record(&self, work: Work, run: Run) {
+    fn event(&self, work: Work, run: Run) -> Event {
         let (Work { kind, kernel, bytes, global, local }, queue) = (work, self.id);
         let Run { id, launch, outcome, ticks, host } = run;
-        self.profiler.push(|| Event::Command {
+        Event::Command {
             kind,
             outcome,
             queue,
@@ -234,7 +247,7 @@ impl Queue {
             host,
             id,
             launch,
-        });
+        }
     }
 }
 

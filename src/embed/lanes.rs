@@ -1,8 +1,7 @@
 //! One ring for each thread and profiler, and the way from a thread to its own.
 
-use std::cell::{Cell, RefCell};
-use std::ptr;
-use std::rc::Rc;
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -31,20 +30,37 @@ pub(super) struct Lanes {
     known: Mutex<Vec<Lane>>,
 }
 
-/// The writers that a thread owns, each with the key of its profiler.
-struct Attached(RefCell<Vec<(u64, Rc<Writer<Slot>>)>>);
-
-const NO_WRITER: (u64, *const Writer<Slot>) = (0, ptr::null());
-
-thread_local! {
-    static ATTACHED: Attached = const { Attached(RefCell::new(Vec::new())) };
-    /// The entry of `ATTACHED` that was used last. With no destructor, it is the quickest to read.
-    static LAST_USED: Cell<(u64, *const Writer<Slot>)> = const { Cell::new(NO_WRITER) };
+/// The writer that a thread used last. It lies in the thread's own storage and has no destructor,
+/// which makes it the quickest to reach.
+struct Current {
+    /// Its profiler's key, or zero while there is no writer.
+    key: Cell<u64>,
+    writer: UnsafeCell<ManuallyDrop<Option<Writer<Slot>>>>,
 }
 
-impl Drop for Attached {
+/// A writer, after its profiler's key.
+type Keyed = (u64, Writer<Slot>);
+
+/// A thread's other writers. When the thread ends, it drops the current one too.
+struct Parked(RefCell<Vec<Keyed>>);
+
+thread_local! {
+    static CURRENT: Current = const { Current { key: Cell::new(0), writer: UnsafeCell::new(ManuallyDrop::new(None)) } };
+    static PARKED: Parked = const { Parked(RefCell::new(Vec::new())) };
+}
+
+fn replace_current(next: Option<Keyed>) -> Option<Keyed> {
+    let (key, writer) = next.unzip();
+    CURRENT.with(|current| {
+        // SAFETY: the writer is borrowed only within `with_writer`, whose callers do not record.
+        let last = std::mem::replace(unsafe { &mut **current.writer.get() }, writer);
+        Some(current.key.replace(key.unwrap_or(0))).zip(last)
+    })
+}
+
+impl Drop for Parked {
     fn drop(&mut self) {
-        LAST_USED.set(NO_WRITER);
+        replace_current(None);
     }
 }
 
@@ -58,49 +74,64 @@ impl Lanes {
     /// Writes to the calling thread's ring. `make` must not record.
     #[inline(always)]
     pub fn push(&self, make: impl FnOnce() -> Event) {
-        let (key, writer) = LAST_USED.get();
-        match key == self.key {
-            // SAFETY: this thread's `ATTACHED` owns the writer, and changes `LAST_USED` whenever
-            // it drops one.
-            true => unsafe { &*writer }.push(|| Slot(make())),
-            false => self.push_after_lookup(make()),
-        }
-    }
-
-    #[cold]
-    fn push_after_lookup(&self, event: Event) {
-        // A thread that is exiting may have lost its writers: it gets a ring for this one record.
-        self.own_writer().unwrap_or_else(|| self.new_lane(1)).push(|| Slot(event));
+        // The event is made last, so that it goes straight from registers to its slot.
+        self.with_writer(
+            #[inline(always)]
+            |writer| {
+                writer.push(
+                    #[inline(always)]
+                    || Slot(make()),
+                )
+            },
+        );
     }
 
     /// Gives the calling thread its ring now, with all its memory in place.
     pub fn attach(&self) {
-        if let Some(writer) = self.own_writer() {
-            writer.touch(Slot(Event::Entered { label: LabelId(0), begin_ns: 0 }));
-        }
+        self.with_writer(|writer| {
+            writer.touch(Slot(Event::Entered { label: LabelId(0), begin_ns: 0 }))
+        });
     }
 
-    fn own_writer(&self) -> Option<Rc<Writer<Slot>>> {
-        let find = |Attached(writers): &Attached| {
-            let known = writers.borrow().iter().find(|(key, _)| *key == self.key).cloned();
-            let (_, writer) = known.unwrap_or_else(|| {
-                let entry = (self.key, self.new_lane(self.capacity));
-                let mut writers = writers.borrow_mut();
-                writers.retain(|(_, writer)| !writer.is_abandoned());
-                writers.push(entry.clone());
-                entry
-            });
-            LAST_USED.set((self.key, Rc::as_ptr(&writer)));
-            writer
+    #[inline(always)]
+    fn with_writer(&self, write: impl FnOnce(&Writer<Slot>)) {
+        // SAFETY: it has no destructor, so it lasts as long as this thread.
+        let current = unsafe { &*CURRENT.with(std::ptr::from_ref) };
+        let single_use;
+        let writer = if current.key.get() == self.key || self.make_current() {
+            // SAFETY: a key that is not zero has its writer, and only recording replaces it.
+            unsafe { (*current.writer.get()).as_ref().unwrap_unchecked() }
+        } else {
+            // A thread that is exiting has lost its writers.
+            single_use = self.new_lane(1);
+            &single_use
         };
-        ATTACHED.try_with(find).ok()
+        write(writer);
     }
 
-    fn new_lane(&self, capacity: usize) -> Rc<Writer<Slot>> {
+    /// False if the thread is exiting.
+    #[cold]
+    fn make_current(&self) -> bool {
+        let switch = |Parked(parked): &Parked| {
+            let place = parked.borrow().iter().position(|(key, _)| *key == self.key);
+            let Some(place) = place else {
+                let last = replace_current(Some((self.key, self.new_lane(self.capacity))));
+                parked.borrow_mut().extend(last);
+                return parked.borrow_mut().retain(|(_, writer)| !writer.is_abandoned());
+            };
+            let mut parked = parked.borrow_mut();
+            let last = replace_current(Some(parked.swap_remove(place)));
+            parked.extend(last);
+        };
+        PARKED.try_with(switch).is_ok()
+    }
+
+    #[cold]
+    fn new_lane(&self, capacity: usize) -> Writer<Slot> {
         let (writer, reader) = ring(capacity);
         let lane = Lane { reader, thread: self.host.thread_id(), open_ranges: Vec::new() };
         lock(&self.arrivals).push(lane);
-        Rc::new(writer)
+        writer
     }
 
     /// Visits each lane, and frees those for which `keep` is false.

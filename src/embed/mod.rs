@@ -59,7 +59,7 @@ mod sync {
             read(self.0.get())
         }
 
-        #[inline]
+        #[inline(always)]
         pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
             write(self.0.get())
         }

@@ -160,7 +160,12 @@ fn drain_until(
 ) -> Result<()> {
     let (mut drained_at, mut flushed_at) = (Instant::now(), Instant::now());
     let (mut failing_since, mut last_flush_error) = (None, None);
-    let wait = |since: Instant| stopped.recv_timeout(drain_every.saturating_sub(since.elapsed()));
+    // The shortest wait lets a caller's `flush` have the lock, however busy the rings are.
+    let wait = |since: Instant| {
+        stopped.recv_timeout(
+            drain_every.saturating_sub(since.elapsed()).max(Duration::from_micros(50)),
+        )
+    };
     while wait(drained_at) == Err(RecvTimeoutError::Timeout) {
         drained_at = Instant::now();
         let mut session = lock(session);

@@ -9,9 +9,11 @@ use super::sync::{Arc, AtomicU64, Ordering, UnsafeCell};
 #[repr(align(128))]
 struct Apart<T>(T);
 
+type Slots<T> = [UnsafeCell<MaybeUninit<T>>];
+
 struct Ring<T> {
     /// Its length is a power of two. Item `n` goes in slot `n % length`.
-    slots: Box<[UnsafeCell<MaybeUninit<T>>]>,
+    slots: Box<Slots<T>>,
     written: Apart<AtomicU64>,
     read: Apart<AtomicU64>,
     dropped: AtomicU64,
@@ -23,11 +25,25 @@ struct Ring<T> {
 // does. Both are stored with Release and loaded with Acquire.
 unsafe impl<T: Send> Sync for Ring<T> {}
 
-impl<T> Ring<T> {
-    #[inline]
-    fn slot(&self, position: u64) -> &UnsafeCell<MaybeUninit<T>> {
-        // SAFETY: there is at least one slot, so the masked index is below the length.
-        unsafe { self.slots.get_unchecked(position as usize & (self.slots.len() - 1)) }
+#[inline(always)]
+fn slot<T>(slots: &[T], position: u64) -> &T {
+    // SAFETY: a ring has at least one slot, so the masked index is below the length.
+    unsafe { slots.get_unchecked(position as usize & (slots.len() - 1)) }
+}
+
+/// How many slots ahead the writer asks for its cache lines: enough to hide a trip between dies.
+const CLAIM_AHEAD: u64 = 48;
+
+/// Takes a slot's lines back from the reader's core, so that writing it does not have to wait.
+#[inline(always)]
+fn claim_cache_lines<T>(_slot: &T) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    for offset in (0..size_of::<T>()).step_by(64) {
+        let line = std::ptr::from_ref(_slot).addr() + offset;
+        // SAFETY: it is a hint, which reads and writes nothing and cannot fault.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nomem, nostack, preserves_flags))
+        };
     }
 }
 
@@ -41,17 +57,27 @@ pub fn ring<T: Copy>(capacity: usize) -> (Writer<T>, Reader<T>) {
         dropped: AtomicU64::new(0),
         closed: AtomicU64::new(0),
     });
-    let writer = Writer { ring: ring.clone(), next: Cell::new(0), end: Cell::new(capacity as u64) };
+    let writer = Writer {
+        ring: ring.clone(),
+        slots: &*ring.slots,
+        next: Cell::new(0),
+        end: Cell::new(capacity as u64),
+    };
     (writer, Reader { ring, next: 0, dropped: 0 })
 }
 
 /// The writing end. Its cells keep it to one thread at a time.
 pub struct Writer<T> {
     ring: Arc<Ring<T>>,
+    /// Copies of the ring's `slots` and `written`, so that finding a slot follows no pointer.
+    slots: *const Slots<T>,
     next: Cell<u64>,
     /// Where the room ended when the reader was last looked at.
     end: Cell<u64>,
 }
+
+// SAFETY: `slots` points into the ring, which the writer keeps alive.
+unsafe impl<T: Send> Send for Writer<T> {}
 
 impl<T: Copy> Writer<T> {
     /// Adds the item that `make` returns or, if there is no room, counts it as dropped.
@@ -61,11 +87,20 @@ impl<T: Copy> Writer<T> {
         if position == self.end.get() && !self.find_room() {
             return;
         }
-        let ring = &*self.ring;
-        // SAFETY: `position` is below `end`, so the reader has finished with this slot.
-        ring.slot(position).with_mut(|slot| unsafe { slot.write(MaybeUninit::new(make())) });
+        claim_cache_lines(self.slot(position + CLAIM_AHEAD));
+        self.slot(position).with_mut(
+            #[inline(always)]
+            // SAFETY: `position` is below `end`, so the reader has finished with this slot.
+            |slot| unsafe { slot.write(MaybeUninit::new(make())) },
+        );
         self.next.set(position + 1);
-        ring.written.0.store(position + 1, Ordering::Release);
+        self.ring.written.0.store(position + 1, Ordering::Release);
+    }
+
+    #[inline(always)]
+    fn slot(&self, position: u64) -> &UnsafeCell<MaybeUninit<T>> {
+        // SAFETY: `ring` keeps the slots alive.
+        slot(unsafe { &*self.slots }, position)
     }
 
     #[cold]
@@ -84,7 +119,7 @@ impl<T: Copy> Writer<T> {
         for position in self.next.get()..self.end.get() {
             // SAFETY: as in `push`.
             let write = |slot: *mut MaybeUninit<T>| unsafe { slot.write(MaybeUninit::new(filler)) };
-            self.ring.slot(position).with_mut(write);
+            self.slot(position).with_mut(write);
         }
     }
 
@@ -129,7 +164,8 @@ impl<T: Copy> Reader<T> {
             let step_end = written.min(self.next + STEP);
             for position in self.next..step_end {
                 // SAFETY: the writer filled this slot, and leaves it alone until `read` passes it.
-                ring.slot(position).with(|slot| visit(unsafe { (*slot).assume_init_ref() }));
+                slot(&ring.slots, position)
+                    .with(|item| visit(unsafe { (*item).assume_init_ref() }));
             }
             self.next = step_end;
             ring.read.0.store(step_end, Ordering::Release);

@@ -4,10 +4,15 @@
 mod common;
 
 mod allocations;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod c_programs;
 #[cfg(feature = "code-objects")]
 mod code_objects;
+mod conformance;
 #[cfg(feature = "cli")]
 mod kernels_command;
+#[cfg(feature = "backends")]
+mod plugins;
 mod programs;
 #[cfg(feature = "code-objects")]
 mod ptx;

@@ -101,6 +101,34 @@ fn the_callback_waits_for_a_rate_and_passes_over_unfinished_commands() {
     assert_eq!(calls.try_iter().collect::<Vec<_>>(), [("fill buffer".into(), Some(40_000_000))]);
 }
 
+#[test]
+fn live_statistics_equal_the_report_of_the_stored_profile() {
+    let runtime = Runtime::on(SimulatedClock::new(100e6).drifting(20.0), 64);
+    let (live, memory) = (LiveStatistics::new(), MemorySink::new());
+    let profiling = runtime.start(Tee::new().and(live.clone()).and(memory.clone()));
+    for round in 1..=3 {
+        (0..20).for_each(|micros| runtime.launch(round * micros));
+        runtime.queue.transfer(
+            CommandKind::CopyPeer,
+            4096,
+            runtime.clock.run(Duration::from_micros(2)),
+        );
+        profiling.flush().unwrap();
+        assert_eq!(live.report().commands[0].calls, 20 * round);
+    }
+    (0..100).for_each(|_| runtime.launch(1));
+    profiling.stop().unwrap();
+    let table = |mut report: gpuscope::analysis::Report| {
+        report.commands.iter_mut().for_each(|row| row.slowest_at_ns = None);
+        serde_json::json!([report.commands, report.notices, report.untimed])
+    };
+    assert_eq!(table(live.report()), table(report(&memory)));
+    assert_eq!((live.report().complete, live.report().dropped), (false, 36));
+
+    runtime.start(live.clone()).stop().unwrap();
+    assert!(live.report().commands.is_empty() && live.report().complete);
+}
+
 /// Awaits before each call to a synchronous sink.
 struct Awaiting<S>(S);
 

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use gpuscope::analysis::Profile;
 use gpuscope::program::{CodeFile, CodeObject};
+use gpuscope::store::MAGIC;
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{At, Error, Result};
 use serde::Serialize;
@@ -85,12 +86,18 @@ fn read(path: &Path) -> Result<CodeFile> {
     // A pipe can be read only once, and a profile cannot come from one.
     let mut start = Vec::new();
     if path.is_file() {
-        File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).at(path.display())?;
+        File::open(path)
+            .and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start))
+            .at(path.display())?;
     }
-    if start != gpuscope::store::MAGIC {
-        return CodeFile::open(path);
-    }
-    let profile = Profile::open(path)?;
+    let profile = match start == MAGIC {
+        true => Profile::open(path)?,
+        false => match CodeFile::open(path) {
+            // It may be another tool's profile.
+            Err(error) if start.len() == MAGIC.len() => Profile::open(path).map_err(|_| error)?,
+            code => return code,
+        },
+    };
     let losses = profile.notices.iter().filter(|notice| notice.is_loss());
     let unread = losses.map(ToString::to_string).collect();
     Ok(CodeFile { objects: CodeObject::all_in(&profile.catalog), unread })

@@ -1,0 +1,29 @@
+#!/bin/bash
+# The C libraries and their headers, the examples, plugins, and code objects from a real compiler.
+# With --write-headers it only writes include/ afresh.
+source "$(dirname "$0")/../lib.sh"
+
+once cbindgen cargo install -q --locked --debug --root "$TOOLS/cbindgen" cbindgen@0.29.4
+
+# header CONFIG SOURCE OUTPUT
+header() {
+  "$TOOLS/cbindgen/bin/cbindgen" -q --config "$1" "$2" | if [[ $writing ]]; then cat >"$3"; else diff -u "$3" -; fi
+}
+
+writing=
+[[ ${1-} != --write-headers ]] || writing=yes
+header backends/plugin/cbindgen.toml backends/plugin/abi.rs include/gpuscope_plugin.h
+header cbindgen.toml src/capi/mod.rs include/gpuscope.h
+[[ ! $writing ]] || exit 0
+
+debian gcc g++ valgrind libdrm-dev pocl-opencl-icd ocl-icd-opencl-dev clang-22 clang-tools-22 lld-22 llvm-22
+conda_forge rocr rocr-runtime=6.3.3
+
+cargo clippy --lib --no-default-features --features capi -- -D warnings
+RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --no-default-features --features capi,mock
+cargo rustc --release --lib --no-default-features --features capi --crate-type cdylib,staticlib
+
+target=$(realpath "${CARGO_TARGET_DIR:-target}")
+export GPUSCOPE_C_LIBRARIES=$target/release GPUSCOPE_EXAMPLES=$target/debug/examples GPUSCOPE_ROCR=$TOOLS/rocr
+cargo build --examples
+cargo test --test embedding -- --ignored

@@ -1,0 +1,253 @@
+//! C programs against the C libraries, and the examples as their users run them.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gpuscope::analysis::Profile;
+use gpuscope::profile::Batch;
+use serde_json::json;
+
+use crate::common::{self, failure, installed, repository, stdout, succeed};
+
+const FIXTURE: &str = "fixtures/embedding/opencl-runtime.jsonl";
+
+/// Compiles `source` with every warning on, into `folder`.
+fn compile(folder: &Path, source: &Path, arguments: &[&str]) -> PathBuf {
+    let (output, libraries) =
+        (folder.join(source.file_stem().unwrap()), installed("GPUSCOPE_C_LIBRARIES"));
+    let mut cc = Command::new("cc");
+    cc.args(["-std=c11", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I"])
+        .arg(repository("include"));
+    cc.arg(format!("-Wl,-rpath,{}", libraries.display())).arg("-L").arg(libraries);
+    succeed(cc.arg(source).args(arguments).arg("-o").arg(&output));
+    output
+}
+
+fn example_plugin(folder: &Path) -> PathBuf {
+    compile(folder, &repository("examples/c/plugin.c"), &["-shared", "-fPIC"])
+}
+
+fn example(name: &str) -> Command {
+    Command::new(installed("GPUSCOPE_EXAMPLES").join(name))
+}
+
+fn valgrind(program: &Path) -> Command {
+    let mut command = Command::new("valgrind");
+    command.args(["-q", "--error-exitcode=9", "--leak-check=full"]).arg(program);
+    command
+}
+
+fn records(path: &Path) -> Batch {
+    let mut records = Batch::default();
+    let keep = |chunk: gpuscope::profile::Chunk| {
+        records.push(chunk);
+        Ok(())
+    };
+    Profile::open(path).unwrap().for_each_chunk(keep).unwrap();
+    records
+}
+
+#[test]
+#[ignore = "needs the C libraries, a C compiler and valgrind"]
+fn the_c_api_keeps_its_contract_shared_and_static_and_is_clean_under_valgrind() {
+    let folder = tempfile::tempdir().unwrap();
+    let (plugin, profile) = (example_plugin(folder.path()), folder.path().join("api.gscope"));
+    for libraries in
+        [&["-lgpuscope", "-lpthread"][..], &["-l:libgpuscope.a", "-lpthread", "-ldl", "-lm"]]
+    {
+        let program = compile(folder.path(), &repository("tests/embedding/c/api.c"), libraries);
+        let mut command = valgrind(&program);
+        command.arg(&plugin).arg(repository("fixtures/embedding/tiles.hipfb")).arg(&profile);
+        assert_eq!(stdout(&mut command).trim(), env!("CARGO_PKG_VERSION"));
+
+        let report =
+            common::json(common::gpuscope().arg("report").arg(&profile).args(["--format", "json"]));
+        let row = &report["commands"][0];
+        assert_eq!(
+            json!([report["complete"], row["name"], row["calls"], row["total_ns"]]),
+            json!([true, "saxpy", 600, 30_000])
+        );
+        let kernel = &common::json(
+            common::gpuscope().arg("kernels").arg(&profile).args(["--format", "json"]),
+        )["kernels"][0];
+        assert_eq!(
+            json!([kernel["program"], kernel["vgprs"], kernel["sgprs"], kernel["local_bytes"]]),
+            json!(["blas", 12, null, 0])
+        );
+        let records = records(&profile);
+        assert!(
+            records.spans.len() == 1 && records.memory.len() == 2 && records.metrics.len() >= 2
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn the_headers_are_valid_c99_and_cpp() {
+    for (compiler, language, standard) in [("cc", "c", "-std=c99"), ("c++", "c++", "-std=c++11")] {
+        let flags = [
+            "-fsyntax-only",
+            "-Wall",
+            "-Wextra",
+            "-Wpedantic",
+            "-Werror",
+            standard,
+            "-x",
+            language,
+        ];
+        succeed(Command::new(compiler).args(flags).arg(repository("include/gpuscope.h")));
+    }
+}
+
+#[test]
+#[ignore = "needs the examples, the C libraries, a C compiler and OpenCL"]
+fn both_runtimes_run_on_opencl_and_replay_each_others_fixtures() {
+    let folder = tempfile::tempdir().unwrap();
+    let c =
+        compile(folder.path(), &repository("examples/c/runtime.c"), &["-lgpuscope", "-lOpenCL"]);
+    let runtimes = || [example("opencl_runtime"), Command::new(&c)];
+    let run = |mut runtime: Command, arguments: &[&str]| {
+        stdout(runtime.args(arguments).current_dir(&folder))
+    };
+    for runtime in runtimes() {
+        let live = run(runtime, &["live.gscope", "--capture", "run.jsonl"]);
+        assert!(live.ends_with("1 doubled 4 times is 16\n") && live.lines().count() == 7, "{live}");
+        let profile = Profile::open(folder.path().join("live.gscope")).unwrap();
+        let clock = &profile.clock_summaries().unwrap()[0];
+        assert_eq!(
+            (profile.is_complete(), clock.commands, clock.outside_host_window),
+            (true, 6, 0)
+        );
+        for mut runtime in runtimes() {
+            runtime.env("OCL_ICD_VENDORS", folder.path().join("no drivers"));
+            assert_eq!(run(runtime, &["replayed.gscope", "--replay", "run.jsonl"]), live);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the examples, the C libraries, a C compiler and valgrind"]
+fn the_kept_fixture_gives_one_answer_and_the_c_runtime_is_clean_under_valgrind() {
+    let folder = tempfile::tempdir().unwrap();
+    let c =
+        compile(folder.path(), &repository("examples/c/runtime.c"), &["-lgpuscope", "-lOpenCL"]);
+    let [from_rust, from_c] = [example("opencl_runtime"), valgrind(&c)].map(|mut runtime| {
+        stdout(
+            runtime.arg(folder.path().join("run.gscope")).arg("--replay").arg(repository(FIXTURE)),
+        )
+    });
+    assert_eq!(from_rust, from_c);
+    let durations: Vec<_> = from_c.lines().filter_map(|line| line.split(" from ").next()).collect();
+    common::snapshot("embedding-opencl-runtime", &durations.join("\n"));
+}
+
+#[test]
+#[ignore = "needs the examples and a C compiler"]
+fn the_c_plugin_conforms_and_serves_the_command() {
+    let folder = tempfile::tempdir().unwrap();
+    let plugin = example_plugin(folder.path());
+    common::snapshot("embedding-plugin-conformance", &stdout(example("conformance").arg(&plugin)));
+
+    let topo = || {
+        let mut command = common::gpuscope();
+        command.args(["topo", "--format", "json", "--backend", "plugin"]).current_dir(&folder);
+        command
+    };
+    // A bare name means the file in this folder, and not one on the loader's path.
+    assert_eq!(
+        common::json(topo().env("GPUSCOPE_PLUGIN", "plugin"))["edges"].as_array().unwrap().len(),
+        9
+    );
+    assert!(
+        failure(topo().env("GPUSCOPE_PLUGIN", "libc.so.6"), 1).contains("libc.so.6: No such file")
+    );
+    let probed = stdout(common::gpuscope().arg("backends").env("GPUSCOPE_PLUGIN", &plugin));
+    assert!(!probed.contains("imaginary"), "{probed}");
+}
+
+#[test]
+#[ignore = "needs the examples, a C compiler, the HSA runtime and ../shared"]
+fn the_amd_backends_conform_on_a_recorded_machine_with_the_real_runtime() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    let archive = common::shared("data/amd/kfd/mi210-2hives-8.tar.gz");
+    succeed(Command::new("tar").arg("-xzf").arg(archive).current_dir(&folder));
+    std::os::unix::fs::symlink("/usr/include/libdrm", at("drm")).unwrap();
+    let flags = ["-shared", "-fPIC", "-I.", "-Idrm", "-o", "fakekfd.so", "-ldl"];
+    succeed(
+        Command::new("cc").arg(common::shared("tools/fakekfd.c")).args(flags).current_dir(&folder),
+    );
+    // One of its cards gets the metrics table of another GPU.
+    let topology = common::json(
+        common::gpuscope().args(["topo", "--format", "json", "--sysfs"]).arg(at("mi210-2hives-8")),
+    );
+    let card =
+        topology["devices"].as_array().unwrap().iter().find_map(|it| it["pci_address"].as_str());
+    std::os::unix::fs::symlink(common::shared("data/amd/gpu_metrics/rx7800xt"), at(card.unwrap()))
+        .unwrap();
+
+    let mut suite = example("conformance");
+    suite.env("LD_PRELOAD", at("fakekfd.so")).env("FAKEKFD_TOPOLOGY", at("mi210-2hives-8"));
+    suite
+        .env("LD_LIBRARY_PATH", installed("GPUSCOPE_ROCR").join("lib"))
+        .env("GPUSCOPE_PCI_DEVICES", folder.path());
+    let text = stdout(&mut suite);
+    let section = |name| {
+        text.split("\n\n")
+            .find(|it| it.lines().next() == Some(name))
+            .unwrap_or_else(|| panic!("{text}"))
+    };
+    assert!(!section("kfd").contains("skipped"), "{text}");
+    assert!(
+        section("hsa").contains("passed   topology: each device reaches its own memory"),
+        "{text}"
+    );
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_library_that_is_no_plugin_of_this_version_is_a_clear_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let cases = [
+        ("int other;", "it does not export gpuscope_plugin_table"),
+        (
+            "const void *gpuscope_plugin_table(void) { return 0; }",
+            "gpuscope_plugin_table returned null",
+        ),
+        (
+            "const void *gpuscope_plugin_table(void) { static const unsigned table[] = {2, 8}; return table; }",
+            "its table has version 2, and this build loads version 1",
+        ),
+    ];
+    for (text, expected) in cases {
+        let source = folder.path().join("wrong.c");
+        std::fs::write(&source, text).unwrap();
+        let library = compile(folder.path(), &source, &["-shared", "-fPIC"]);
+        let error = failure(
+            common::gpuscope()
+                .args(["topo", "--backend", "plugin"])
+                .env("GPUSCOPE_PLUGIN", library),
+            1,
+        );
+        assert!(error.contains("/wrong: ") && error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs the examples"]
+fn the_async_example_writes_every_command() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_eq!(stdout(example("async_sink").arg(file.path())), "1000 lines\n");
+    assert_eq!(std::fs::read_to_string(file).unwrap().lines().count(), 1000);
+}
+
+#[test]
+#[ignore = "needs the C libraries and a C compiler"]
+fn the_program_in_the_manual_writes_its_profile() {
+    let (folder, manual) = (tempfile::tempdir().unwrap(), include_str!("../../docs/c-api.md"));
+    let source = folder.path().join("manual.c");
+    std::fs::write(&source, manual.split("```c\n").nth(1).unwrap().split("```").next().unwrap())
+        .unwrap();
+    succeed(Command::new(compile(folder.path(), &source, &["-lgpuscope"])).current_dir(&folder));
+    assert_eq!(records(&folder.path().join("run.gscope")).commands[0].ticks.ended, 5250);
+}
