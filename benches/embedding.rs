@@ -9,8 +9,9 @@
 //! drains. Each burst must arrive whole before the next, so no dropped record is ever timed.
 
 use std::hint::black_box;
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Command as Process, ExitCode};
+use std::process::{Child, ChildStdout, Command as Process, ExitCode, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::{Duration, Instant};
@@ -20,7 +21,6 @@ use gpuscope::embed::{DeviceClock, Draining, Grid, ProfilingOptions, Queue, Run}
 use gpuscope::profile::{Chunk, Command, Ending, SessionInfo, Ticks, Work};
 use gpuscope::sinks::FileSink;
 use gpuscope::{Kernel, ProfileSink, Profiler, Result};
-use libloading::Library;
 
 const BURST: u64 = 1 << 15;
 
@@ -112,37 +112,50 @@ impl MutexRing {
     }
 }
 
-/// The loops of `embedding/record.c`, linked to the shared library.
-struct C(Library);
+/// The program `embedding/record.c`, running.
+struct C(Child, BufReader<ChildStdout>);
 
 impl C {
-    fn build() -> Self {
-        let (root, scratch) =
-            (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(env!("CARGO_TARGET_TMPDIR")));
-        let (library, output) =
-            (scratch.join("../release/libgpuscope.so"), scratch.join("record.so"));
+    fn linked_to(library: &str) -> Self {
+        let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let (library, program) = (scratch.join("../release").join(library), scratch.join("record"));
         assert!(library.exists(), "build {} first: see the top of this file", library.display());
         let mut cc = Process::new("cc");
-        cc.current_dir(root).args([
+        cc.current_dir(env!("CARGO_MANIFEST_DIR")).args([
             "-O2",
-            "-shared",
-            "-fPIC",
             "-Iinclude",
             "benches/embedding/record.c",
         ]);
-        assert!(cc.arg(library).arg("-o").arg(&output).status().unwrap().success());
-        // SAFETY: it is the library that was just built.
-        Self(unsafe { Library::new(&output) }.unwrap())
+        assert!(
+            cc.arg(library)
+                .args(["-lpthread", "-ldl", "-lm", "-o"])
+                .arg(&program)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let mut child =
+            Process::new(program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        Self(child, answers)
     }
 
-    fn call<T>(&self, name: &str) -> T {
-        // SAFETY: the callers name functions with no argument, and their results' types.
-        unsafe { self.0.get::<extern "C" fn() -> T>(name).unwrap()() }
+    fn ask(&mut self, request: u8) -> Vec<Duration> {
+        let mut line = String::new();
+        self.0.stdin.as_ref().unwrap().write_all(&[request]).unwrap();
+        self.1.read_line(&mut line).unwrap();
+        line.split_whitespace().map(|ns| Duration::from_nanos(ns.parse().unwrap())).collect()
     }
 
-    fn dispatcher(&self, name: &str) -> extern "C" fn(u64, u64) {
-        // SAFETY: both loops have this signature, and the library outlasts their use.
-        unsafe { *self.0.get(name).unwrap() }
+    /// The cost when off and guarded, when off and called regardless, and when on; and the tail.
+    fn measure(mut self, criterion: &mut Criterion, name: &str) -> ([f64; 3], [u128; 2]) {
+        let guarded = measure(criterion, &format!("off/c {name}, guarded"), || self.ask(b'g')[0]);
+        let called = measure(criterion, &format!("off/c {name}, called"), || self.ask(b'b')[0]);
+        self.ask(b's');
+        let on = measure(criterion, &format!("on/c {name}"), || self.ask(b'b')[0]);
+        let tail = percentiles(|| self.ask(b'e'));
+        assert!(self.0.wait().unwrap().success());
+        ([guarded, called, on], tail)
     }
 }
 
@@ -211,14 +224,14 @@ fn measure_two(
 }
 
 /// The median and the 99.9th percentile of single calls, each between two reads of the clock.
-fn percentiles(mut call: impl FnMut(u64), mut settle: impl FnMut()) -> [u128; 2] {
-    let mut times = vec![1; 32 * BURST as usize];
-    for burst in times.chunks_mut(BURST as usize) {
-        (1..).zip(burst).for_each(|(n, ns)| *ns = time(|| call(n)).as_nanos());
-        settle();
-    }
+fn percentiles(mut burst: impl FnMut() -> Vec<Duration>) -> [u128; 2] {
+    let mut times: Vec<_> = (0..32).flat_map(|_| burst()).collect();
     times.sort_unstable();
-    [times[times.len() / 2], times[times.len() * 999 / 1000]]
+    [times[times.len() / 2], times[times.len() * 999 / 1000]].map(|time| time.as_nanos())
+}
+
+fn time_each(call: impl Fn(u64)) -> Vec<Duration> {
+    (1..=BURST).map(|n| time(|| call(n))).collect()
 }
 
 fn main() -> Result<ExitCode> {
@@ -228,16 +241,7 @@ fn main() -> Result<ExitCode> {
     let queue = profiler.device("gpu", DeviceClock::nanoseconds()).queue("main");
     let runtime = Runtime { kernel: profiler.program("blas").kernel("saxpy")?, profiler, queue };
     let rust_burst = || runtime.burst();
-    let c = C::build();
-    c.call::<()>("bench_open");
-    let (c_dispatch, c_guarded) =
-        (c.dispatcher("bench_dispatch"), c.dispatcher("bench_guarded_dispatch"));
-
     let rust_off = measure(criterion, "off/rust", rust_burst);
-    let c_off =
-        measure(criterion, "off/c, behind gpuscope_is_recording", || time(|| c_guarded(1, BURST)));
-    let c_off_called =
-        measure(criterion, "off/c, called regardless", || time(|| c_dispatch(1, BURST)));
 
     let arrivals = Arrivals::default();
     let profiling = runtime.profiler.start(arrivals.clone())?;
@@ -251,7 +255,8 @@ fn main() -> Result<ExitCode> {
         || _ = runtime.burst(),
         || arrivals.wait_for(2 * BURST),
     );
-    let rust_tail = percentiles(|n| runtime.dispatch(n), || arrivals.wait_for(BURST));
+    let rust_tail =
+        percentiles(|| (time_each(|n| runtime.dispatch(n)), arrivals.wait_for(BURST)).0);
     profiling.stop()?;
 
     let manual = ProfilingOptions { draining: Draining::Manual, ..Default::default() };
@@ -266,20 +271,15 @@ fn main() -> Result<ExitCode> {
     let ring = MutexRing(Mutex::new((vec![Command::default(); 2 * BURST as usize], 0)));
     let mutex_two = measure_two(criterion, "two threads/mutex ring", || {}, || ring.burst(), || {});
 
-    c.call::<()>("bench_start");
-    let mut sent = 0;
-    let mut c_settle = || {
-        // The pause lets the background thread, and not this one, take the records.
-        std::thread::sleep(Duration::from_millis(4));
-        sent += BURST;
-        assert_eq!(c.call::<u64>("bench_flush"), sent);
-    };
-    let c_on = measure(criterion, "on/c", || (time(|| c_dispatch(1, BURST)), c_settle()).0);
-    let c_tail = percentiles(|n| c_dispatch(n, 1), c_settle);
+    let ([_, _, c_static], static_tail) =
+        C::linked_to("libgpuscope.a").measure(criterion, "static");
+    let ([c_off, c_off_called, c_shared], shared_tail) =
+        C::linked_to("libgpuscope.so").measure(criterion, "shared");
 
     let targets = [
         ("a dispatch from Rust, ns", rust, 10.0),
-        ("a dispatch from C, ns", c_on, 15.0),
+        ("a dispatch from C, static, ns", c_static, 15.0),
+        ("a dispatch from C, shared, ns", c_shared, 15.0),
         ("two threads, over a mutex ring", rust_two / mutex_two, 0.25),
         ("profiling off in Rust, ns", rust_off, 1.0),
         ("profiling off in C, guarded, ns", c_off, 1.0),
@@ -294,9 +294,12 @@ fn main() -> Result<ExitCode> {
         "two threads: {rust_two:.2} ns beside {mutex_two:.2} ns; off in C with no guard: {c_off_called:.2} ns"
     );
     println!("the draining thread writes a record to a file in {drain:.1} ns");
-    for (name, [median, tail]) in
-        [("no call", percentiles(|n| _ = black_box(n), || {})), ("Rust", rust_tail), ("C", c_tail)]
-    {
+    for (name, [median, tail]) in [
+        ("no call", percentiles(|| time_each(|n| _ = black_box(n)))),
+        ("Rust", rust_tail),
+        ("C, static", static_tail),
+        ("C, shared", shared_tail),
+    ] {
         println!("single calls with their clock reads, {name}: p50 {median} ns, p99.9 {tail} ns");
     }
     Ok(if targets.iter().any(|(_, value, most)| value > most) {

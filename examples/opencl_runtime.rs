@@ -31,10 +31,10 @@ const CHANNEL: &str = "example";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (output, tape) = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        &[output] => (output, Tape::default()),
-        &[output, "--replay", path] => (output, Tape::open(path.as_ref())?),
-        &[output, "--capture", path] => {
+    let (output, tape) = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [output] => (output, Tape::default()),
+        [output, "--replay", path] => (output, Tape::open(path.as_ref())?),
+        [output, "--capture", path] => {
             let origin = Origin::Captured { on: "the first OpenCL device".into() };
             (output, Tape::capture(origin, File::create(path).at(path)?))
         }

@@ -127,7 +127,8 @@ fn each_breach_of_a_topologys_contract_is_found() {
     let with = |spoil: fn(&mut TopologyBuilder)| {
         let mut machine = TopologyBuilder::new();
         let cpu = machine.cpu();
-        (machine.gpu(cpu), machine.gpu(cpu));
+        machine.gpu(cpu);
+        machine.gpu(cpu);
         spoil(&mut machine);
         failures(HostTimes::Recorded, |suite| suite.topology(&mut machine))
     };
