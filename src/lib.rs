@@ -61,7 +61,8 @@
 //! let session = Session::new().with_clock(Box::new(MyDriver));
 //! # let sink = gpuscope::sinks::MemorySink::new();
 //! let profiling = profiler.start_with(ProfilingOptions { session, ..Default::default() }, sink)?;
-//! # profiling.stop()
+//! # profiling.stop()?;
+//! # Ok::<(), gpuscope::Error>(())
 //! ```
 //!
 //! ## [`TopologyFacts`]: how
@@ -119,7 +120,8 @@
 //!         Ok(())
 //!     }
 //! }
-//! # gpuscope::Profiler::new().start(CountCommands(0))?.stop()
+//! # gpuscope::Profiler::new().start(CountCommands(0))?.stop()?;
+//! # Ok::<(), gpuscope::Error>(())
 //! ```
 //!
 //! # Backends

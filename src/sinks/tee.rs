@@ -17,7 +17,8 @@ const MAX_BACKLOG: usize = 1 << 18;
 ///
 /// let (memory, log) = (MemorySink::new(), on_command(|command| println!("{}", command.name)));
 /// let profiling = gpuscope::Profiler::new().start(Tee::new().and(memory.clone()).and(log))?;
-/// # profiling.stop()
+/// # profiling.stop()?;
+/// # Ok::<(), gpuscope::Error>(())
 /// ```
 #[derive(Default)]
 pub struct Tee {
