@@ -7,7 +7,7 @@ use super::sweep::{Interval, Sweep};
 use super::tallies::{Group, encloses};
 use super::{Grouping, Names, Profile, Report, ReportOptions, Tallies, findings};
 use crate::Result;
-use crate::profile::{Chunk, Command, QueueId};
+use crate::profile::{Chunk, QueueId};
 
 pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Report> {
     let names = Names::of(profile);
@@ -63,7 +63,7 @@ impl<'a> Scan<'a> {
                 Grouping::Process => (process.0, names.process(process)),
             })
         };
-        let (window, mut times, mut intervals) = (selector.window, Vec::new(), Vec::new());
+        let (window, mut intervals) = (selector.window, Vec::new());
         profile.for_each_chunk(|chunk| {
             if let Chunk::Counters(samples) = chunk {
                 *counter_samples += samples.len() as u64;
@@ -74,13 +74,9 @@ impl<'a> Scan<'a> {
                 let (map, group) = (timeline.map_of(queue), group_of(queue));
                 let (mut cursor, mut unplaced) = (0, 0);
                 intervals.clear();
-                // Short loops let the processor work on several commands at once.
-                times.clear();
-                times.extend(run.iter().map(|Command { ticks, host, .. }| {
-                    let phases = map.measure(ticks, host);
-                    (phases, map.start_ns(ticks, host, &phases, &mut cursor))
-                }));
-                for (command, &(ref phases, start_ns)) in run.iter().zip(&times) {
+                for command in run {
+                    let phases = &map.measure(&command.ticks, &command.host);
+                    let start_ns = map.start_ns(&command.ticks, &command.host, phases, &mut cursor);
                     let ran =
                         start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
                     if let Some(why) = selector.exclusion(command, ran) {
