@@ -2,7 +2,7 @@
 
 use super::caveats::Shortfalls;
 use super::selection::Selector;
-use super::{Caveats, Profile, Selection, TimedCommand};
+use super::{Caveats, Moments, Profile, Selection, TimedCommand};
 use crate::Result;
 use crate::profile::{Chunk, MemoryEvent};
 
@@ -21,6 +21,16 @@ impl Profile {
     pub fn for_each_part(
         &self,
         selection: &Selection,
+        visit: impl FnMut(Part<'_>) -> Result<()> + Send,
+    ) -> Result<Caveats> {
+        self.for_each_part_placing(selection, Moments::All, visit)
+    }
+
+    /// Like [`for_each_part`](Self::for_each_part), for a visitor that needs fewer moments.
+    pub fn for_each_part_placing(
+        &self,
+        selection: &Selection,
+        moments: Moments,
         mut visit: impl FnMut(Part<'_>) -> Result<()> + Send,
     ) -> Result<Caveats> {
         let mut selector = Selector::new(self, selection)?;
@@ -31,7 +41,7 @@ impl Profile {
                 let mut kept = Vec::with_capacity(commands.len());
                 for run in commands.chunk_by(|a, b| a.queue == b.queue) {
                     kept.clear();
-                    timeline.time(run).for_each(|timed| {
+                    timeline.time_moments(run, moments).for_each(|timed| {
                         let (TimedCommand { command, phases, .. }, ran) = (timed, timed.ran());
                         if let Some(why) = selector.exclusion(command, ran) {
                             return shortfalls.exclude(why);

@@ -44,4 +44,4 @@ pub use report::{Grouping, Report, ReportOptions, ReportRow};
 pub use selection::{Moment, Selection};
 pub use summary::summarise;
 pub use tallies::Tallies;
-pub use timeline::{LiveTimeline, TimedCommand, Timeline};
+pub use timeline::{LiveTimeline, Moments, TimedCommand, Timeline};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Catalog;
 use crate::clock::{ClockMap, Correlator, FrequencyEstimator, Phases, Placement, Timebase};
-use crate::profile::{Chunk, Clock, ClockId, Command, Definition, Notice, QueueId};
+use crate::profile::{Chunk, Clock, ClockId, Command, Definition, Notice, QueueId, Ticks};
 
 /// A command with its durations, and the means to place it.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,15 @@ pub struct TimedCommand<'a> {
     pub phases: Phases,
     /// Its moments on the host clock.
     pub placement: Placement,
+}
+
+/// Which of a command's moments are placed on the host clock. Each takes time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moments {
+    /// Queued, submitted, started and ended.
+    All,
+    /// The other two are left unknown.
+    StartAndEnd,
 }
 
 impl TimedCommand<'_> {
@@ -191,14 +200,26 @@ impl Timeline {
 
     /// Measures and places each command.
     pub fn time<'a>(&self, commands: &'a [Command]) -> impl Iterator<Item = TimedCommand<'a>> {
-        commands.chunk_by(|a, b| a.queue == b.queue).flat_map(|run| {
+        self.time_moments(commands, Moments::All)
+    }
+
+    pub(super) fn time_moments<'a>(
+        &self,
+        commands: &'a [Command],
+        moments: Moments,
+    ) -> impl Iterator<Item = TimedCommand<'a>> {
+        commands.chunk_by(|a, b| a.queue == b.queue).flat_map(move |run| {
             let (map, mut cursor) = (self.map_of(run[0].queue), 0);
             run.iter().map(move |command| {
                 let phases = map.measure(&command.ticks, &command.host);
+                let ticks = match moments {
+                    Moments::All => command.ticks,
+                    Moments::StartAndEnd => Ticks { queued: 0, submitted: 0, ..command.ticks },
+                };
                 TimedCommand {
                     command,
                     phases,
-                    placement: map.place(&command.ticks, &command.host, &phases, &mut cursor),
+                    placement: map.place(&ticks, &command.host, &phases, &mut cursor),
                 }
             })
         })

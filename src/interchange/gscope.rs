@@ -2,7 +2,7 @@
 
 use std::io::{self, Seek, Write};
 
-use crate::analysis::{Caveats, Part, Profile, Selection, summarise};
+use crate::analysis::{Caveats, Moments, Part, Profile, Selection, summarise};
 use crate::profile::{Chunk, Ending};
 use crate::store::FileSink;
 use crate::{At, ProfileSink, Result};
@@ -14,15 +14,16 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
     let mut sink = FileSink::new(SCRATCH, &file);
     sink.begin(&profile.info)?;
     let mut commands = Vec::new();
-    let caveats = profile.for_each_part(selection, |part| match part {
-        Part::Commands(timed) => {
-            commands.clear();
-            commands.extend(timed.iter().map(|timed| *timed.command));
-            sink.write(Chunk::Commands(&commands))
-        }
-        Part::EarlierMemory(events) => sink.write(Chunk::Memory(events)),
-        Part::Other(chunk) => sink.write(chunk),
-    })?;
+    let caveats =
+        profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| match part {
+            Part::Commands(timed) => {
+                commands.clear();
+                commands.extend(timed.iter().map(|timed| *timed.command));
+                sink.write(Chunk::Commands(&commands))
+            }
+            Part::EarlierMemory(events) => sink.write(Chunk::Memory(events)),
+            Part::Other(chunk) => sink.write(chunk),
+        })?;
     sink.write(Chunk::Notices(&caveats.notices))?;
     sink.end(&Ending::default())?;
     summarise(SCRATCH, &file)?;

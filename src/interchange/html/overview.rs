@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::coarse::{Cell, Coarse};
 use super::{encode, label};
 use crate::Result;
-use crate::analysis::{Names, Part, Profile, Report, Selection};
+use crate::analysis::{Moments, Names, Part, Profile, Report, Selection};
 use crate::profile::{Chunk, ProgramInfo, QueueId, SeriesId};
 
 /// Further queues share one lane.
@@ -74,7 +74,7 @@ impl<'a> Overview<'a> {
         let keys =
             report.commands.iter().map(|row| (row.name.clone(), row.kind, row.program.clone()));
         let (row_of_key, catalog): (HashMap<_, _>, _) = (keys.zip(0..).collect(), &profile.catalog);
-        profile.for_each_part(selection, |part| {
+        profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
             match part {
                 Part::Commands(run) => {
                     let lane = number_of(&mut queues, run[0].command.queue).min(MAX_QUEUES);

@@ -16,7 +16,7 @@ pub use self::chrome::Chrome;
 pub use self::perfetto::Perfetto;
 use self::tracks::{Owner, Strip, Text, Tracks};
 use crate::Result;
-use crate::analysis::{Caveats, Names, Part, Profile, Selection, TimedCommand};
+use crate::analysis::{Caveats, Moments, Names, Part, Profile, Selection, TimedCommand};
 use crate::profile::*;
 
 /// Viewers hold times as signed numbers, and add to them.
@@ -42,7 +42,7 @@ pub fn draw(
         first_ns: None,
         undrawable: 0,
     };
-    let mut caveats = profile.for_each_part(selection, |part| {
+    let mut caveats = profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
         Ok(match part {
             Part::Commands(commands) => {
                 let queue = catalog.queues.get(&commands[0].command.queue);

@@ -53,7 +53,10 @@ pub struct Tracks<'a, C> {
     names: &'a Names<'a>,
     tracks: u32,
     owners: HashMap<Owner, TrackId>,
-    lanes: HashMap<Strip, Lanes>,
+    lanes: Vec<Lanes>,
+    /// The place of each strip in `lanes`, and that of the last one used.
+    strips: HashMap<Strip, usize>,
+    last_strip: Option<(Strip, usize)>,
     named_groups: HashMap<&'a str, TrackId>,
     pids: HashMap<ProcessId, u32>,
     /// The pids, and apart from them the thread ids, that the trace has used.
@@ -66,6 +69,7 @@ pub struct Tracks<'a, C> {
 
 impl<'a, C: Canvas> Tracks<'a, C> {
     pub fn new(canvas: C, catalog: &'a Catalog, names: &'a Names<'a>) -> Self {
+        let (strips, last_strip) = Default::default();
         let (owners, lanes, named_groups, pids, taken, texts, shapes) = Default::default();
         let (tracks, text_count, spare_id) = (0, 0, FIRST_SPARE_ID);
         Self {
@@ -75,6 +79,8 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             tracks,
             owners,
             lanes,
+            strips,
+            last_strip,
             named_groups,
             pids,
             taken,
@@ -94,7 +100,11 @@ impl<'a, C: Canvas> Tracks<'a, C> {
     /// A lane of `strip` that is free from `begin_ns`, and is then taken until `end_ns`.
     #[inline]
     pub fn lane(&mut self, strip: Strip, begin_ns: u64, end_ns: u64) -> TrackId {
-        if let Some(Lanes { first, others }) = self.lanes.get_mut(&strip) {
+        if self.last_strip.is_none_or(|(last, _)| last != strip) {
+            self.last_strip = self.strips.get(&strip).map(|&place| (strip, place));
+        }
+        if let Some((_, place)) = self.last_strip {
+            let Lanes { first, others } = &mut self.lanes[place];
             if first.0 <= begin_ns {
                 first.0 = end_ns;
                 return first.1;
@@ -124,12 +134,16 @@ impl<'a, C: Canvas> Tracks<'a, C> {
         };
         let parent = self.track(parent);
         let track = match strip {
-            Strip::Calls(..) if !self.lanes.contains_key(&strip) => parent,
+            Strip::Calls(..) if !self.strips.contains_key(&strip) => parent,
             _ => self.declare(&name, Track::Lane { parent }),
         };
-        (self.lanes.entry(strip))
-            .and_modify(|lanes| lanes.others.push(Reverse((end_ns, track))))
-            .or_insert(Lanes { first: (end_ns, track), others: BinaryHeap::new() });
+        match self.strips.get(&strip) {
+            Some(&place) => self.lanes[place].others.push(Reverse((end_ns, track))),
+            None => {
+                self.strips.insert(strip, self.lanes.len());
+                self.lanes.push(Lanes { first: (end_ns, track), others: BinaryHeap::new() });
+            }
+        }
         track
     }
 
