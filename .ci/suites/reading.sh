@@ -2,7 +2,9 @@
 # Each export, checked by the tool that reads it, and a real run of two ranks.
 source "$(dirname "$0")/../lib.sh"
 
-debian nodejs npm python3-venv chromium openmpi-bin gcc pocl-opencl-icd ocl-icd-opencl-dev
+debian nodejs python3-venv chromium openmpi-bin gcc pocl-opencl-icd ocl-icd-opencl-dev
+# Some builds of Node bring their own npm, and conflict with the Debian package.
+command -v npm >/dev/null || debian npm
 pypi reading iree-base-runtime==3.14.0 duckdb playwright ruff
 once typescript npm install --silent --prefix "$TOOLS/typescript" typescript@5.9
 
