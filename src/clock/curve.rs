@@ -82,6 +82,11 @@ impl Curve {
         // One that only scrapes through is hiding a drift.
         let constant = (lowest_ceiling - highest_floor >= (0.75 * narrowest).max(2.0))
             .then(|| highest_floor.midpoint(lowest_ceiling).round());
+        // Ticks that already claim to be host times are believed, as long as nothing rules that out.
+        let as_given = (segment.origin_ticks as i64).wrapping_sub(segment.origin_host) as f64;
+        let is_host_like =
+            timebase.frequency_hz() == 1e9 && (highest_floor..=lowest_ceiling).contains(&as_given);
+        let constant = is_host_like.then_some(as_given).or(constant);
         let knot = |index: usize| {
             let offset = constant.unwrap_or(lower[index].midpoint(upper[index]));
             let error = (upper[index] - offset).abs().max((offset - lower[index]).abs());

@@ -19,21 +19,19 @@ static void finish(void) {
   fprintf(stderr, "%ld records\n", records);
 }
 
-static int is_traced(CUpti_CallbackDomain domain, unsigned function) {
+static int is_traced(unsigned function) {
   const char *name;
-  return !cuptiGetCallbackName(domain, function, &name) &&
+  return !cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, function, &name) &&
          (strstr(name, "Launch") || strstr(name, "Memcpy") || strstr(name, "Memset") || strstr(name, "Synchronize"));
 }
 
 int InitializeInjection(void) {
   const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
       CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2,
-      CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_FUNCTION};
+      CUPTI_ACTIVITY_KIND_FUNCTION};
   cuptiActivityRegisterCallbacks(give, take);
   for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) cuptiActivityEnable(kinds[i]);
-  for (unsigned function = 1; function < 2048; function++) {
-    if (is_traced(CUPTI_CB_DOMAIN_DRIVER_API, function)) cuptiActivityEnableDriverApi(function, 1);
-    if (is_traced(CUPTI_CB_DOMAIN_RUNTIME_API, function)) cuptiActivityEnableRuntimeApi(function, 1);
-  }
+  for (unsigned function = 1; function < 2048; function++)
+    if (is_traced(function)) cuptiActivityEnableDriverApi(function, 1);
   return !atexit(finish);
 }

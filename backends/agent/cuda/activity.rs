@@ -18,8 +18,9 @@ use crate::shared::cupti::*;
 use crate::shared::message::{CuCallName, CuFlushed, CuStarted};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
-const WORK: [u64; 6] = [CONCURRENT_KERNEL, MEMCPY, MEMCPY2, MEMSET, MEMORY2, SYNCHRONIZATION];
-/// Tracing only these calls spares a framework the cost of its many small ones.
+const WORK: [u64; 5] = [CONCURRENT_KERNEL, MEMCPY, MEMCPY2, MEMSET, MEMORY2];
+/// Only these calls are traced, and only in the driver. Records of the runtime's calls, or of
+/// synchronisation, make CUPTI watch every small call of a framework, which doubles its cost.
 const TRACED_CALLS: [&str; 4] = ["Launch", "Memcpy", "Memset", "Synchronize"];
 /// A call that does nothing, and whose record shows that the buffers are still ours.
 const HEARTBEAT: &str = "cuDriverGetVersion";
@@ -41,7 +42,7 @@ pub struct State {
 pub(super) struct Collector {
     pub cupti: Cupti,
     driver: Driver,
-    /// Empty if this CUPTI can only trace all calls or none.
+    /// Empty if this CUPTI can only trace all calls, which then stay on.
     calls: Vec<(EnableCall, u32)>,
     has_buffer_for_each_thread: bool,
 }
@@ -119,27 +120,22 @@ fn start(process: &'static Process) -> Result<(), String> {
 /// Names the calls that are traced, turns the heartbeat on, and returns the switches of the rest.
 fn choose_calls(process: &'static Process, cupti: &Cupti) -> Vec<(EnableCall, u32)> {
     const MOST_FUNCTIONS: u32 = 2048;
+    // SAFETY: the type is the function's in CUPTI's header.
+    let switch: Option<EnableCall> =
+        unsafe { cupti.library.function(c"cuptiActivityEnableDriverApi") };
     let mut calls = Vec::new();
-    for (kind, domain, switch) in [
-        (DRIVER, 1, c"cuptiActivityEnableDriverApi"),
-        (RUNTIME, 2, c"cuptiActivityEnableRuntimeApi"),
-    ] {
-        // SAFETY: the type is the function's in CUPTI's header.
-        let switch: Option<EnableCall> = unsafe { cupti.library.function(switch) };
-        for (function, name) in (1..MOST_FUNCTIONS)
-            .filter_map(|function| Some((function, cupti.call_name(domain, function)?)))
-        {
-            if name == HEARTBEAT {
-                // SAFETY: the function's number is CUPTI's own.
-                unsafe {
-                    switch
-                        .map_or_else(|| (cupti.enable)(DRIVER as u32), |switch| switch(function, 1))
-                };
-            } else if TRACED_CALLS.iter().any(|part| name.contains(part)) {
-                calls.extend(switch.map(|switch| (switch, function)));
-                let message = CuCallName { kind, function: function.into(), name };
-                process.cuda.buffers.with_stream(process, |stream| _ = stream.send(&message));
-            }
+    for (function, name) in
+        (1..MOST_FUNCTIONS).filter_map(|function| Some((function, cupti.call_name(function)?)))
+    {
+        if name == HEARTBEAT {
+            // SAFETY: the function's number is CUPTI's own.
+            unsafe {
+                switch.map_or_else(|| (cupti.enable)(DRIVER as u32), |switch| switch(function, 1))
+            };
+        } else if TRACED_CALLS.iter().any(|part| name.contains(part)) {
+            calls.extend(switch.map(|switch| (switch, function)));
+            let message = CuCallName { function: function.into(), name };
+            process.cuda.buffers.with_stream(process, |stream| _ = stream.send(&message));
         }
     }
     calls
@@ -151,9 +147,7 @@ impl Collector {
         // SAFETY: the kinds and the functions' numbers are CUPTI's own.
         unsafe {
             self.calls.iter().for_each(|(switch, function)| _ = switch(*function, is_on.into()));
-            let all_calls = self.calls.is_empty().then_some(RUNTIME);
             WORK.into_iter()
-                .chain(all_calls)
                 .try_for_each(|kind| self.cupti.check("switching an activity", switch(kind as u32)))
         }
     }

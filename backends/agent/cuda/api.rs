@@ -92,9 +92,10 @@ impl Cupti {
         Err(format!("{call} fails with {}", name.unwrap_or_else(|| status.to_string())))
     }
 
-    pub fn call_name(&self, domain: u32, function: u32) -> Option<String> {
+    pub fn call_name(&self, function: u32) -> Option<String> {
+        const DRIVER_DOMAIN: u32 = 1;
         // SAFETY: the call gives a static string.
-        unsafe { text_from(|text| (self.get_callback_name)(domain, function, text)) }
+        unsafe { text_from(|text| (self.get_callback_name)(DRIVER_DOMAIN, function, text)) }
     }
 }
 

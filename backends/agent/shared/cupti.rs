@@ -5,7 +5,7 @@
 
 /// CUDA 12.0 to 12.9, then 13.0 to 13.5, as `cuptiGetVersion` numbers them.
 pub fn is_accepted(version: u64) -> bool {
-    matches!(version, 18..=28 | 130_000..130_600)
+    matches!(version, 18 | 20..=24 | 26..=28 | 130_000..130_600)
 }
 
 /// A little-endian number within a record.
@@ -123,19 +123,13 @@ layouts! {
         TIME "timestamp" 32 8,
         DEVICE "deviceId" 52 4,
     }
-    call "API" [DRIVER = 4, RUNTIME = 5] {
+    call "API" [DRIVER = 4] {
         FUNCTION "cbid" 4 4,
         START "start" 8 8,
         END "end" 16 8,
         THREAD "threadId" 28 4,
         CORRELATION "correlationId" 32 4,
-    }
-    wait "Synchronization" [SYNCHRONIZATION = 38] {
-        TYPE "type" 4 4,
-        START "start" 8 8,
-        END "end" 16 8,
-        CONTEXT "contextId" 28 4,
-        STREAM "streamId" 32 4,
+        RESULT "returnValue" 36 4,
     }
     function "Function" [FUNCTION = 26] {
         MODULE "moduleId" 12 4,

@@ -296,9 +296,8 @@ messages! {
         version: u64,
     }
 
-    /// A function whose calls are traced.
+    /// A function of the driver whose calls are traced.
     31 CuCallName {
-        kind: u64,
         function: u64,
         name: String,
     }

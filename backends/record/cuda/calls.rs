@@ -3,38 +3,46 @@
 use foldhash::HashMap;
 
 use crate::backends::record::ledger::Ledger;
-use crate::backends::record::shared::cupti::{KIND, call, wait};
+use crate::backends::record::shared::cupti::call;
 use crate::backends::record::shared::message::CuCallName;
 use crate::profile::{Batch, ProcessId, Span, SpanKind};
 
 /// At least this many of the latest calls are kept, which is more than any stream holds.
 const CALLS_KEPT: usize = 1 << 16;
 const ROUNDS_OF_WAITS_KEPT: u64 = 3;
-/// From `CUpti_ActivitySynchronizationType`.
-const FOR_STREAM: u64 = 3;
-const FOR_CONTEXT: u64 = 4;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Call {
     pub thread: u32,
+    pub is_blocking: bool,
     pub begin_ns: u64,
     pub end_ns: u64,
 }
 
+/// What a wait is for. Its record does not say which one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Stream,
+    Context,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Wait {
-    context: u64,
-    /// `None` for all the streams of the context.
-    stream: Option<u64>,
+    scope: Scope,
     begin_ns: u64,
     end_ns: u64,
     round: u64,
 }
 
+struct Function {
+    name: String,
+    is_blocking: bool,
+    waits_for: Option<Scope>,
+}
+
 #[derive(Default)]
 pub(super) struct Calls {
-    /// For each traced function, its name if it blocks.
-    functions: HashMap<(u64, u64), Option<String>>,
+    functions: HashMap<u64, Function>,
     /// By correlation id.
     recent: HashMap<u64, Call>,
     older: HashMap<u64, Call>,
@@ -42,31 +50,36 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub fn name(&mut self, CuCallName { kind, function, name }: CuCallName) {
-        let blocks =
-            name.contains("Synchronize") || name.contains("Memcpy") && !name.contains("Async");
+    pub fn name(&mut self, CuCallName { function, name }: CuCallName) {
         // What follows an underscore is a version, or a variant for default streams.
-        let plain = name.trim_start_matches('_').split('_').next().unwrap_or_default();
-        self.functions.insert((kind, function), blocks.then(|| plain.into()));
+        let name = name.split('_').next().unwrap_or_default();
+        let is_blocking =
+            name.contains("Synchronize") || name.contains("Memcpy") && !name.contains("Async");
+        let waits_for = match name {
+            "cuStreamSynchronize" => Some(Scope::Stream),
+            "cuCtxSynchronize" => Some(Scope::Context),
+            _ => None,
+        };
+        self.functions.insert(function, Function { name: name.into(), is_blocking, waits_for });
     }
 
     #[inline]
     pub fn add(
         &mut self,
         record: &[u8],
+        round: u64,
         process: ProcessId,
         ledger: &mut Ledger,
         batch: &mut Batch,
     ) {
-        let Some(blocking_name) = self.functions.get(&(KIND.of(record), call::FUNCTION.of(record)))
-        else {
-            return;
-        };
+        let Some(function) = self.functions.get(&call::FUNCTION.of(record)) else { return };
         let (thread, begin_ns, end_ns) =
             (call::THREAD.of(record) as u32, call::START.of(record), call::END.of(record));
-        self.recent.insert(call::CORRELATION.of(record), Call { thread, begin_ns, end_ns });
-        if let Some(name) = blocking_name.as_ref().filter(|_| end_ns != 0) {
-            let label = ledger.label(name, batch);
+        let is_blocking = function.is_blocking && end_ns != 0;
+        self.recent
+            .insert(call::CORRELATION.of(record), Call { thread, is_blocking, begin_ns, end_ns });
+        if is_blocking {
+            let label = ledger.label(&function.name, batch);
             batch.spans.push(Span {
                 kind: SpanKind::Wait,
                 label,
@@ -75,21 +88,8 @@ impl Calls {
                 begin_ns,
                 end_ns,
             });
-        }
-    }
-
-    pub fn add_wait(&mut self, record: &[u8], round: u64) {
-        let [what, context, stream, begin_ns, end_ns] =
-            [wait::TYPE, wait::CONTEXT, wait::STREAM, wait::START, wait::END]
-                .map(|field| field.of(record));
-        if matches!(what, FOR_STREAM | FOR_CONTEXT) && end_ns != 0 {
-            self.waits.push(Wait {
-                context,
-                stream: (what == FOR_STREAM).then_some(stream),
-                begin_ns,
-                end_ns,
-                round,
-            });
+            let succeeded = function.waits_for.filter(|_| call::RESULT.of(record) == 0);
+            self.waits.extend(succeeded.map(|scope| Wait { scope, begin_ns, end_ns, round }));
         }
     }
 
@@ -102,19 +102,12 @@ impl Calls {
         self.waits.sort();
     }
 
-    /// When the first wait returned that began after `launched_ns` and covers the stream.
+    /// When the first wait of this scope returned that began after `launched_ns`.
     #[inline]
-    pub fn first_wait_after(&self, launched_ns: u64, context: u64, stream: u64) -> Option<u64> {
-        let first = |stream: Option<u64>| {
-            let index = self.waits.partition_point(|wait| {
-                (wait.context, wait.stream, wait.begin_ns) < (context, stream, launched_ns)
-            });
-            self.waits
-                .get(index)
-                .filter(|wait| (wait.context, wait.stream) == (context, stream))
-                .map(|wait| wait.end_ns)
-        };
-        first(Some(stream)).into_iter().chain(first(None)).min()
+    pub fn first_wait_after(&self, launched_ns: u64, scope: Scope) -> Option<u64> {
+        let index =
+            self.waits.partition_point(|wait| (wait.scope, wait.begin_ns) < (scope, launched_ns));
+        self.waits.get(index).filter(|wait| wait.scope == scope).map(|wait| wait.end_ns)
     }
 
     pub fn forget_old(&mut self, round: u64) {

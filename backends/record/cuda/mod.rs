@@ -5,13 +5,14 @@ mod names;
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::ledger::Ledger;
 use super::shared::cupti::{self, Field, KIND};
 use super::shared::message::{CuDevice, Message};
+use crate::clock::DriftLimit;
 use crate::profile::*;
-use calls::Calls;
+use calls::{Call, Calls, Scope};
 use names::Names;
 
 /// A command waits this many flushes at most for the record of the call that launched it.
@@ -36,6 +37,9 @@ pub(super) struct Cuda {
     devices: HashMap<u64, (DeviceId, ClockId)>,
     /// By context and stream, each with the id of its last command.
     queues: HashMap<(u64, u64), (QueueId, u64)>,
+    /// Those that any record has named, even one that still waits.
+    streams: HashSet<(u64, u64)>,
+    contexts: HashSet<u64>,
 }
 
 struct Waiting {
@@ -161,12 +165,16 @@ impl Cuda {
             _ => {
                 match kind {
                     cupti::FUNCTION => self.names.add_function(record),
-                    cupti::SYNCHRONIZATION => self.calls.add_wait(record, self.round),
-                    _ => self.calls.add(record, process, ledger, batch),
+                    _ => self.calls.add(record, self.round, process, ledger, batch),
                 }
                 return Some(());
             }
         };
+        if let Record::Command(activity) = &record
+            && self.streams.insert((activity.context, activity.stream))
+        {
+            self.contexts.insert(activity.context);
+        }
         self.waiting.push_back(Waiting { round: self.round, record });
         Some(())
     }
@@ -221,20 +229,13 @@ impl Cuda {
             };
             self.queues.insert((context, stream), (ledger.queue(queue, batch), 0));
         }
+        let call = self.calls.get(activity.correlation).unwrap_or_default();
+        let seen_done_ns = if end == 0 { 0 } else { self.seen_done_ns(activity, &call) };
         let Some((queue, last_id)) = self.queues.get_mut(&(context, stream)) else { return };
         *last_id += 1;
         work.kernel = activity
             .variant
             .map_or(KernelId(0), |variant| self.names.kernel(variant, ledger, batch));
-        let call = self.calls.get(activity.correlation).unwrap_or_default();
-        let waited_ns = (call.end_ns != 0)
-            .then(|| self.calls.first_wait_after(call.end_ns, context, stream))
-            .flatten();
-        let seen_done_ns = if end == 0 {
-            0
-        } else {
-            waited_ns.map_or(activity.delivered_ns, |ns| ns.min(activity.delivered_ns))
-        };
         batch.commands.push(Command {
             id: *last_id,
             queue: *queue,
@@ -249,6 +250,23 @@ impl Cuda {
                 seen_done_ns,
             },
         });
+    }
+
+    /// The earliest time at which the host is known to have seen a command finished.
+    #[inline]
+    fn seen_done_ns(&self, activity: &Activity, call: &Call) -> u64 {
+        // A wait can be put down to a stream, or to a context, only while there is just one at work.
+        let scopes =
+            [(Scope::Stream, self.streams.len() == 1), (Scope::Context, self.contexts.len() == 1)];
+        let waits = scopes.into_iter().filter(|&(_, is_sole)| is_sole && call.end_ns != 0);
+        let waited = waits.filter_map(|(scope, _)| self.calls.first_wait_after(call.end_ns, scope));
+        let copied = (call.is_blocking && activity.work.kind == CommandKind::CopyDeviceToHost)
+            .then_some(call.end_ns);
+        // A wait that returned well before the end was for something idle.
+        let credible = waited
+            .chain(copied)
+            .filter(|&ns| ns.saturating_add(DriftLimit::SMALLEST_JUMP_NS) >= activity.end);
+        credible.fold(activity.delivered_ns, u64::min)
     }
 
     fn device(

@@ -1,0 +1,20 @@
+/* Every way of making an NVTX range. It needs no GPU. */
+#include <nvtx3/nvToolsExt.h>
+
+int main(void) {
+  nvtxDomainHandle_t domain = nvtxDomainCreateA("solver");
+  nvtxEventAttributes_t registered = {.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+  registered.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+  registered.message.registered = nvtxDomainRegisterStringA(domain, "sweep");
+  nvtxRangePop();
+  nvtxRangePushA("outer");
+  nvtxDomainRangePushEx(domain, &registered);
+  nvtxRangeId_t started = nvtxRangeStartA("started");
+  nvtxRangePushW(L"wide \u00b5");
+  nvtxMarkA("mark");
+  nvtxRangePop();
+  nvtxRangePop();
+  nvtxRangeEnd(started);
+  nvtxDomainRangePop(domain);
+  nvtxRangePushA("never ended");
+}
