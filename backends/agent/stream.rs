@@ -48,7 +48,11 @@ impl Stream {
         let has_room =
             self.ring.as_mut().is_some_and(|ring| ring.has_room(words)) || self.make_room(words);
         if let (true, Some(ring)) = (has_room, &mut self.ring) {
-            ring.write(|cursor| message.put(cursor));
+            ring.write(
+                words,
+                #[inline(always)]
+                |cursor| message.put(cursor),
+            );
         }
         has_room
     }

@@ -154,14 +154,18 @@ pub fn replay_session(tape: &Tape, sink: impl ProfileSink + 'static) -> Result<(
         let (is_end, faults) = (matches!(step, Step::End), tape.faults());
         match take_step(&mut session, step) {
             outcome if is_end => return outcome,
-            Err(error) if tape.faults() > faults => return Err(error),
+            Err(error) if tape.faults() > faults && tape.has_reply(CHANNEL, "step") => {
+                return Err(error);
+            }
             // The captured session went on after an error that the fixture recorded.
             _ => {}
         }
     }
     let cause = "the fixture ends before its session does".into();
     session.add(Batch { notices: vec![Notice::Incomplete { cause }], ..Batch::default() });
-    session.end()
+    // The last replies are missing too, which the sink is told along with the notice.
+    let faults = tape.faults();
+    session.end().or_else(|error| if tape.faults() > faults { Ok(()) } else { Err(error) })
 }
 
 fn recorded<T: Serialize + serde::de::DeserializeOwned>(tape: &Tape, query: &str) -> Result<T> {

@@ -96,7 +96,7 @@ fn outlier(row: &ReportRow, start_ns: u64) -> Option<Finding> {
     let when = row.slowest_at_ns.map(|ns| format!(" at {}", duration(ns.saturating_sub(start_ns))));
     let text = format!(
         "Outlier: one call of {}{place} took {}{}; its median is {}.",
-        super::names::shortened(&row.name, 80),
+        super::names::abbreviated(&row.name, 80),
         duration(row.max_ns?),
         when.unwrap_or_default(),
         duration(row.p50_ns?),

@@ -185,7 +185,7 @@ impl ProfileSink for Relay<'_> {
     }
 
     fn end(&mut self, ending: &Ending) -> Result<()> {
-        self.write(Chunk::Notices(super::survey::cut_short(ending).as_slice()))
+        self.write(Chunk::Notices(ending.notice().as_slice()))
     }
 }
 

@@ -37,7 +37,7 @@ pub use excerpt::Part;
 pub use findings::{Finding, FindingKind};
 pub use input::Progress;
 pub use merge::Merged;
-pub use names::{Names, shortened};
+pub use names::{Names, abbreviated, shortened};
 pub use origin::Origin;
 pub use profile::Profile;
 pub use report::{Grouping, Report, ReportOptions, ReportRow};

@@ -82,6 +82,25 @@ impl<'a> Names<'a> {
     }
 }
 
+/// A long C++ name without what tells kernels apart least: its return type, parameters and namespaces.
+pub fn abbreviated(name: &str, characters: usize) -> String {
+    if name.chars().nth(characters).is_none() {
+        return name.into();
+    }
+    let mut depth = 0;
+    let parameters = name.rfind(|character| {
+        depth += i32::from(character == ')') - i32::from(character == '(');
+        depth <= 0
+    });
+    let name = &name[..parameters.filter(|_| name.ends_with(')')).unwrap_or(name.len())];
+    let name = name.trim_start_matches("void ").replace("(anonymous namespace)::", "");
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    let mut parts = name.rsplit("::");
+    let last = parts.next().unwrap_or_default();
+    let qualifiers = parts.map(|part| part.trim_end_matches(is_word)).collect::<Vec<_>>();
+    shortened(&qualifiers.into_iter().rev().chain([last]).collect::<String>(), characters)
+}
+
 /// At most `characters` of a name, with a mark if it goes on.
 pub fn shortened(name: &str, characters: usize) -> String {
     match name.char_indices().nth(characters) {

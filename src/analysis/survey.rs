@@ -98,12 +98,7 @@ impl ProfileSink for Pass {
     }
 
     fn end(&mut self, ending: &Ending) -> Result<()> {
-        self.notices.extend(cut_short(ending));
+        self.notices.extend(ending.notice());
         Ok(())
     }
-}
-
-pub(super) fn cut_short(ending: &Ending) -> Option<Notice> {
-    let cause = format!("the session ended with an error: {}", ending.error.as_ref()?);
-    Some(Notice::Incomplete { cause })
 }

@@ -171,10 +171,12 @@ impl Curve {
         let quarter = (last - first) / 4;
         let (early, late) = (best(first, first + quarter)?, best(last - quarter, last)?);
         let span = (late.start - early.start) as f64;
-        (span > 0.0).then(|| Drift {
-            ppm: (early.offset - late.offset) / span * 1e6,
-            error_ppm: (early.error + late.error) / span * 1e6,
-        })
+        (span > 0.0)
+            .then(|| Drift {
+                ppm: (early.offset - late.offset) / span * 1e6,
+                error_ppm: (early.error + late.error) / span * 1e6,
+            })
+            .filter(|drift| drift.error_ppm < DriftLimit::default().rate_ppm)
     }
 
     #[inline(always)]

@@ -77,7 +77,7 @@ pub struct SegmentFit {
 }
 
 impl SegmentFit {
-    /// The clock's drift, if the evidence spans any time.
+    /// The clock's drift, if the evidence spans enough time to tell.
     pub fn drift(&self) -> Option<Drift> {
         self.curve.drift()
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chunk, Families};
+use super::{Chunk, Families, Notice};
 use crate::{Error, Result};
 
 /// What is known about a session when it begins.
@@ -41,6 +41,14 @@ pub struct HostInfo {
 pub struct Ending {
     /// The error that cut it short.
     pub error: Option<Error>,
+}
+
+impl Ending {
+    /// What readers must be told of it.
+    pub fn notice(&self) -> Option<Notice> {
+        let cause = format!("the session ended with an error: {}", self.error.as_ref()?);
+        Some(Notice::Incomplete { cause })
+    }
 }
 
 /// Receives a profile. It may block, so it is never called from a submission path.

@@ -79,9 +79,7 @@ impl ProfileSink for LiveStatistics {
     fn end(&mut self, ending: &Ending) -> Result<()> {
         let mut state = lock(&self.state);
         state.count(true);
-        let cause =
-            ending.error.as_ref().map(|error| format!("the session was cut short: {error}"));
-        state.notices.extend(cause.map(|cause| Notice::Incomplete { cause }));
+        state.notices.extend(ending.notice());
         Ok(())
     }
 }

@@ -47,7 +47,8 @@ fn an_end_of_zero_affects_neither_the_mean_nor_the_extent() {
     let mut starts = Vec::new();
     profile
         .for_each_command(|timed| {
-            Ok(starts.extend(timed.placement.started.map(|time| (time.ns - START) / 100_000)))
+            starts.extend(timed.placement.started.map(|time| (time.ns - START) / 100_000));
+            Ok(())
         })
         .unwrap();
     assert_eq!(starts, [1, 2]);

@@ -5,6 +5,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod nvml;
 mod replay;
 
 #[cfg(target_os = "linux")]
@@ -12,12 +13,13 @@ mod linux {
     mod choices;
     mod clocks;
     mod counts;
+    mod cupti;
     mod failures;
     mod gpu;
     mod harmless;
     mod plain;
     mod reach;
-    mod ring;
+    mod ring_model;
     mod run;
     mod suites;
 }

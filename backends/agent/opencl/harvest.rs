@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use opencl_sys::*;
 
 use super::queue::{Pending, Slot};
-use super::route::{Handle, Route, info};
+use super::route::{Entered, Handle, Route, info};
 use crate::os::{self, lock};
 use crate::shared::message::ClDone;
 
@@ -35,6 +35,7 @@ pub struct Harvester {
     is_in_order: bool,
     /// It stops as soon as the launching thread wants the turn.
     gives_way: bool,
+    _entered: Entered,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -56,13 +57,11 @@ pub fn between_launches(slot: &'static Slot) {
 
     slot.is_hot.store(true, Relaxed);
     let Some(harvester) = Harvester::try_for(slot) else { return };
-    harvester.route.traverse(|| {
-        let last = lock(&slot.queue).pending.len().saturating_sub(1);
-        if harvester.status_at(last.saturating_sub(NEARLY_EMPTY)) == Some(CL_COMPLETE) {
-            let deadline_ns = os::now_ns() + MOMENT_NS;
-            while harvester.status_at(last) > Some(CL_COMPLETE) && os::now_ns() < deadline_ns {}
-        }
-    });
+    let last = lock(&slot.queue).pending.len().saturating_sub(1);
+    if harvester.status_at(last.saturating_sub(NEARLY_EMPTY)) == Some(CL_COMPLETE) {
+        let deadline_ns = os::now_ns() + MOMENT_NS;
+        while harvester.status_at(last) > Some(CL_COMPLETE) && os::now_ns() < deadline_ns {}
+    }
     harvester.harvest_front(None);
 }
 
@@ -83,6 +82,7 @@ impl Harvester {
         Some(Self {
             slot,
             route: queue.route?,
+            _entered: queue.route?.enter(),
             is_in_order: queue.is_in_order(),
             gives_way: false,
             _turn: turn,
@@ -102,26 +102,23 @@ impl Harvester {
 
     /// Harvests up to the first event that is not done.
     pub fn harvest_front(&self, finished: Option<Finished>) {
-        self.route.traverse(|| {
-            if let Some(Finished { queue, last_command, seen_ns }) = finished {
-                // Ids of queues grow too, so an address's earlier queue comes first.
-                let count = lock(&self.slot.queue)
-                    .pending
-                    .partition_point(|next| (next.queue, next.id) <= (queue, last_command));
-                self.harvest(count, Some(seen_ns), true);
-                return;
-            }
-            if self.is_in_order {
-                let count = self.count_complete();
-                self.harvest(count, Some(os::now_ns()), true);
-            }
-            // What is left has failed, or is on a queue that keeps no order.
-            let is_done =
-                |status| status < CL_COMPLETE || status == CL_COMPLETE && !self.is_in_order;
-            while self.status_at(0).is_some_and(is_done)
-                && self.harvest(1, Some(os::now_ns()), true) > 0
-            {}
-        });
+        if let Some(Finished { queue, last_command, seen_ns }) = finished {
+            // Ids of queues grow too, so an address's earlier queue comes first.
+            let count = lock(&self.slot.queue)
+                .pending
+                .partition_point(|next| (next.queue, next.id) <= (queue, last_command));
+            self.harvest(count, Some(seen_ns), true);
+            return;
+        }
+        if self.is_in_order {
+            let count = self.count_complete();
+            self.harvest(count, Some(os::now_ns()), true);
+        }
+        // What is left has failed, or is on a queue that keeps no order.
+        let is_done = |status| status < CL_COMPLETE || status == CL_COMPLETE && !self.is_in_order;
+        while self.status_at(0).is_some_and(is_done)
+            && self.harvest(1, Some(os::now_ns()), true) > 0
+        {}
     }
 
     /// Harvests every event that is done, wherever it is in the queue.
@@ -129,7 +126,7 @@ impl Harvester {
         self.harvest_front(None);
         if !self.is_in_order {
             let count = lock(&self.slot.queue).pending.len();
-            self.route.traverse(|| self.harvest(count, None, false));
+            self.harvest(count, None, false);
             lock(&self.slot.queue).pending.retain(|pending| pending.event != 0);
         }
     }

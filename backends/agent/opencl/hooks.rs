@@ -36,7 +36,11 @@ macro_rules! hooks {
                 // specifies for it. Bodies follow a pointer only where the runtime would, or has.
                 unsafe {
                     let $forward = || $next($($argument),*);
-                    if $route.is_second_sight() { $forward() } else { $route.traverse(|| $body) }
+                    if $route.is_second_sight() {
+                        return $forward();
+                    }
+                    let _entered = $route.enter();
+                    $body
                 }
             }
             // SAFETY: as above.

@@ -86,16 +86,25 @@ impl Route {
         !self.is_layer && IS_BELOW_LAYER.get()
     }
 
-    /// Makes the calls of `body` pass through any hooks of ours further down.
+    /// While the result lives, this thread's calls pass through any hooks of ours further down.
     #[inline(always)]
-    pub fn traverse<T>(&self, body: impl FnOnce() -> T) -> T {
-        let before = (ANY_DRIVER_HOOKED.load(Relaxed) && self.is_layer)
-            .then(|| IS_BELOW_LAYER.replace(true));
-        let value = body();
-        if let Some(before) = before {
+    pub fn enter(&self) -> Entered {
+        Entered(
+            (ANY_DRIVER_HOOKED.load(Relaxed) && self.is_layer)
+                .then(|| IS_BELOW_LAYER.replace(true)),
+        )
+    }
+}
+
+/// Holds what to put back, if anything was changed.
+pub struct Entered(Option<bool>);
+
+impl Drop for Entered {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(before) = self.0 {
             IS_BELOW_LAYER.set(before);
         }
-        value
     }
 }
 

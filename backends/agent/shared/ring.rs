@@ -56,27 +56,31 @@ impl<M: Deref<Target = [Word]>> Writer<M> {
         }
     }
 
-    /// Publishes the words that `fill` puts. [`has_room`](Self::has_room) must have allowed them.
+    /// Publishes the `words` that `fill` puts. [`has_room`](Self::has_room) must have allowed them.
     #[inline(always)]
-    pub fn write(&mut self, fill: impl FnOnce(&mut Cursor<'_>)) {
-        let mut cursor =
-            Cursor { data: &self.memory[HEADER_WORDS..][..=self.mask], position: self.written };
-        fill(&mut cursor);
-        self.written = cursor.position;
+    pub fn write(&mut self, words: usize, fill: impl Fn(&mut Cursor<'_>)) {
+        let (data, start) = (&self.memory[HEADER_WORDS..], self.written as usize & self.mask);
+        // Nearly every message lies in one piece, and then its stores need no arithmetic.
+        match data.get(start..start + words) {
+            Some(piece) => fill(&mut Cursor { data: piece, index: 0, mask: usize::MAX }),
+            None => fill(&mut Cursor { data, index: start, mask: self.mask }),
+        }
+        self.written += words as u64;
         self.memory[WRITTEN].store(self.written, Release);
     }
 }
 
 pub struct Cursor<'a> {
     data: &'a [Word],
-    position: u64,
+    index: usize,
+    mask: usize,
 }
 
 impl Cursor<'_> {
     #[inline(always)]
     pub fn put(&mut self, word: u64) {
-        self.data[self.position as usize & (self.data.len() - 1)].store(word, Relaxed);
-        self.position += 1;
+        self.data[self.index & self.mask].store(word, Relaxed);
+        self.index += 1;
     }
 }
 

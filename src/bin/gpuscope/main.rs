@@ -3,7 +3,9 @@
 mod backends;
 mod capture;
 mod clock;
+mod completions;
 mod counters;
+mod demo;
 mod diff;
 mod export;
 mod kernels;
@@ -15,12 +17,20 @@ mod topo;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use gpuscope::{ErrorKind, Result};
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(
+    version,
+    about,
+    after_help = "Examples:
+  gpuscope demo
+  gpuscope record -- ./app
+  gpuscope report app.gscope"
+)]
 enum Cli {
+    Demo(demo::Args),
     Record(record::Args),
     Report(report::Args),
     Export(export::Args),
@@ -32,11 +42,14 @@ enum Cli {
     Topo(topo::Args),
     Capture(capture::Args),
     Counters(counters::Args),
+    Completions(completions::Args),
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli {
         Cli::Backends(args) => backends::run(args),
+        Cli::Demo(args) => demo::run(args),
+        Cli::Completions(args) => completions::run(args, Cli::command()),
         Cli::Record(args) => record::run(args),
         Cli::Report(args) => report::run(args),
         Cli::Export(args) => export::run(args),

@@ -18,6 +18,7 @@ fn python(name: &str, alone: &[&str]) -> (Finished, String) {
     let run = Run::of(&[], "python3", &[&script, name]).succeed();
     assert_eq!(run.stdout().lines().next(), expected.lines().next());
     assert!(run.report().complete && run.report().untimed.is_empty(), "{}", run.stderr());
+    assert!(run.records().commands.iter().all(|command| command.host.enqueue_begin_ns != 0));
     (run, expected)
 }
 
@@ -60,6 +61,7 @@ fn copies_fills_and_allocations_carry_their_bytes() {
         moved,
         [(CopyHostToDevice, 4096), (CopyBuffer, 2048), (FillBuffer, 400), (CopyDeviceToHost, 1000)]
     );
+    assert!(records.commands.iter().all(|command| command.host.enqueue_begin_ns != 0));
     let memory: Vec<_> = records.memory.iter().map(|event| (event.action, event.bytes)).collect();
     assert_eq!(
         memory[..3],

@@ -25,6 +25,12 @@ pub fn program(name: &str) -> PathBuf {
             "clload" => ("cc", shared("tools/clload.c"), &["-lOpenCL"]),
             "opener" => ("cc", own("opener.c"), &[]),
             "odd_layer" => ("cc", own("odd_layer.c"), &["-shared", "-fPIC"]),
+            "ranges" | "odd_cuda" => ("cc", own(&format!("{name}.c")), &["-ldl"]),
+            "libodd_cuda" => (
+                "cc",
+                own("odd_cuda.c"),
+                &["-shared", "-fPIC", "-DLIBRARY", "-Wl,-soname,libcuda.so.1"],
+            ),
             "cuda" => ("nvcc", own("cuda.cu"), &["-arch=native", "-lcupti", "-ldl"]),
             _ => ("cc", own(&format!("{name}.c")), &["-lOpenCL", "-ldl"]),
         };

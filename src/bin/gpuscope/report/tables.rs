@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 
 use comfy_table::Table;
-use gpuscope::analysis::{Report, ReportRow, shortened};
+use gpuscope::analysis::{Report, ReportRow, abbreviated};
 use gpuscope::profile::Notice;
 use gpuscope::text::{count, duration, printable};
 
 use crate::output::table;
+
+/// Longer names are abbreviated, except where rows are split by shape.
+const NAME_CHARACTERS: usize = 80;
 
 /// The stream whose terminal a table has to fit.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +31,10 @@ pub fn tables(report: &Report, stream: Stream) -> String {
     for rows in report.commands.chunk_by(|a, b| a.group == b.group) {
         sections.extend(rows[0].group.as_ref().map(|group| format!("== {}", printable(group))));
         let labels = labels(rows);
-        sections.extend([kernels(rows, &labels), submission(rows, &labels)].map(show));
+        sections.push(show(kernels(rows, &labels)));
+        // Some APIs tell only when a command ran.
+        let has_submission = rows.iter().any(|row| row.queued_ns > 0 || row.submit_ns > 0);
+        sections.extend(has_submission.then(|| show(submission(rows, &labels))));
     }
     if report.commands.is_empty() {
         let is_selection = report.notices.iter().any(|it| matches!(it, Notice::Excluded { .. }));
@@ -146,7 +152,7 @@ fn devices(report: &Report) -> Table {
 fn gaps(report: &Report) -> Table {
     let cells = report.gaps.iter().map(|gap| {
         let at = duration(gap.start_ns.saturating_sub(report.start_ns));
-        let between = format!("{} → {}", shortened(&gap.after, 60), shortened(&gap.before, 60));
+        let between = format!("{} → {}", abbreviated(&gap.after, 60), abbreviated(&gap.before, 60));
         let device = (report.devices.len() > 1).then(|| gap.device.clone());
         [between].into_iter().chain(device).chain([at, duration(gap.duration_ns)])
     });
@@ -169,7 +175,10 @@ fn labels(rows: &[ReportRow]) -> Vec<String> {
             .map(|program| format!("program {program}"))
             .into_iter()
             .chain(row.shape.clone());
-        details.fold(row.name.clone(), |label, detail| format!("{label} [{detail}]"))
+        details.fold(
+            abbreviated(&row.name, if row.shape.is_some() { usize::MAX } else { NAME_CHARACTERS }),
+            |label, detail| format!("{label} [{detail}]"),
+        )
     };
     rows.iter().map(label).collect()
 }
