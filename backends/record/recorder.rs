@@ -23,7 +23,7 @@ const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// How long to wait for processes that are ending along with the program.
 const STRAGGLERS: Duration = Duration::from_millis(500);
 
-/// Runs a program and writes its profile to each of `outputs`, which are emptied once it has started.
+/// Runs a program and writes its profile to each of `outputs`. The first is emptied once it has started.
 ///
 /// It is an error only if the program could not be started. After any later failure the program
 /// runs on, and [`Recorded::failure`] says what happened. It takes over the signals of the
@@ -90,10 +90,10 @@ impl Recording {
         inbox: &Arc<Mutex<Inbox>>,
         outputs: Vec<File>,
     ) -> Result<Self> {
-        for output in
-            outputs.iter().filter(|output| output.metadata().is_ok_and(|file| file.is_file()))
+        if let Some(file) =
+            outputs.first().filter(|first| first.metadata().is_ok_and(|file| file.is_file()))
         {
-            output.set_len(0)?;
+            file.set_len(0)?;
         }
         let tape = &options.tape;
         // Only the machine's own metrics are wanted, so no choice of backend applies.

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
-use crate::os::{self, lock};
+use crate::os;
 use crate::process::{note, shielded};
 use crate::shared::message::{NvtxBegin, NvtxEnd};
 
@@ -119,7 +119,8 @@ unsafe extern "C" fn intern<N: Name>(name: N) -> Interned {
     static TEXTS: Mutex<BTreeSet<&'static String>> = Mutex::new(BTreeSet::new());
     // SAFETY: the name is the program's own argument.
     let text = unsafe { name.text() };
-    let mut texts = lock(&TEXTS);
+    // A fork can leave the lock held for ever, so a busy one only costs a second copy.
+    let Ok(mut texts) = TEXTS.try_lock() else { return Box::leak(Box::new(text)) };
     let interned = texts.get(&text).copied().unwrap_or_else(|| Box::leak(Box::new(text)));
     texts.insert(interned);
     interned

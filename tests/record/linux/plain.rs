@@ -99,6 +99,15 @@ fn a_profile_on_standard_output_is_not_mixed_with_the_programs() {
 }
 
 #[test]
+fn a_file_that_standard_output_appends_to_keeps_what_it_held() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&log, "earlier").unwrap();
+    let appending = std::fs::File::options().append(true).open(&log).unwrap();
+    succeed(gpuscope().args(["record", "-o", "-", "--", "true"]).stdout(appending));
+    assert!(std::fs::read(&log).unwrap().starts_with(b"earlier\x89GSCOPE"));
+}
+
+#[test]
 fn wrong_calls_exit_with_2() {
     for options in [["--sample", "0"], ["--delay", "soon"], ["--kernel", ""]] {
         assert!(failure(&mut Run::of(&options, "true", &[]).command, 2).contains(options[0]));
