@@ -24,8 +24,9 @@ overhead() {
 
 memory() {
   echo "ten million launches with no clFinish: bare, then recorded (target: 64 MB more)"
-  "$work/clload" -n 10000000 | tail -1
-  "$gpuscope" record -q -o "$work/run.gscope" -- "$work/clload" -n 10000000 | tail -1
+  # This device runs each launch at once, so the runtime holds no backlog that would hide ours.
+  POCL_DEVICES=basic "$work/clload" -n 10000000 | tail -1
+  POCL_DEVICES=basic "$gpuscope" record -q -o "$work/run.gscope" -- "$work/clload" -n 10000000 | tail -1
 }
 
 clocks() {

@@ -220,9 +220,17 @@ impl ClockMap {
         &self,
         ticks: impl IntoIterator<Item = u64>,
     ) -> impl Iterator<Item = Option<HostTime>> {
+        // One segment that never wraps is the usual case, and leaves nothing to choose.
+        let plain = match (self.timebase, &self.segments[..]) {
+            (Some(timebase), [only]) if timebase.wrap_ns().is_none() => {
+                Some((timebase, &only.curve))
+            }
+            _ => None,
+        };
         let mut cursor = 0;
-        ticks.into_iter().map(move |ticks| {
-            self.locate(ticks, None, Window::ANY, &mut cursor).map(|(time, _)| time)
+        ticks.into_iter().map(move |ticks| match &plain {
+            Some((timebase, curve)) if ticks != 0 => curve.convert(timebase, ticks, 0, &mut cursor),
+            _ => self.convert(ticks),
         })
     }
 

@@ -43,6 +43,9 @@ fn an_hour_of_drift_and_wander_stays_inside_a_5_us_bound() {
         let time = map.convert(clock.ticks(truth)).unwrap();
         assert!(time.contains(truth) && time.error_ns < 5000, "{time:?} for {truth}");
     }
+    let ticks =
+        [0, 7, 3000, 2, 9000].map(|second| clock.ticks(START + second * SECOND) * second.min(1));
+    assert_eq!(map.convert_all(ticks).collect::<Vec<_>>(), ticks.map(|ticks| map.convert(ticks)));
     let drift = map.segments()[0].drift().unwrap();
     assert!((drift.ppm - 20.0).abs() < 0.05 && map.contradictions() == 0, "{drift:?}");
 }
