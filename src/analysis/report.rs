@@ -114,12 +114,12 @@ pub struct ReportRow {
     pub bytes: u64,
     /// Bytes a nanosecond, over the timed calls.
     pub gb_per_s: Option<f64>,
-    /// The total time from queued to submitted.
-    pub queued_ns: u64,
+    /// The total time from queued to submitted, if the API tells it.
+    pub queued_ns: Option<u64>,
     /// This row's part of all the rows' queued time.
     pub queued_share: f64,
-    /// The total time from submitted to started.
-    pub submit_ns: u64,
+    /// The total time from submitted to started, likewise.
+    pub submit_ns: Option<u64>,
     /// This row's part of all the rows' submit time.
     pub submit_share: f64,
 }

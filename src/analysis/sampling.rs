@@ -27,6 +27,10 @@ impl SampledSum {
         }
     }
 
+    pub fn has_values(&self) -> bool {
+        self.certain_count + self.sampled_count > 0
+    }
+
     /// The sum, with `unseen` further launches like the sampled ones.
     pub fn estimate(&self, unseen: u64) -> u64 {
         let mean = match self.sampled_count {

@@ -209,12 +209,15 @@ fn fill_shares(rows: &mut [ReportRow]) {
     let sum = |part: fn(&ReportRow) -> u64| {
         rows.iter().filter(|row| !row.encloses).map(|row| part(row) as f64).sum::<f64>().max(1.0)
     };
-    let (total, queued, submit) =
-        (sum(|row| row.total_ns), sum(|row| row.queued_ns), sum(|row| row.submit_ns));
+    let (total, queued, submit) = (
+        sum(|row| row.total_ns),
+        sum(|row| row.queued_ns.unwrap_or(0)),
+        sum(|row| row.submit_ns.unwrap_or(0)),
+    );
     for row in rows.iter_mut().filter(|row| !row.encloses) {
         row.share = row.total_ns as f64 / total;
-        row.queued_share = row.queued_ns as f64 / queued;
-        row.submit_share = row.submit_ns as f64 / submit;
+        row.queued_share = row.queued_ns.unwrap_or(0) as f64 / queued;
+        row.submit_share = row.submit_ns.unwrap_or(0) as f64 / submit;
     }
 }
 
@@ -272,9 +275,9 @@ impl Tally {
             p99_ns: self.durations.percentile(99),
             bytes: self.bytes,
             gb_per_s: is_moving.then(|| self.timed_bytes as f64 / self.durations.total() as f64),
-            queued_ns: self.queued.estimate(unseen),
+            queued_ns: self.queued.has_values().then(|| self.queued.estimate(unseen)),
             queued_share: 0.0,
-            submit_ns: self.submit.estimate(unseen),
+            submit_ns: self.submit.has_values().then(|| self.submit.estimate(unseen)),
             submit_share: 0.0,
         }
     }

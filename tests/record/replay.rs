@@ -64,6 +64,12 @@ fn a_cuda_graph_is_31_commands_of_one_launch() {
             && catalog.labels[&range.label].text == "one graph"
     );
 
+    assert!(
+        report(sink.clone())
+            .commands
+            .iter()
+            .all(|row| row.queued_ns.is_none() && row.submit_ns.is_none())
+    );
     let rows: Vec<_> =
         report(sink).commands.into_iter().map(|row| (row.name, row.timed, row.bytes)).collect();
     assert_eq!(

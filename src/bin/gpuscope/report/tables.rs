@@ -33,7 +33,7 @@ pub fn tables(report: &Report, stream: Stream) -> String {
         let labels = labels(rows);
         sections.push(show(kernels(rows, &labels)));
         // Some APIs tell only when a command ran.
-        let has_submission = rows.iter().any(|row| row.queued_ns > 0 || row.submit_ns > 0);
+        let has_submission = rows.iter().any(|row| row.queued_ns.is_some());
         sections.extend(has_submission.then(|| show(submission(rows, &labels))));
     }
     if report.commands.is_empty() {
@@ -117,10 +117,10 @@ fn submission(rows: &[ReportRow], labels: &[String]) -> Table {
         [
             label.clone(),
             count(row.calls),
-            total(row, row.queued_ns),
-            share(row, row.queued_share),
-            total(row, row.submit_ns),
-            share(row, row.submit_share),
+            row.queued_ns.map_or("-".into(), |ns| total(row, ns)),
+            row.queued_ns.map_or("-".into(), |_| share(row, row.queued_share)),
+            row.submit_ns.map_or("-".into(), |ns| total(row, ns)),
+            row.submit_ns.map_or("-".into(), |_| share(row, row.submit_share)),
             total(row, row.total_ns),
             share(row, row.share),
         ]

@@ -1,0 +1,77 @@
+//! The hooks of the enqueues that move or release memory.
+
+use super::*;
+
+/// Declares the hooks of enqueues that differ only in their own arguments and in their size.
+macro_rules! transfers {
+    ($route:ident $process:ident; $($name:ident($($argument:ident: $type:ty),*) => $command:ident, $blocking:expr, $bytes:expr;)*) => {
+        hooks! { $route next forward;
+            $(fn $name(queue: cl_command_queue, $($argument: $type,)* waits: cl_uint, wait_list: Events, event: *mut cl_event) -> cl_int {
+                let call = Call { queue, command: $command, kernel: ptr::null_mut(), blocking: $blocking, event };
+                #[allow(unused_variables, reason = "few sizes need the process")]
+                traced($route, call, |event| next(queue, $($argument,)* waits, wait_list, event), |$process| bytes($bytes))
+            })*
+        }
+    };
+}
+
+pub fn install<const ROUTE: usize>(next: &cl_icd_dispatch, hooks: &mut cl_icd_dispatch) {
+    install_these::<ROUTE>(next, hooks);
+}
+
+transfers! { route process;
+    clEnqueueReadBuffer(buffer: cl_mem, blocking: cl_bool, offset: usize, size: usize, host: Pointer)
+        => CL_COMMAND_READ_BUFFER, blocking, size as u64;
+    clEnqueueWriteBuffer(buffer: cl_mem, blocking: cl_bool, offset: usize, size: usize, host: *const c_void)
+        => CL_COMMAND_WRITE_BUFFER, blocking, size as u64;
+    clEnqueueCopyBuffer(from: cl_mem, to: cl_mem, from_offset: usize, to_offset: usize, size: usize)
+        => CL_COMMAND_COPY_BUFFER, CL_FALSE, size as u64;
+    clEnqueueFillBuffer(buffer: cl_mem, pattern: *const c_void, pattern_size: usize, offset: usize, size: usize)
+        => CL_COMMAND_FILL_BUFFER, CL_FALSE, size as u64;
+    clEnqueueReadBufferRect(buffer: cl_mem, blocking: cl_bool, origin: Sizes, host_origin: Sizes, region: Sizes,
+        row: usize, slice: usize, host_row: usize, host_slice: usize, host: Pointer)
+        => CL_COMMAND_READ_BUFFER_RECT, blocking, volume(region);
+    clEnqueueWriteBufferRect(buffer: cl_mem, blocking: cl_bool, origin: Sizes, host_origin: Sizes, region: Sizes,
+        row: usize, slice: usize, host_row: usize, host_slice: usize, host: *const c_void)
+        => CL_COMMAND_WRITE_BUFFER_RECT, blocking, volume(region);
+    clEnqueueCopyBufferRect(from: cl_mem, to: cl_mem, from_origin: Sizes, to_origin: Sizes, region: Sizes,
+        from_row: usize, from_slice: usize, to_row: usize, to_slice: usize)
+        => CL_COMMAND_COPY_BUFFER_RECT, CL_FALSE, volume(region);
+    clEnqueueReadImage(image: cl_mem, blocking: cl_bool, origin: Sizes, region: Sizes, row: usize, slice: usize, host: Pointer)
+        => CL_COMMAND_READ_IMAGE, blocking, image_bytes(route, image, region);
+    clEnqueueWriteImage(image: cl_mem, blocking: cl_bool, origin: Sizes, region: Sizes, row: usize, slice: usize, host: *const c_void)
+        => CL_COMMAND_WRITE_IMAGE, blocking, image_bytes(route, image, region);
+    clEnqueueCopyImage(from: cl_mem, to: cl_mem, from_origin: Sizes, to_origin: Sizes, region: Sizes)
+        => CL_COMMAND_COPY_IMAGE, CL_FALSE, image_bytes(route, from, region);
+    clEnqueueFillImage(image: cl_mem, colour: *const c_void, origin: Sizes, region: Sizes)
+        => CL_COMMAND_FILL_IMAGE, CL_FALSE, image_bytes(route, image, region);
+    clEnqueueCopyImageToBuffer(image: cl_mem, buffer: cl_mem, origin: Sizes, region: Sizes, offset: usize)
+        => CL_COMMAND_COPY_IMAGE_TO_BUFFER, CL_FALSE, image_bytes(route, image, region);
+    clEnqueueCopyBufferToImage(buffer: cl_mem, image: cl_mem, offset: usize, origin: Sizes, region: Sizes)
+        => CL_COMMAND_COPY_BUFFER_TO_IMAGE, CL_FALSE, image_bytes(route, image, region);
+    clEnqueueUnmapMemObject(object: cl_mem, mapped: Pointer)
+        => CL_COMMAND_UNMAP_MEM_OBJECT, CL_FALSE, process.opencl.mappings.unmapped(mapped);
+    clEnqueueMigrateMemObjects(count: cl_uint, objects: *const cl_mem, flags: cl_mem_migration_flags)
+        => CL_COMMAND_MIGRATE_MEM_OBJECTS, CL_FALSE, array(objects, count as usize).iter().map(|&object| object_bytes(route, object)).sum();
+    clEnqueueSVMMemcpy(blocking: cl_bool, to: Pointer, from: *const c_void, size: usize)
+        => CL_COMMAND_SVM_MEMCPY, blocking, size as u64;
+    clEnqueueSVMMemFill(pointer: Pointer, pattern: *const c_void, pattern_size: usize, size: usize)
+        => CL_COMMAND_SVM_MEMFILL, CL_FALSE, size as u64;
+    clEnqueueSVMMap(blocking: cl_bool, flags: cl_map_flags, pointer: Pointer, size: usize)
+        => CL_COMMAND_SVM_MAP, blocking, process.opencl.mappings.mapped(pointer, size as u64);
+    clEnqueueSVMUnmap(pointer: Pointer)
+        => CL_COMMAND_SVM_UNMAP, CL_FALSE, process.opencl.mappings.unmapped(pointer);
+    clEnqueueSVMMigrateMem(count: cl_uint, pointers: *mut *const c_void, sizes: Sizes, flags: cl_mem_migration_flags)
+        => CL_COMMAND_SVM_MIGRATE_MEM, CL_FALSE, array(sizes, count as usize).iter().map(|&size| size as u64).sum();
+    clEnqueueSVMFree(count: cl_uint, pointers: *mut Pointer, free: FreeSvm, data: Pointer)
+        => CL_COMMAND_SVM_FREE, CL_FALSE, freed(array(pointers, if free.is_none() { count as usize } else { 0 }));
+    clEnqueueNativeKernel(function: Option<unsafe extern "C" fn(Pointer)>, arguments: Pointer, size: usize,
+        count: cl_uint, objects: *const cl_mem, places: *mut *const c_void)
+        => CL_COMMAND_NATIVE_KERNEL, CL_FALSE, 0;
+}
+
+/// Freeing moves no bytes.
+fn freed(pointers: &[Pointer]) -> u64 {
+    pointers.iter().copied().for_each(memory::released);
+    0
+}
