@@ -30,6 +30,11 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     Ok(stdout.flush()?)
 }
 
+/// Whether `path` is standard output, or exists and is no plain file, as a pipe or a device.
+pub fn is_stream(path: &Path) -> bool {
+    path == "-" || fs::metadata(path).is_ok_and(|existing| !existing.is_file())
+}
+
 /// Tells the user something on standard error.
 pub fn tell(text: impl Display) {
     // With standard error gone there is no one to tell.
@@ -99,7 +104,7 @@ pub struct PendingFile {
 
 impl PendingFile {
     pub fn create(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
-        if path == "-" || fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        if is_stream(path) {
             return Ok(Self { path: path.into(), draft: None });
         }
         refuse_to_overwrite(path, inputs)?;

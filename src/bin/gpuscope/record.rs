@@ -15,7 +15,7 @@ use gpuscope::profile::Filter;
 use gpuscope::text::printable;
 use gpuscope::{At, Error, Result};
 
-use crate::output::{PendingFile, print_error, tell};
+use crate::output::{PendingFile, is_stream, print_error, tell};
 use crate::report::{Stream, tables};
 
 /// Run a program, profile its OpenCL and CUDA work, and print the kernel table
@@ -120,10 +120,6 @@ fn with_infix(path: &Path, infix: &str) -> PathBuf {
         name.push(part);
     }
     path.with_file_name(name)
-}
-
-fn is_stream(path: &Path) -> bool {
-    path == "-" || fs::metadata(path).is_ok_and(|existing| !existing.is_file())
 }
 
 /// The profile is written in place, so that it survives the recorder.
