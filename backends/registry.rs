@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::replay::Tape;
+use crate::ErrorKind::{Unavailable, Unimplemented};
 use crate::{At, ClockSource, Error, MetricSource, Result, TopologyFacts};
 
 /// The environment variable that names a backend when the caller names none.
@@ -105,6 +106,17 @@ impl Probe {
             .collect();
         Err(Error::unavailable(format!("no backend can answer{reasons}"))
             .with_remedy("`gpuscope backends` lists what would fix each"))
+    }
+
+    /// The topology facts of the first open backend that has any, with that backend's name.
+    ///
+    /// Facts that are there but invalid are an error, and no reason to ask the next backend.
+    pub fn topology(&self) -> Result<(&str, Box<dyn TopologyFacts>)> {
+        let (name, facts) = self.first(|backend| match backend.topology() {
+            Err(error) if matches!(error.kind(), Unavailable | Unimplemented) => Err(error),
+            facts => Ok(facts),
+        })?;
+        Ok((name, facts?))
     }
 }
 

@@ -46,6 +46,10 @@ impl gpuscope_backends {
         Ok(lock(&self.probe).first(ask)?.1)
     }
 
+    pub(super) fn topology(&self) -> Result<Box<dyn crate::TopologyFacts>> {
+        Ok(lock(&self.probe).topology()?.1)
+    }
+
     fn of(probe: Probe) -> Self {
         let info = |name: &str, outcome: Result<String>| gpuscope_backend_info {
             name: fixed_text(name),

@@ -2,7 +2,6 @@
 
 use super::boundary::{answer, answer_list, fixed_text, required};
 use super::{gpuscope_backends, gpuscope_status, handles};
-use crate::ErrorKind::{Unavailable, Unimplemented};
 use crate::backends::plugin::abi::{gpuscope_access, gpuscope_pair, gpuscope_topology_device};
 use crate::topology::{
     Access, Capabilities, CopyMethod, Device, DeviceKind, Edge, InteropMode, LinkClass, PairFacts,
@@ -170,14 +169,7 @@ pub unsafe extern "C" fn gpuscope_topology_discover(
     // SAFETY: the API's contract.
     unsafe {
         answer(topology, || {
-            let mut facts =
-                handles::get(backends)?.first(|backend| match backend.topology() {
-                    Err(error) if [Unavailable, Unimplemented].contains(&error.kind()) => {
-                        Err(error)
-                    }
-                    // Invalid facts are an error, and no reason to ask the next backend.
-                    facts => Ok(facts),
-                })??;
+            let mut facts = handles::get(backends)?.topology()?;
             let topology = Topology::discover(facts.as_mut())?;
             let devices = topology.devices().iter().map(describe).collect();
             handles::create(gpuscope_topology { topology, devices })

@@ -11,7 +11,7 @@ use gpuscope::backends::replay::Tape;
 use gpuscope::backends::{OpenOptions, Registry};
 use gpuscope::text::printable;
 use gpuscope::topology::{Topology, svg};
-use gpuscope::{Error, ErrorKind, Result};
+use gpuscope::{Error, Result};
 
 use crate::output::{print_error, write_file};
 
@@ -73,12 +73,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let backend = backend_for(args.backend.clone(), args.sysfs.is_some());
     let options = OpenOptions { backend, tape, sysfs: args.sysfs.clone() };
     let probe = Registry::builtin().probe(&options)?;
-    // Facts that are there but invalid are an error, and no reason to ask the next backend.
-    let (name, facts) = probe.first(|backend| match backend.topology() {
-        Err(error) if is_absence(&error) => Err(error),
-        facts => Ok(facts),
-    })?;
-    let topology = Topology::discover(&mut *facts?)?;
+    let (name, mut facts) = probe.topology()?;
+    let topology = Topology::discover(facts.as_mut())?;
 
     let mut source = format!("Source: {name}");
     if let Some(origin) = options.tape.origin() {
@@ -105,10 +101,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok(writeln!(output, "{text}")?)
     })?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn is_absence(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Unimplemented)
 }
 
 impl Args {
