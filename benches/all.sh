@@ -8,7 +8,7 @@ cliloader=${1:?the path of cliloader}
 shift
 work=$PWD/target/benchmarks
 mkdir -p "$work"
-cc -O2 -o "$work/clload" "$SHARED/tools/clload.c" -lOpenCL -pthread
+cc -O2 -o "$work/clload" tests/rigs/clload.c -lOpenCL -pthread
 cc -O2 -o "$work/scenario" tests/programs/scenario.c -lOpenCL
 cargo bench --no-run --quiet
 gpuscope=$PWD/target/release/gpuscope

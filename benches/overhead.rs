@@ -13,7 +13,7 @@ use side_by_side::{launch_times, line, verdict};
 
 #[derive(Parser)]
 struct Args {
-    /// `clload`, built from `../shared/tools/clload.c`
+    /// `clload`, built from `tests/rigs/clload.c`
     clload: PathBuf,
     /// cliloader
     #[arg(long)]

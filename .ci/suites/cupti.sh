@@ -4,7 +4,7 @@ source "$(dirname "$0")/../lib.sh"
 
 debian gcc python3-venv
 pypi cuda-headers nvidia-cuda-runtime==13.5.* nvidia-cuda-crt==13.5.* nvidia-nvtx==13.5.* \
-  nvidia-nvml-dev==13.5.* ruff
+  nvidia-nvml-dev==13.5.*
 
 keep_headers() {
   local scratch release package
@@ -21,6 +21,5 @@ keep_headers() {
 once cupti keep_headers 12.0.146 12.1.105 12.2.142 12.3.101 12.4.127 12.5.82 12.6.80 12.8.90 12.9.19 12.9.79 \
   13.0.85 13.1.115 13.2.86 13.3.75 13.4.92 13.5.76
 
-"$TOOLS/cuda-headers/bin/ruff" check --no-cache tests/programs
 headers=("$TOOLS"/cuda-headers/lib/python3*/site-packages/nvidia/cu13/include)
 CPATH=${headers[0]} GPUSCOPE_TEST_CUPTI=$TOOLS/cupti cargo test --test record -- --ignored cupti:: nvml::

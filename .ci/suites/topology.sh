@@ -21,9 +21,8 @@ sed -i 's/^node_to .*/node_to 3/' "$links/1/properties"
 sed -i 's/^node_to .*/node_to 4/; s/^flags .*/flags 17/' "$links/2/properties"
 
 ln -s /usr/include/libdrm "$suite/include/drm"
-cc -O1 -shared -fPIC -I"$suite/include" -I"$suite/include/drm" -o "$suite/fakekfd.so" \
-  "$SHARED/tools/fakekfd.c" -ldl
-cc -O2 -I"$GPUSCOPE_ROCR/include" -o "$suite/hsa_answers" "$SHARED/tools/hsa_answers.c" \
+cc -O1 -shared -fPIC -I"$suite/include" -I"$suite/include/drm" -o "$suite/fakekfd.so" tests/rigs/fakekfd.c -ldl
+cc -O2 -I"$GPUSCOPE_ROCR/include" -o "$suite/hsa_answers" tests/rigs/hsa_answers.c \
   -L"$GPUSCOPE_ROCR/lib" -Wl,-rpath-link,"$GPUSCOPE_ROCR/lib" -lhsa-runtime64
 
 if [[ ${1:-} == bench ]]; then

@@ -175,7 +175,7 @@ fn the_amd_backends_conform_on_a_recorded_machine_with_the_real_runtime() {
     std::os::unix::fs::symlink("/usr/include/libdrm", at("drm")).unwrap();
     let flags = ["-shared", "-fPIC", "-I.", "-Idrm", "-o", "fakekfd.so", "-ldl"];
     succeed(
-        Command::new("cc").arg(common::shared("tools/fakekfd.c")).args(flags).current_dir(&folder),
+        Command::new("cc").arg(repository("tests/rigs/fakekfd.c")).args(flags).current_dir(&folder),
     );
     // One of its cards gets the metrics table of another GPU.
     let topology = common::json(

@@ -11,7 +11,7 @@ import sys
 import time
 
 
-def model_steps(steps, width, batch, compiled=False):
+def model_steps(steps: int, width: int, batch: int, compiled: bool = False) -> tuple[float, float]:
     import torch
 
     torch.manual_seed(0)
@@ -32,19 +32,19 @@ def model_steps(steps, width, batch, compiled=False):
     return loss.item(), (time.perf_counter() - began) / (steps - 2)
 
 
-def train():
+def train() -> None:
     print("result", model_steps(3, 256, 64)[0])
 
 
-def compiled():
+def compiled() -> None:
     print("result", model_steps(3, 256, 64, compiled=True)[0])
 
 
-def large_step():
+def large_step() -> None:
     print(f"e2e_ns={model_steps(100, 4096, 4096)[1] * 1e9:.0f}")
 
 
-def small_ops():
+def small_ops() -> None:
     import torch
 
     values = torch.zeros(16, device="cuda")
@@ -56,7 +56,7 @@ def small_ops():
     print(f"e2e_ns={(time.perf_counter() - began) / count * 1e9:.0f} last_op={time.time()}")
 
 
-def loader():
+def loader() -> None:
     import torch
 
     total = torch.zeros(4, device="cuda")
@@ -66,14 +66,14 @@ def loader():
     print("result", total.tolist())
 
 
-def jax_function():
+def jax_function() -> None:
     import jax
 
     square = jax.numpy.arange(4096.0).reshape(64, 64) / 4096
     print("result", jax.jit(lambda matrix: jax.numpy.tanh(matrix).sum())(square))
 
 
-def main():
+def main() -> None:
     programs = {
         "train": train,
         "compile": compiled,

@@ -13,7 +13,8 @@ from playwright.sync_api import sync_playwright
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
-    errors, requests = [], []
+    errors: list[str] = []
+    requests: list[str] = []
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("console", lambda message: errors.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
@@ -21,7 +22,7 @@ with sync_playwright() as playwright:
     if len(sys.argv) > 2:
         page.screenshot(path=sys.argv[2], full_page=True)
 
-    def texts(selector):
+    def texts(selector: str) -> list[str]:
         return page.locator(selector).all_text_contents()
 
     seen = {

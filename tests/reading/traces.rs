@@ -6,14 +6,15 @@ use std::process::Command;
 use gpuscope::profile::HostInfo;
 
 use crate::build::{Build, PID, T0, hostile, hostile_names, varied};
-use crate::common::{shared, stdout};
+use crate::common::{repository, stdout};
 use crate::{export, folder, list, report};
 
 /// The rows of each query, once the trace has loaded without an error or a loss.
 pub fn query<const N: usize>(trace: &Path, queries: [&str; N]) -> [Vec<String>; N] {
     let faults = "select name, value from stats where severity != 'info' and value > 0";
-    let text =
-        stdout(Command::new(shared("tools/perfetto-sql")).arg(trace).arg(faults).args(queries));
+    let text = stdout(
+        Command::new(repository("tests/rigs/perfetto-sql")).arg(trace).arg(faults).args(queries),
+    );
     let mut results: Vec<Vec<String>> = Vec::new();
     for line in text.lines() {
         match line.starts_with("# ") {

@@ -12,7 +12,7 @@ use gpuscope::profile::{Batch, CommandKind, MemoryAction};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::common::{gpuscope, repository, shared, stdout, succeed};
+use crate::common::{gpuscope, repository, stdout, succeed};
 
 /// Compiles a program of `tests/programs`, or `clload`, once.
 pub fn program(name: &str) -> PathBuf {
@@ -22,7 +22,7 @@ pub fn program(name: &str) -> PathBuf {
     if !built.iter().any(|done| done == name) {
         let own = |file: &str| repository(&format!("tests/programs/{file}"));
         let (compiler, source, flags): (_, _, &[_]) = match name {
-            "clload" => ("cc", shared("tools/clload.c"), &["-lOpenCL"]),
+            "clload" => ("cc", repository("tests/rigs/clload.c"), &["-lOpenCL"]),
             "opener" => ("cc", own("opener.c"), &[]),
             "odd_layer" => ("cc", own("odd_layer.c"), &["-shared", "-fPIC"]),
             "ranges" | "odd_cuda" => ("cc", own(&format!("{name}.c")), &["-ldl"]),
