@@ -4,19 +4,19 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use gpuscope::clock::{Correlator, Timebase};
-use gpuscope::profile::{HostTimes, Ticks};
+use gpuscope::profile::{HostTimestamps, Ticks};
 
 const COUNT: u64 = 1_000_000;
 
 /// A command every `period_ns`, on a 100 MHz clock that is 37 ppm fast.
-fn commands(period_ns: u64) -> Vec<(Ticks, HostTimes)> {
+fn commands(period_ns: u64) -> Vec<(Ticks, HostTimestamps)> {
     let ticks = |host_ns: u64| (1 << 62) + (host_ns as f64 * 0.100_003_7) as u64;
     let command = |index: u64| {
         let (at, noise) =
             (1_000_000_000 + index * period_ns, index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 53);
         let [queued, submitted, started, ended] =
             [0, 900, 4000, 6000].map(|after| ticks(at + after));
-        let host = HostTimes {
+        let host = HostTimestamps {
             enqueue_begin_ns: at - 300 - noise,
             enqueue_end_ns: at + 2400 - noise,
             seen_done_ns: at + 50_000,

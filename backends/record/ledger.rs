@@ -46,16 +46,16 @@ impl Ledger {
 
     definers! {
         clock: Clock, Clock, ClockId, clocks;
-        queue: Queue, Queue, QueueId, queues;
+        queue: QueueInfo, Queue, QueueId, queues;
         program: ProgramInfo, Program, ProgramId, programs;
         kernel: KernelInfo, Kernel, KernelId, kernels;
     }
 
     /// The id of the device that `identity` stands for, which is defined if it is new.
-    pub fn device(&mut self, identity: String, device: Device, batch: &mut Batch) -> DeviceId {
+    pub fn device(&mut self, identity: String, device: DeviceInfo, batch: &mut Batch) -> DeviceId {
         let id = DeviceId(self.devices.len() as u32 + 1);
         *self.devices.entry(identity).or_insert_with(|| {
-            batch.definitions.push(Definition::Device(Device { id, ..device }));
+            batch.definitions.push(Definition::Device(DeviceInfo { id, ..device }));
             id
         })
     }
@@ -66,7 +66,7 @@ impl Ledger {
         }
         let id = LabelId(self.labels.len() as u32 + 1);
         self.labels.insert(text.into(), id);
-        batch.definitions.push(Definition::Label(Label { id, text: text.into() }));
+        batch.definitions.push(Definition::Label(LabelInfo { id, text: text.into() }));
         id
     }
 }

@@ -85,7 +85,7 @@ impl OpenCl {
                 (true, true) => Outcome::Sampled,
                 (true, false) => Outcome::NotSampled,
             },
-            host: HostTimes {
+            host: HostTimestamps {
                 enqueue_begin_ns: begin_ns,
                 enqueue_end_ns: end_ns,
                 seen_done_ns: if is_blocking { end_ns } else { 0 },
@@ -188,13 +188,13 @@ impl OpenCl {
             "opencl {:?}",
             (platform, &name, parent.map(|(device, _)| device), place, compute_units)
         );
-        let device = Device {
+        let device = DeviceInfo {
             name: name.trim().into(),
             api: "opencl".into(),
             pci_address: Some(pci_address).filter(|address| !address.is_empty()),
             parent: parent.map(|(device, _)| device),
             index: index as u32,
-            ..Device::default()
+            ..DeviceInfo::default()
         };
         let device = ledger.device(identity, device, batch);
         let timer = if facts.timer_error == 0 {
@@ -230,7 +230,7 @@ impl OpenCl {
             if facts.properties & CL_QUEUE_PROFILING_ENABLE == 0 {
                 batch.notices.push(Notice::Note { text: "profiling could not be turned on for a queue, so its commands are only counted".into() });
             }
-            ledger.queue(Queue { process, device, clock, out_of_order, ..Queue::default() }, batch)
+            ledger.queue(QueueInfo { process, device, clock, out_of_order, ..QueueInfo::default() }, batch)
         });
     }
 

@@ -80,7 +80,7 @@ pub const CASES: &[Case] = &[
         grow(size, |it, at| {
             let (label, process, kind) = (LabelId(at), ProcessId(1), SpanKind::Range);
             it.0.definitions
-                .push(Definition::Label(Label { id: label, text: format!("step {at}") }));
+                .push(Definition::Label(LabelInfo { id: label, text: format!("step {at}") }));
             let (begin_ns, end_ns) = (ns(at), ns(2 * size + 4 - at));
             it.0.spans.push(Span { kind, label, process, thread: 1, begin_ns, end_ns });
         })
@@ -136,7 +136,7 @@ impl Records {
         let name = || String::from("GPU");
         self.0.definitions.extend([
             Definition::Process(Process { id: process, pid: id, name: "app".into() }),
-            Definition::Device(Device {
+            Definition::Device(DeviceInfo {
                 id: device,
                 name: name(),
                 pci_address: pci_address.clone(),
@@ -150,12 +150,12 @@ impl Records {
                 frequency_hz: Some(1e8),
                 ..Clock::default()
             }),
-            Definition::Queue(Queue {
+            Definition::Queue(QueueInfo {
                 id: QueueId(id),
                 process,
                 device,
                 clock,
-                ..Queue::default()
+                ..QueueInfo::default()
             }),
             Definition::Series(Series {
                 id: SeriesId(id),
@@ -195,7 +195,7 @@ impl Records {
                 started: tick + 100,
                 ended: tick + 200 + u64::from(step % 97),
             },
-            host: HostTimes {
+            host: HostTimestamps {
                 enqueue_begin_ns: at_ns - 200,
                 enqueue_end_ns: at_ns + 200,
                 seen_done_ns: at_ns + 5_000,

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Origin;
+use super::SessionOrigin;
 use crate::profile::{HostInfo, SessionInfo};
 
 /// A host clock runs within one part in this many of true time: the 500 ppm that NTP can correct.
@@ -24,7 +24,7 @@ pub(super) enum Alignment {
 impl Alignment {
     /// Aligns each session, and gives the index of the one whose clock they share.
     pub fn of(sessions: &[SessionInfo]) -> (usize, Vec<Self>) {
-        let offset = |index: usize| Origin::of(&sessions[index]).unix_offset_ns;
+        let offset = |index: usize| SessionOrigin::of(&sessions[index]).unix_offset_ns;
         let host = |index: usize| sessions[index].host.as_ref();
         let boot = |index| host(index).map(|host| &host.boot).filter(|boot| !boot.is_empty());
         // Sessions that share a clock must move together, so one speaks for them all.

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::sweep::{LONGEST_GAPS, Sweep};
-use super::{Catalog, Names};
+use super::{Names, ProfileCatalog};
 use crate::profile::{DeviceId, QueueId};
 
 /// One device's time, from its first command to its last. Overlaps count once.
@@ -54,7 +54,7 @@ pub struct Gap {
 
 /// Which devices each queue keeps busy, and how many commands each has seen.
 pub(super) struct Devices<'a> {
-    catalog: &'a Catalog,
+    catalog: &'a ProfileCatalog,
     /// In order. The first is the unknown device.
     ids: Vec<DeviceId>,
     occupied: HashMap<DeviceId, Vec<u32>>,
@@ -63,7 +63,7 @@ pub(super) struct Devices<'a> {
 }
 
 impl<'a> Devices<'a> {
-    pub fn new(catalog: &'a Catalog) -> Self {
+    pub fn new(catalog: &'a ProfileCatalog) -> Self {
         let known = catalog.devices.keys().copied().filter(|id| id.0 != 0);
         let ids: Vec<_> = [DeviceId(0)].into_iter().chain(known).collect();
         let mut occupied: HashMap<DeviceId, Vec<u32>> = HashMap::default();

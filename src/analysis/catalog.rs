@@ -10,19 +10,19 @@ use crate::profile::*;
 /// The definitions of a profile. A damaged file can lack any of them, so every lookup can fail.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
-pub struct Catalog {
+pub struct ProfileCatalog {
     pub processes: BTreeMap<ProcessId, Process>,
-    pub devices: BTreeMap<DeviceId, Device>,
+    pub devices: BTreeMap<DeviceId, DeviceInfo>,
     pub clocks: BTreeMap<ClockId, Clock>,
-    pub queues: BTreeMap<QueueId, Queue>,
+    pub queues: BTreeMap<QueueId, QueueInfo>,
     pub programs: BTreeMap<ProgramId, ProgramInfo>,
     pub kernels: BTreeMap<KernelId, KernelInfo>,
-    pub labels: BTreeMap<LabelId, Label>,
+    pub labels: BTreeMap<LabelId, LabelInfo>,
     pub series: BTreeMap<SeriesId, Series>,
     pub attachments: BTreeMap<String, serde_json::Value>,
 }
 
-impl Catalog {
+impl ProfileCatalog {
     /// Adds a definition.
     pub fn add(&mut self, definition: Definition) {
         match definition {
@@ -72,14 +72,14 @@ impl Catalog {
     }
 
     /// A device, then its parent, and so on up.
-    pub fn lineage(&self, id: DeviceId) -> impl Iterator<Item = &Device> {
+    pub fn lineage(&self, id: DeviceId) -> impl Iterator<Item = &DeviceInfo> {
         const MAX_DEPTH: usize = 16;
         std::iter::successors(self.devices.get(&id), |device| self.devices.get(&device.parent?))
             .take(MAX_DEPTH)
     }
 
     /// The sub-devices that a command on `id` keeps busy: all that lie below it.
-    pub fn covered_by(&self, id: DeviceId) -> impl Iterator<Item = &Device> {
+    pub fn covered_by(&self, id: DeviceId) -> impl Iterator<Item = &DeviceInfo> {
         self.devices
             .values()
             .filter(move |device| self.lineage(device.id).skip(1).any(|above| above.id == id))

@@ -43,14 +43,14 @@ impl Default for DiffOptions {
 
 /// One run of a program.
 #[derive(Clone, Debug)]
-pub struct Run {
+pub struct ComparedRun {
     /// What remarks call it.
     pub name: String,
     /// Its report, not split by shape or group.
     pub report: Report,
 }
 
-impl Run {
+impl ComparedRun {
     /// Reads each file as one run.
     pub fn open_all(
         paths: &[impl AsRef<Path>],
@@ -135,10 +135,10 @@ impl Comparison {
     /// Kernels are matched by name, since a change to the source changes their program.
     ///
     /// It is an error if no kernel is timed on both sides: a gate must not pass on nothing.
-    pub fn of(base: &[Run], new: &[Run], options: &DiffOptions) -> Result<Self> {
+    pub fn of(base: &[ComparedRun], new: &[ComparedRun], options: &DiffOptions) -> Result<Self> {
         let mut kernels: BTreeMap<(&str, CommandKind), [Option<Side>; 2]> = BTreeMap::new();
         for (side, runs) in [base, new].into_iter().enumerate() {
-            for Run { report, .. } in runs {
+            for ComparedRun { report, .. } in runs {
                 let mut rows: BTreeMap<_, Vec<&ReportRow>> = BTreeMap::new();
                 for row in &report.commands {
                     rows.entry((row.name.as_str(), row.kind)).or_default().push(row);
@@ -161,7 +161,7 @@ impl Comparison {
         let size = |kernel: &Change| kernel.change.unwrap_or(0.0).abs();
         commands.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(size(b).total_cmp(&size(a))));
 
-        let remarks_of = |run: &Run| {
+        let remarks_of = |run: &ComparedRun| {
             let remarks = run.report.remarks().into_iter();
             remarks.map(|remark| format!("{}: {remark}", run.name)).collect::<Vec<_>>()
         };

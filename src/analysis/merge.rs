@@ -4,14 +4,14 @@ use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
 use super::alignment::Alignment;
-use super::origin::{self, Origin};
+use super::origin::{self, SessionOrigin};
 use super::renumber::{Numbering, Renumbering};
 use crate::profile::*;
 use crate::{Error, Result, text};
 
 /// Several recordings as one: ids are made distinct, and host times are put on one clock.
 ///
-/// It carries a list of [`Origin`]s, and a notice for each host that says how well it is aligned.
+/// It carries a list of [`SessionOrigin`]s, and a notice for each host that says how well it is aligned.
 pub struct Merged {
     info: SessionInfo,
     members: Vec<Member>,
@@ -74,7 +74,12 @@ impl Recording for Merged {
             let error_ns = alignment.error_ns(renumbering.last_ns);
             notices.add(info, label, alignment, error_ns);
             let (processes, devices) = renumbering.members();
-            let own = Origin { label: label.clone(), processes, devices, ..Origin::of(info) };
+            let own = SessionOrigin {
+                label: label.clone(),
+                processes,
+                devices,
+                ..SessionOrigin::of(info)
+            };
             origins.extend(nested.unwrap_or(vec![own]).into_iter().map(|mut origin| {
                 origin.processes.iter_mut().for_each(|id| renumbering.process(id));
                 origin.devices.iter_mut().for_each(|id| renumbering.device(id));
@@ -99,14 +104,15 @@ impl Recording for Merged {
 
 /// The rank and host of each session, or where those do not tell them apart, its file.
 fn labels(infos: &[SessionInfo], recordings: &[Box<dyn Recording>]) -> Vec<String> {
-    let origins: Vec<_> = infos.iter().map(Origin::of).collect();
+    let origins: Vec<_> = infos.iter().map(SessionOrigin::of).collect();
     let is_one_host = origins.iter().all(|origin| origin.host == origins[0].host);
-    let label = |origin: &Origin| match (origin.rank, origin.host.as_ref().filter(|_| !is_one_host))
-    {
-        (Some(rank), Some(host)) => Some(format!("rank {rank} on {host}")),
-        (Some(rank), None) => Some(format!("rank {rank}")),
-        (None, host) => host.cloned(),
-    };
+    let label =
+        |origin: &SessionOrigin| match (origin.rank, origin.host.as_ref().filter(|_| !is_one_host))
+        {
+            (Some(rank), Some(host)) => Some(format!("rank {rank} on {host}")),
+            (Some(rank), None) => Some(format!("rank {rank}")),
+            (None, host) => host.cloned(),
+        };
     let labels: Option<Vec<_>> = origins.iter().map(label).collect();
     labels
         .filter(|labels| labels.iter().collect::<HashSet<_>>().len() == labels.len())
@@ -145,7 +151,7 @@ struct Relay<'a> {
     /// The first attachment of each name.
     attached: &'a mut HashMap<String, serde_json::Value>,
     /// The member's own list, if it is itself a merged profile.
-    origins: Option<Vec<Origin>>,
+    origins: Option<Vec<SessionOrigin>>,
     records: Batch,
 }
 
@@ -200,13 +206,13 @@ impl AlignmentNotes {
             Alignment::Unknown => Err("it recorded no wall clock, so it keeps its own times"),
             _ => bound.ok_or("it is placed by a wall clock whose error is unknown"),
         };
-        let host = Origin::of(info).host.unwrap_or_else(|| label.into());
+        let host = SessionOrigin::of(info).host.unwrap_or_else(|| label.into());
         let widest = self.0.entry(host).or_insert(bound);
         *widest = bound.max(*widest);
     }
 
     fn finish(self, common: &SessionInfo) -> Vec<Notice> {
-        let common = Origin::of(common).host.unwrap_or_else(|| "the first profile".into());
+        let common = SessionOrigin::of(common).host.unwrap_or_else(|| "the first profile".into());
         let text = |(host, bound)| match bound {
             Ok(ns) => format!("{host} is aligned with {common} to within {}", text::duration(ns)),
             Err(why) => format!("{host} is unaligned: {why}"),

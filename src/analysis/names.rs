@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Catalog, Origin, Profile};
+use super::{Profile, ProfileCatalog, SessionOrigin};
 use crate::profile::{CommandKind, DeviceId, ProcessId, QueueId, Work};
 
 /// A name for each process, device and queue of a profile. No two of a kind are equal.
 pub struct Names<'a> {
-    origins: &'a [Origin],
-    process_origins: HashMap<ProcessId, &'a Origin>,
+    origins: &'a [SessionOrigin],
+    process_origins: HashMap<ProcessId, &'a SessionOrigin>,
     processes: BTreeMap<ProcessId, String>,
     devices: BTreeMap<DeviceId, String>,
     queues: BTreeMap<QueueId, String>,
@@ -22,7 +22,7 @@ impl<'a> Names<'a> {
         let (catalog, origins) = (&profile.catalog, &profile.origins[..]);
         let process_origins = by_member(origins, |origin| &origin.processes);
         let device_origins = by_member(origins, |origin| &origin.devices);
-        let label = |origin: Option<&&'a Origin>| {
+        let label = |origin: Option<&&'a SessionOrigin>| {
             origin.map(|origin| origin.label.as_str()).filter(|label| !label.is_empty())
         };
 
@@ -74,7 +74,7 @@ impl<'a> Names<'a> {
     }
 
     /// The session that a process belongs to.
-    pub fn origin(&self, id: ProcessId) -> Option<&'a Origin> {
+    pub fn origin(&self, id: ProcessId) -> Option<&'a SessionOrigin> {
         match self.origins {
             [only] => Some(only),
             _ => self.process_origins.get(&id).copied(),
@@ -110,9 +110,9 @@ pub fn shortened(name: &str, characters: usize) -> String {
 }
 
 fn by_member<Id: Copy + Eq + std::hash::Hash>(
-    origins: &[Origin],
-    members: impl Fn(&Origin) -> &Vec<Id>,
-) -> HashMap<Id, &Origin> {
+    origins: &[SessionOrigin],
+    members: impl Fn(&SessionOrigin) -> &Vec<Id>,
+) -> HashMap<Id, &SessionOrigin> {
     origins.iter().flat_map(|origin| members(origin).iter().map(move |&id| (id, origin))).collect()
 }
 
@@ -140,7 +140,7 @@ fn distinct<Id: Ord>(named: impl Iterator<Item = (Id, String, u32)>) -> BTreeMap
     named.into_iter().map(rename).collect()
 }
 
-impl Catalog {
+impl ProfileCatalog {
     /// A kernel's launch shape and SIMD width, or a transfer's size.
     pub fn shape_of(&self, work: &Work) -> String {
         if work.kind != CommandKind::Kernel {

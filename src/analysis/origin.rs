@@ -2,16 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Catalog;
+use super::ProfileCatalog;
 use crate::profile::{DeviceId, ProcessId, SessionInfo};
 
-/// The attachment in which a merged profile lists its [`Origin`]s.
+/// The attachment in which a merged profile lists its [`SessionOrigin`]s.
 pub(super) const ATTACHMENT: &str = "origins";
 
 /// One of the sessions that a profile was merged from, or its only one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Origin {
+pub struct SessionOrigin {
     /// What tells it from the others, such as `rank 1 on node7`. Empty if there are no others.
     pub label: String,
     /// Its host's name, where known.
@@ -28,7 +28,7 @@ pub struct Origin {
     pub devices: Vec<DeviceId>,
 }
 
-impl Origin {
+impl SessionOrigin {
     /// A session on its own clock, without its processes and devices.
     pub(super) fn of(info: &SessionInfo) -> Self {
         let host = info.host.as_ref();
@@ -43,7 +43,7 @@ impl Origin {
         }
     }
 
-    pub(super) fn all(info: &SessionInfo, catalog: &Catalog) -> Vec<Self> {
+    pub(super) fn all(info: &SessionInfo, catalog: &ProfileCatalog) -> Vec<Self> {
         let listed = catalog.attachments.get(ATTACHMENT);
         listed.and_then(|listed| Vec::deserialize(listed).ok()).unwrap_or_else(|| {
             vec![Self {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::input::Input;
 use super::survey::Survey;
-use super::{Catalog, Merged, Origin, Progress, TimedCommand, Timeline};
+use super::{Merged, ProfileCatalog, Progress, SessionOrigin, TimedCommand, Timeline};
 use crate::profile::{Chunk, Ending, Notice, Recording, SessionInfo};
 use crate::{ProfileSink, Result};
 
@@ -14,13 +14,13 @@ pub struct Profile {
     /// What was known when the session began.
     pub info: SessionInfo,
     /// Its definitions.
-    pub catalog: Catalog,
+    pub catalog: ProfileCatalog,
     /// The mapping of each of its clocks.
     pub timeline: Timeline,
     /// What it lacks, and what else its readers must be told.
     pub notices: Vec<Notice>,
     /// The sessions that it holds: one, unless it was merged.
-    pub origins: Vec<Origin>,
+    pub origins: Vec<SessionOrigin>,
     /// The host time of its first command, from which outputs count time.
     pub start_ns: u64,
     recording: RefCell<Box<dyn Recording>>,
@@ -56,7 +56,7 @@ impl Profile {
 
     pub(super) fn surveyed(survey: Survey, recording: impl Recording + 'static) -> Self {
         let Survey { info, catalog, timeline, notices, start_ns } = survey;
-        let origins = Origin::all(&info, &catalog);
+        let origins = SessionOrigin::all(&info, &catalog);
         let recording = RefCell::new(Box::new(recording) as _);
         Self { info, catalog, timeline, notices, origins, start_ns, recording }
     }

@@ -81,7 +81,7 @@ impl<'a> Renumbering<'a> {
             for Command { queue: own, work, ticks, host, .. } in run {
                 *own = queue;
                 self.map(Space::Kernel, &mut work.kernel.0);
-                let HostTimes { enqueue_begin_ns, enqueue_end_ns, seen_done_ns } = host;
+                let HostTimestamps { enqueue_begin_ns, enqueue_end_ns, seen_done_ns } = host;
                 self.shift([enqueue_begin_ns, enqueue_end_ns, seen_done_ns]);
                 if has_host_ticks {
                     let Ticks { queued, submitted, started, ended } = ticks;
@@ -154,7 +154,7 @@ impl<'a> Renumbering<'a> {
     }
 
     /// Ranks that use one card share its device, so that its busy time is counted once.
-    fn define_device(&mut self, device: &mut Device) {
+    fn define_device(&mut self, device: &mut DeviceInfo) {
         let is_card = device.parent.is_none() && !self.boot.is_empty();
         let address = device.pci_address.clone().filter(|_| is_card);
         let key = address.map(|address| [self.boot.into(), address, device.api.clone()]);

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use foldhash::HashMap;
 use wildmatch::WildMatch;
 
-use super::{Catalog, Profile};
+use super::{Profile, ProfileCatalog};
 use crate::profile::{Command, CommandKind, KernelId, Work};
 use crate::{Error, Result};
 
@@ -71,7 +71,7 @@ pub(super) enum Exclusion {
 /// A [`Selection`], applied to one profile.
 pub(super) struct Selector<'a> {
     pub window: Window,
-    catalog: &'a Catalog,
+    catalog: &'a ProfileCatalog,
     globs: Vec<WildMatch>,
     matches: HashMap<(KernelId, CommandKind), bool>,
 }

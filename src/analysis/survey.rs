@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, LiveTimeline, Timeline};
+use super::{LiveTimeline, ProfileCatalog, Timeline};
 use crate::profile::{Chunk, Command, Ending, Notice, QueueId, Recording, SessionInfo};
 use crate::{ProfileSink, Result};
 
@@ -11,7 +11,7 @@ use crate::{ProfileSink, Result};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Survey {
     pub info: SessionInfo,
-    pub catalog: Catalog,
+    pub catalog: ProfileCatalog,
     pub timeline: Timeline,
     pub notices: Vec<Notice>,
     pub start_ns: u64,

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::caveats::Shortfalls;
 use super::durations::Durations;
 use super::sampling::SampledSum;
-use super::{Catalog, Caveats, Report, ReportOptions, ReportRow, Timeline};
+use super::{Caveats, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
 use crate::profile::{Command, CommandKind, Notice, Outcome, ProgramInfo, Work};
 
@@ -89,7 +89,7 @@ impl Tallies {
     }
 
     /// Adds commands whose definitions `catalog` already has.
-    pub fn add(&mut self, commands: &[Command], catalog: &Catalog, timeline: &Timeline) {
+    pub fn add(&mut self, commands: &[Command], catalog: &ProfileCatalog, timeline: &Timeline) {
         for run in commands.chunk_by(|a, b| a.queue == b.queue) {
             let map = timeline.map_of(run[0].queue);
             for command in run {
@@ -124,7 +124,7 @@ impl Tallies {
         phases: &Phases,
         start_ns: Option<u64>,
         group: Group<'_>,
-        catalog: &Catalog,
+        catalog: &ProfileCatalog,
     ) -> u32 {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
         let name =
@@ -152,7 +152,7 @@ impl Tallies {
         command: &Command,
         name: u64,
         group: Group<'_>,
-        catalog: &Catalog,
+        catalog: &ProfileCatalog,
     ) -> u32 {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
         let by_shape = self.by_shape && !encloses(command);

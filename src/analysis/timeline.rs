@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Catalog;
+use super::ProfileCatalog;
 use crate::clock::{ClockMap, Correlator, FrequencyEstimator, Phases, Placement, Timebase};
 use crate::profile::{Chunk, Clock, ClockId, Command, Definition, Notice, QueueId, Ticks};
 
@@ -40,7 +40,7 @@ impl TimedCommand<'_> {
 /// Gathers the definitions and the clock evidence of a profile as its chunks go by.
 #[derive(Default)]
 pub struct LiveTimeline {
-    catalog: Catalog,
+    catalog: ProfileCatalog,
     clocks: BTreeMap<ClockId, Evidence>,
     /// Rates that an earlier pass measured, for clocks that state none.
     measured_rates: BTreeMap<ClockId, f64>,
@@ -62,7 +62,7 @@ impl LiveTimeline {
     }
 
     /// The definitions so far.
-    pub fn catalog(&self) -> &Catalog {
+    pub fn catalog(&self) -> &ProfileCatalog {
         &self.catalog
     }
 
@@ -143,7 +143,7 @@ impl LiveTimeline {
         (!measured_rates.is_empty()).then(|| Self { measured_rates, ..Self::default() })
     }
 
-    pub(super) fn into_parts(self) -> (Catalog, Vec<Notice>) {
+    pub(super) fn into_parts(self) -> (ProfileCatalog, Vec<Notice>) {
         (self.catalog, self.notices)
     }
 

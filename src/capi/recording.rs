@@ -7,7 +7,7 @@ use super::{
     gpuscope_device, gpuscope_kernel, gpuscope_label, gpuscope_queue, gpuscope_status, handles,
 };
 use crate::embed::{Grid, Run};
-use crate::profile::{CommandKind, HostTimes, Outcome, SpanKind, Ticks};
+use crate::profile::{CommandKind, HostTimestamps, Outcome, SpanKind, Ticks};
 
 /// How a command ended.
 #[repr(u32)]
@@ -134,7 +134,7 @@ impl gpuscope_run {
                 started: wide(&self.started),
                 ended: wide(&self.ended),
             },
-            host: HostTimes {
+            host: HostTimestamps {
                 enqueue_begin_ns: wide(&self.enqueue_begin_ns),
                 enqueue_end_ns: wide(&self.enqueue_end_ns),
                 seen_done_ns: wide(&self.seen_done_ns),

@@ -106,7 +106,7 @@ pub unsafe extern "C" fn gpuscope_device_create(
                     DeviceClock::hz(info.frequency_hz).in_steps_of(info.resolution_ns)
                 }
             };
-            let described = profile::Device {
+            let described = profile::DeviceInfo {
                 name: boundary::text(info.name, "the device's name")?,
                 api: boundary::optional_text(info.api).unwrap_or_default(),
                 pci_address: boundary::optional_text(info.pci_address),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::segment::{Bracket, Segment};
 use super::timebase::MAX_NS;
 use super::{ClockMap, ClockSample, DriftLimit, Timebase};
-use crate::profile::{HostTimes, Ticks};
+use crate::profile::{HostTimestamps, Ticks};
 
 const MAX_SEGMENTS: usize = 256;
 const MAX_SUSPENDS: usize = 4096;
@@ -74,7 +74,7 @@ impl Correlator {
     /// Adds what a command proves: it was queued during its enqueue call, and it ran between
     /// that call and the moment that the host saw it finished.
     #[inline]
-    pub fn add_command(&mut self, ticks: &Ticks, host: &HostTimes) {
+    pub fn add_command(&mut self, ticks: &Ticks, host: &HostTimestamps) {
         if host.enqueue_begin_ns == 0 || self.timebase.measure(ticks, host).execute_ns.is_none() {
             return;
         }

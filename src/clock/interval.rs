@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{DriftLimit, Timebase};
-use crate::profile::{HostTimes, Ticks};
+use crate::profile::{HostTimestamps, Ticks};
 
 bitflags::bitflags! {
     /// What is wrong with a command's device times.
@@ -61,7 +61,7 @@ impl Timebase {
     /// Measures a command from its own times alone. [`ClockMap::measure`](super::ClockMap::measure)
     /// also knows where the counter jumped.
     #[inline(always)]
-    pub fn measure(&self, ticks: &Ticks, host: &HostTimes) -> Phases {
+    pub fn measure(&self, ticks: &Ticks, host: &HostTimestamps) -> Phases {
         if ticks.started == 0 || ticks.ended == 0 {
             return Phases::untimed(Faults::MISSING);
         }
@@ -89,7 +89,7 @@ impl Timebase {
 
     /// The longest that any phase can credibly be.
     #[inline]
-    fn longest_ns(&self, host: &HostTimes) -> u64 {
+    fn longest_ns(&self, host: &HostTimestamps) -> u64 {
         if host.enqueue_begin_ns == 0 || host.seen_done_ns < host.enqueue_begin_ns {
             // With no witness, more than half a wrap is likelier to be a reversal.
             return self.wrap_ns().map_or(u64::MAX, |wrap| wrap / 2);

@@ -8,7 +8,7 @@ use super::curve::Curve;
 use super::segment::Segment;
 use super::timebase::MAX_NS;
 use super::{Drift, DriftLimit, Faults, FitPoint, Phases, Suspend, Timebase};
-use crate::profile::{HostTimes, Ticks};
+use crate::profile::{HostTimestamps, Ticks};
 
 /// A moment on the host clock. The truth lies within `error_ns` of `ns`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -99,7 +99,7 @@ impl Window {
     const ANY: Self = Self { earliest: i64::MIN, latest: i64::MAX };
 
     #[inline]
-    fn of(host: &HostTimes) -> Self {
+    fn of(host: &HostTimestamps) -> Self {
         let known =
             |ns: u64, unknown: i64| if (1..MAX_NS).contains(&ns) { ns as i64 } else { unknown };
         Self {
@@ -242,7 +242,7 @@ impl ClockMap {
 
     /// The lengths of a command's phases.
     #[inline(always)]
-    pub fn measure(&self, ticks: &Ticks, host: &HostTimes) -> Phases {
+    pub fn measure(&self, ticks: &Ticks, host: &HostTimestamps) -> Phases {
         let Some(timebase) = &self.timebase else {
             let is_missing = ticks.started == 0 || ticks.ended == 0;
             return Phases::untimed(if is_missing {
@@ -265,7 +265,7 @@ impl ClockMap {
     pub fn place(
         &self,
         ticks: &Ticks,
-        host: &HostTimes,
+        host: &HostTimestamps,
         phases: &Phases,
         cursor: &mut usize,
     ) -> Placement {
@@ -295,7 +295,7 @@ impl ClockMap {
     pub fn start_ns(
         &self,
         ticks: &Ticks,
-        host: &HostTimes,
+        host: &HostTimestamps,
         phases: &Phases,
         cursor: &mut usize,
     ) -> Option<u64> {
@@ -326,7 +326,7 @@ impl ClockMap {
         }
     }
 
-    fn without_jumps(&self, phases: Phases, ticks: &Ticks, host: &HostTimes) -> Phases {
+    fn without_jumps(&self, phases: Phases, ticks: &Ticks, host: &HostTimestamps) -> Phases {
         let window = Window::of(host);
         let near = self.likely_start(window, 0);
         let segment =

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{ClockSource, best_sample};
 use crate::profile::{
-    Chunk, Clock, ClockId, ClockReading, Definition, Device, DeviceId, Ending, Notice, SessionInfo,
+    Chunk, Clock, ClockId, ClockReading, Definition, DeviceId, DeviceInfo, Ending, Notice,
+    SessionInfo,
 };
 use crate::{ProfileSink, Result};
 
@@ -29,11 +30,11 @@ pub fn watch(
             method: device.method.clone(),
             ..Clock::default()
         };
-        let device = Device {
+        let device = DeviceInfo {
             id: DeviceId(*id),
             name: device.name.clone(),
             index: id - 1,
-            ..Device::default()
+            ..DeviceInfo::default()
         };
         sink.write(Chunk::Definitions(&[Definition::Device(device), Definition::Clock(clock)]))?;
     }

@@ -10,7 +10,7 @@ use super::catalog::Body;
 use super::constants::{CHANNELS, DIES};
 use super::expr::Op;
 use super::symbols::{Meaning, Symbol, check_name};
-use super::{Api, Catalog, Constants, Pass, Placement, Plan};
+use super::{Api, Catalog, Constants, MetricPasses, Pass, Plan};
 use crate::{Error, Result};
 
 /// The L2 channels of each die, on the GPUs that have several dies.
@@ -103,7 +103,7 @@ impl<'a> Jobs<'a> {
         &mut self,
         ops: &[Op],
         plan: &Plan<'_>,
-        placement: &Placement<'_>,
+        placement: &MetricPasses<'_>,
         seen: &mut HashSet<Symbol>,
     ) {
         let symbols = &self.catalog.symbols;

@@ -77,24 +77,25 @@ pub struct Device {
 impl Profiler {
     /// Registers a device. Its index is the number of devices that came before it.
     pub fn device(&self, name: &str, clock: DeviceClock) -> Device {
-        let info = |index| profile::Device { name: name.into(), index, ..Default::default() };
+        let info = |index| profile::DeviceInfo { name: name.into(), index, ..Default::default() };
         self.register_device(info, clock, None)
     }
 
     /// Registers a device with its API, PCI address and index. Its `id` and `parent` are ignored.
-    pub fn device_with(&self, info: profile::Device, clock: DeviceClock) -> Device {
+    pub fn device_with(&self, info: profile::DeviceInfo, clock: DeviceClock) -> Device {
         self.register_device(|_| info, clock, None)
     }
 
     fn register_device(
         &self,
-        info: impl FnOnce(u32) -> profile::Device,
+        info: impl FnOnce(u32) -> profile::DeviceInfo,
         DeviceClock(clock): DeviceClock,
         parent: Option<&Device>,
     ) -> Device {
         let (id, registration) = self.register(|numbering| {
             let id = DeviceId(Numbering::next(&mut numbering.devices));
-            let device = profile::Device { id, parent: parent.map(Device::id), ..info(id.0 - 1) };
+            let device =
+                profile::DeviceInfo { id, parent: parent.map(Device::id), ..info(id.0 - 1) };
             let clock = Clock { id: ClockId(id.0), device: id, ..clock };
             (id, vec![Definition::Device(device), Definition::Clock(clock)])
         });
@@ -110,7 +111,7 @@ impl Device {
 
     /// Registers a part of this device, such as a tile, that has queues of its own.
     pub fn sub_device(&self, index: u32, clock: DeviceClock) -> Self {
-        let info = |_| profile::Device { index, ..Default::default() };
+        let info = |_| profile::DeviceInfo { index, ..Default::default() };
         self.profiler().register_device(info, clock, Some(self))
     }
 
@@ -172,7 +173,7 @@ impl Device {
             let id = QueueId(Numbering::next(&mut numbering.queues));
             let (process, device, clock) = (PROCESS, self.id, ClockId(self.id.0));
             let name = name.into();
-            let queue = profile::Queue { id, process, device, clock, name, out_of_order };
+            let queue = profile::QueueInfo { id, process, device, clock, name, out_of_order };
             (id, vec![Definition::Queue(queue)])
         });
         let profiler = self.profiler().clone();

@@ -1,7 +1,7 @@
 //! What a thread writes to its ring.
 
 use crate::profile::{
-    ClockReading, CommandKind, HostTimes, KernelId, LabelId, MemoryEvent, Outcome, QueueId,
+    ClockReading, CommandKind, HostTimestamps, KernelId, LabelId, MemoryEvent, Outcome, QueueId,
     SpanKind, Ticks,
 };
 
@@ -22,7 +22,7 @@ pub(super) enum Event {
         bytes: u64,
         ticks: Ticks,
         global: [u64; 3],
-        host: HostTimes,
+        host: HostTimestamps,
         id: u64,
         launch: u64,
     },

@@ -21,7 +21,7 @@ impl Profiler {
     pub fn label(&self, text: &str) -> Label {
         let (id, registration) = self.register(|numbering| {
             let id = LabelId(Numbering::next(&mut numbering.labels));
-            (id, vec![Definition::Label(profile::Label { id, text: text.into() })])
+            (id, vec![Definition::Label(profile::LabelInfo { id, text: text.into() })])
         });
         Label { id, registration: registration.into() }
     }

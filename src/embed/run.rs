@@ -1,6 +1,6 @@
 //! What a runtime says about one command.
 
-use crate::profile::{HostTimes, Outcome, Ticks};
+use crate::profile::{HostTimestamps, Outcome, Ticks};
 
 /// The shape of a launch. The default is an unknown shape.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub struct Run {
     /// The device's times, in raw ticks.
     pub ticks: Ticks,
     /// The host's times, from [`Profiler::now_ns`](super::Profiler::now_ns).
-    pub host: HostTimes,
+    pub host: HostTimestamps,
 }
 
 impl Run {
@@ -81,6 +81,12 @@ impl Run {
 impl From<Ticks> for Run {
     #[inline]
     fn from(ticks: Ticks) -> Self {
-        Self { id: 0, launch: 0, outcome: Outcome::Finished, ticks, host: HostTimes::default() }
+        Self {
+            id: 0,
+            launch: 0,
+            outcome: Outcome::Finished,
+            ticks,
+            host: HostTimestamps::default(),
+        }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::rows::{NUMBER_COLUMNS, Row, Rows, TEXT_COLUMNS};
 use crate::Result;
-use crate::analysis::{Catalog, Caveats, Names, Part, Profile, Selection};
+use crate::analysis::{Caveats, Names, Part, Profile, ProfileCatalog, Selection};
 use crate::profile::{Chunk, ProcessId, SeriesId};
 
 pub fn write(
@@ -111,7 +111,7 @@ struct Quantity<'a> {
 
 fn write_others(
     chunk: Chunk<'_>,
-    catalog: &Catalog,
+    catalog: &ProfileCatalog,
     names: &Names<'_>,
     line: &mut Vec<u8>,
     output: &mut dyn Write,

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::{Catalog, Names, Profile, TimedCommand};
+use crate::analysis::{Names, Profile, ProfileCatalog, TimedCommand};
 use crate::clock::{Faults, HostTime};
 use crate::profile::{CommandKind, KernelId, Outcome, ProgramInfo, QueueId, Work};
 
@@ -47,7 +47,7 @@ pub struct Row {
 
 /// Makes rows. Each text is encoded once, as a `T`.
 pub struct Rows<'a, T> {
-    catalog: &'a Catalog,
+    catalog: &'a ProfileCatalog,
     names: &'a Names<'a>,
     texts: Texts<T>,
     works: HashMap<(KernelId, CommandKind), WorkCells>,

@@ -15,12 +15,12 @@ macro_rules! ids {
 
 ids! {
     ProcessId names "a [`Process`]",
-    DeviceId names "a [`Device`]",
+    DeviceId names "a [`DeviceInfo`]",
     ClockId names "a [`Clock`]",
-    QueueId names "a [`Queue`]",
+    QueueId names "a [`QueueInfo`]",
     ProgramId names "a [`ProgramInfo`]",
     KernelId names "a [`KernelInfo`]",
-    LabelId names "a [`Label`]",
+    LabelId names "a [`LabelInfo`]",
     SeriesId names "a [`Series`]",
 }
 
@@ -30,12 +30,12 @@ ids! {
 #[allow(missing_docs)]
 pub enum Definition {
     Process(Process),
-    Device(Device),
+    Device(DeviceInfo),
     Clock(Clock),
-    Queue(Queue),
+    Queue(QueueInfo),
     Program(ProgramInfo),
     Kernel(KernelInfo),
-    Label(Label),
+    Label(LabelInfo),
     Series(Series),
     Attachment(Attachment),
 }
@@ -55,7 +55,7 @@ pub struct Process {
 /// A device, or a part of one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Device {
+pub struct DeviceInfo {
     /// Its id in the profile.
     pub id: DeviceId,
     /// The name that its driver gives it.
@@ -110,7 +110,7 @@ impl Default for Clock {
 /// A command queue or stream.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Queue {
+pub struct QueueInfo {
     /// Its id in the profile.
     pub id: QueueId,
     /// The process that owns it.
@@ -184,7 +184,7 @@ pub struct KernelInfo {
 /// The name of a [`Span`](super::Span).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Label {
+pub struct LabelInfo {
     /// Its id in the profile.
     pub id: LabelId,
     /// The text.
@@ -199,7 +199,7 @@ pub struct Series {
     pub id: SeriesId,
     /// The device that is measured, as people would name it.
     pub device: String,
-    /// That device's PCI address, which joins it to a [`Device`].
+    /// That device's PCI address, which joins it to a [`DeviceInfo`].
     pub pci_address: Option<String>,
     /// The quantity, such as `socket_power` or `SQ_WAVES`.
     pub name: String,

@@ -154,7 +154,7 @@ pub struct Ticks {
 /// What the host saw of a command, on its own clock. Zero means unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct HostTimes {
+pub struct HostTimestamps {
     /// Just before the enqueue call.
     pub enqueue_begin_ns: u64,
     /// Just after the enqueue call.
@@ -183,7 +183,7 @@ pub struct Command {
     /// The device's times.
     pub ticks: Ticks,
     /// The host's times.
-    pub host: HostTimes,
+    pub host: HostTimestamps,
 }
 
 impl Default for Command {
@@ -196,7 +196,7 @@ impl Default for Command {
             work: Work::default(),
             outcome: Outcome::Finished,
             ticks: Ticks::default(),
-            host: HostTimes::default(),
+            host: HostTimestamps::default(),
         }
     }
 }

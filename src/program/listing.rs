@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::analysis::Catalog;
+use crate::analysis::ProfileCatalog;
 use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo};
 
 /// One program, built for one target, with its kernels. Its ids are zero until it is loaded.
@@ -39,7 +39,7 @@ impl CodeObject {
     }
 
     /// The programs of a profile. What was built or looked up again and again appears once.
-    pub fn all_in(catalog: &Catalog) -> Vec<Self> {
+    pub fn all_in(catalog: &ProfileCatalog) -> Vec<Self> {
         let mut objects: Vec<Self> = Vec::new();
         let mut place_of_build = HashMap::default();
         let mut place_of_id: HashMap<ProgramId, usize> = HashMap::default();

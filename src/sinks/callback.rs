@@ -3,14 +3,14 @@
 use super::placing::Placing;
 use crate::analysis::TimedCommand;
 use crate::clock::{Phases, Placement};
-use crate::profile::{Chunk, Command, Ending, Outcome, ProgramInfo, Queue, SessionInfo};
+use crate::profile::{Chunk, Command, Ending, Outcome, ProgramInfo, QueueInfo, SessionInfo};
 use crate::{ProfileSink, Result};
 
 /// A command that has finished or failed, with its times on the host clock.
 #[derive(Clone, Copy, Debug)]
 pub struct FinishedCommand<'a> {
     /// The queue that ran it.
-    pub queue: &'a Queue,
+    pub queue: &'a QueueInfo,
     /// Its number on that queue.
     pub id: u64,
     /// Its kernel's name, or the kind of transfer.
@@ -61,7 +61,7 @@ impl<F: FnMut(&FinishedCommand<'_>)> Callback<F> {
                 if record.outcome == Outcome::Unfinished {
                     continue;
                 }
-                let undefined = Queue { id: record.queue, ..Queue::default() };
+                let undefined = QueueInfo { id: record.queue, ..QueueInfo::default() };
                 (self.callback)(&FinishedCommand {
                     queue: catalog.queues.get(&record.queue).unwrap_or(&undefined),
                     id: record.id,

@@ -1,6 +1,6 @@
 //! Holds the commands of a live stream until the clock samples that follow them have arrived.
 
-use crate::analysis::{Catalog, LiveTimeline, Timeline};
+use crate::analysis::{LiveTimeline, ProfileCatalog, Timeline};
 use crate::profile::{Chunk, Command};
 
 /// More commands than this do not wait for a flush.
@@ -26,7 +26,11 @@ impl Placing {
 
     /// Hands over the waiting commands. Until `is_last`, those whose clock's rate has not been
     /// measured yet stay.
-    pub fn release(&mut self, is_last: bool, take: impl FnOnce(&[Command], &Catalog, &Timeline)) {
+    pub fn release(
+        &mut self,
+        is_last: bool,
+        take: impl FnOnce(&[Command], &ProfileCatalog, &Timeline),
+    ) {
         let earliest = |command: &Command| match command.host.enqueue_begin_ns {
             0 => self.last_round_ns,
             begin_ns => begin_ns,

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use super::columns::Table;
 use super::rows::{self, Row, narrow};
 use crate::Result;
-use crate::profile::{Command, CommandKind, HostTimes, KernelId, Outcome, QueueId, Ticks, Work};
+use crate::profile::{
+    Command, CommandKind, HostTimestamps, KernelId, Outcome, QueueId, Ticks, Work,
+};
 
 const TIME_COLUMNS: usize = 10;
 
@@ -82,7 +84,7 @@ impl CommandCodec {
                     self.shapes.push(shape);
                     self.shapes.len() as u64 - 1
                 });
-                let HostTimes { enqueue_begin_ns, enqueue_end_ns, seen_done_ns } = host;
+                let HostTimestamps { enqueue_begin_ns, enqueue_end_ns, seen_done_ns } = host;
                 let Ticks { queued, submitted, started, ended } = ticks;
                 [
                     number,
@@ -133,7 +135,7 @@ impl CommandCodec {
                 ended,
             ] = row;
             let Shape { queue, thread, outcome, work } = self.shapes[number as usize];
-            let host = HostTimes { enqueue_begin_ns, enqueue_end_ns, seen_done_ns };
+            let host = HostTimestamps { enqueue_begin_ns, enqueue_end_ns, seen_done_ns };
             let ticks = Ticks { queued, submitted, started, ended };
             Command { id, queue, thread, launch, work, outcome, ticks, host }
         }));

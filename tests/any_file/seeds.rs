@@ -97,7 +97,7 @@ fn every_record() -> MemorySink {
                 started: tick + 20,
                 ended: tick + 90,
             },
-            host: HostTimes {
+            host: HostTimestamps {
                 enqueue_begin_ns: ns - 50,
                 enqueue_end_ns: ns + 50,
                 seen_done_ns: ns + 2000,

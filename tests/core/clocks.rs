@@ -4,7 +4,7 @@ use gpuscope::clock::{
     ClockMap, Correlator, Faults, FrequencyEstimator, MockClockSource, Phases, Placement, Timebase,
     best_sample,
 };
-use gpuscope::profile::{HostTimes, Ticks};
+use gpuscope::profile::{HostTimestamps, Ticks};
 use proptest::prelude::*;
 
 use crate::common::seeded;
@@ -12,14 +12,14 @@ use crate::simulated::{SECOND, START, TrueClock};
 
 const MILLISECOND: u64 = 1_000_000;
 
-fn time(map: &ClockMap, (ticks, host): &(Ticks, HostTimes)) -> (Phases, Placement) {
+fn time(map: &ClockMap, (ticks, host): &(Ticks, HostTimestamps)) -> (Phases, Placement) {
     let phases = map.measure(ticks, host);
     (phases, map.place(ticks, host, &phases, &mut 0))
 }
 
 /// Asserts that `command`, made by [`TrueClock::command`] at `queued_ns`, is placed rightly and tightly.
 #[track_caller]
-fn assert_placed(map: &ClockMap, command: &(Ticks, HostTimes), queued_ns: u64, duration: u64) {
+fn assert_placed(map: &ClockMap, command: &(Ticks, HostTimestamps), queued_ns: u64, duration: u64) {
     let (phases, placement) = time(map, command);
     assert!(phases.execute_ns.unwrap().abs_diff(duration) <= 52, "{phases:?}");
     let (started, ended) = (placement.started.unwrap(), placement.ended.unwrap());
@@ -65,7 +65,7 @@ fn a_stalled_last_sample_does_not_stretch_a_kernel() {
     }
     assert_eq!(estimator.frequency_hz(), Some(100e6));
     let (ticks, _) = clock.command(START + 16 * MILLISECOND, 10_000);
-    let (phases, placement) = time(&correlator.map(), &(ticks, HostTimes::default()));
+    let (phases, placement) = time(&correlator.map(), &(ticks, HostTimestamps::default()));
     assert_eq!(
         (phases.execute_ns, placement.ended.unwrap().ns - placement.started.unwrap().ns),
         (Some(10_000), 10_000)
@@ -99,7 +99,7 @@ fn a_narrow_counter_is_measured_across_its_wrap() {
     for valid_bits in [32, 36] {
         let timebase = Timebase::new(1e9 / 52.0, valid_bits, 0).unwrap();
         let ticks = Ticks { started: (1 << valid_bits) - 100, ended: 400, ..Ticks::default() };
-        assert_eq!(timebase.measure(&ticks, &HostTimes::default()).execute_ns, Some(26_000));
+        assert_eq!(timebase.measure(&ticks, &HostTimestamps::default()).execute_ns, Some(26_000));
     }
 }
 
@@ -153,7 +153,7 @@ fn a_jump_starts_a_segment_and_an_event_across_it_has_no_duration() {
         let ended = after.ticks(jump + 50 * MILLISECOND);
         let (phases, placement) = time(
             &map,
-            &(Ticks { ended, ..ticks }, HostTimes { seen_done_ns: jump + SECOND, ..host }),
+            &(Ticks { ended, ..ticks }, HostTimestamps { seen_done_ns: jump + SECOND, ..host }),
         );
         assert_eq!(
             (phases.execute_ns, phases.faults, placement),

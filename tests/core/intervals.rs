@@ -15,7 +15,7 @@ fn profile_of(commands: impl IntoIterator<Item = Command>) -> Profile {
     let mut sink = MemorySink::new();
     let definitions = [
         Definition::Clock(Clock { id: ClockId(1), frequency_hz: Some(1e9), ..Clock::default() }),
-        Definition::Queue(Queue { id: QueueId(1), clock: ClockId(1), ..Queue::default() }),
+        Definition::Queue(QueueInfo { id: QueueId(1), clock: ClockId(1), ..QueueInfo::default() }),
     ];
     sink.write(Chunk::Definitions(&definitions)).unwrap();
     sink.write(Chunk::Commands(&commands.into_iter().collect::<Vec<_>>())).unwrap();
@@ -32,7 +32,7 @@ fn a_submit_after_the_start_is_marked_and_the_duration_holds() {
     let ticks = Ticks { queued: 100, submitted: 900, started: 300, ended: 500 };
     let expected =
         Phases { execute_ns: Some(200), faults: Faults::INCONSISTENT_SUBMIT, ..Phases::default() };
-    assert_eq!(Timebase::NANOSECONDS.measure(&ticks, &HostTimes::default()), expected);
+    assert_eq!(Timebase::NANOSECONDS.measure(&ticks, &HostTimestamps::default()), expected);
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn an_end_of_zero_affects_neither_the_mean_nor_the_extent() {
 #[test]
 fn a_duration_that_the_host_contradicts_is_flagged_and_left_out() {
     let Command { ticks, host, .. } = good(2);
-    let host = HostTimes { seen_done_ns: host.enqueue_begin_ns + 2_000_000, ..host };
+    let host = HostTimestamps { seen_done_ns: host.enqueue_begin_ns + 2_000_000, ..host };
     let bad =
         Command { ticks: Ticks { ended: ticks.started + 600 * SECOND, ..ticks }, host, ..good(2) };
     let report = report_of(&profile_of([good(1), bad, good(3)]));

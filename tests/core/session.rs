@@ -33,9 +33,17 @@ fn definitions() -> Vec<Definition> {
         ..KernelInfo::default()
     };
     vec![
-        Definition::Device(Device { id: DeviceId(1), name: "Big GPU".into(), ..Device::default() }),
+        Definition::Device(DeviceInfo {
+            id: DeviceId(1),
+            name: "Big GPU".into(),
+            ..DeviceInfo::default()
+        }),
         Definition::Clock(Clock { id: ClockId(1), driver_uid: Some(UID), ..Clock::default() }),
-        Definition::Queue(Queue { id: QueueId(1), device: DeviceId(1), ..Queue::default() }),
+        Definition::Queue(QueueInfo {
+            id: QueueId(1),
+            device: DeviceId(1),
+            ..QueueInfo::default()
+        }),
         Definition::Kernel(kernel(1, "gemm")),
         Definition::Kernel(kernel(2, "relu")),
     ]

@@ -1,7 +1,7 @@
 //! Device clocks whose truth is known.
 
 use gpuscope::clock::{ClockSample, Correlator, Timebase};
-use gpuscope::profile::{HostTimes, Ticks};
+use gpuscope::profile::{HostTimestamps, Ticks};
 
 pub const SECOND: u64 = 1_000_000_000;
 /// When every simulated run begins, on the host clock.
@@ -61,10 +61,10 @@ impl TrueClock {
     }
 
     /// A command that is queued at `host_ns`, starts 5 µs later and runs for `duration`.
-    pub fn command(&self, host_ns: u64, duration: u64) -> (Ticks, HostTimes) {
+    pub fn command(&self, host_ns: u64, duration: u64) -> (Ticks, HostTimestamps) {
         let [queued, submitted, started, ended] =
             [0, 1000, 5000, 5000 + duration].map(|after| self.ticks(host_ns + after));
-        let host = HostTimes {
+        let host = HostTimestamps {
             enqueue_begin_ns: host_ns - 700,
             enqueue_end_ns: host_ns + 900,
             seen_done_ns: host_ns + duration + 9000,

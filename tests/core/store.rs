@@ -19,7 +19,11 @@ fn command(id: u64) -> Command {
         thread: 77,
         work: Work::kernel(KernelId(1), [id % 3 + 1, 0, 0], [1, 0, 0]),
         ticks: Ticks { queued: at + 20, submitted: at + 50, started: at + 400, ended: at + 700 },
-        host: HostTimes { enqueue_begin_ns: at, enqueue_end_ns: at + 90, seen_done_ns: at + 900 },
+        host: HostTimestamps {
+            enqueue_begin_ns: at,
+            enqueue_end_ns: at + 90,
+            seen_done_ns: at + 900,
+        },
         ..Command::default()
     }
 }
@@ -33,7 +37,11 @@ fn every_record() -> Batch {
                 frequency_hz: Some(1e9),
                 ..Clock::default()
             }),
-            Definition::Queue(Queue { id: QueueId(1), clock: ClockId(1), ..Queue::default() }),
+            Definition::Queue(QueueInfo {
+                id: QueueId(1),
+                clock: ClockId(1),
+                ..QueueInfo::default()
+            }),
             Definition::Kernel(KernelInfo {
                 id: KernelId(1),
                 name: "a\"\n</script>".into(),
@@ -234,7 +242,7 @@ proptest! {
             id,
             launch,
             ticks: Ticks { queued: a, submitted: b, started: c, ended: d | 1 },
-            host: HostTimes { enqueue_begin_ns: e, enqueue_end_ns: f, seen_done_ns: g },
+            host: HostTimestamps { enqueue_begin_ns: e, enqueue_end_ns: f, seen_done_ns: g },
             ..command(1)
         });
         let batch = Batch { commands: commands.collect(), ..every_record() };

@@ -236,7 +236,7 @@ fn the_vendors_mi300x_plan_is_seen_to_split_metrics_that_fit() {
     let split: BTreeSet<_> = kernel
         .metrics
         .iter()
-        .filter(|it| it.origin == Origin::SeveralRuns)
+        .filter(|it| it.origin == ValueOrigin::SeveralRuns)
         .map(|it| it.metric.name())
         .collect();
     assert_eq!(split.len(), 129);

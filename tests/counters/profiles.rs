@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gpuscope::analysis::{Profile, Selection};
-use gpuscope::counters::{Origin, Results};
+use gpuscope::counters::{Results, ValueOrigin};
 use gpuscope::profile::*;
 use gpuscope::store::FileSink;
 
@@ -22,7 +22,7 @@ fn record(counters: &[Counted<'_>], attributes: &[(&str, &str)], sink: impl Prof
             frequency_hz: Some(1e9),
             ..Clock::default()
         }),
-        Definition::Queue(Queue { id: queue, clock: ClockId(1), ..Queue::default() }),
+        Definition::Queue(QueueInfo { id: queue, clock: ClockId(1), ..QueueInfo::default() }),
         Definition::Kernel(KernelInfo {
             id: kernel,
             name: "scale".into(),
@@ -98,9 +98,10 @@ fn write(path: &Path, counters: &[Counted<'_>]) {
 
 #[test]
 fn each_profile_is_one_run() {
-    for (runs, origin) in
-        [(&[&[HITS, MISSES][..]][..], Origin::OneRun), (&[&[HITS], &[MISSES]], Origin::SeveralRuns)]
-    {
+    for (runs, origin) in [
+        (&[&[HITS, MISSES][..]][..], ValueOrigin::OneRun),
+        (&[&[HITS], &[MISSES]], ValueOrigin::SeveralRuns),
+    ] {
         let outcome = evaluate(&compute(), &results(runs), "L2HitRate", &[]).unwrap();
         assert_eq!((outcome.numbers(), outcome.origin), (vec![62.5, 50.0, 75.0], origin));
     }

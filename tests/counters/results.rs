@@ -17,7 +17,10 @@ fn a_ratio_is_evaluated_from_the_pass_that_has_all_its_inputs() {
     for order in [["pmc_1", "pmc_2"], ["pmc_2", "pmc_1"]] {
         let results = Results::read(&order.map(|run| fixture("results").join(run))).unwrap();
         let outcome = evaluate(&compute(), &results, "L2HitRate", &[]).unwrap();
-        assert_eq!((outcome.numbers(), outcome.origin), (vec![62.5, 50.0, 75.0], Origin::OneRun));
+        assert_eq!(
+            (outcome.numbers(), outcome.origin),
+            (vec![62.5, 50.0, 75.0], ValueOrigin::OneRun)
+        );
     }
 }
 
@@ -26,7 +29,7 @@ fn a_metric_whose_inputs_came_from_different_runs_is_flagged() {
     let outcome = evaluate(&compute(), &recorded(), "L2Traffic", &[]).unwrap();
     assert_eq!(
         (outcome.numbers(), outcome.origin),
-        (vec![1666.5, 1111.0, 2222.0], Origin::SeveralRuns)
+        (vec![1666.5, 1111.0, 2222.0], ValueOrigin::SeveralRuns)
     );
 }
 
@@ -49,7 +52,10 @@ fn dispatches_of_different_runs_are_paired_by_kernel_and_order() {
 #[test]
 fn one_file_can_hold_several_runs_and_several_files_one_run() {
     let runs = read_csv(format!("{LONG}1,7,k,TCC_HIT,1,10\n1,7,k,TCC_MISS,3,99")).unwrap();
-    assert_eq!(evaluate(&compute(), &runs, "L2HitRate", &[]).unwrap().origin, Origin::SeveralRuns);
+    assert_eq!(
+        evaluate(&compute(), &runs, "L2HitRate", &[]).unwrap().origin,
+        ValueOrigin::SeveralRuns
+    );
 
     let process = |hits| format!("{LONG}1,{hits},k,TCC_HIT,{hits},10\n1,{hits},k,TCC_MISS,1,10");
     let folder = folder(&[
@@ -62,7 +68,7 @@ fn one_file_can_hold_several_runs_and_several_files_one_run() {
     let outcome = evaluate(&compute(), &results, "L2HitRate", &[]).unwrap();
     assert_eq!(
         (outcome.numbers()[0], outcome.dispatches, outcome.origin),
-        (62.5, 2, Origin::OneRun)
+        (62.5, 2, ValueOrigin::OneRun)
     );
 }
 
@@ -149,13 +155,13 @@ fn a_workloads_pass_files_say_which_run_each_column_is_from() {
     for (passes, origin) in [
         (
             Some("pmc: TCC_HIT_sum TCC_MISS_sum GRBM_GUI_ACTIVE\npmc: TCC_HIT[0]\n\ngpu:"),
-            Origin::OneRun,
+            ValueOrigin::OneRun,
         ),
         (
             Some("pmc: TCC_HIT_sum GRBM_GUI_ACTIVE\npmc: TCC_MISS_sum TCC_HIT[0] TCC_HIT[1]"),
-            Origin::SeveralRuns,
+            ValueOrigin::SeveralRuns,
         ),
-        (None, Origin::Unknown),
+        (None, ValueOrigin::Unknown),
     ] {
         let results = workload(passes);
         let outcome = evaluate(&catalog, &results, "Hit Rate", &[]).unwrap();
@@ -197,7 +203,10 @@ fn a_file_with_more_counters_than_one_run_holds_is_not_trusted() {
         read_csv("Kernel_Name,TCC_READ,TCC_WRITE,TCC_ATOMIC,TCC_EVICT,TCC_PROBE\nk,1,1,1,1,1")
             .unwrap();
     let origin = |name| evaluate(&compute(), &results, name, &[]).unwrap().origin;
-    assert_eq!([origin("L2Traffic"), origin("TCC_READ")], [Origin::Unknown, Origin::OneRun]);
+    assert_eq!(
+        [origin("L2Traffic"), origin("TCC_READ")],
+        [ValueOrigin::Unknown, ValueOrigin::OneRun]
+    );
 }
 
 #[test]

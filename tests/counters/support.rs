@@ -72,7 +72,7 @@ pub fn read_csv(content: impl AsRef<[u8]>) -> Result<Results> {
 #[derive(Debug, PartialEq)]
 pub struct Outcome {
     pub cells: Vec<Cell>,
-    pub origin: Origin,
+    pub origin: ValueOrigin,
     pub dispatches: usize,
     pub notes: Vec<String>,
 }

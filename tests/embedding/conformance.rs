@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuscope::backends::replay::Tape;
 use gpuscope::backends::{OpenOptions, Registry};
 use gpuscope::clock::ClockSample;
-use gpuscope::mock::conformance::{Conformance, HostTimes, Verdict};
+use gpuscope::mock::conformance::{CheckResult, Conformance, HostTimes};
 use gpuscope::mock::*;
 use gpuscope::profile::{Command, MetricValue, Series};
 use gpuscope::topology::{Access, PairFacts};
@@ -24,7 +24,8 @@ fn check_builtin(tape: impl Fn() -> Tape, host_times: HostTimes) -> Vec<String> 
             let suite = Conformance::of(opened.backend.as_ref(), host_times);
             println!("{name}\n{suite}");
             suite.assert_passed();
-            let mut passed = suite.checks().iter().filter(|check| check.verdict == Verdict::Passed);
+            let mut passed =
+                suite.checks().iter().filter(|check| check.verdict == CheckResult::Passed);
             with_sources.extend(
                 passed.any(|check| check.rule.contains("it lists")).then(|| name.to_owned()),
             );

@@ -76,11 +76,18 @@ impl Build {
     pub fn device(&mut self, id: u32, parent: Option<u32>, index: u32) -> &mut Self {
         let (id, parent) = (DeviceId(id), parent.map(DeviceId));
         let (name, api) = ("Test GPU".into(), "test".into());
-        self.define(Definition::Device(Device { id, name, api, parent, index, pci_address: None }))
+        self.define(Definition::Device(DeviceInfo {
+            id,
+            name,
+            api,
+            parent,
+            index,
+            pci_address: None,
+        }))
     }
 
     pub fn queue(&mut self, id: u32, device: u32) -> &mut Self {
-        self.define(Definition::Queue(Queue {
+        self.define(Definition::Queue(QueueInfo {
             id: QueueId(id),
             process: ProcessId(1),
             device: DeviceId(device),
@@ -114,7 +121,7 @@ impl Build {
             thread: PID + queue,
             work,
             ticks: Ticks { queued: started - 450, submitted: started - 200, started, ended },
-            host: HostTimes {
+            host: HostTimestamps {
                 enqueue_begin_ns: started - 500,
                 enqueue_end_ns: started - 400,
                 seen_done_ns: ended + 300,
@@ -186,7 +193,7 @@ pub fn varied() -> Build {
     (failed.outcome, failed.ticks) = (Outcome::Failed, Ticks::default());
 
     let (process, device, series) = (ProcessId(1), DeviceId(1), SeriesId(1));
-    build.define(Definition::Label(Label { id: LabelId(1), text: "step".into() }));
+    build.define(Definition::Label(LabelInfo { id: LabelId(1), text: "step".into() }));
     build.define(Definition::Series(Series {
         id: series,
         device: "Test GPU".into(),

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use gpuscope::analysis::{Comparison, DiffOptions, Report, ReportRow, Run, Statistic, Verdict};
+use gpuscope::analysis::{
+    ComparedRun, Comparison, DiffOptions, Report, ReportRow, Statistic, Verdict,
+};
 use gpuscope::profile::{Outcome, Ticks};
 
 use crate::build::{Build, Noise, hostile, hostile_names};
@@ -10,7 +12,7 @@ use crate::common::{failure, gpuscope, json, snapshot, stdout};
 use crate::folder;
 
 /// A run in which each kernel has one call of the given length.
-fn run(lengths_ns: impl IntoIterator<Item = f64>) -> Run {
+fn run(lengths_ns: impl IntoIterator<Item = f64>) -> ComparedRun {
     thread_local!(static ROW: ReportRow = {
         let mut build = Build::new();
         build.run(1, "k", 0, 1);
@@ -22,7 +24,10 @@ fn run(lengths_ns: impl IntoIterator<Item = f64>) -> Run {
         ..ROW.with(Clone::clone)
     };
     let commands = lengths_ns.into_iter().enumerate().map(row).collect();
-    Run { name: "run".into(), report: Report { complete: true, commands, ..Report::default() } }
+    ComparedRun {
+        name: "run".into(),
+        report: Report { complete: true, commands, ..Report::default() },
+    }
 }
 
 fn compare(base_ms: &[f64], new_ms: &[f64]) -> Comparison {
@@ -110,10 +115,10 @@ fn a_sampled_run_is_scaled_up_and_trusted_no_further_than_its_interval() {
                 Some(_) => {}
             }
         }
-        vec![Run { name: "run".into(), report: build.report(&Default::default()) }; 3]
+        vec![ComparedRun { name: "run".into(), report: build.report(&Default::default()) }; 3]
     };
     let options = DiffOptions { statistic: Statistic::Total, ..Default::default() };
-    let verdict = |new: Vec<Run>| {
+    let verdict = |new: Vec<ComparedRun>| {
         Comparison::of(&run(&[1000; 64], 64), &new, &options).unwrap().commands[0].verdict
     };
     assert_eq!(verdict(run(&[1000; 4], 64)), Verdict::Unchanged);

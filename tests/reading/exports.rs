@@ -170,7 +170,7 @@ fn no_times_or_ids_stop_any_output() {
                 let command = build.run(any() as u32 % 5, "k", 0, 1);
                 command.ticks =
                     Ticks { queued: any(), submitted: any(), started: any(), ended: any() };
-                command.host = HostTimes {
+                command.host = HostTimestamps {
                     enqueue_begin_ns: any(),
                     enqueue_end_ns: any(),
                     seen_done_ns: any(),

@@ -76,7 +76,7 @@ fn ranks_of_one_boot_share_its_clock_and_its_card() {
         let pci_address = Some("0000:03:00.0".into());
         build.records.definitions.retain(|it| !matches!(it, Definition::Device(_)));
         let device =
-            Device { id: DeviceId(1), name: "Card".into(), pci_address, ..Default::default() };
+            DeviceInfo { id: DeviceId(1), name: "Card".into(), pci_address, ..Default::default() };
         build.records.definitions.insert(0, Definition::Device(device));
         // The wall clock was stepped between the two, which must not move them apart.
         build.on_host("alpha", rank, UNIX + u64::from(rank) * SECOND, None);

@@ -26,7 +26,7 @@ fn excessive() -> Build {
     let (mut build, filler) = (Build::new(), "<".repeat(300));
     for id in 3..400 {
         let name = format!("{id}{filler}");
-        build.define(Definition::Device(Device {
+        build.define(Definition::Device(DeviceInfo {
             id: DeviceId(id),
             name: name.clone(),
             ..Default::default()
@@ -67,7 +67,7 @@ fn hostile_names_are_text_in_a_browser() {
     let (folder, mut build) = (folder(), hostile());
     let attack = &hostile_names()[2];
     build.info.name = format!("</title>{attack}");
-    build.define(Definition::Device(Device {
+    build.define(Definition::Device(DeviceInfo {
         id: DeviceId(1),
         name: attack.clone(),
         ..Default::default()

@@ -2,7 +2,7 @@
 
 use gpuscope::backends::replay::Tape;
 use gpuscope::backends::{OpenOptions, Probe, Registry};
-use gpuscope::mock::conformance::{Conformance, HostTimes, Verdict};
+use gpuscope::mock::conformance::{CheckResult, Conformance, HostTimes};
 use gpuscope::topology::{Access, LinkClass, Route, Topology};
 
 use crate::common::{gpuscope, repository, snapshot, stdout};
@@ -165,7 +165,7 @@ fn it_keeps_the_contracts_of_the_traits() {
     for fixture in ["h100", "four-gpus"] {
         let conformance = Conformance::of(&*probe(fixture).opened[0].backend, HostTimes::Recorded);
         conformance.assert_passed();
-        assert!(conformance.checks().iter().any(|check| check.verdict == Verdict::Passed));
+        assert!(conformance.checks().iter().any(|check| check.verdict == CheckResult::Passed));
     }
 }
 

@@ -47,7 +47,7 @@ impl ActivitySource for Runtime {
         for (id, &uid) in (1..).zip(&self.uids) {
             let (device, clock) = (DeviceId(id), ClockId(id));
             batch.definitions.extend([
-                Definition::Device(Device {
+                Definition::Device(DeviceInfo {
                     id: device,
                     name: format!("GPU {uid}"),
                     ..Default::default()
@@ -59,7 +59,7 @@ impl ActivitySource for Runtime {
                     frequency_hz: Some(FAKE_COUNTER_HZ),
                     ..Default::default()
                 }),
-                Definition::Queue(Queue {
+                Definition::Queue(QueueInfo {
                     id: QueueId(id),
                     process,
                     device,
@@ -87,7 +87,11 @@ impl ActivitySource for Runtime {
                 queue: QueueId(queue),
                 work: Work::kernel(KernelId(1), [64, 0, 0], [0; 3]),
                 ticks: Ticks { started, ended, ..Ticks::default() },
-                host: HostTimes { enqueue_begin_ns, enqueue_end_ns: 0, seen_done_ns: now_ns() },
+                host: HostTimestamps {
+                    enqueue_begin_ns,
+                    enqueue_end_ns: 0,
+                    seen_done_ns: now_ns(),
+                },
                 ..Command::default()
             });
         }

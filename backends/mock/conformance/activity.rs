@@ -1,7 +1,7 @@
 //! The contract of [`ActivitySource`].
 
 use super::{Conformance, require, require_distinct};
-use crate::analysis::Catalog;
+use crate::analysis::ProfileCatalog;
 use crate::profile::{Batch, KernelId};
 use crate::{ActivitySource, Result};
 
@@ -49,7 +49,7 @@ impl Conformance {
 }
 
 fn are_defined(batches: &[Batch]) -> Result<()> {
-    let mut catalog = Catalog::default();
+    let mut catalog = ProfileCatalog::default();
     for batch in batches {
         batch.definitions.iter().for_each(|definition| catalog.add(definition.clone()));
         for command in &batch.commands {

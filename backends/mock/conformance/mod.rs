@@ -36,7 +36,7 @@ pub enum HostTimes {
 
 /// What came of one rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum CheckResult {
     /// It holds.
     Passed,
     /// It does not apply, for this reason.
@@ -51,7 +51,7 @@ pub struct Check {
     /// The rule.
     pub rule: &'static str,
     /// What came of it.
-    pub verdict: Verdict,
+    pub verdict: CheckResult,
 }
 
 /// The suite, and what it has found so far. It prints as a line for each rule.
@@ -98,7 +98,7 @@ impl Conformance {
 
     /// The rules that are broken.
     pub fn failures(&self) -> impl Iterator<Item = &Check> {
-        self.checks.iter().filter(|check| matches!(check.verdict, Verdict::Failed(_)))
+        self.checks.iter().filter(|check| matches!(check.verdict, CheckResult::Failed(_)))
     }
 
     /// Panics with every verdict, if any rule is broken.
@@ -117,12 +117,14 @@ impl Conformance {
         let outcome = panic::catch_unwind(AssertUnwindSafe(test))
             .unwrap_or_else(|_| Err(Error::internal("it panicked")));
         let verdict = match outcome.as_ref().map_err(|error| (error.kind(), error.to_string())) {
-            Ok(_) => Verdict::Passed,
-            Err((_, reason)) if reason.is_empty() => Verdict::Failed("it gives no reason".into()),
-            Err((ErrorKind::Unavailable | ErrorKind::Unimplemented, reason)) => {
-                Verdict::Skipped(reason)
+            Ok(_) => CheckResult::Passed,
+            Err((_, reason)) if reason.is_empty() => {
+                CheckResult::Failed("it gives no reason".into())
             }
-            Err((_, reason)) => Verdict::Failed(reason),
+            Err((ErrorKind::Unavailable | ErrorKind::Unimplemented, reason)) => {
+                CheckResult::Skipped(reason)
+            }
+            Err((_, reason)) => CheckResult::Failed(reason),
         };
         self.checks.push(Check { rule, verdict });
         outcome.ok()
@@ -151,9 +153,9 @@ impl Conformance {
 impl fmt::Display for Conformance {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.checks.iter().try_for_each(|Check { rule, verdict }| match verdict {
-            Verdict::Passed => writeln!(formatter, "passed   {rule}"),
-            Verdict::Skipped(reason) => writeln!(formatter, "skipped  {rule}: {reason}"),
-            Verdict::Failed(reason) => writeln!(formatter, "FAILED   {rule}: {reason}"),
+            CheckResult::Passed => writeln!(formatter, "passed   {rule}"),
+            CheckResult::Skipped(reason) => writeln!(formatter, "skipped  {rule}: {reason}"),
+            CheckResult::Failed(reason) => writeln!(formatter, "FAILED   {rule}: {reason}"),
         })
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::records::Activity;
 use crate::backends::record::ledger::Ledger;
 use crate::backends::record::shared::message::CuDevice;
-use crate::profile::{Batch, Clock, ClockId, Device, DeviceId, ProcessId, Queue, QueueId};
+use crate::profile::{Batch, Clock, ClockId, DeviceId, DeviceInfo, ProcessId, QueueId, QueueInfo};
 
 const METHOD: &str =
     "CUPTI's times, between each launch call and the wait or flush that saw it finished";
@@ -39,7 +39,8 @@ impl Devices {
         }
         let (device, clock) = self.ids_of(activity.device, ledger, batch);
         let name = format!("stream {}", activity.stream);
-        let queue = ledger.queue(Queue { process, device, clock, name, ..Queue::default() }, batch);
+        let queue =
+            ledger.queue(QueueInfo { process, device, clock, name, ..QueueInfo::default() }, batch);
         *self.queues.entry(key).or_insert((queue, 1))
     }
 
@@ -55,12 +56,12 @@ impl Devices {
             let CuDevice { name, pci_address, instance, .. } =
                 self.facts.remove(&ordinal).unwrap_or_else(unknown);
             let identity = format!("cuda {name} {pci_address} {instance}");
-            let device = Device {
+            let device = DeviceInfo {
                 name,
                 api: "cuda".into(),
                 pci_address: (!pci_address.is_empty()).then(|| pci_address.to_lowercase()),
                 index: ordinal as u32,
-                ..Device::default()
+                ..DeviceInfo::default()
             };
             let device = ledger.device(identity, device, batch);
             // CUPTI has put its times on the host clock, but with no bound. The correlator gives them one.

@@ -162,7 +162,7 @@ impl Cuda {
             work,
             outcome: if end == 0 { Outcome::Unfinished } else { Outcome::Finished },
             ticks: Ticks { started: start, ended: end, ..Ticks::default() },
-            host: HostTimes {
+            host: HostTimestamps {
                 enqueue_begin_ns: call.begin_ns,
                 enqueue_end_ns: call.end_ns,
                 seen_done_ns: if end == 0 { 0 } else { self.seen_done_ns(activity, call) },

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use gpuscope::analysis::{Change, Comparison, DiffOptions, Run, Statistic, Typical, Verdict};
+use gpuscope::analysis::{
+    Change, ComparedRun, Comparison, DiffOptions, Statistic, Typical, Verdict,
+};
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{ErrorKind, Result};
 
@@ -61,8 +63,9 @@ fn chance(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let selection = args.choice.selection();
-    let open =
-        |paths: &[PathBuf]| with_progress(|progress| Run::open_all(paths, &selection, progress));
+    let open = |paths: &[PathBuf]| {
+        with_progress(|progress| ComparedRun::open_all(paths, &selection, progress))
+    };
     let options = DiffOptions {
         statistic: args.statistic,
         threshold: args.threshold / 100.0,

@@ -47,7 +47,7 @@ impl Cell {
 
 /// Whether a metric's inputs were counted together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum ValueOrigin {
     /// They are from one run.
     OneRun,
     /// They are from different runs, so the value is wrong by however much the runs differed.
@@ -56,7 +56,7 @@ pub enum Origin {
     Unknown,
 }
 
-impl Origin {
+impl ValueOrigin {
     /// The name that outputs show.
     pub fn name(self) -> &'static str {
         match self {
@@ -82,7 +82,7 @@ pub struct Evaluated<'a> {
     /// The runs that it was read from.
     pub runs: Vec<&'a str>,
     /// Whether its inputs were counted together.
-    pub origin: Origin,
+    pub origin: ValueOrigin,
     /// Why a cell is empty, or only an estimate.
     pub notes: Vec<String>,
 }
@@ -270,9 +270,9 @@ impl<'a> Evaluator<'a> {
         let inputs =
             if metric.undefined.is_some() { binding.run_of.len() } else { metric.inputs.len() };
         let origin = match binding.runs[..] {
-            [run] if runs[run].view.is_one_run || inputs < 2 => Origin::OneRun,
-            [_] => Origin::Unknown,
-            _ => Origin::SeveralRuns,
+            [run] if runs[run].view.is_one_run || inputs < 2 => ValueOrigin::OneRun,
+            [_] => ValueOrigin::Unknown,
+            _ => ValueOrigin::SeveralRuns,
         };
         let dispatches = used().map(|rows| rows.measured).min().unwrap_or(0);
         let mut outcome = Ok(());

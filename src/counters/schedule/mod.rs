@@ -40,7 +40,7 @@ impl Pass {
 /// Where a metric's inputs are.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Placement<'a> {
+pub struct MetricPasses<'a> {
     /// The metric.
     pub metric: &'a Metric,
     /// The passes that it is read from: one, unless it cannot fit one or needs no counter.
@@ -54,7 +54,7 @@ pub struct Plan<'a> {
     /// The passes.
     pub passes: Vec<Pass>,
     /// The metrics that they serve, in the order asked for.
-    pub metrics: Vec<Placement<'a>>,
+    pub metrics: Vec<MetricPasses<'a>>,
     /// The metrics that [`Scheduler::plan_most`] had no room for.
     pub left_out: Vec<&'a Metric>,
     /// How many passes all the metrics that were asked for need at least.
@@ -65,7 +65,7 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// The metrics whose inputs cannot fit one pass.
-    pub fn split_metrics(&self) -> impl Iterator<Item = &Placement<'a>> {
+    pub fn split_metrics(&self) -> impl Iterator<Item = &MetricPasses<'a>> {
         self.metrics.iter().filter(|placement| placement.passes.len() > 1)
     }
 }
@@ -207,7 +207,7 @@ fn gather(items: &[&[CounterId]], mut bins: Vec<Vec<usize>>) -> Vec<Pass> {
 }
 
 /// Finds few passes that have all of a metric's inputs: one, if any has them all.
-fn place<'a>(metric: &'a Metric, passes: &[Pass]) -> Placement<'a> {
+fn place<'a>(metric: &'a Metric, passes: &[Pass]) -> MetricPasses<'a> {
     let (mut wanted, mut chosen) = (metric.inputs.clone(), Vec::new());
     while let Some(&first) = wanted.first() {
         let holders = passes.iter().enumerate().filter(|(_, pass)| pass.has(first));
@@ -218,5 +218,5 @@ fn place<'a>(metric: &'a Metric, passes: &[Pass]) -> Placement<'a> {
         chosen.push(index);
     }
     chosen.sort_unstable();
-    Placement { metric, passes: chosen }
+    MetricPasses { metric, passes: chosen }
 }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 
 use super::layout::*;
-use crate::analysis::{Catalog, Caveats, Part, Profile, Selection, TimedCommand, Timeline};
+use crate::analysis::{Caveats, Part, Profile, ProfileCatalog, Selection, TimedCommand, Timeline};
 use crate::profile::*;
 use crate::{Result, text};
 
@@ -86,7 +86,7 @@ struct WrittenDevice {
 }
 
 struct Writer<'a> {
-    catalog: &'a Catalog,
+    catalog: &'a ProfileCatalog,
     timeline: &'a Timeline,
     output: &'a mut (dyn Write + Send),
     /// By ordinal.

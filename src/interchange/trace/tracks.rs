@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use foldhash::{HashMap, HashSet};
 
 use super::canvas::{Canvas, TextId, Track, TrackId};
-use crate::analysis::{Catalog, Names};
+use crate::analysis::{Names, ProfileCatalog};
 use crate::profile::*;
 
 /// Above every pid that Linux gives out.
@@ -49,7 +49,7 @@ struct Lanes {
 
 pub struct Tracks<'a, C> {
     pub canvas: C,
-    catalog: &'a Catalog,
+    catalog: &'a ProfileCatalog,
     names: &'a Names<'a>,
     tracks: u32,
     owners: HashMap<Owner, TrackId>,
@@ -70,7 +70,7 @@ pub struct Tracks<'a, C> {
 }
 
 impl<'a, C: Canvas> Tracks<'a, C> {
-    pub fn new(canvas: C, catalog: &'a Catalog, names: &'a Names<'a>) -> Self {
+    pub fn new(canvas: C, catalog: &'a ProfileCatalog, names: &'a Names<'a>) -> Self {
         let (strips, last_strip) = Default::default();
         let (owners, lanes, named_groups, pids, taken, texts, shapes) = Default::default();
         let (tracks, text_count, spare_id) = (0, 0, FIRST_SPARE_ID);

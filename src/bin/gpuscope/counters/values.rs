@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
-use gpuscope::counters::{Cell, Evaluated, Evaluator, KernelMetrics, Metric, Origin};
+use gpuscope::counters::{Cell, Evaluated, Evaluator, KernelMetrics, Metric, ValueOrigin};
 use gpuscope::text::{count, printable, spreadsheet_text};
 use gpuscope::{Error, Result};
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -41,8 +41,8 @@ impl<'a> Values<'a> {
             let mut seen = self.seen.borrow_mut();
             for value in &kernel.metrics {
                 seen.present.insert(value.metric.name());
-                seen.has_several_runs |= value.origin == Origin::SeveralRuns;
-                seen.has_unknown_runs |= value.origin == Origin::Unknown;
+                seen.has_several_runs |= value.origin == ValueOrigin::SeveralRuns;
+                seen.has_unknown_runs |= value.origin == ValueOrigin::Unknown;
             }
             for (metric, reason) in &kernel.missing {
                 seen.missing.entry(metric.name()).or_insert_with(|| reason.clone());
@@ -246,9 +246,9 @@ impl Serialize for Json<&[(&str, Cell)]> {
 /// What a table says beside a value. Longer notes go into `footnotes`.
 fn note(value: &Evaluated<'_>, dispatches: usize, footnotes: &mut Vec<String>) -> String {
     let origin = match value.origin {
-        Origin::OneRun => None,
-        Origin::SeveralRuns => Some(format!("from {} different runs", value.runs.len())),
-        Origin::Unknown => Some("may be from different runs".into()),
+        ValueOrigin::OneRun => None,
+        ValueOrigin::SeveralRuns => Some(format!("from {} different runs", value.runs.len())),
+        ValueOrigin::Unknown => Some("may be from different runs".into()),
     };
     let coverage =
         (value.dispatches < dispatches).then(|| format!("{} of the dispatches", value.dispatches));

@@ -96,7 +96,8 @@ impl Events<'_> {
         self.devices.get(&index).copied().unwrap_or_else(|| {
             let (id, name) = (DeviceId(self.devices.len() as u32 + 1), self.device_name(index));
             self.devices.insert(index, id);
-            let device = Device { id, name, api: "iree".into(), index, ..Device::default() };
+            let device =
+                DeviceInfo { id, name, api: "iree".into(), index, ..DeviceInfo::default() };
             self.records.definitions.push(Definition::Device(device));
             id
         })
@@ -149,7 +150,7 @@ impl Events<'_> {
             Stream::HostCommandBuffers => (" command buffers", true),
             Stream::Submissions => (" submissions", true),
         };
-        let queue = Queue {
+        let queue = QueueInfo {
             id: QueueId(self.queues.len() as u32 + 1),
             process: PROCESS,
             device: self.device(device),

@@ -92,7 +92,10 @@ impl<'a> Events<'a> {
             || has_device_dispatches && is_dispatching)
         {
             // No other event will tell of it, so it is a command without a duration.
-            let host = HostTimes { enqueue_begin_ns: SUBMIT_NS.of(record), ..HostTimes::default() };
+            let host = HostTimestamps {
+                enqueue_begin_ns: SUBMIT_NS.of(record),
+                ..HostTimestamps::default()
+            };
             let (queue, work) = (
                 self.queue(place, Stream::Submissions),
                 self.operation(operation, SIZE.of(record)),
@@ -247,8 +250,8 @@ fn launch([device, queue]: Place, submission: u64) -> u64 {
         .max(1)
 }
 
-fn enqueued([submit_ns, _]: [u64; 2]) -> HostTimes {
-    HostTimes { enqueue_begin_ns: submit_ns, ..HostTimes::default() }
+fn enqueued([submit_ns, _]: [u64; 2]) -> HostTimestamps {
+    HostTimestamps { enqueue_begin_ns: submit_ns, ..HostTimestamps::default() }
 }
 
 /// A string that trails a record. Empty if the record does not hold it.
