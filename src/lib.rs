@@ -156,6 +156,8 @@ pub mod counters;
 pub mod embed;
 mod error;
 #[cfg(feature = "interchange")]
+pub mod import;
+#[cfg(feature = "interchange")]
 pub mod interchange;
 #[cfg(feature = "mock")]
 #[path = "../backends/mock/mod.rs"]

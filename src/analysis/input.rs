@@ -67,7 +67,7 @@ pub fn is_profile(path: &Path) -> bool {
     let is_read =
         path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
     #[cfg(feature = "interchange")]
-    if is_read && start.starts_with(crate::interchange::ireeprof::MAGIC) {
+    if is_read && start.starts_with(crate::import::ireeprof::MAGIC) {
         return true;
     }
     is_read && start == store::MAGIC
@@ -93,8 +93,8 @@ impl Recording for Input {
         let mut reader = self.reader()?;
         match reader.fill_buf().at(&self.name)? {
             #[cfg(feature = "interchange")]
-            start if start.starts_with(crate::interchange::ireeprof::MAGIC) => {
-                crate::interchange::IreeFile::new(&self.name, reader)?.play(sink)
+            start if start.starts_with(crate::import::ireeprof::MAGIC) => {
+                crate::import::IreeFile::new(&self.name, reader)?.play(sink)
             }
             _ => ProfileFile::new(&self.name, reader)?.play(sink),
         }

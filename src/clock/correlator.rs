@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::segment::{Bracket, Segment};
 use super::timebase::MAX_NS;
-use super::{ClockMap, ClockSample, DriftLimit, Timebase};
-use crate::profile::{HostTimestamps, Ticks};
+use super::{ClockMap, ClockSample, DriftLimit, HostTimestamps, Ticks, Timebase};
 
 const MAX_SEGMENTS: usize = 256;
 const MAX_SUSPENDS: usize = 4096;

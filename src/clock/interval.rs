@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use super::{DriftLimit, Timebase};
-use crate::profile::{HostTimestamps, Ticks};
+use super::{DriftLimit, HostTimestamps, Ticks, Timebase};
 
 bitflags::bitflags! {
     /// What is wrong with a command's device times.

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::curve::Curve;
 use super::segment::Segment;
 use super::timebase::MAX_NS;
-use super::{Drift, DriftLimit, Faults, FitPoint, Phases, Suspend, Timebase};
-use crate::profile::{HostTimestamps, Ticks};
+use super::{
+    Drift, DriftLimit, Faults, FitPoint, HostTimestamps, Phases, Suspend, Ticks, Timebase,
+};
 
 /// A moment on the host clock. The truth lies within `error_ns` of `ns`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

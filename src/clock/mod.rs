@@ -23,7 +23,7 @@ mod map;
 mod segment;
 mod source;
 mod timebase;
-mod watch;
+mod timestamps;
 
 pub use correlator::{Correlator, Suspend};
 pub use corridor::DriftLimit;
@@ -34,4 +34,4 @@ pub use map::{ClockMap, HostTime, Placement, SegmentFit};
 pub use source::MockClockSource;
 pub use source::{ClockSample, ClockSource, SampledDevice, best_sample};
 pub use timebase::{FrequencyEstimator, Timebase};
-pub use watch::watch;
+pub use timestamps::{HostTimestamps, Ticks};

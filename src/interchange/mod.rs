@@ -1,8 +1,8 @@
-//! Profiles in the formats of other tools.
+//! Writes profiles in the formats of other tools.
 
 mod gscope;
 mod html;
-pub(crate) mod ireeprof;
+mod ireeprof;
 mod jsonl;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -11,7 +11,6 @@ mod trace;
 
 use std::io::Write;
 
-pub use self::ireeprof::IreeFile;
 use crate::Result;
 use crate::analysis::{Caveats, Profile, Selection};
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ClockId, DeviceId, KernelId, LabelId, ProcessId, QueueId, SeriesId};
-use crate::clock::ClockSample;
+use crate::clock::{ClockSample, HostTimestamps, Ticks};
 
 /// Declares an enum whose numbers are stored in files, with a name for each.
 macro_rules! stored_enum {
@@ -135,32 +135,6 @@ impl Work {
     pub const fn transfer(kind: CommandKind, bytes: u64) -> Self {
         Self { kind, kernel: KernelId(0), bytes, global: [0; 3], local: [0; 3] }
     }
-}
-
-/// The four moments of a command, in raw ticks of its queue's clock. Zero means unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ticks {
-    /// The host put it on the queue.
-    pub queued: u64,
-    /// The runtime handed it to the device.
-    pub submitted: u64,
-    /// The device began it.
-    pub started: u64,
-    /// The device finished it.
-    pub ended: u64,
-}
-
-/// What the host saw of a command, on its own clock. Zero means unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HostTimestamps {
-    /// Just before the enqueue call.
-    pub enqueue_begin_ns: u64,
-    /// Just after the enqueue call.
-    pub enqueue_end_ns: u64,
-    /// A moment at which it was known to have finished.
-    pub seen_done_ns: u64,
 }
 
 /// One kernel launch or transfer.

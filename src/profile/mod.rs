@@ -10,6 +10,7 @@ mod recording;
 mod session;
 mod sink;
 mod source;
+mod watch;
 
 pub use batch::{Batch, Chunk};
 pub use definitions::*;
@@ -25,3 +26,6 @@ pub use sink::{Ending, HostInfo, ProfileSink, SessionInfo};
 pub use source::{ActivitySource, MetricSource, MetricValue};
 #[cfg(feature = "mock")]
 pub use source::{MockActivitySource, MockMetricSource};
+pub use watch::watch_clocks;
+
+pub use crate::clock::{HostTimestamps, Ticks};

@@ -7,7 +7,8 @@ use std::process::Command;
 
 use gpuscope::ErrorKind;
 use gpuscope::analysis::{Profile, Report};
-use gpuscope::interchange::{Format, IreeFile};
+use gpuscope::import::IreeFile;
+use gpuscope::interchange::Format;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use gpuscope::analysis::{ClockSummary, Profile};
 use gpuscope::backends::{OpenOptions, Registry};
-use gpuscope::clock::{DriftLimit, watch};
+use gpuscope::clock::DriftLimit;
 use gpuscope::profile::MemorySink;
+use gpuscope::profile::watch_clocks;
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{Error, Result};
 
@@ -82,7 +83,7 @@ fn sample_live(args: &Args) -> Result<Profile> {
         }
     })?;
     let mut samples = MemorySink::new();
-    watch(
+    watch_clocks(
         source.as_mut(),
         args.seconds * ROUNDS_A_SECOND + 1,
         Duration::from_secs(1) / ROUNDS_A_SECOND,

@@ -8,8 +8,8 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 
-use super::layout::*;
 use crate::analysis::{Caveats, Part, Profile, ProfileCatalog, Selection, TimedCommand, Timeline};
+use crate::import::ireeprof::layout::*;
 use crate::profile::*;
 use crate::{Result, text};
 

@@ -2,8 +2,8 @@
 
 use super::{Callee, Events, PROCESS, Place, Stream, text};
 use crate::Result;
-use crate::interchange::ireeprof::layout::{HAS_HASH_FLAG, executable, function};
-use crate::interchange::ireeprof::plan::{MAX_DEVICES, within_limit};
+use crate::import::ireeprof::layout::{HAS_HASH_FLAG, executable, function};
+use crate::import::ireeprof::plan::{MAX_DEVICES, within_limit};
 use crate::profile::*;
 
 const MAX_QUEUES: usize = 1 << 16;

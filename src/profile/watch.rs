@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use super::{ClockSource, best_sample};
-use crate::profile::{
+use super::{
     Chunk, Clock, ClockId, ClockReading, Definition, DeviceId, DeviceInfo, Ending, Notice,
     SessionInfo,
 };
+use crate::clock::{ClockSource, best_sample};
 use crate::{ProfileSink, Result};
 
 /// Samples every device of `source` into `sink`, for `rounds` rounds that are `pause` apart.
 ///
 /// A device that stops answering gets a notice. It is an error if none ever answers.
-pub fn watch(
+pub fn watch_clocks(
     source: &mut dyn ClockSource,
     rounds: u32,
     pause: Duration,
