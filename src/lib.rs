@@ -159,6 +159,8 @@ mod error;
 pub mod import;
 #[cfg(feature = "interchange")]
 pub mod interchange;
+#[doc(hidden)]
+pub mod internals;
 #[cfg(feature = "mock")]
 #[path = "../backends/mock/mod.rs"]
 pub mod mock;
@@ -166,6 +168,7 @@ pub mod profile;
 pub mod program;
 pub mod sinks;
 pub mod store;
+#[doc(hidden)]
 pub mod text;
 pub mod topology;
 

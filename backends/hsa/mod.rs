@@ -1,9 +1,7 @@
 //! AMD's HSA runtime: its own answers about agents, memory pools and links.
 
-mod api;
+pub(crate) mod api;
 mod topology;
-
-pub use api::{LinkInfo, constants};
 
 use super::library::require_linux;
 use super::{Backend, OpenOptions, kfd};

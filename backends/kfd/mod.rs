@@ -8,10 +8,10 @@ mod gpu_metrics;
 mod hwmon;
 mod identity;
 mod indirect;
-mod ioctl;
+pub(crate) mod ioctl;
 mod links;
 mod memory;
-mod metrics;
+pub(crate) mod metrics;
 mod nodes;
 mod notes;
 mod serials;
@@ -20,9 +20,8 @@ mod topology;
 mod visibility;
 
 pub(super) use identity::{Identity, describe_gpus};
-pub use ioctl::ClockCounters;
 pub(super) use links::hop_with_figures;
-pub use metrics::CardMetrics;
+use metrics::CardMetrics;
 pub(super) use serials::Serials;
 
 use super::library::require_linux;
@@ -32,7 +31,7 @@ use nodes::{Node, Nodes};
 use sysfs::Folder;
 
 /// The environment variable that names the folder of PCI devices, where it is not in `/sys`.
-pub const DEVICES_VARIABLE: &str = "GPUSCOPE_PCI_DEVICES";
+const DEVICES_VARIABLE: &str = "GPUSCOPE_PCI_DEVICES";
 
 const DEVICES_FOLDER: &str = "/sys/bus/pci/devices";
 const CHANNEL: &str = "kfd";

@@ -74,6 +74,7 @@ impl<'a> Names<'a> {
     }
 
     /// The session that a process belongs to.
+    #[cfg_attr(not(feature = "interchange"), expect(dead_code, reason = "only exports use it"))]
     pub fn origin(&self, id: ProcessId) -> Option<&'a SessionOrigin> {
         match self.origins {
             [only] => Some(only),

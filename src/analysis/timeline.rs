@@ -56,11 +56,6 @@ enum Evidence {
 }
 
 impl LiveTimeline {
-    /// A timeline that has seen nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// The definitions so far.
     pub fn catalog(&self) -> &ProfileCatalog {
         &self.catalog

@@ -21,8 +21,8 @@ mod curve;
 mod interval;
 mod map;
 mod segment;
-mod source;
-mod timebase;
+pub(crate) mod source;
+pub(crate) mod timebase;
 mod timestamps;
 
 pub use correlator::{Correlator, Suspend};
@@ -32,6 +32,8 @@ pub use interval::{Faults, Phases};
 pub use map::{ClockMap, HostTime, Placement, SegmentFit};
 #[cfg(feature = "mock")]
 pub use source::MockClockSource;
-pub use source::{ClockSample, ClockSource, SampledDevice, best_sample};
-pub use timebase::{FrequencyEstimator, Timebase};
+pub(crate) use source::best_sample;
+pub use source::{ClockSample, ClockSource, SampledDevice};
+pub(crate) use timebase::FrequencyEstimator;
+pub use timebase::Timebase;
 pub use timestamps::{HostTimestamps, Ticks};

@@ -2,7 +2,8 @@
 
 use std::io::{self, Seek, Write};
 
-use crate::analysis::{Caveats, Moments, Part, Profile, Selection, summarise};
+use crate::analysis::summary::summarise;
+use crate::analysis::{Caveats, Moments, Part, Profile, Selection};
 use crate::profile::{Chunk, Ending};
 use crate::store::FileSink;
 use crate::{At, ProfileSink, Result};

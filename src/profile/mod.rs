@@ -10,7 +10,7 @@ mod recording;
 mod session;
 mod sink;
 mod source;
-mod watch;
+pub(crate) mod watch;
 
 pub use batch::{Batch, Chunk};
 pub use definitions::*;
@@ -26,6 +26,5 @@ pub use sink::{Ending, HostInfo, ProfileSink, SessionInfo};
 pub use source::{ActivitySource, MetricSource, MetricValue};
 #[cfg(feature = "mock")]
 pub use source::{MockActivitySource, MockMetricSource};
-pub use watch::watch_clocks;
 
 pub use crate::clock::{HostTimestamps, Ticks};

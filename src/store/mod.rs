@@ -2,7 +2,7 @@
 //!
 //! `docs/file-format.md` gives the layout.
 
-mod block;
+pub(crate) mod block;
 mod columns;
 mod commands;
 mod decoder;
@@ -13,7 +13,8 @@ mod reader;
 mod rows;
 mod writer;
 
-pub use block::{FORMAT_VERSION, MAGIC};
+pub use block::FORMAT_VERSION;
+pub(crate) use block::MAGIC;
 pub(crate) use derived::Derived;
 pub use reader::ProfileFile;
 pub use writer::FileSink;

@@ -109,7 +109,8 @@ impl Topology {
         })
     }
 
-    /// The edge between two logical devices, each a set of physical ones. See [`aggregate`].
+    /// The edge between two logical devices, each a set of physical ones: in each field, the worst
+    /// of their pairs.
     pub fn logical_edge(&self, from: &[usize], to: &[usize]) -> Result<Edge> {
         let pairs = from.iter().flat_map(|&from| to.iter().map(move |&to| (from, to)));
         let edges = pairs.map(|(from, to)| self.known_edge(from, to).copied());

@@ -20,21 +20,22 @@
 #[cfg(feature = "mock")]
 mod builder;
 mod cards;
-mod combine;
+pub(crate) mod combine;
 mod copy;
 mod discover;
 mod edge;
 mod facts;
+#[cfg(feature = "backends")]
 mod join;
 mod machine;
 mod placement;
-mod select;
+pub(crate) mod select;
 mod stored;
 mod svg;
 
 #[cfg(feature = "mock")]
 pub use builder::TopologyBuilder;
-pub use combine::Combined;
+pub(crate) use combine::Combined;
 pub use copy::{CopyMethod, CopyPlan};
 pub use edge::{Capabilities, Edge, InteropMode, LinkClass, LinkFlags, Modes, Route};
 #[cfg(feature = "mock")]
@@ -42,7 +43,9 @@ pub use facts::MockTopologyFacts;
 pub use facts::{
     Access, Device, DeviceKind, Hop, LinkKind, MAX_DEVICES, MAX_HOPS, PairFacts, TopologyFacts,
 };
-pub use join::Joined;
+#[cfg(feature = "backends")]
+pub(crate) use join::Joined;
 pub use machine::{Disagreement, Topology, View};
-pub use select::{aggregate, base_edge, restore_socket_crossing, select_edge};
+pub use select::select_edge;
+use select::{aggregate, base_edge, restore_socket_crossing};
 pub use svg::svg;

@@ -16,7 +16,7 @@ pub fn block(kind: u8, sequence: u32, records: u32, raw_bytes: u32, stored: &[u8
 }
 
 pub fn file_header() -> Vec<u8> {
-    [&gpuscope::store::MAGIC[..], &1_u32.to_le_bytes()].concat()
+    [&gpuscope::internals::MAGIC[..], &1_u32.to_le_bytes()].concat()
 }
 
 pub fn unframe(file: &[u8]) -> Vec<u8> {

@@ -6,8 +6,8 @@ use std::fs;
 use std::path::Path;
 
 use gpuscope::MetricSource;
-use gpuscope::backends::kfd::CardMetrics;
 use gpuscope::backends::replay::Tape;
+use gpuscope::internals::CardMetrics;
 
 use crate::{blocks, seeds};
 

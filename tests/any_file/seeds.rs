@@ -182,7 +182,7 @@ pub fn plain_profiles() -> Vec<Vec<u8>> {
         let mut file = tempfile::tempfile().unwrap();
         let padded = blocks::frame(&[blocks::unframe(profile), padding.repeat(8)].concat());
         std::io::Write::write_all(&mut file, &padded).unwrap();
-        gpuscope::analysis::summarise("a seed", &file).unwrap();
+        gpuscope::internals::summarise("a seed", &file).unwrap();
         let mut summarised = Vec::new();
         std::io::Seek::rewind(&mut file).unwrap();
         std::io::Read::read_to_end(&mut file, &mut summarised).unwrap();

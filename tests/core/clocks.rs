@@ -1,9 +1,7 @@
 //! The correlator, against clocks whose truth is known.
 
-use gpuscope::clock::{
-    ClockMap, Correlator, Faults, FrequencyEstimator, MockClockSource, Phases, Placement, Timebase,
-    best_sample,
-};
+use gpuscope::clock::{ClockMap, Correlator, Faults, MockClockSource, Phases, Placement, Timebase};
+use gpuscope::internals::{FrequencyEstimator, best_sample};
 use gpuscope::profile::{HostTimestamps, Ticks};
 use proptest::prelude::*;
 

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gpuscope::analysis::{Progress, Report, ReportOptions, summarise};
+use gpuscope::analysis::{Progress, Report, ReportOptions};
 use gpuscope::clock::ClockSample;
+use gpuscope::internals::summarise;
 use gpuscope::profile::*;
 
 use crate::build::{Build, Noise, T0};

@@ -2,7 +2,8 @@
 
 use gpuscope::backends::replay::Tape;
 use gpuscope::backends::{OpenOptions, kfd};
-use gpuscope::clock::{ClockSample, best_sample};
+use gpuscope::clock::ClockSample;
+use gpuscope::internals::best_sample;
 use gpuscope::{ClockSource, ErrorKind};
 use serde_json::json;
 

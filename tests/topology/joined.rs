@@ -144,7 +144,8 @@ fn a_tree_that_changes_while_it_is_read_is_read_again() {
 
 #[test]
 fn the_gpus_of_two_drivers_share_the_cpus_and_copy_through_them() {
-    use gpuscope::topology::{Combined, CopyMethod, Topology, TopologyBuilder};
+    use gpuscope::internals::Combined;
+    use gpuscope::topology::{CopyMethod, Topology, TopologyBuilder};
 
     let driver = |cpus: u32| {
         let mut machine = TopologyBuilder::new();

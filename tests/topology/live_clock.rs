@@ -3,9 +3,8 @@
 use std::process::Command;
 
 use gpuscope::ErrorKind;
-use gpuscope::backends::kfd::ClockCounters;
 use gpuscope::backends::replay::{Origin, Tape};
-use gpuscope::clock::best_sample;
+use gpuscope::internals::{ClockCounters, best_sample};
 
 use crate::clock::kfd_clock;
 use crate::fakekfd::{assert_in_c, compile, in_own_process, layout, on_machine, prepared};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gpuscope::backends::kfd::CardMetrics;
 use gpuscope::backends::replay::{Origin, Tape};
+use gpuscope::internals::CardMetrics;
 use gpuscope::{ErrorKind, MetricSource};
 use proptest::prelude::*;
 

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use gpuscope::backends::replay::Tape;
 use gpuscope::backends::{OpenOptions, hsa};
+use gpuscope::internals::{HsaLinkInfo, hsa_constants};
 use gpuscope::topology::{Access, DeviceKind, LinkClass, LinkKind, PairFacts, Topology};
 use serde_json::{Value, json};
 
@@ -245,7 +246,7 @@ fn the_runtime_starts_only_when_it_is_asked_and_its_failure_is_a_refusal() {
 #[ignore = "needs the HSA headers and a C compiler"]
 fn the_constants_and_the_link_layout_are_the_headers() {
     let mut facts = layout!(
-        hsa::LinkInfo,
+        HsaLinkInfo,
         "hsa_amd_memory_pool_link_info_t",
         min_latency,
         max_latency,
@@ -257,7 +258,7 @@ fn the_constants_and_the_link_layout_are_the_headers() {
         link_type,
         numa_distance
     );
-    facts.extend(hsa::constants::ALL.iter().map(|&(name, value)| (name.into(), value as usize)));
+    facts.extend(hsa_constants::ALL.iter().map(|&(name, value)| (name.into(), value as usize)));
     let include = format!("-I{}", installed("GPUSCOPE_ROCR").join("include").display());
     assert_in_c("#include <hsa/hsa_ext_amd.h>", &[&include], &facts);
 }

@@ -1,6 +1,7 @@
 //! The edge selector and aggregation.
 
 use gpuscope::ErrorKind;
+use gpuscope::internals::{aggregate, base_edge, restore_socket_crossing};
 use gpuscope::topology::Access::{Default as Allowed, Grant, Never};
 use gpuscope::topology::InteropMode::{Copy, Native};
 use gpuscope::topology::LinkKind::*;

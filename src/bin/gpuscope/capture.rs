@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use gpuscope::backends::replay::{Origin, Tape};
 use gpuscope::backends::{Backend, OpenOptions, Registry};
-use gpuscope::clock::best_sample;
+use gpuscope::internals::best_sample;
 use gpuscope::text::printable;
 use gpuscope::topology::Topology;
 use gpuscope::{At, Error, ErrorKind, Result};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use gpuscope::analysis::{ClockSummary, Profile};
 use gpuscope::backends::{OpenOptions, Registry};
 use gpuscope::clock::DriftLimit;
+use gpuscope::internals::watch_clocks;
 use gpuscope::profile::MemorySink;
-use gpuscope::profile::watch_clocks;
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{Error, Result};
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use gpuscope::analysis::{Profile, is_profile};
+use gpuscope::analysis::Profile;
+use gpuscope::internals::is_profile;
 use gpuscope::program::{CodeFile, CodeObject};
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{Error, Result};

@@ -8,9 +8,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use gpuscope::analysis::summarise;
 use gpuscope::backends::record::{RecordOptions, exit_like, rank, record};
 use gpuscope::backends::replay::Tape;
+use gpuscope::internals::summarise;
 use gpuscope::profile::Filter;
 use gpuscope::text::printable;
 use gpuscope::{At, Error, Result};

@@ -52,7 +52,7 @@ impl Outputs {
             FileSink::new(SCRATCH, profile.try_clone()?).writing_every(FLUSHES_PER_WRITE),
         )?;
         if let Some(path) = &self.output {
-            gpuscope::analysis::summarise(SCRATCH, &profile)?;
+            gpuscope::internals::summarise(SCRATCH, &profile)?;
             profile.rewind()?;
             write_file(path, inputs, |output| io::copy(&mut profile, output).at(path.display()))?;
         }

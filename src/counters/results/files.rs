@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::{Results, collection, machine, workload};
-use crate::analysis::{Profile, Selection, is_profile};
+use crate::analysis::input::is_profile;
+use crate::analysis::{Profile, Selection};
 use crate::counters::input::{file_name, list};
 use crate::{At, Error, Result};
 

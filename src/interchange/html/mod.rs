@@ -8,9 +8,8 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use self::overview::Overview;
-use crate::analysis::{
-    Caveats, Names, Profile, Report, ReportOptions, ReportRow, Selection, shortened,
-};
+use crate::analysis::names::shortened;
+use crate::analysis::{Caveats, Names, Profile, Report, ReportOptions, ReportRow, Selection};
 use crate::clock::{ClockMap, SegmentFit};
 use crate::{Result, text};
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use gpuscope::analysis::{Report, ReportRow, abbreviated};
+use gpuscope::analysis::{Report, ReportRow};
+use gpuscope::internals::abbreviated;
 use gpuscope::profile::Notice;
 use gpuscope::text::{count, duration, printable};
 

@@ -1,0 +1,15 @@
+//! What the `gpuscope` command and our own tests need beyond the API. Any release may change it.
+
+pub use crate::analysis::input::is_profile;
+pub use crate::analysis::names::abbreviated;
+pub use crate::analysis::summary::summarise;
+#[cfg(feature = "backends")]
+pub use crate::backends::hsa::api::{LinkInfo as HsaLinkInfo, constants as hsa_constants};
+#[cfg(feature = "backends")]
+pub use crate::backends::kfd::{ioctl::ClockCounters, metrics::CardMetrics};
+pub use crate::clock::source::best_sample;
+pub use crate::clock::timebase::FrequencyEstimator;
+pub use crate::profile::watch::watch_clocks;
+pub use crate::store::block::MAGIC;
+pub use crate::topology::combine::Combined;
+pub use crate::topology::select::{aggregate, base_edge, restore_socket_crossing};
