@@ -83,6 +83,14 @@ impl Page<'_> {
     pub fn span(&mut self, kind: SpanKind, text: &str, thread: u32, host_ns: Range<u64>) {
         let (label, process) = (self.ledger.label(text, self.batch), self.process);
         let Range { start: begin_ns, end: end_ns } = host_ns;
-        self.batch.spans.push(Span { kind, label, process, thread, begin_ns, end_ns });
+        self.batch.spans.push(Span {
+            kind,
+            label,
+            process,
+            thread,
+            begin_ns,
+            end_ns,
+            ..Span::default()
+        });
     }
 }

@@ -82,7 +82,15 @@ pub const CASES: &[Case] = &[
             it.0.definitions
                 .push(Definition::Label(LabelInfo { id: label, text: format!("step {at}") }));
             let (begin_ns, end_ns) = (ns(at), ns(2 * size + 4 - at));
-            it.0.spans.push(Span { kind, label, process, thread: 1, begin_ns, end_ns });
+            it.0.spans.push(Span {
+                kind,
+                label,
+                process,
+                thread: 1,
+                begin_ns,
+                end_ns,
+                ..Span::default()
+            });
         })
     }),
     case("profile: allocations and metrics", 100_000, |size| {

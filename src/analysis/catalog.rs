@@ -9,6 +9,7 @@ use crate::profile::*;
 
 /// The definitions of a profile. A damaged file can lack any of them, so every lookup can fail.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[allow(missing_docs)]
 pub struct ProfileCatalog {
     pub processes: BTreeMap<ProcessId, Process>,
@@ -20,6 +21,8 @@ pub struct ProfileCatalog {
     pub labels: BTreeMap<LabelId, LabelInfo>,
     pub series: BTreeMap<SeriesId, Series>,
     pub attachments: BTreeMap<String, serde_json::Value>,
+    pub frames: BTreeMap<FrameId, Frame>,
+    pub stacks: BTreeMap<StackId, Stack>,
 }
 
 impl ProfileCatalog {
@@ -35,7 +38,22 @@ impl ProfileCatalog {
             Definition::Label(it) => drop(self.labels.insert(it.id, it)),
             Definition::Series(it) => drop(self.series.insert(it.id, it)),
             Definition::Attachment(it) => drop(self.attachments.insert(it.name, it.content)),
+            Definition::Frame(it) => drop(self.frames.insert(it.id, it)),
+            Definition::Stack(it) => drop(self.stacks.insert(it.id, it)),
         }
+    }
+
+    /// The text of a label.
+    pub fn text_of(&self, label: LabelId) -> Option<&str> {
+        self.labels.get(&label).map(|label| label.text.as_str())
+    }
+
+    /// The frames of a stack, innermost first. It stops at a definition that is missing.
+    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
+        std::iter::successors(self.stacks.get(&stack), |stack| self.stacks.get(&stack.prefix))
+            // Only a damaged file has a stack that is its own caller.
+            .take(self.stacks.len())
+            .map_while(|stack| self.frames.get(&stack.frame))
     }
 
     /// What outputs call a command: its kernel's name, or the kind of transfer.

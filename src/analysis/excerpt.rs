@@ -76,6 +76,6 @@ impl Profile {
     }
 }
 
-fn those<T: Copy>(records: &[T], keep: impl Fn(&T) -> bool) -> Vec<T> {
-    records.iter().copied().filter(keep).collect()
+fn those<T: Clone>(records: &[T], keep: impl Fn(&T) -> bool) -> Vec<T> {
+    records.iter().filter(|record| keep(record)).cloned().collect()
 }

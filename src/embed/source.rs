@@ -122,7 +122,15 @@ impl Source {
         }
         for (thread, (label, begin_ns)) in unended {
             let (kind, process) = (SpanKind::Range, PROCESS);
-            batch.spans.push(Span { kind, label, process, thread, begin_ns, end_ns: now_ns });
+            batch.spans.push(Span {
+                kind,
+                label,
+                process,
+                thread,
+                begin_ns,
+                end_ns: now_ns,
+                ..Span::default()
+            });
         }
         if dropped > 0 {
             let cause = "a thread's ring was full".into();
@@ -184,7 +192,17 @@ fn convert(
             launch,
         } => {
             let work = Work { kind, kernel, bytes, global, local };
-            batch.commands.push(Command { id, queue, thread, launch, work, outcome, ticks, host });
+            batch.commands.push(Command {
+                id,
+                queue,
+                thread,
+                launch,
+                work,
+                outcome,
+                ticks,
+                host,
+                stack: Default::default(),
+            });
         }
         Event::Entered { label, begin_ns } => open_ranges.push((label, begin_ns)),
         Event::Span { kind, label, mut begin_ns, end_ns } => {
@@ -194,7 +212,15 @@ fn convert(
                 None if (begin_ns..end_ns).contains(&started_ns) => begin_ns = started_ns,
                 None => {}
             }
-            batch.spans.push(Span { kind, label, process: PROCESS, thread, begin_ns, end_ns });
+            batch.spans.push(Span {
+                kind,
+                label,
+                process: PROCESS,
+                thread,
+                begin_ns,
+                end_ns,
+                ..Span::default()
+            });
         }
         Event::Memory(event) => batch.memory.push(event),
         Event::Clock(reading) => batch.clocks.push(reading),

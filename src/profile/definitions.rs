@@ -22,12 +22,15 @@ ids! {
     KernelId names "a [`KernelInfo`]",
     LabelId names "a [`LabelInfo`]",
     SeriesId names "a [`Series`]",
+    FrameId names "a [`Frame`]",
+    StackId names "a [`Stack`]",
 }
 
 /// Anything that an event can refer to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Definition {
     Process(Process),
     Device(DeviceInfo),
@@ -38,6 +41,8 @@ pub enum Definition {
     Label(LabelInfo),
     Series(Series),
     Attachment(Attachment),
+    Frame(Frame),
+    Stack(Stack),
 }
 
 /// A process that submitted work. An `exec` starts a new one under the same pid.
@@ -181,7 +186,7 @@ pub struct KernelInfo {
     pub kernarg_bytes: Option<u64>,
 }
 
-/// The name of a [`Span`](super::Span).
+/// An interned text: the name of a [`Span`](super::Span), an argument, a function or a file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LabelInfo {
@@ -189,6 +194,32 @@ pub struct LabelInfo {
     pub id: LabelId,
     /// The text.
     pub text: String,
+}
+
+/// A place in a program's source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    /// Its id in the profile.
+    pub id: FrameId,
+    /// The function's name.
+    pub function: LabelId,
+    /// The file's path.
+    pub file: LabelId,
+    /// The line, from 1. Zero if it is unknown.
+    pub line: u32,
+}
+
+/// A call stack: its innermost frame, and the stack that called it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stack {
+    /// Its id in the profile.
+    pub id: StackId,
+    /// The innermost frame.
+    pub frame: FrameId,
+    /// The rest of the stack, which is defined earlier. Zero if `frame` is the outermost.
+    pub prefix: StackId,
 }
 
 /// A quantity that is measured again and again: a device metric or a hardware counter.

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClockId, DeviceId, KernelId, LabelId, ProcessId, QueueId, SeriesId};
+use super::{
+    Argument, ClockId, DeviceId, KernelId, LabelId, ProcessId, QueueId, SeriesId, StackId,
+};
 use crate::clock::{ClockSample, HostTimestamps, Ticks};
 
 /// Declares an enum whose numbers are stored in files, with a name for each.
@@ -158,6 +160,9 @@ pub struct Command {
     pub ticks: Ticks,
     /// The host's times.
     pub host: HostTimestamps,
+    /// The call stack that enqueued it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stack: StackId,
 }
 
 impl Default for Command {
@@ -171,12 +176,28 @@ impl Default for Command {
             outcome: Outcome::Finished,
             ticks: Ticks::default(),
             host: HostTimestamps::default(),
+            stack: StackId(0),
         }
     }
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Names a [`Span`] within its process. Zero means none.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[repr(transparent)]
+pub struct SpanId(pub u64);
+
 /// A stretch of time on a host thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+///
+/// A span is recorded when it ends, so it usually comes before its parent. It holds its own
+/// arguments, so that whatever keeps or drops a span does the same to them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Span {
     /// A named range, a blocking wait, or another call.
     pub kind: SpanKind,
@@ -190,6 +211,35 @@ pub struct Span {
     pub begin_ns: u64,
     /// When it ended.
     pub end_ns: u64,
+    /// What the spans inside it call it. Only ranges have one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub id: SpanId,
+    /// The range of the same process in which it began. A profile that was cut can lack that one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent: SpanId,
+    /// The call stack from which it began.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stack: StackId,
+    /// What tells it from other spans of the same name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<Argument>,
+}
+
+impl Default for Span {
+    fn default() -> Self {
+        Self {
+            kind: SpanKind::Range,
+            label: LabelId(0),
+            process: ProcessId(0),
+            thread: 0,
+            begin_ns: 0,
+            end_ns: 0,
+            id: SpanId(0),
+            parent: SpanId(0),
+            stack: StackId(0),
+            arguments: Vec::new(),
+        }
+    }
 }
 
 /// An allocation, or its release.

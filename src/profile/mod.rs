@@ -1,23 +1,30 @@
 //! The records of a profile, where they come from, where they go, and the driver between.
 
+mod arguments;
 mod batch;
 mod definitions;
 mod events;
 mod families;
 mod filter;
+mod ids;
 mod notice;
+mod ranges;
 mod recording;
 mod session;
 mod sink;
 mod source;
+mod stacks;
 pub(crate) mod watch;
 
+pub use arguments::{Argument, ArgumentValue};
 pub use batch::{Batch, Chunk};
 pub use definitions::*;
 pub use events::*;
 pub use families::Families;
 pub use filter::Filter;
+pub(crate) use ids::IdKind;
 pub use notice::Notice;
+pub use ranges::{OpenRange, OpenRanges, RangeKey};
 pub use recording::{MemorySink, Recording};
 pub use session::Session;
 #[cfg(feature = "mock")]
@@ -26,5 +33,6 @@ pub use sink::{Ending, HostInfo, ProfileSink, SessionInfo};
 pub use source::{ActivitySource, MetricSource, MetricValue};
 #[cfg(feature = "mock")]
 pub use source::{MockActivitySource, MockMetricSource};
+pub use stacks::StackInterner;
 
 pub use crate::clock::{HostTimestamps, Ticks};

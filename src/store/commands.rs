@@ -78,7 +78,7 @@ impl CommandCodec {
         self.shapes.clear();
         self.numbers.clear();
         let times = order.into_iter().map(
-            |&Command { id, queue, thread, launch, work, outcome, ticks, host }| {
+            |&Command { id, queue, thread, launch, work, outcome, ticks, host, .. }| {
                 let shape = Shape { queue, thread, outcome, work };
                 let number = *self.numbers.entry(shape).or_insert_with(|| {
                     self.shapes.push(shape);
@@ -137,7 +137,17 @@ impl CommandCodec {
             let Shape { queue, thread, outcome, work } = self.shapes[number as usize];
             let host = HostTimestamps { enqueue_begin_ns, enqueue_end_ns, seen_done_ns };
             let ticks = Ticks { queued, submitted, started, ended };
-            Command { id, queue, thread, launch, work, outcome, ticks, host }
+            Command {
+                id,
+                queue,
+                thread,
+                launch,
+                work,
+                outcome,
+                ticks,
+                host,
+                stack: Default::default(),
+            }
         }));
     }
 }

@@ -63,6 +63,7 @@ impl Row<6> for Span {
             thread: narrow(thread)?,
             begin_ns,
             end_ns,
+            ..Self::default()
         })
     }
 }

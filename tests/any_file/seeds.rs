@@ -102,6 +102,7 @@ fn every_record() -> MemorySink {
                 enqueue_end_ns: ns + 50,
                 seen_done_ns: ns + 2000,
             },
+            stack: StackId(number),
         });
         let sample = ClockSample {
             device_ticks: tick,
@@ -121,6 +122,10 @@ fn every_record() -> MemorySink {
             thread: 7,
             begin_ns: ns - 99,
             end_ns: ns + 99,
+            id: SpanId(id),
+            parent: SpanId(id / 2),
+            stack: StackId(number),
+            arguments: vec![Argument::new(LabelId(1), id), Argument::new(LabelId(1), "[[2, 3]]")],
         });
         batch.memory.push(MemoryEvent {
             action,

@@ -55,6 +55,7 @@ fn every_record() -> Batch {
             thread: 3,
             begin_ns: 5,
             end_ns: u64::MAX,
+            ..Span::default()
         }],
         memory: vec![MemoryEvent {
             action: MemoryAction::Free,

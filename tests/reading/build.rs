@@ -203,7 +203,15 @@ pub fn varied() -> Build {
     }));
     for (begin, end) in [(100, 200), (100, 9000), (5000, 15_000)] {
         let (kind, label, begin_ns, end_ns) = (SpanKind::Range, LabelId(1), T0 + begin, T0 + end);
-        build.records.spans.push(Span { kind, label, process, thread: PID + 1, begin_ns, end_ns });
+        build.records.spans.push(Span {
+            kind,
+            label,
+            process,
+            thread: PID + 1,
+            begin_ns,
+            end_ns,
+            ..Span::default()
+        });
     }
     use MemoryAction::{Allocate, Free};
     for (action, allocation, bytes, at) in

@@ -167,6 +167,7 @@ impl Cuda {
                 enqueue_end_ns: call.end_ns,
                 seen_done_ns: if end == 0 { 0 } else { self.seen_done_ns(activity, call) },
             },
+            ..Command::default()
         });
     }
 

@@ -188,6 +188,7 @@ impl<'a> Events<'a> {
             },
             ticks: Ticks { queued, submitted, started: START.of(record), ended: END.of(record) },
             host: enqueued(times),
+            ..Command::default()
         };
         self.records.commands.push(command);
     }

@@ -1,0 +1,169 @@
+//! Pairs the two ends of each range, for every API that has ranges.
+
+use foldhash::HashMap;
+
+use super::{Argument, LabelId, ProcessId, Span, SpanId, SpanKind, StackId};
+
+/// How the end of a range finds its beginning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RangeKey {
+    /// Pushed and popped. Such ranges nest within one thread and one domain.
+    Pushed {
+        /// The thread that pushes and pops.
+        thread: u32,
+        /// Any number that keeps one library's ranges from nesting in another's.
+        domain: u64,
+    },
+    /// Started and ended by the API's own id, perhaps on two threads. It has no parent.
+    Started {
+        /// The API's id for the range.
+        id: u64,
+    },
+}
+
+/// A range that has begun. `N` is its name in the caller's own form, such as a text or a label.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenRange<N> {
+    /// Its name.
+    pub name: N,
+    /// Its id, which ranges inside it have as their parent.
+    pub id: SpanId,
+    /// The innermost recorded range that was open around its beginning.
+    pub parent: SpanId,
+    /// The thread on which it began.
+    pub thread: u32,
+    /// When it began.
+    pub begin_ns: u64,
+    /// The stack from which it began.
+    pub stack: StackId,
+    /// Its arguments.
+    pub arguments: Vec<Argument>,
+}
+
+impl<N> OpenRange<N> {
+    /// The record of the range, once it is over.
+    pub fn into_span(self, process: ProcessId, label: LabelId, end_ns: u64) -> Span {
+        let Self { name: _, id, parent, thread, begin_ns, stack, arguments } = self;
+        let kind = SpanKind::Range;
+        Span { kind, label, process, thread, begin_ns, end_ns, id, parent, stack, arguments }
+    }
+}
+
+/// The ranges of one process that have begun and not ended. It gives each its id and its parent.
+///
+/// ```
+/// use gpuscope::profile::{LabelId, OpenRanges, ProcessId, RangeKey};
+///
+/// let mut ranges = OpenRanges::default();
+/// let key = RangeKey::Pushed { thread: 7, domain: 0 };
+/// let step = ranges.begin(key, LabelId(1), 7, 100).id;
+/// ranges.begin(key, LabelId(2), 7, 110);
+///
+/// let inner = ranges.end(key).unwrap();
+/// let label = inner.name;
+/// assert_eq!(inner.into_span(ProcessId(1), label, 150).parent, step);
+/// assert_eq!(ranges.take_unended()[0].id, step);
+/// ```
+#[derive(Debug)]
+pub struct OpenRanges<N> {
+    /// Outermost first. No list is empty, so ended threads and ids take no memory.
+    open: HashMap<RangeKey, Vec<Level<N>>>,
+    /// The last list that was emptied, kept so that the next range need not allocate.
+    spare: Vec<Level<N>>,
+    last_id: u64,
+}
+
+/// One recorded range, and the unrecorded ones that are open inside it.
+#[derive(Debug)]
+struct Level<N> {
+    /// `None` only at the bottom of a list, under unrecorded ranges that have no parent.
+    range: Option<OpenRange<N>>,
+    unrecorded: u64,
+}
+
+impl<N> Default for OpenRanges<N> {
+    fn default() -> Self {
+        Self { open: HashMap::default(), spare: Vec::new(), last_id: 0 }
+    }
+}
+
+impl<N> OpenRanges<N> {
+    /// Begins a range. The caller can add its arguments and its stack to the result.
+    pub fn begin(
+        &mut self,
+        key: RangeKey,
+        name: N,
+        thread: u32,
+        begin_ns: u64,
+    ) -> &mut OpenRange<N> {
+        let parent = match key {
+            RangeKey::Pushed { .. } => self.innermost(key).map_or(SpanId(0), |outer| outer.id),
+            RangeKey::Started { .. } => SpanId(0),
+        };
+        let id = self.new_id();
+        let range = OpenRange {
+            name,
+            id,
+            parent,
+            thread,
+            begin_ns,
+            stack: StackId(0),
+            arguments: Vec::new(),
+        };
+        self.levels(key).push_mut(Level { range: None, unrecorded: 0 }).range.insert(range)
+    }
+
+    /// Begins a range that is left out, as during a pause. Its end still has to find it, or that
+    /// would end the range around it.
+    pub fn begin_unrecorded(&mut self, key: RangeKey) {
+        let levels = self.levels(key);
+        match levels.last_mut() {
+            Some(level) => level.unrecorded += 1,
+            None => levels.push(Level { range: None, unrecorded: 1 }),
+        }
+    }
+
+    /// Ends the innermost range of `key`. `None` if that is unrecorded, or if there is none.
+    pub fn end(&mut self, key: RangeKey) -> Option<OpenRange<N>> {
+        let levels = self.open.get_mut(&key)?;
+        let level = levels.last_mut()?;
+        if level.unrecorded > 0 {
+            level.unrecorded -= 1;
+            if level.unrecorded > 0 || level.range.is_some() {
+                return None;
+            }
+        }
+        let range = levels.pop()?.range;
+        self.forget_if_empty(key);
+        range
+    }
+
+    /// The innermost recorded range of `key`.
+    pub fn innermost(&self, key: RangeKey) -> Option<&OpenRange<N>> {
+        self.open.get(&key)?.last()?.range.as_ref()
+    }
+
+    /// Removes every open range, and returns the recorded ones in the order of their beginnings.
+    pub fn take_unended(&mut self) -> Vec<OpenRange<N>> {
+        let levels = self.open.drain().flat_map(|(_, levels)| levels);
+        let mut unended: Vec<_> = levels.filter_map(|level| level.range).collect();
+        unended.sort_by_key(|range| (range.begin_ns, range.thread, range.id));
+        unended
+    }
+
+    /// An id that no other range of the process has, for one that is reported when it is over.
+    pub fn new_id(&mut self) -> SpanId {
+        self.last_id += 1;
+        SpanId(self.last_id)
+    }
+
+    fn levels(&mut self, key: RangeKey) -> &mut Vec<Level<N>> {
+        self.open.entry(key).or_insert_with(|| std::mem::take(&mut self.spare))
+    }
+
+    fn forget_if_empty(&mut self, key: RangeKey) {
+        if self.open.get(&key).is_some_and(Vec::is_empty) {
+            self.spare = self.open.remove(&key).unwrap_or_default();
+        }
+    }
+}
