@@ -29,7 +29,8 @@ pub enum ErrorKind {
     Io,
     /// The reader of a pipe has gone away.
     ClosedPipe,
-    /// A driver, or gpuscope, broke its own contract.
+    /// A driver, or gpuscope, broke its own contract. A stored kind that is unknown reads as this.
+    #[serde(other)]
     Internal,
 }
 

@@ -6,7 +6,9 @@ use crate::{Error, Result};
 pub const MAGIC: [u8; 8] = *b"\x89GSCOPE\n";
 
 /// The newest format version that this build reads, and the one that it writes.
-pub const FORMAT_VERSION: u32 = 1;
+///
+/// New columns, tables, fields and kinds do not raise it: a reader skips those, and says so.
+pub const FORMAT_VERSION: u32 = 2;
 
 pub(super) const FILE_HEADER_BYTES: usize = 12;
 pub(super) const SYNC: [u8; 4] = *b"\xf5BLK";

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::unknown::{Addition, Unknown};
 use crate::{Error, Result};
 
 pub(super) const MAX_ROWS: usize = 1 << 16;
@@ -56,7 +57,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// Appends from 1 to [`MAX_ROWS`] rows to `output`.
+    /// Appends up to [`MAX_ROWS`] rows to `output`.
     pub fn encode<const N: usize>(
         &mut self,
         rows: impl Iterator<Item = [u64; N]>,
@@ -68,6 +69,10 @@ impl Table {
             self.columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
         }
         output.extend((self.columns[0].len() as u32).to_le_bytes());
+        if self.columns[0].is_empty() {
+            // With no row there are no columns.
+            return output.push(0);
+        }
         output.push(N as u8);
         let mut residuals = Vec::new();
         for (index, column) in self.columns.iter().enumerate() {
@@ -96,27 +101,44 @@ impl Table {
         }
     }
 
-    /// Reads one table of `N` columns from the front of `input`, and returns how many rows it has.
-    pub fn decode<const N: usize>(&mut self, input: &mut &[u8]) -> Result<usize> {
+    /// Reads one table from the front of `input`, and returns how many rows it has.
+    ///
+    /// It keeps `N` columns. Those that the table lacks are zero, and further ones are skipped.
+    pub fn decode<const N: usize>(
+        &mut self,
+        input: &mut &[u8],
+        unknown: &mut Unknown,
+    ) -> Result<usize> {
         let malformed = || Error::data_loss("its table is malformed");
         let mut take = |bytes: usize| input.split_off(..bytes).ok_or_else(malformed);
         let &[a, b, c, d, count] = take(5)? else { return Err(malformed()) };
         let rows = u32::from_le_bytes([a, b, c, d]) as usize;
-        if !(1..=MAX_ROWS).contains(&rows) || usize::from(count) != N {
+        let count = usize::from(count);
+        if rows > MAX_ROWS || (rows == 0) != (count == 0) {
             return Err(malformed());
         }
         self.columns.resize_with(N, Vec::new);
-        for index in 0..N {
+        for missing in self.columns.iter_mut().skip(count) {
+            missing.clear();
+            missing.resize(rows, 0);
+        }
+        let mut has_skipped_values = false;
+        for index in 0..count {
             let header: [u8; COLUMN_HEADER_BYTES] =
                 take(COLUMN_HEADER_BYTES)?.try_into().map_err(|_| malformed())?;
             let [base, delta, shift, planes, first @ ..] = header;
             if usize::from(base) > index || delta > 1 || shift > 63 || planes > 8 {
                 return Err(malformed());
             }
+            let bytes = take((rows - 1) * usize::from(planes))?;
+            if index >= N {
+                // A column of zeros says nothing, so nothing is lost with it.
+                has_skipped_values |= base != 0 || planes != 0 || first != [0; 8];
+                continue;
+            }
             let (earlier, later) = self.columns.split_at_mut(index);
             let column = &mut later[0];
             column.resize(rows, 0);
-            let bytes = take((rows - 1) * usize::from(planes))?;
             column[0] = u64::from_le_bytes(first);
             let restore = [
                 restore::<0>,
@@ -137,7 +159,18 @@ impl Table {
                     .for_each(|(value, base)| *value = value.wrapping_add(*base));
             }
         }
+        if has_skipped_values {
+            unknown.count(Addition::Field, rows);
+        }
         Ok(rows)
+    }
+
+    /// Removes each row for which `is_kept` is false.
+    pub fn retain(&mut self, is_kept: &[bool]) {
+        for column in &mut self.columns {
+            let mut is_kept = is_kept.iter();
+            column.retain(|_| is_kept.next() == Some(&true));
+        }
     }
 
     /// Some rows of the table that was decoded.

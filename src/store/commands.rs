@@ -5,12 +5,14 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::columns::Table;
-use super::rows::{self, Row, narrow};
+use super::rows::{self, Row, RowError, narrow};
+use super::unknown::{Addition, Unknown};
 use crate::Result;
 use crate::profile::{
-    Command, CommandKind, HostTimestamps, KernelId, Outcome, QueueId, Ticks, Work,
+    Command, CommandKind, HostTimestamps, KernelId, Outcome, QueueId, StackId, Ticks, Work,
 };
 
+const SHAPE_COLUMNS: usize = 13;
 const TIME_COLUMNS: usize = 10;
 
 /// The part of a command that repeats.
@@ -20,10 +22,13 @@ struct Shape {
     thread: u32,
     outcome: Outcome,
     work: Work,
+    stack: StackId,
+    /// What a later release has put in it, if anything.
+    addition: Option<Addition>,
 }
 
-impl Row<12> for Shape {
-    fn to_row(&self) -> [u64; 12] {
+impl Row<SHAPE_COLUMNS> for Shape {
+    fn to_row(&self) -> [u64; SHAPE_COLUMNS] {
         let Work { kind, kernel, bytes, global: [x, y, z], local } = self.work;
         let [queue, thread, kernel] = [self.queue.0, self.thread, kernel.0].map(u64::from);
         let [local_x, local_y, local_z] = local.map(u64::from);
@@ -40,23 +45,34 @@ impl Row<12> for Shape {
             local_x,
             local_y,
             local_z,
+            self.stack.0.into(),
         ]
     }
 
-    fn from_row(row: [u64; 12]) -> Option<Self> {
-        let [queue, thread, outcome, kind, kernel, bytes, x, y, z, local_x, local_y, local_z] = row;
+    fn from_row(row: [u64; SHAPE_COLUMNS]) -> Result<Self, RowError> {
+        let [queue, thread, outcome, kind, kernel, bytes, x, y, z, local @ .., stack] = row;
+        let outcome = Outcome::from_code(outcome);
+        let kind = CommandKind::from_code(kind);
+        // Only the table of times tells how many commands this touches, so they are counted there.
+        let addition = match (outcome, kind) {
+            (None, _) => Some(Addition::Event),
+            (_, None) => Some(Addition::CommandKind),
+            _ => None,
+        };
         let work = Work {
-            kind: CommandKind::from_code(kind)?,
+            kind: kind.unwrap_or(CommandKind::Other),
             kernel: KernelId(narrow(kernel)?),
             bytes,
             global: [x, y, z],
-            local: [narrow(local_x)?, narrow(local_y)?, narrow(local_z)?],
+            local: [narrow(local[0])?, narrow(local[1])?, narrow(local[2])?],
         };
-        Some(Self {
+        Ok(Self {
             queue: QueueId(narrow(queue)?),
             thread: narrow(thread)?,
-            outcome: Outcome::from_code(outcome)?,
+            outcome: outcome.unwrap_or(Outcome::Unfinished),
             work,
+            stack: StackId(narrow(stack)?),
+            addition,
         })
     }
 }
@@ -78,8 +94,8 @@ impl CommandCodec {
         self.shapes.clear();
         self.numbers.clear();
         let times = order.into_iter().map(
-            |&Command { id, queue, thread, launch, work, outcome, ticks, host, .. }| {
-                let shape = Shape { queue, thread, outcome, work };
+            |&Command { id, queue, thread, launch, work, outcome, ticks, host, stack }| {
+                let shape = Shape { queue, thread, outcome, work, stack, addition: None };
                 let number = *self.numbers.entry(shape).or_insert_with(|| {
                     self.shapes.push(shape);
                     self.shapes.len() as u64 - 1
@@ -106,16 +122,37 @@ impl CommandCodec {
         output.extend(time_bytes);
     }
 
-    /// Reads and checks a block, and returns how many commands it holds.
-    pub fn decode(&mut self, input: &mut &[u8]) -> Result<usize> {
-        rows::decode(input, &mut self.shape_table, &mut self.shapes)?;
-        let count = self.time_table.decode::<TIME_COLUMNS>(input)?;
-        let (numbers, shapes) = (self.time_table.column(0), self.shapes.len() as u64);
-        numbers
-            .iter()
-            .all(|&number| number < shapes)
-            .then_some(count)
-            .ok_or_else(rows::out_of_range)
+    /// Reads and checks a block, and returns how many rows it has.
+    pub fn decode(&mut self, input: &mut &[u8], unknown: &mut Unknown) -> Result<usize> {
+        self.shapes.clear();
+        rows::decode(input, &mut self.shape_table, &mut self.shapes, unknown)?;
+        let count = self.time_table.decode::<TIME_COLUMNS>(input, unknown)?;
+        let shapes = self.shapes.len() as u64;
+        if self.time_table.column(0).iter().any(|&number| number >= shapes) {
+            return Err(rows::out_of_range());
+        }
+        if self.shapes.iter().any(|shape| shape.addition.is_some()) {
+            self.count_additions(unknown);
+        }
+        Ok(count)
+    }
+
+    /// Also removes the commands whose outcome is unknown: their times could mean anything.
+    fn count_additions(&mut self, unknown: &mut Unknown) {
+        let mut is_kept = Vec::new();
+        for &number in self.time_table.column(0) {
+            let addition = self.shapes[number as usize].addition;
+            if let Some(addition) = addition {
+                unknown.count(addition, 1);
+            }
+            is_kept.push(addition != Some(Addition::Event));
+        }
+        self.time_table.retain(&is_kept);
+    }
+
+    /// How many commands were decoded.
+    pub fn count(&self) -> usize {
+        self.time_table.column(0).len()
     }
 
     /// Replaces `commands` with some of those that were decoded.
@@ -134,20 +171,10 @@ impl CommandCodec {
                 started,
                 ended,
             ] = row;
-            let Shape { queue, thread, outcome, work } = self.shapes[number as usize];
+            let Shape { queue, thread, outcome, work, stack, .. } = self.shapes[number as usize];
             let host = HostTimestamps { enqueue_begin_ns, enqueue_end_ns, seen_done_ns };
             let ticks = Ticks { queued, submitted, started, ended };
-            Command {
-                id,
-                queue,
-                thread,
-                launch,
-                work,
-                outcome,
-                ticks,
-                host,
-                stack: Default::default(),
-            }
+            Command { id, queue, thread, launch, work, outcome, ticks, host, stack }
         }));
     }
 }

@@ -1,11 +1,12 @@
 //! Turns one block into records.
 
-use serde::de::DeserializeOwned;
+use std::mem::take;
 
 use super::block::{Header, Kind};
 use super::columns::Table;
 use super::commands::CommandCodec;
-use super::rows;
+use super::unknown::{Addition, Unknown};
+use super::{json, rows, spans};
 use crate::profile::{Batch, Chunk, Ending, SessionInfo};
 use crate::{Error, ProfileSink, Result};
 
@@ -30,7 +31,13 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub fn decode(&mut self, header: &Header, stored: &[u8]) -> Result<Decoded> {
+    /// Adds to `unknown` what it had to skip, unless the whole block turns out to be damaged.
+    pub fn decode(
+        &mut self,
+        header: &Header,
+        stored: &[u8],
+        unknown: &mut Unknown,
+    ) -> Result<Decoded> {
         self.records.drain(|_| Ok(()))?;
         self.command_count = 0;
         header.check(stored)?;
@@ -38,32 +45,50 @@ impl Decoder {
             return Ok(Decoded::Records);
         }
         header.decompress(stored, &mut self.raw)?;
-        let (input, table, records) = (&mut &self.raw[..], &mut self.table, &mut self.records);
-        match header.kind {
-            Kind::BEGIN => {
-                return json(input)?.pop().map(Decoded::Begin).ok_or_else(rows::out_of_range);
+        let mut in_block = Unknown::default();
+        let decoded = match header.kind {
+            Kind::BEGIN => Decoded::Begin(json::session_info(&self.raw, &mut in_block)?),
+            Kind::END => Decoded::End(json::ending(&self.raw, &mut in_block)?),
+            _ => {
+                self.decode_records(header, &mut in_block)?;
+                Decoded::Records
             }
-            Kind::END => {
-                return json(input)?.pop().map(Decoded::End).ok_or_else(rows::out_of_range);
+        };
+        unknown.add(in_block);
+        Ok(decoded)
+    }
+
+    fn decode_records(&mut self, header: &Header, unknown: &mut Unknown) -> Result<()> {
+        let Self { raw, table, commands, command_count, records } = self;
+        let input = &mut &raw[..];
+        let claimed = header.records as usize;
+        let count = match header.kind {
+            Kind::DEFINITIONS => json::definitions(take(input), &mut records.definitions, unknown)?,
+            Kind::NOTICES => json::notices(take(input), &mut records.notices, unknown)?,
+            Kind::SPANS => spans::decode(input, table, &mut records.spans, unknown)?,
+            Kind::MEMORY => rows::decode(input, table, &mut records.memory, unknown)?,
+            Kind::COUNTERS => rows::decode(input, table, &mut records.counters, unknown)?,
+            Kind::CLOCKS => rows::decode(input, table, &mut records.clocks, unknown)?,
+            Kind::METRICS => rows::decode(input, table, &mut records.metrics, unknown)?,
+            Kind::COMMANDS => {
+                let rows = commands.decode(input, unknown)?;
+                *command_count = commands.count();
+                rows
             }
-            Kind::DEFINITIONS => records.definitions = json(input)?,
-            Kind::NOTICES => records.notices = json(input)?,
-            Kind::SPANS => rows::decode(input, table, &mut records.spans)?,
-            Kind::MEMORY => rows::decode(input, table, &mut records.memory)?,
-            Kind::COUNTERS => rows::decode(input, table, &mut records.counters)?,
-            Kind::CLOCKS => rows::decode(input, table, &mut records.clocks)?,
-            Kind::METRICS => rows::decode(input, table, &mut records.metrics)?,
-            Kind::COMMANDS => self.command_count = self.commands.decode(input)?,
-            Kind(unknown) => {
-                return Err(Error::unimplemented(format!(
-                    "its kind, {unknown}, is unknown to this build"
-                )));
+            Kind(kind) => {
+                // Even a block that claims no record holds something.
+                unknown.count(Addition::Block(kind), claimed.max(1));
+                return Ok(());
             }
+        };
+        if count != claimed {
+            return Err(Error::data_loss("it does not hold the records that it claims"));
         }
-        match input.is_empty() && records.len() + self.command_count == header.records as usize {
-            true => Ok(Decoded::Records),
-            false => Err(Error::data_loss("it does not hold the records that it claims")),
+        // The checksum has matched, so what follows the known tables was written on purpose.
+        if !input.is_empty() {
+            unknown.count(Addition::Field, count);
         }
+        Ok(())
     }
 
     pub fn command_count(&self) -> usize {
@@ -80,9 +105,4 @@ impl Decoder {
         }
         Ok(())
     }
-}
-
-fn json<T: DeserializeOwned>(input: &mut &[u8]) -> Result<Vec<T>> {
-    let records = serde_json::Deserializer::from_slice(std::mem::take(input)).into_iter();
-    records.collect::<Result<_, _>>().map_err(|error| Error::data_loss(error.to_string()))
 }

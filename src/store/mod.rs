@@ -8,9 +8,12 @@ mod commands;
 mod decoder;
 pub(crate) mod derived;
 mod frames;
+mod json;
 mod player;
 mod reader;
 mod rows;
+mod spans;
+mod unknown;
 mod writer;
 
 pub use block::FORMAT_VERSION;

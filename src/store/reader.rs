@@ -8,6 +8,7 @@ use super::block::{FILE_HEADER_BYTES, FORMAT_VERSION, Header, Kind, MAGIC, MAX_E
 use super::decoder::{Decoded, Decoder};
 use super::frames::Frames;
 use super::player::{Deliver, Player, Step};
+use super::unknown::Unknown;
 use crate::profile::{Notice, Recording};
 use crate::{At, Error, ProfileSink, Result, text};
 
@@ -21,7 +22,8 @@ const TWO_THREADS_FROM_BYTES: u64 = 1 << 18;
 
 /// A `.gscope` file, open for reading.
 ///
-/// It gives every whole, undamaged block, and a [`Notice`] for whatever is cut off or damaged.
+/// It gives every whole, undamaged block, and a [`Notice`] for whatever is cut off, damaged
+/// or newer than this build.
 /// For all but small files, the sink is called from a second thread.
 pub struct ProfileFile<R = BufReader<File>> {
     name: String,
@@ -124,6 +126,7 @@ impl<R: Read + Seek> ProfileFile<R> {
         let mut frames = self.frames()?;
         let mut walk = Walk { deliver, damaged_places: 0 };
         let (mut decoder, mut sequence, mut commands) = (Box::<Decoder>::default(), 0, 0);
+        let mut unknown = Unknown::default();
         let ending = loop {
             let expected_at = frames.position;
             let Some((at, header)) = frames.next().at(&name)? else { break None };
@@ -133,7 +136,7 @@ impl<R: Read + Seek> ProfileFile<R> {
                 walk.damage(None, format!("blocks are missing before byte {at}"))?;
             }
             sequence = header.next_sequence();
-            match decoder.decode(&header, &frames.stored) {
+            match decoder.decode(&header, &frames.stored, &mut unknown) {
                 Ok(Decoded::Begin(info)) => walk.step(Step::Begin(info))?,
                 Ok(Decoded::End(ending)) => break Some(ending),
                 Ok(Decoded::Records) => {
@@ -165,6 +168,7 @@ impl<R: Read + Seek> ProfileFile<R> {
         if walk.damaged_places > MAX_LISTED_DAMAGE {
             walk.lacks(format!("the file is damaged in {} places in all", walk.damaged_places))?;
         }
+        unknown.notices().into_iter().try_for_each(|notice| walk.notice(notice))?;
         walk.step(Step::End(ending.unwrap_or_default()))
     }
 }

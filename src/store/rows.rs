@@ -1,6 +1,7 @@
 //! The columns of each type of record.
 
 use super::columns::Table;
+use super::unknown::{Addition, Unknown};
 use crate::clock::ClockSample;
 use crate::profile::*;
 use crate::{Error, Result};
@@ -9,8 +10,15 @@ use crate::{Error, Result};
 pub(super) trait Row<const N: usize>: Sized {
     fn to_row(&self) -> [u64; N];
 
-    /// `None` if a number is outside its field's range.
-    fn from_row(row: [u64; N]) -> Option<Self>;
+    fn from_row(row: [u64; N]) -> Result<Self, RowError>;
+}
+
+/// Why a row is no record.
+pub(super) enum RowError {
+    /// A number is outside its field's range, so the block is damaged.
+    OutOfRange,
+    /// It has a kind that a later release has added. The other rows are good.
+    UnknownCode,
 }
 
 pub(super) fn encode<R: Row<N>, const N: usize>(
@@ -21,51 +29,47 @@ pub(super) fn encode<R: Row<N>, const N: usize>(
     table.encode(records.iter().map(R::to_row), output);
 }
 
+/// Adds the records of a table, and returns how many rows it has.
 pub(super) fn decode<R: Row<N>, const N: usize>(
     input: &mut &[u8],
     table: &mut Table,
     records: &mut Vec<R>,
-) -> Result<()> {
-    records.clear();
-    let count = table.decode::<N>(input)?;
+    unknown: &mut Unknown,
+) -> Result<usize> {
+    decode_each(input, table, unknown, |record| {
+        if let Some(record) = record {
+            records.push(record);
+        }
+    })
+}
+
+/// Gives `take` the record of each row. One with an unknown code is counted, and is `None`.
+pub(super) fn decode_each<R: Row<N>, const N: usize>(
+    input: &mut &[u8],
+    table: &mut Table,
+    unknown: &mut Unknown,
+    mut take: impl FnMut(Option<R>),
+) -> Result<usize> {
+    let count = table.decode::<N>(input, unknown)?;
     for row in table.rows(0..count) {
-        records.push(R::from_row(row).ok_or_else(out_of_range)?);
+        match R::from_row(row) {
+            Ok(record) => take(Some(record)),
+            Err(RowError::OutOfRange) => return Err(out_of_range()),
+            Err(RowError::UnknownCode) => {
+                unknown.count(Addition::Event, 1);
+                take(None);
+            }
+        }
     }
-    Ok(())
+    Ok(count)
 }
 
 pub(super) fn out_of_range() -> Error {
     Error::data_loss("one of its fields is out of range")
 }
 
-pub(super) fn narrow(value: u64) -> Option<u32> {
-    value.try_into().ok()
-}
-
-impl Row<6> for Span {
-    fn to_row(&self) -> [u64; 6] {
-        [
-            self.kind as u64,
-            self.label.0.into(),
-            self.process.0.into(),
-            self.thread.into(),
-            self.begin_ns,
-            self.end_ns,
-        ]
-    }
-
-    fn from_row([kind, label, process, thread, begin_ns, end_ns]: [u64; 6]) -> Option<Self> {
-        let (label, process) = (LabelId(narrow(label)?), ProcessId(narrow(process)?));
-        Some(Self {
-            kind: SpanKind::from_code(kind)?,
-            label,
-            process,
-            thread: narrow(thread)?,
-            begin_ns,
-            end_ns,
-            ..Self::default()
-        })
-    }
+pub(super) fn narrow(value: u64) -> Result<u32, RowError> {
+    value.try_into().map_err(|_| RowError::OutOfRange)
 }
 
 impl Row<6> for MemoryEvent {
@@ -80,10 +84,12 @@ impl Row<6> for MemoryEvent {
         ]
     }
 
-    fn from_row([action, process, device, allocation, bytes, host_ns]: [u64; 6]) -> Option<Self> {
+    fn from_row(
+        [action, process, device, allocation, bytes, host_ns]: [u64; 6],
+    ) -> Result<Self, RowError> {
         let (process, device) = (ProcessId(narrow(process)?), DeviceId(narrow(device)?));
-        Some(Self {
-            action: MemoryAction::from_code(action)?,
+        Ok(Self {
+            action: MemoryAction::from_code(action).ok_or(RowError::UnknownCode)?,
             process,
             device,
             allocation,
@@ -114,7 +120,7 @@ impl Row<7> for ClockReading {
         ]
     }
 
-    fn from_row(row: [u64; 7]) -> Option<Self> {
+    fn from_row(row: [u64; 7]) -> Result<Self, RowError> {
         let [
             clock,
             host_before_ns,
@@ -132,7 +138,7 @@ impl Row<7> for ClockReading {
             system_ticks,
             system_frequency,
         };
-        Some(Self { clock: ClockId(narrow(clock)?), sample })
+        Ok(Self { clock: ClockId(narrow(clock)?), sample })
     }
 }
 
@@ -141,8 +147,8 @@ impl Row<3> for MetricSample {
         [self.series.0.into(), self.host_ns, self.value.to_bits()]
     }
 
-    fn from_row([series, host_ns, value]: [u64; 3]) -> Option<Self> {
-        Some(Self { series: SeriesId(narrow(series)?), host_ns, value: f64::from_bits(value) })
+    fn from_row([series, host_ns, value]: [u64; 3]) -> Result<Self, RowError> {
+        Ok(Self { series: SeriesId(narrow(series)?), host_ns, value: f64::from_bits(value) })
     }
 }
 
@@ -157,9 +163,9 @@ impl Row<5> for CounterSample {
         ]
     }
 
-    fn from_row([series, queue, command, instance, value]: [u64; 5]) -> Option<Self> {
+    fn from_row([series, queue, command, instance, value]: [u64; 5]) -> Result<Self, RowError> {
         let (series, queue) = (SeriesId(narrow(series)?), QueueId(narrow(queue)?));
-        Some(Self {
+        Ok(Self {
             series,
             queue,
             command,

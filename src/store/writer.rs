@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::block::{self, FORMAT_VERSION, Header, Kind, MAGIC, MAX_PAYLOAD_BYTES};
 use super::columns::Table;
 use super::commands::CommandCodec;
-use super::rows;
-use crate::profile::{Batch, Chunk, Ending, Notice, SessionInfo};
+use super::{rows, spans};
+use crate::profile::{Batch, Chunk, Ending, Notice, SessionInfo, Span};
 use crate::{At, Error, ProfileSink, Result};
 
 /// Large enough to compress well, and small enough to decode within the processor's cache.
@@ -124,7 +124,7 @@ impl Blocks {
         match chunk {
             Chunk::Definitions(records) => return self.add_json(Kind::DEFINITIONS, records),
             Chunk::Notices(records) => return self.add_json(Kind::NOTICES, records),
-            Chunk::Spans(records) => self.add_rows(Kind::SPANS, records),
+            Chunk::Spans(records) => return self.add_spans(records),
             Chunk::Memory(records) => self.add_rows(Kind::MEMORY, records),
             Chunk::Counters(records) => self.add_rows(Kind::COUNTERS, records),
             Chunk::Clocks(records) => self.add_rows(Kind::CLOCKS, records),
@@ -146,6 +146,26 @@ impl Blocks {
         }
     }
 
+    fn add_spans(&mut self, records: &[Span]) -> Result<()> {
+        let mut count = 0;
+        for mut rest in evenly(records) {
+            while !rest.is_empty() {
+                let encoded = spans::encode(rest, &mut self.table, &mut self.raw);
+                self.finish(Kind::SPANS, encoded.spans);
+                count += encoded.dropped_arguments as u64;
+                rest = &rest[encoded.spans..];
+            }
+        }
+        self.add_dropped(count, spans::OVER_THE_LIMIT)
+    }
+
+    fn add_dropped(&mut self, count: u64, cause: &str) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        self.add_json(Kind::NOTICES, &[Notice::Dropped { count, cause: cause.into() }])
+    }
+
     fn add_json<T: Serialize>(&mut self, kind: Kind, records: &[T]) -> Result<()> {
         let (mut count, mut oversized) = (0, 0);
         for record in records {
@@ -165,13 +185,7 @@ impl Blocks {
         if count > 0 {
             self.finish(kind, count);
         }
-        match oversized {
-            0 => Ok(()),
-            count => self.add_json(
-                Kind::NOTICES,
-                &[Notice::Dropped { count, cause: "a record is over 31 MiB".into() }],
-            ),
-        }
+        self.add_dropped(oversized, "a record is over 31 MiB")
     }
 
     fn finish(&mut self, kind: Kind, records: usize) {

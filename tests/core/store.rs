@@ -176,7 +176,7 @@ fn other_files_and_newer_versions_are_refused() {
         "x.gscope: this is not a gpuscope profile"
     );
     let mut newer = three_blocks();
-    newer[8] = 2;
+    newer[8] = 3;
     let error = read(&newer).unwrap_err();
     assert_eq!((error.kind(), error.remedy()), (ErrorKind::Unimplemented, Some("update gpuscope")));
 }
