@@ -9,6 +9,8 @@ pub use crate::backends::hsa::api::{LinkInfo as HsaLinkInfo, constants as hsa_co
 pub use crate::backends::kfd::{ioctl::ClockCounters, metrics::CardMetrics};
 pub use crate::clock::source::best_sample;
 pub use crate::clock::timebase::FrequencyEstimator;
+#[cfg(feature = "counters")]
+pub use crate::counters::tasks::*;
 pub use crate::profile::watch::watch_clocks;
 pub use crate::store::block::MAGIC;
 pub use crate::topology::combine::Combined;

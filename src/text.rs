@@ -75,6 +75,11 @@ pub fn count(value: u64) -> String {
     }
 }
 
+/// A count and its noun: `1 pass`, `3 passes`.
+pub fn counted(number: usize, one: &str, many: &str) -> String {
+    format!("{} {}", count(number as u64), if number == 1 { one } else { many })
+}
+
 /// The C++ name behind a mangled symbol. Any other name is returned as it is.
 #[cfg(any(feature = "record", feature = "code-objects"))]
 pub fn demangle(name: &str) -> Cow<'_, str> {

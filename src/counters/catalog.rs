@@ -240,6 +240,14 @@ impl Catalog {
         Ok(selected)
     }
 
+    /// Like [`select`](Self::select), but no name at all means every listed metric.
+    pub(super) fn select_or_all(&self, names: &[String]) -> Result<Vec<&Metric>> {
+        if names.is_empty() {
+            return Ok(self.metrics().collect());
+        }
+        self.select(names)
+    }
+
     fn named(&self, name: &str) -> Result<Vec<&Metric>> {
         let pattern = WildMatch::new_case_insensitive(name);
         let loosely = |metric: &Metric| {
@@ -259,13 +267,18 @@ impl Catalog {
                 self.gpu.architecture,
                 excerpt(name)
             ));
-            match self.suggestions(name).join(", ") {
-                similar if similar.is_empty() => {
-                    error.with_remedy("search for it with `gpuscope counters list`")
-                }
-                similar => error.with_remedy(format!("did you mean {similar}?")),
-            }
+            let error = error.with_remedy("search for it with `gpuscope counters list`");
+            self.with_suggestions(error, name)
         })
+    }
+
+    /// Makes the names that are like `name` the remedy of `error`, if there are any.
+    pub(super) fn with_suggestions(&self, error: Error, name: &str) -> Error {
+        let similar = self.suggestions(name);
+        if similar.is_empty() {
+            return error;
+        }
+        error.with_remedy(format!("did you mean {}?", similar.join(", ")))
     }
 
     /// A metric's formula means something only in its own catalog.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use serde_json::json;
@@ -23,6 +24,17 @@ pub enum JobFormat {
     Text,
     Yaml,
     Json,
+}
+
+impl JobFormat {
+    /// The format that a file's name implies: YAML or JSON if it ends so, else text.
+    pub fn of_path(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "yaml" | "yml" => Self::Yaml,
+            "json" => Self::Json,
+            _ => Self::Text,
+        }
+    }
 }
 
 /// What to ask the collector for in each run.
@@ -207,4 +219,26 @@ impl<'a> Jobs<'a> {
         }
         (!self.extra.is_empty()).then_some(text)
     }
+
+    /// Where the [extra definitions](Self::extra_definitions) go, beside the file `input`.
+    pub fn extra_definitions_path(input: &Path) -> PathBuf {
+        input.with_extension("extra.yaml")
+    }
+
+    /// The shell command that collects with these files.
+    pub fn command(input: &Path, extra_definitions: Option<&Path>) -> String {
+        let mut command = format!("rocprofv3 -i {}", shell_word(input));
+        if let Some(path) = extra_definitions {
+            command += &format!(" -E {}", shell_word(path));
+        }
+        command + " --output-format csv -d results -- PROGRAM"
+    }
+}
+
+fn shell_word(path: &Path) -> String {
+    let text = path.display().to_string();
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        return text;
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -31,6 +31,7 @@ mod registry;
 mod results;
 mod schedule;
 mod symbols;
+pub(crate) mod tasks;
 
 pub use blocks::{Block, Blocks, Role, Sampling};
 pub use builder::{CatalogBuilder, Formula};
@@ -41,4 +42,4 @@ pub use hardware::{Gpu, Hardware};
 pub use jobs::{JobFormat, Jobs};
 pub use registry::{Api, Generator, Normalization, Registry, Request};
 pub use results::Results;
-pub use schedule::{Bound, MetricPasses, Pass, Plan, Scheduler};
+pub use schedule::{Bound, MetricPasses, Pass, Plan, Scheduler, SlotUse};

@@ -38,12 +38,17 @@ impl Display for Api {
 
 /// What the counts in panels are divided by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[allow(missing_docs)]
 pub enum Normalization {
     #[default]
+    #[cfg_attr(feature = "cli", value(name = "kernel"))]
     PerKernel,
+    #[cfg_attr(feature = "cli", value(name = "wave"))]
     PerWave,
+    #[cfg_attr(feature = "cli", value(name = "cycle"))]
     PerCycle,
+    #[cfg_attr(feature = "cli", value(name = "second"))]
     PerSecond,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Device, DeviceKind, Edge, Route, Topology};
-use crate::text::{bytes, markup};
+use crate::text::{bytes, counted, markup};
 
 const MARGIN: f64 = 20.0;
 const BOX_WIDTH: f64 = 148.0;
@@ -228,9 +228,9 @@ impl<'a> Picture<'a> {
         let (cpus, gpus) = (count(DeviceKind::Cpu), count(DeviceKind::Gpu));
         let title = format!(
             "{}, {} on {}",
-            counted(cpus, "CPU"),
-            counted(gpus, "GPU"),
-            counted(cards, "card")
+            counted(cpus, "CPU", "CPUs"),
+            counted(gpus, "GPU", "GPUs"),
+            counted(cards, "card", "cards")
         );
         self.body += &text(MARGIN, 28.0, "font-weight=\"bold\" font-size=\"14\"", &title);
 
@@ -257,10 +257,6 @@ impl<'a> Picture<'a> {
             self.body
         )
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A curve between two points of one height, which bulges down by `depth`.

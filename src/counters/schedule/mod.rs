@@ -9,6 +9,7 @@ mod problem;
 mod rules;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 pub use bound::Bound;
 use pieces::Pieces;
@@ -16,7 +17,7 @@ use problem::Problem;
 pub(super) use rules::Rules;
 
 use super::input::too_many;
-use super::{Catalog, CounterId, Metric};
+use super::{Block, Catalog, CounterId, Metric};
 use crate::{Error, Result};
 
 /// The most pieces in one plan. Every hardware counter of the largest GPU makes 10,000.
@@ -35,6 +36,33 @@ impl Pass {
     pub fn has(&self, counter: CounterId) -> bool {
         self.counters.binary_search(&counter).is_ok()
     }
+
+    /// How full it leaves each block that it uses. `catalog` must be that of its plan.
+    pub fn slot_use<'a>(&self, catalog: &'a Catalog) -> Vec<SlotUse<'a>> {
+        let mut blocks: BTreeMap<usize, BTreeMap<u32, u32>> = BTreeMap::new();
+        for &id in &self.counters {
+            let counter = catalog.counter(id);
+            *blocks.entry(counter.block).or_default().entry(counter.instance).or_default() += 1;
+        }
+        let slot_use = |(index, instances): (usize, BTreeMap<u32, u32>)| {
+            let block = &catalog.blocks()[index];
+            let used = instances.into_values().max().unwrap_or(0);
+            SlotUse { block, used, slots: block.slots(catalog.sampling()) }
+        };
+        blocks.into_iter().map(slot_use).collect()
+    }
+}
+
+/// The slots that a pass takes in the fullest instance of a block.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SlotUse<'a> {
+    /// The block.
+    pub block: &'a Block,
+    /// The slots that the pass takes.
+    pub used: u32,
+    /// The slots that an instance has.
+    pub slots: u32,
 }
 
 /// Where a metric's inputs are.
@@ -67,6 +95,12 @@ impl<'a> Plan<'a> {
     /// The metrics whose inputs cannot fit one pass.
     pub fn split_metrics(&self) -> impl Iterator<Item = &MetricPasses<'a>> {
         self.metrics.iter().filter(|placement| placement.passes.len() > 1)
+    }
+
+    /// The metrics that are read from the pass with this index, and from no other.
+    pub fn whole_metrics(&self, pass: usize) -> impl Iterator<Item = &'a Metric> {
+        let whole = self.metrics.iter().filter(move |placement| placement.passes == [pass]);
+        whole.map(|placement| placement.metric)
     }
 }
 

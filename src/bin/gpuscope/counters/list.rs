@@ -2,12 +2,14 @@
 
 use std::process::ExitCode;
 
-use gpuscope::counters::{Catalog, Metric};
-use gpuscope::{Error, Result};
+use gpuscope::Result;
+use gpuscope::counters::{Catalog, Metric, Registry};
+use gpuscope::internals::Search;
 use serde_json::json;
 
-use super::options::{CatalogOptions, NO_GPU};
-use crate::output::{TableOrJson, print, print_json, wrong_call};
+use super::options::{CatalogArgs, request};
+use super::values::trimmed_table;
+use crate::output::{TableOrJson, print, print_json};
 use crate::table::table;
 
 /// List a GPU's metrics, or search their names and descriptions
@@ -18,7 +20,7 @@ use crate::table::table;
   gpuscope counters list --arch gfx942 --blocks")]
 pub struct Args {
     #[command(flatten)]
-    catalog: CatalogOptions,
+    catalog: CatalogArgs,
     /// Words that must all be in the name, group or description
     #[arg(value_name = "WORD")]
     words: Vec<String>,
@@ -34,27 +36,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Some(request) = args.catalog.source.request(None)? else { wrong_call(NO_GPU) };
-    let mut catalog = args.catalog.open(request.clone(), false)?;
+    let request = request(&args.catalog.options(), None)?;
+    let search = Search::new(&Registry::builtin(), request, &args.words)?;
+    let catalog = &search.catalog;
     if args.blocks {
-        return print_blocks(&catalog, args.format).map(|()| ExitCode::SUCCESS);
+        return print_blocks(catalog, args.format).map(|()| ExitCode::SUCCESS);
     }
-    // The words may name a hardware counter.
-    if !args.words.is_empty() && catalog.search(&args.words).is_empty() {
-        catalog = args.catalog.open(request, true)?;
-    }
-    let metrics = catalog.search(&args.words);
-    if metrics.is_empty() {
-        let words = args.words.join(" ");
-        let error = Error::invalid_argument(format!(
-            "no metric of {} matches `{words}`",
-            catalog.gpu().architecture
-        ));
-        return Err(match catalog.suggestions(&words).join(", ") {
-            similar if similar.is_empty() => error,
-            similar => error.with_remedy(format!("did you mean {similar}?")),
-        });
-    }
+    let metrics = search.metrics()?;
     let obstacle =
         |metric: &Metric| catalog.scheduler().check(metric).err().map(|error| error.to_string());
     match args.format {
@@ -87,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 .join(" ");
                 [info.name.clone(), info.group.clone(), info.unit.clone(), description]
             };
-            print(super::values::trimmed_table(
+            print(trimmed_table(
                 &["Metric", "Group", "Unit", "Description"],
                 4,
                 metrics.iter().map(row).map(Vec::from).collect(),

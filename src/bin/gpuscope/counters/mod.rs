@@ -37,8 +37,3 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Eval(args) => eval::run(args),
     }
 }
-
-/// `1 pass`, `3 passes`
-fn counted(number: usize, one: &str, many: &str) -> String {
-    format!("{} {}", gpuscope::text::count(number as u64), if number == 1 { one } else { many })
-}

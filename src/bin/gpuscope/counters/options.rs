@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use gpuscope::Result;
 use gpuscope::backends::{self, OpenOptions};
-use gpuscope::counters::{
-    self, Catalog, Constants, Hardware, Normalization, Registry, Request, Sampling, Visibility,
-};
+use gpuscope::counters::{self, Constants, Hardware, Normalization, Request, Sampling, Visibility};
+use gpuscope::internals::{CatalogOptions, GpuName, NO_GPU};
 use gpuscope::topology::Topology;
+
+use crate::output::wrong_call;
 
 /// Which GPU, and where its definitions are.
 #[derive(clap::Args, Default)]
@@ -32,7 +33,7 @@ pub struct Source {
     api: Option<Api>,
     /// What the counts in panels are divided by
     #[arg(long, value_enum, default_value_t)]
-    per: Per,
+    per: Normalization,
     /// Give a constant of the machine, such as total_l2_chan=128
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment::<f64>)]
     set: Vec<(String, f64)>,
@@ -40,9 +41,9 @@ pub struct Source {
 
 /// The options that the three subcommands share.
 #[derive(clap::Args)]
-pub struct CatalogOptions {
+pub struct CatalogArgs {
     #[command(flatten)]
-    pub source: Source,
+    source: Source,
     /// Include the hardware counters
     #[arg(long = "hardware", id = "show_hardware")]
     show_hardware: bool,
@@ -69,13 +70,16 @@ enum Api {
     Rocm,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Per {
-    #[default]
-    Kernel,
-    Wave,
-    Cycle,
-    Second,
+impl From<Api> for counters::Api {
+    fn from(api: Api) -> Self {
+        match api {
+            Api::Vulkan => Self::Vulkan,
+            Api::Dx12 => Self::DirectX12,
+            Api::Dx11 => Self::DirectX11,
+            Api::Opengl => Self::OpenGl,
+            Api::Rocm => Self::Compute,
+        }
+    }
 }
 
 fn assignment<T: std::str::FromStr>(text: &str) -> Result<(String, T), String> {
@@ -85,66 +89,49 @@ fn assignment<T: std::str::FromStr>(text: &str) -> Result<(String, T), String> {
     parts.ok_or_else(|| "expected a name, `=` and a number".into())
 }
 
-pub const NO_GPU: &str = "name the GPU with --device, --arch or --gpu";
-
 impl Source {
-    /// Whether the user said anything about the GPU or its definitions.
-    pub fn is_given(&self) -> bool {
-        self.device.is_some()
-            || self.arch.is_some()
-            || self.gpu.is_some()
-            || !self.defs.is_empty()
-            || self.panels.is_some()
-    }
-
-    pub fn files(&self) -> &[PathBuf] {
-        &self.defs
-    }
-
-    pub fn constants(&self) -> Constants {
+    pub fn options(&self) -> CatalogOptions {
         let mut constants = Constants::default();
-        self.set.iter().for_each(|(name, value)| constants.set(name, *value));
-        constants
+        for (name, value) in &self.set {
+            constants.set(name, *value);
+        }
+        CatalogOptions {
+            gpu: self.gpu_name(),
+            api: self.api.map(Into::into),
+            definitions: self.defs.clone(),
+            panels: self.panels.clone(),
+            normalization: self.per,
+            constants,
+            ..CatalogOptions::default()
+        }
     }
 
-    /// The request for the GPU that the options name, or else for the one that results name.
-    pub fn request(&self, recorded: Option<&str>) -> Result<Option<Request>> {
-        let mut request = match (&self.device, &self.gpu, self.arch.as_deref().or(recorded)) {
-            (Some(ids), ..) => Request::new(ids.clone()),
-            (_, Some(name), _) => {
-                let probe = backends::Registry::builtin().probe(&OpenOptions::default())?;
-                let topology = Topology::discover(probe.topology()?.1.as_mut())?;
-                Request::for_device(&topology.devices()[topology.find(name)?])?
-            }
-            (.., Some(architecture)) => Request::new(Hardware::Architecture(architecture.into())),
-            _ => return Ok(None),
-        };
-        request.definitions.clone_from(&self.defs);
-        request.panels.clone_from(&self.panels);
-        request.api = self.api.map(|api| match api {
-            Api::Vulkan => counters::Api::Vulkan,
-            Api::Dx12 => counters::Api::DirectX12,
-            Api::Dx11 => counters::Api::DirectX11,
-            Api::Opengl => counters::Api::OpenGl,
-            Api::Rocm => counters::Api::Compute,
-        });
-        request.normalization = match self.per {
-            Per::Kernel => Normalization::PerKernel,
-            Per::Wave => Normalization::PerWave,
-            Per::Cycle => Normalization::PerCycle,
-            Per::Second => Normalization::PerSecond,
-        };
-        Ok(Some(request))
+    /// The parser allows only one of the three.
+    fn gpu_name(&self) -> Option<GpuName> {
+        if let Some(name) = self.gpu.clone() {
+            return Some(GpuName::InTopology { name, discover: this_machine });
+        }
+        let architecture = self.arch.clone().map(Hardware::Architecture);
+        self.device.clone().or(architecture).map(GpuName::Hardware)
     }
 }
 
-impl CatalogOptions {
-    /// Opens the catalog, listing the hardware counters if the user or `show_hardware` says so.
-    pub fn open(&self, mut request: Request, show_hardware: bool) -> Result<Catalog> {
-        request.visibility.set(Visibility::SHOW_HARDWARE, self.show_hardware || show_hardware);
-        request.visibility.set(Visibility::HIDE_DERIVED, self.no_derived);
-        request.sampling = if self.streaming { Sampling::Streaming } else { Sampling::Discrete };
-        request.slots.clone_from(&self.limit);
-        Registry::builtin().open(&request)
+fn this_machine() -> Result<Topology> {
+    let probe = backends::Registry::builtin().probe(&OpenOptions::default())?;
+    Topology::discover(probe.topology()?.1.as_mut())
+}
+
+impl CatalogArgs {
+    pub fn options(&self) -> CatalogOptions {
+        let mut visibility = Visibility::empty();
+        visibility.set(Visibility::SHOW_HARDWARE, self.show_hardware);
+        visibility.set(Visibility::HIDE_DERIVED, self.no_derived);
+        let sampling = if self.streaming { Sampling::Streaming } else { Sampling::Discrete };
+        CatalogOptions { visibility, sampling, slots: self.limit.clone(), ..self.source.options() }
     }
+}
+
+/// The request for a catalog. It is a wrong call if neither the user nor the results name a GPU.
+pub fn request(options: &CatalogOptions, recorded: Option<&str>) -> Result<Request> {
+    Ok(options.request(recorded)?.unwrap_or_else(|| wrong_call(NO_GPU)))
 }

@@ -1,19 +1,18 @@
 //! `gpuscope counters plan`
 
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use gpuscope::counters::{Catalog, JobFormat, Jobs, Metric, Pass, Plan};
-use gpuscope::text::printable;
-use gpuscope::{Error, Result};
+use gpuscope::Result;
+use gpuscope::counters::{Catalog, JobFormat, Jobs, Metric, Pass, Plan, Registry};
+use gpuscope::internals::{CatalogOptions, PassLimit, PlanOptions, Planned};
+use gpuscope::text::{counted, printable};
 use serde_json::json;
 
-use super::counted;
-use super::options::{CatalogOptions, NO_GPU, Source};
-use crate::files::write_file;
-use crate::output::{TableOrJson, print, print_json, tell, wrong_call};
+use super::options::{CatalogArgs, request};
+use crate::files::{is_stream, write_file};
+use crate::output::{TableOrJson, print, print_json, tell};
 use crate::table::table;
 
 /// Find the fewest runs that collect some metrics, keeping each metric in one run
@@ -24,7 +23,7 @@ use crate::table::table;
   gpuscope counters plan --device 744C:C8 --defs gpa/ --no-pass-cap --format json --all")]
 pub struct Args {
     #[command(flatten)]
-    catalog: CatalogOptions,
+    catalog: CatalogArgs,
     /// Names of metrics or counters, or patterns such as '1701:*'
     #[arg(value_name = "METRIC", required_unless_present = "all")]
     metrics: Vec<String>,
@@ -45,55 +44,33 @@ pub struct Args {
     format: TableOrJson,
 }
 
-type Unavailable<'a> = Vec<(&'a Metric, Error)>;
-
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Some(request) = args.catalog.source.request(None)? else { wrong_call(NO_GPU) };
-    let catalog = args.catalog.open(request, false)?;
-    let scheduler = if args.catalog.no_pass_cap {
-        catalog.scheduler().without_pass_cap()
-    } else {
-        catalog.scheduler()
+    let options = args.catalog.options();
+    let catalog = Registry::builtin().open(&request(&options, None)?)?;
+    let wanted = PlanOptions {
+        metrics: args.metrics,
+        limit: args.max_passes.map(PassLimit::AtMost).or(args.fit.map(PassLimit::Fit)),
+        no_pass_cap: args.catalog.no_pass_cap,
     };
+    let planned = wanted.plan(&catalog)?;
 
-    // What `--all` or a pattern sweeps in may be left out, with a word. What was named may not.
-    let mut metrics =
-        if args.all { catalog.metrics().collect() } else { catalog.select(&args.metrics)? };
-    let named = catalog
-        .select(&Vec::from_iter(args.metrics.iter().filter(|name| !name.contains(['*', '?']))))?;
-    named.iter().try_for_each(|metric| scheduler.check(metric))?;
-    let mut unavailable = Unavailable::new();
-    metrics.retain(|metric| {
-        scheduler.check(metric).map_err(|error| unavailable.push((metric, error))).is_ok()
-    });
-    if metrics.iter().all(|metric| metric.inputs().is_empty()) && !unavailable.is_empty() {
-        return Err(unavailable.swap_remove(0).1);
-    }
-
-    let plan = match (args.max_passes, args.fit) {
-        (Some(passes), _) => scheduler.plan_within(&metrics, passes.get())?,
-        (_, Some(passes)) => scheduler.plan_most(&metrics, passes.get())?,
-        _ => scheduler.plan(&metrics)?,
-    };
-    let command = args
-        .output
-        .as_deref()
-        .map(|path| write_jobs(&catalog, &plan, &args.catalog.source, path))
-        .transpose()?;
-    match args.format {
-        _ if args.output.is_some_and(|path| path == Path::new("-")) => {
-            omissions(&plan, &unavailable)
-                .iter()
-                .flat_map(|section| section.lines())
-                .for_each(tell);
+    let mut command = None;
+    if let Some(path) = &args.output {
+        command = Some(write_jobs(&catalog, &planned.plan, &options, path)?);
+        // Standard output holds rocprofv3's input, and nothing else.
+        if path == "-" {
+            omissions(&planned).iter().flat_map(|section| section.lines()).for_each(tell);
+            return Ok(ExitCode::SUCCESS);
         }
-        TableOrJson::Json => print_json(&to_json(&catalog, &plan, &unavailable))?,
+    }
+    match args.format {
+        TableOrJson::Json => print_json(&to_json(&catalog, &planned))?,
         TableOrJson::Table => {
-            let mut sections = explain(&catalog, &plan);
-            sections.extend(omissions(&plan, &unavailable));
-            sections.extend(
-                command.map(|command| format!("Collect it with:\n  {}", printable(&command))),
-            );
+            let mut sections = explain(&catalog, &planned.plan);
+            sections.extend(omissions(&planned));
+            if let Some(command) = command {
+                sections.push(format!("Collect it with:\n  {}", printable(&command)));
+            }
             print(sections.join("\n\n"))?;
         }
     }
@@ -101,32 +78,27 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Writes rocprofv3's files, and gives the command that uses them.
-fn write_jobs(catalog: &Catalog, plan: &Plan<'_>, source: &Source, path: &Path) -> Result<String> {
-    let jobs = Jobs::new(catalog, plan, &source.constants())?;
-    let format =
-        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-            "yaml" | "yml" => JobFormat::Yaml,
-            "json" => JobFormat::Json,
-            _ => JobFormat::Text,
-        };
+fn write_jobs(
+    catalog: &Catalog,
+    plan: &Plan<'_>,
+    options: &CatalogOptions,
+    path: &Path,
+) -> Result<String> {
+    let jobs = Jobs::new(catalog, plan, &options.constants)?;
     let write = |path: &Path, text: String| {
-        write_file(path, source.files(), |output| Ok(output.write_all(text.as_bytes())?))
+        write_file(path, &options.definitions, |output| Ok(output.write_all(text.as_bytes())?))
     };
-    let quoted = |path: &Path| match path.display().to_string() {
-        text if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) => text,
-        text => format!("'{}'", text.replace('\'', r"'\''")),
-    };
-    write(path, jobs.input(format))?;
-    let mut command = format!("rocprofv3 -i {}", quoted(path));
+    write(path, jobs.input(JobFormat::of_path(path)))?;
+    let mut extra_path = None;
     match jobs.extra_definitions() {
-        Some(text) if path.is_file() && path != Path::new("-") => {
-            let extra = path.with_extension("extra.yaml");
-            write(&extra, text)?;
-            command += &format!(" -E {}", quoted(&extra));
-        }
-        Some(_) => tell(
+        Some(_) if is_stream(path) => tell(
             "these passes use counters that rocprofv3 needs a second file for: write them with -o FILE",
         ),
+        Some(text) => {
+            let beside = Jobs::extra_definitions_path(path);
+            write(&beside, text)?;
+            extra_path = Some(beside);
+        }
         None => {}
     }
     if jobs.lacks_channels() {
@@ -134,19 +106,14 @@ fn write_jobs(catalog: &Catalog, plan: &Plan<'_>, source: &Source, path: &Path) 
             "for the tables with a row for each L2 channel, give --set total_l2_chan=N; without it their counters are only summed",
         );
     }
-    Ok(command + " --output-format csv -d results -- PROGRAM")
+    Ok(Jobs::command(path, extra_path.as_deref()))
 }
 
-/// The metrics that are read from a pass and no other.
-fn whole_metrics<'a>(plan: &'a Plan<'_>, pass: usize) -> Vec<&'a str> {
-    plan.metrics
-        .iter()
-        .filter(|placement| placement.passes == [pass])
-        .map(|placement| placement.metric.name())
-        .collect()
+fn whole_metrics<'a>(plan: &Plan<'a>, pass: usize) -> Vec<&'a str> {
+    plan.whole_metrics(pass).map(Metric::name).collect()
 }
 
-fn to_json(catalog: &Catalog, plan: &Plan<'_>, unavailable: &Unavailable<'_>) -> serde_json::Value {
+fn to_json(catalog: &Catalog, Planned { plan, unavailable }: &Planned<'_>) -> serde_json::Value {
     let passes = plan.passes.iter().enumerate().map(|(index, pass)| {
         json!({"counters": Vec::from_iter(pass.counters.iter().map(|&id| &catalog.counter(id).name)), "metrics": whole_metrics(plan, index)})
     });
@@ -164,21 +131,10 @@ fn to_json(catalog: &Catalog, plan: &Plan<'_>, unavailable: &Unavailable<'_>) ->
     })
 }
 
-/// The slots that a pass takes in the fullest instance of each block: `SQ 8/8, TA 1/2`.
+/// `SQ 8/8, TA 1/2`
 fn slots(catalog: &Catalog, pass: &Pass) -> String {
-    let mut instances: BTreeMap<usize, BTreeMap<u32, u32>> = BTreeMap::new();
-    for counter in pass.counters.iter().map(|&id| catalog.counter(id)) {
-        *instances.entry(counter.block).or_default().entry(counter.instance).or_default() += 1;
-    }
-    let blocks = instances.iter().map(|(&block, used)| {
-        let block = &catalog.blocks()[block];
-        format!(
-            "{} {}/{}",
-            block.name,
-            used.values().max().unwrap_or(&0),
-            block.slots(catalog.sampling())
-        )
-    });
+    let blocks = pass.slot_use(catalog);
+    let blocks = blocks.iter().map(|it| format!("{} {}/{}", it.block.name, it.used, it.slots));
     Vec::from_iter(blocks).join(", ")
 }
 
@@ -226,8 +182,9 @@ fn explain(catalog: &Catalog, plan: &Plan<'_>) -> Vec<String> {
         ]
     });
     let mut sections = vec![summary];
-    sections
-        .extend((passes > 0).then(|| table(&["Pass", "Counters", "Slots", "Metrics"], 4, rows)));
+    if passes > 0 {
+        sections.push(table(&["Pass", "Counters", "Slots", "Metrics"], 4, rows));
+    }
     if plan.split_metrics().next().is_some() {
         let rows = plan.split_metrics().map(|placement| {
             [
@@ -241,7 +198,7 @@ fn explain(catalog: &Catalog, plan: &Plan<'_>) -> Vec<String> {
     sections
 }
 
-fn omissions(plan: &Plan<'_>, unavailable: &Unavailable<'_>) -> Vec<String> {
+fn omissions(Planned { plan, unavailable }: &Planned<'_>) -> Vec<String> {
     let mut sections = Vec::new();
     if !plan.left_out.is_empty() {
         let names = Vec::from_iter(plan.left_out.iter().map(|metric| metric.name()));
