@@ -2,7 +2,7 @@
 
 use libloading::Library;
 
-use super::replay::Tape;
+use super::tape::Tape;
 use crate::{Error, Result};
 
 /// Refuses a query that only Linux can answer. Inside [`Tape::ask`], it leaves replay working.

@@ -1,149 +1,54 @@
 //! Choosing backends at start-up.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::replay::Tape;
-use crate::ErrorKind::{Unavailable, Unimplemented};
-use crate::topology::Combined;
-use crate::{At, ClockSource, Error, MetricSource, Result, TopologyFacts};
+use super::backend::{Backend, OpenOptions};
+use super::probe::{Opened, Probe, Refusal};
+use super::tape::Tape;
+use super::taped::TapedBackend;
+use crate::{At, Error, Result};
 
 /// The environment variable that names a backend when the caller names none.
 pub const BACKEND_VARIABLE: &str = "GPUSCOPE_BACKEND";
 
-/// One way to reach GPUs. What it cannot do is an "unimplemented" error.
-pub trait Backend: Send {
-    /// One line on what it found.
-    fn summary(&self) -> String;
+const CHANNEL: &str = "registry";
+const CUSTOM_BACKEND: &str = "custom backend";
 
-    /// Whether it has a device, for a backend that could not afford to ask when it opened.
-    fn verify(&self) -> Result<()> {
-        Ok(())
-    }
+type Opener = dyn Fn(&Registry, &OpenOptions) -> Result<Box<dyn Backend>> + Send + Sync;
 
-    /// Whether it is the driver of its GPUs, so that no other driver lists them.
-    fn is_driver(&self) -> bool {
-        false
-    }
-
-    /// Its device clocks.
-    fn clock(&self) -> Result<Box<dyn ClockSource>> {
-        Err(Error::unimplemented("this backend reads no device clock"))
-    }
-
-    /// Its devices and links.
-    fn topology(&self) -> Result<Box<dyn TopologyFacts>> {
-        Err(Error::unimplemented("this backend knows no topology"))
-    }
-
-    /// Its device metrics.
-    fn metrics(&self) -> Result<Box<dyn MetricSource>> {
-        Err(Error::unimplemented("this backend reads no device metrics"))
-    }
-}
-
-/// How to open backends.
-#[derive(Clone, Default)]
-pub struct OpenOptions {
-    /// The one backend to open. Without it [`BACKEND_VARIABLE`] decides, or else all are probed.
-    pub backend: Option<String>,
-    /// Whether backends ask the hardware, record its replies, or replay them.
-    pub tape: Tape,
-    /// A copy of the KFD topology folder, to read in place of the machine's own.
-    pub sysfs: Option<PathBuf>,
-}
-
-/// A backend that opened.
-pub struct Opened {
-    /// The name that it is registered under.
-    pub name: String,
-    /// The backend.
-    pub backend: Box<dyn Backend>,
-}
-
-/// A backend that did not open.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Refusal {
-    /// The name that it is registered under.
-    pub name: String,
-    /// The reason, with its remedy.
-    pub error: Error,
-}
-
-/// What probing found.
-#[derive(Default)]
-pub struct Probe {
-    /// The backends that opened, best first.
-    pub opened: Vec<Opened>,
-    /// The backends that did not.
-    pub refused: Vec<Refusal>,
-}
-
-impl Probe {
-    /// Moves to `refused` each backend that fails [`Backend::verify`].
-    #[must_use]
-    pub fn verified(mut self) -> Self {
-        self.opened.retain(|Opened { name, backend }| {
-            let refusal = backend.verify().err().map(|error| Refusal { name: name.clone(), error });
-            refusal.map(|refusal| self.refused.push(refusal)).is_none()
-        });
-        self
-    }
-
-    /// The first answer to `ask` from an open backend, with that backend's name.
-    ///
-    /// The error lists why each backend had none.
-    pub fn first<T>(&self, mut ask: impl FnMut(&dyn Backend) -> Result<T>) -> Result<(&str, T)> {
-        let mut refused = Vec::new();
-        for Opened { name, backend } in &self.opened {
-            match ask(backend.as_ref()) {
-                Ok(answer) => return Ok((name, answer)),
-                Err(error) => refused.push(Refusal { name: name.clone(), error }),
-            }
-        }
-        refused.extend(self.refused.iter().cloned());
-        if let [only] = &refused[..] {
-            return Err(only.error.clone().at(&only.name));
-        }
-        let reasons: String = refused
-            .iter()
-            .map(|refusal| format!("\n  {}: {}", refusal.name, refusal.error))
-            .collect();
-        Err(Error::unavailable(format!("no backend can answer{reasons}"))
-            .with_remedy("`gpuscope backends` lists what would fix each"))
-    }
-
-    /// The topology facts of the first open backend that has any, with that backend's name. If it
-    /// is a driver, the GPUs of the other drivers follow its own.
-    ///
-    /// Facts that are there but invalid are an error, and no reason to ask the next backend.
-    pub fn topology(&self) -> Result<(&str, Box<dyn TopologyFacts>)> {
-        let ask = |backend: &dyn Backend| match backend.topology() {
-            Err(error) if matches!(error.kind(), Unavailable | Unimplemented) => Err(error),
-            facts => Ok(facts),
-        };
-        let (name, facts) = self.first(ask)?;
-        let mut facts = facts?;
-        let drivers = self.opened.iter().filter(|opened| opened.backend.is_driver());
-        for other in drivers.skip_while(|driver| driver.name != name).skip(1) {
-            if let Ok(more) = ask(&*other.backend) {
-                facts = Box::new(Combined::new(facts, more.at(&other.name)?));
-            }
-        }
-        Ok((name, facts))
-    }
-}
-
-type Opener = dyn Fn(&OpenOptions) -> Result<Box<dyn Backend>> + Send + Sync;
-
+#[derive(Clone)]
 struct Entry {
     name: String,
-    on_request: bool,
-    open: Box<Opener>,
+    place: Place,
+    /// It is the user's, so the command has no code to replay it with.
+    is_custom: bool,
+    open: Arc<Opener>,
+}
+
+/// When a backend is probed.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Place {
+    First,
+    Last,
+    OnRequest,
+}
+
+/// How a fixture lists a custom backend that was tried.
+#[derive(Serialize, Deserialize)]
+struct Listed {
+    name: String,
+    place: Place,
 }
 
 /// An ordered list of backends. [`Registry::builtin`] holds gpuscope's own.
+///
+/// A fixture also holds what each backend of your own answered, so it replays with or without
+/// that backend. One that asks its driver through [`OpenOptions::tape`] runs again wherever it is
+/// registered. One that never uses the tape is not opened on replay.
+#[derive(Clone)]
 pub struct Registry {
     entries: Vec<Entry>,
 }
@@ -160,7 +65,16 @@ impl Registry {
         name: &str,
         open: impl Fn(&OpenOptions) -> Result<Box<dyn Backend>> + Send + Sync + 'static,
     ) {
-        self.entries.push(Entry { name: name.into(), on_request: false, open: Box::new(open) });
+        self.add_custom(name, Place::Last, open);
+    }
+
+    /// Adds a backend ahead of all the others. It replaces any of the same name.
+    pub fn register_first(
+        &mut self,
+        name: &str,
+        open: impl Fn(&OpenOptions) -> Result<Box<dyn Backend>> + Send + Sync + 'static,
+    ) {
+        self.add_custom(name, Place::First, open);
     }
 
     /// Adds a backend that opens only when it is named, so that it never stands in for hardware.
@@ -169,7 +83,33 @@ impl Registry {
         name: &str,
         open: impl Fn(&OpenOptions) -> Result<Box<dyn Backend>> + Send + Sync + 'static,
     ) {
-        self.entries.push(Entry { name: name.into(), on_request: true, open: Box::new(open) });
+        self.add_custom(name, Place::OnRequest, open);
+    }
+
+    pub(super) fn add_builtin(
+        &mut self,
+        name: &str,
+        place: Place,
+        open: fn(&Self, &OpenOptions) -> Result<Box<dyn Backend>>,
+    ) {
+        self.add(Entry { name: name.into(), place, is_custom: false, open: Arc::new(open) });
+    }
+
+    fn add_custom(
+        &mut self,
+        name: &str,
+        place: Place,
+        open: impl Fn(&OpenOptions) -> Result<Box<dyn Backend>> + Send + Sync + 'static,
+    ) {
+        let open = Arc::new(move |_: &Self, options: &OpenOptions| open(options));
+        self.add(Entry { name: name.into(), place, is_custom: true, open });
+    }
+
+    /// A name stands for one backend, in fixtures too.
+    fn add(&mut self, entry: Entry) {
+        self.entries.retain(|other| !other.name.eq_ignore_ascii_case(&entry.name));
+        let index = if entry.place == Place::First { 0 } else { self.entries.len() };
+        self.entries.insert(index, entry);
     }
 
     /// The name of each backend, in order.
@@ -179,40 +119,89 @@ impl Registry {
 
     /// Opens the chosen backend, or else each in turn. Only an unknown name is an error.
     pub fn probe(&self, options: &OpenOptions) -> Result<Probe> {
-        let from_environment = std::env::var(BACKEND_VARIABLE).ok().filter(|name| !name.is_empty());
-        let chosen = match (&options.backend, from_environment) {
-            (Some(name), _) => Some(self.entry(name)?),
-            (None, Some(name)) => Some(self.entry(&name).at(BACKEND_VARIABLE)?),
-            (None, None) => None,
-        };
-        Ok(match chosen {
-            Some(entry) => open_each([entry], options),
-            None => self.probe_all(options),
-        })
+        if let Some(name) = &options.backend {
+            return self.probe_named([name], options);
+        }
+        match std::env::var(BACKEND_VARIABLE) {
+            Ok(name) if !name.is_empty() => self.probe_named([&name], options).at(BACKEND_VARIABLE),
+            _ => Ok(self.probe_all(options)),
+        }
     }
 
     /// Opens each backend in turn, whichever one the options or the environment name.
     pub fn probe_all(&self, options: &OpenOptions) -> Probe {
-        open_each(self.entries.iter().filter(|entry| !entry.on_request), options)
+        let mut probe = Probe::default();
+        let registry = match self.with_backends_of(&options.tape) {
+            Ok(registry) => registry,
+            Err(error) => {
+                probe.refused.push(Refusal { name: "replay".into(), error });
+                return probe;
+            }
+        };
+        for entry in registry.entries.iter().filter(|entry| entry.place != Place::OnRequest) {
+            registry.open(entry, options, &mut probe);
+        }
+        probe
+    }
+
+    /// Opens these backends, in this order.
+    pub(super) fn probe_named<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+        options: &OpenOptions,
+    ) -> Result<Probe> {
+        let registry = self.with_backends_of(&options.tape)?;
+        let mut probe = Probe::default();
+        for name in names {
+            let options = OpenOptions { backend: Some(name.clone()), ..options.clone() };
+            registry.open(registry.entry(name)?, &options, &mut probe);
+        }
+        Ok(probe)
     }
 
     fn entry(&self, name: &str) -> Result<&Entry> {
         self.entries.iter().find(|entry| entry.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-            Error::invalid_argument(format!("there is no backend named {name:?}")).with_remedy(
-                format!("choose one of: {}", self.names().collect::<Vec<_>>().join(", ")),
-            )
+            let names: Vec<_> = self.names().collect();
+            Error::invalid_argument(format!("there is no backend named {name:?}"))
+                .with_remedy(format!("choose one of: {}", names.join(", ")))
         })
     }
-}
 
-fn open_each<'a>(entries: impl IntoIterator<Item = &'a Entry>, options: &OpenOptions) -> Probe {
-    let mut probe = Probe::default();
-    for entry in entries {
+    fn open(&self, entry: &Entry, options: &OpenOptions, probe: &mut Probe) {
         let name = entry.name.clone();
-        match (entry.open)(options) {
+        let open = |options: &OpenOptions| (entry.open)(self, options);
+        let outcome = if entry.is_custom {
+            let listed = Listed { name: name.clone(), place: entry.place };
+            options.tape.record(CHANNEL, CUSTOM_BACKEND, Ok(&listed));
+            TapedBackend::open(&name, options, open)
+        } else {
+            open(options)
+        };
+        match outcome {
             Ok(backend) => probe.opened.push(Opened { name, backend }),
             Err(error) => probe.refused.push(Refusal { name, error }),
         }
     }
-    probe
+
+    /// This registry, with the custom backends that a replayed fixture holds, in their places.
+    fn with_backends_of(&self, tape: &Tape) -> Result<Self> {
+        let listed: Vec<Listed> = tape.peek_all(CHANNEL, CUSTOM_BACKEND)?;
+        let (first, last): (Vec<_>, _) = listed.iter().partition(|it| it.place != Place::Last);
+        let mut registry = self.clone();
+        for Listed { name, place } in first.into_iter().rev().chain(last) {
+            let open = match self.entry(name) {
+                Ok(entry) if entry.is_custom => entry.open.clone(),
+                _ => {
+                    let name = name.clone();
+                    Arc::new(move |_: &Self, options: &OpenOptions| {
+                        TapedBackend::recorded(&name, &options.tape)
+                    })
+                }
+            };
+            // One that was asked for by name is what the fixture is about.
+            let place = if *place == Place::Last { Place::Last } else { Place::First };
+            registry.add(Entry { name: name.clone(), place, is_custom: true, open });
+        }
+        Ok(registry)
+    }
 }

@@ -7,6 +7,8 @@ pub use crate::analysis::summary::summarise;
 pub use crate::backends::hsa::api::{LinkInfo as HsaLinkInfo, constants as hsa_constants};
 #[cfg(feature = "backends")]
 pub use crate::backends::kfd::{ioctl::ClockCounters, metrics::CardMetrics};
+#[cfg(feature = "record")]
+pub use crate::backends::record::spool::Spool;
 pub use crate::clock::source::best_sample;
 pub use crate::clock::timebase::FrequencyEstimator;
 #[cfg(feature = "counters")]

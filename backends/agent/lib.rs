@@ -1,14 +1,21 @@
 //! The library that `gpuscope record` injects into a program.
 //!
-//! It does the least that it can: it asks the runtime for raw facts, and appends them to rings in
-//! shared memory. The recorder does everything else. `docs/recording.md` has the design.
+//! It does the least that it can: it asks a runtime for raw facts, and appends them to rings in
+//! shared memory. The recorder does everything else.
+//!
+//! Each traced API is a module that exports the entry points which its runtime looks for. It keeps
+//! its state in a `PerProcess`, and sends its own messages. The other modules name no API.
+//! `docs/architecture.md` explains the threads, the locks, and what happens at a fork and at exit.
 #![cfg(target_os = "linux")]
 
 mod cuda;
-mod link;
+mod nvtx;
 mod opencl;
-mod os;
-mod process;
+
+pub(crate) mod link;
+pub(crate) mod os;
+pub(crate) mod per_process;
+pub(crate) mod process;
 #[allow(dead_code, reason = "the recorder uses the other half")]
-mod shared;
-mod stream;
+pub(crate) mod protocol;
+pub(crate) mod stream;

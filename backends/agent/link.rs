@@ -1,17 +1,18 @@
 //! The way to the recorder. It keeps no descriptor open, so the program may close them all.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, ErrorKind};
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::os::{self, check};
-use crate::shared::control::{CONTROL_FILE, Control, Greeting, SOCKET_FILE};
+use crate::protocol::control::{CONTROL_FILE, Control, Greeting, SOCKET_FILE};
 
 /// Shared memory, as words.
 pub struct Mapping {
@@ -26,12 +27,13 @@ impl Mapping {
     fn of(file: &File, words: usize) -> io::Result<Self> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        match unsafe {
+        let start = unsafe {
             libc::mmap(ptr::null_mut(), words * 8, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
-        } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            start => Ok(Self { start: start.cast(), words }),
+        };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
         }
+        Ok(Self { start: start.cast(), words })
     }
 }
 
@@ -55,27 +57,38 @@ impl Drop for Mapping {
 pub struct Link {
     pub control: &'static Control,
     socket: PathBuf,
+    /// The recorder was killed, or the agent has failed.
+    is_broken: AtomicBool,
 }
 
 impl Link {
     /// Finds the recorder by the folder that it unpacked this library into.
     pub fn find() -> Option<Self> {
         let agent = os::library_of(Self::find as *const _)?;
-        let file =
-            File::options().read(true).write(true).open(agent.with_file_name(CONTROL_FILE)).ok()?;
-        let page = std::mem::ManuallyDrop::new(Mapping::of(&file, size_of::<Control>() / 8).ok()?);
+        let control_path = agent.with_file_name(CONTROL_FILE);
+        let file = File::options().read(true).write(true).open(control_path).ok()?;
+        let page = ManuallyDrop::new(Mapping::of(&file, size_of::<Control>() / 8).ok()?);
         // SAFETY: `Control` is atomics alone, and the page is never unmapped.
         let control = unsafe { &*page.start.cast::<Control>() };
         control.loads.fetch_add(1, Relaxed);
-        Some(Self { control, socket: agent.with_file_name(SOCKET_FILE) })
+        let socket = agent.with_file_name(SOCKET_FILE);
+        Some(Self { control, socket, is_broken: AtomicBool::new(false) })
     }
 
-    /// The largest ring, in words, that the limit on file sizes allows. A larger one raises a signal.
-    pub fn largest_ring() -> usize {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: `limit` is valid for the call to write.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        usize::try_from(limit.rlim_cur / 8).unwrap_or(usize::MAX)
+    /// Whether commands are wanted now. The recorder pauses its agents before it closes.
+    #[inline(always)]
+    pub fn is_recording(&self) -> bool {
+        self.control.paused.load(Relaxed) == 0 && !self.is_broken.load(Relaxed)
+    }
+
+    /// Whether nothing that is sent will ever be read.
+    pub fn is_closed(&self) -> bool {
+        self.control.closed.load(Relaxed) != 0 || self.is_broken.load(Relaxed)
+    }
+
+    /// Ends the recording in this process.
+    pub fn close(&self) {
+        self.is_broken.store(true, Relaxed);
     }
 
     /// Makes zeroed memory that has no name, and hands it to the recorder. It never blocks, and
@@ -87,48 +100,61 @@ impl Link {
         };
         file.set_len(words as u64 * 8)?;
         let mapping = Mapping::of(&file, words)?;
-        send(&self.connect()?, &greeting, &file)?;
+        send(&self.connect()?, greeting, &file)?;
         Ok(mapping)
     }
 
     fn connect(&self) -> io::Result<OwnedFd> {
-        // SAFETY: the address is plain data that stays terminated, and the new descriptor has no other owner.
-        unsafe {
-            let mut address: libc::sockaddr_un = std::mem::zeroed();
-            address.sun_family = libc::AF_UNIX as _;
-            let room = address.sun_path.len() - 1;
-            address.sun_path[..room]
-                .iter_mut()
-                .zip(self.socket.as_os_str().as_bytes())
-                .for_each(|(to, &from)| *to = from as _);
-            let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-            let socket = OwnedFd::from_raw_fd(check(libc::socket(libc::AF_UNIX, kind, 0))?);
-            check(libc::connect(
-                socket.as_raw_fd(),
-                (&raw const address).cast(),
-                size_of_val(&address) as _,
-            ))?;
-            Ok(socket)
+        let connected = connect_to(self.socket.as_os_str().as_bytes());
+        // The socket is there and no one listens, so the recorder was killed.
+        if connected.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+            self.close();
         }
+        connected
     }
 }
 
-fn send(socket: &OwnedFd, greeting: &Greeting, file: &File) -> io::Result<()> {
-    let mut data = libc::iovec {
-        iov_base: greeting.as_ptr().cast_mut().cast(),
-        iov_len: size_of_val(greeting),
-    };
+/// The standard library's `connect` would block while the recorder's backlog is full.
+fn connect_to(name: &[u8]) -> io::Result<OwnedFd> {
+    // SAFETY: an address is plain data.
+    let mut address: libc::sockaddr_un = unsafe { std::mem::zeroed() };
+    address.sun_family = libc::AF_UNIX as _;
+    if name.len() >= address.sun_path.len() {
+        return Err(ErrorKind::InvalidFilename.into());
+    }
+    for (place, &byte) in address.sun_path.iter_mut().zip(name) {
+        *place = byte as _;
+    }
+    let length = std::mem::offset_of!(libc::sockaddr_un, sun_path) + name.len();
+    let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+    // SAFETY: the new descriptor has no other owner, and the address has the length that is passed.
+    unsafe {
+        let socket = OwnedFd::from_raw_fd(check(libc::socket(libc::AF_UNIX, kind, 0))?);
+        check(libc::connect(socket.as_raw_fd(), (&raw const address).cast(), length as _))?;
+        Ok(socket)
+    }
+}
+
+/// Sends the greeting, with the file's descriptor attached.
+fn send(socket: &OwnedFd, greeting: Greeting, file: &File) -> io::Result<()> {
+    const DESCRIPTOR_BYTES: u32 = size_of::<libc::c_int>() as u32;
+    let mut words = greeting.to_words();
+    let mut data =
+        libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
     let mut ancillary = [0u64; 4];
     // SAFETY: `ancillary` is aligned and has room for one header and one descriptor.
     unsafe {
         let mut message: libc::msghdr = std::mem::zeroed();
-        (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
-        (message.msg_control, message.msg_controllen) =
-            (ancillary.as_mut_ptr().cast(), libc::CMSG_SPACE(4) as _);
+        message.msg_iov = &mut data;
+        message.msg_iovlen = 1;
+        message.msg_control = ancillary.as_mut_ptr().cast();
+        message.msg_controllen = libc::CMSG_SPACE(DESCRIPTOR_BYTES) as _;
         let header = libc::CMSG_FIRSTHDR(&message);
-        ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-        (*header).cmsg_len = libc::CMSG_LEN(4) as _;
+        (*header).cmsg_level = libc::SOL_SOCKET;
+        (*header).cmsg_type = libc::SCM_RIGHTS;
+        (*header).cmsg_len = libc::CMSG_LEN(DESCRIPTOR_BYTES) as _;
         libc::CMSG_DATA(header).cast::<libc::c_int>().write_unaligned(file.as_raw_fd());
-        check(libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) as _).map(drop)
+        check(libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) as _)?;
     }
+    Ok(())
 }

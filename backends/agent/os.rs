@@ -59,7 +59,8 @@ pub fn check(result: libc::c_int) -> io::Result<libc::c_int> {
 pub fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // SAFETY: the sets are plain data, and the caller's mask is put back.
     unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut all = std::mem::zeroed();
+        let mut before = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         let spawned = std::thread::Builder::new().name("gpuscope".into()).spawn(body);
@@ -73,13 +74,28 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+pub fn executable_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The most bytes that a file of this process may have.
+pub fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid for the call to write.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur as _
+}
+
 /// The file of the library that holds `address`.
 pub fn library_of(address: *const c_void) -> Option<PathBuf> {
     // SAFETY: `info` is plain data, and its name is a C string when the call succeeds.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
-        is_found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+        if libc::dladdr(address, &mut info) == 0 || info.dli_fname.is_null() {
+            return None;
+        }
+        Some(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
     }
 }
 
@@ -119,27 +135,31 @@ impl Library {
         let path = CString::new(path.as_os_str().as_bytes()).ok()?;
         // SAFETY: callers load only what the program's own runtime loads.
         let handle = unsafe { libc::dlopen(path.as_ptr(), flags) };
-        (!handle.is_null()).then_some(Self(handle)).or_else(forget_loader_error)
+        if handle.is_null() {
+            forget_loader_error();
+            return None;
+        }
+        Some(Self(handle))
     }
 
     /// # Safety
     /// `F` is the function pointer type of `name`.
     pub unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
-        // SAFETY: the handle is never closed, and the caller vouches for the type.
-        unsafe {
-            let address = libc::dlsym(self.0, name.as_ptr());
-            (!address.is_null())
-                .then(|| std::mem::transmute_copy(&address))
-                .or_else(forget_loader_error)
+        // SAFETY: the handle is never closed.
+        let address = unsafe { libc::dlsym(self.0, name.as_ptr()) };
+        if address.is_null() {
+            forget_loader_error();
+            return None;
         }
+        // SAFETY: the caller vouches for the type.
+        Some(unsafe { std::mem::transmute_copy(&address) })
     }
 }
 
 /// The program's next `dlerror` must not report our failure.
-fn forget_loader_error<T>() -> Option<T> {
+fn forget_loader_error() {
     // SAFETY: the call takes no argument.
     unsafe { libc::dlerror() };
-    None
 }
 
 /// Bytes that are not UTF-8 become `\xff`, so that different names stay different.

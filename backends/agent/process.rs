@@ -1,31 +1,31 @@
-//! The agent's state in one process. A forked child starts afresh, because it shares its
-//! parent's rings and can inherit locks that no one will release.
+//! What every traced API shares in one process: the link, the ids, and a stream for odd messages.
+//!
+//! A forked child gets a new [`Process`], because it shares its parent's rings and can inherit locks
+//! that no one will release. The old one is leaked, as other threads may have been using it.
 
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use crate::link::Link;
-use crate::shared::message::{Remark, Sendable};
+use crate::os::{self, lock};
+use crate::protocol::messages::Remark;
+use crate::protocol::wire::Sendable;
 use crate::stream::Stream;
-use crate::{cuda, opencl, os};
 
+/// Null, or a leaked box.
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
-static PARENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 
 pub struct Process {
     pub link: &'static Link,
     /// Tells this process from any other, even one with the same pid.
     pub key: u64,
-    pub opencl: opencl::State,
-    pub cuda: cuda::State,
     last_id: AtomicU64,
-    is_orphaned: AtomicBool,
-    /// For messages that belong to no queue.
-    stream: Mutex<Option<Stream>>,
+    /// For messages that are too few to need a stream of their own.
+    stream: Mutex<Stream>,
 }
 
 impl Process {
@@ -35,6 +35,7 @@ impl Process {
         Self::existing().or_else(Self::create)
     }
 
+    /// `None` also if the agent has not been used since the last fork.
     #[inline(always)]
     pub fn existing() -> Option<&'static Self> {
         // SAFETY: it holds null or a leaked box.
@@ -45,86 +46,88 @@ impl Process {
     fn create() -> Option<&'static Self> {
         static LINK: OnceLock<Option<Link>> = OnceLock::new();
         let link = LINK.get_or_init(|| {
-            // SAFETY: the handler only stores to atomics and to its own thread's storage.
+            // SAFETY: the handler only stores to an atomic and to its own thread's storage.
             unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+            os::at_exit(flush_at_exit);
             Link::find()
         });
-        // SAFETY: it holds null or a leaked box.
-        let parent = unsafe { PARENT.load(Acquire).as_ref() };
-        let process = Box::leak(Box::new(Self {
-            link: link.as_ref()?,
-            key: RandomState::new().hash_one((std::process::id(), os::now_ns())),
-            opencl: opencl::State::new(parent.map(|parent| &parent.opencl)),
-            cuda: cuda::State::default(),
-            last_id: AtomicU64::new(0),
-            is_orphaned: AtomicBool::new(false),
-            stream: Mutex::new(None),
-        }));
-        // The loser of a race leaks an empty state, and uses the winner's.
+        let link = link.as_ref()?;
+        let key = RandomState::new().hash_one((std::process::id(), os::now_ns()));
+        let stream = Mutex::new(Stream::new(link, key, 0));
+        let process = Box::leak(Box::new(Self { link, key, last_id: AtomicU64::new(0), stream }));
+        // The loser of a race leaks its own, and uses the winner's.
         let _ = CURRENT.compare_exchange(ptr::null_mut(), process, AcqRel, Acquire);
         Self::existing()
     }
 
+    /// A number, from 1, that nothing else in this process has.
     pub fn new_id(&self) -> u64 {
         self.last_id.fetch_add(1, Relaxed) + 1
     }
 
+    pub fn new_stream(&self) -> Stream {
+        Stream::new(self.link, self.key, self.new_id())
+    }
+
+    /// Whether commands are wanted now.
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
-        self.link.control.paused.load(Relaxed) == 0 && !self.is_orphaned()
+        self.link.is_recording()
     }
 
-    /// Whether the recorder has gone.
-    #[inline(always)]
-    pub fn is_orphaned(&self) -> bool {
-        self.is_orphaned.load(Relaxed)
+    pub fn with_stream<T>(&self, write: impl FnOnce(&mut Stream) -> T) -> T {
+        write(&mut lock(&self.stream))
     }
 
-    pub fn orphan(&self) {
-        self.is_orphaned.store(true, Relaxed);
+    pub fn send(&self, message: &impl Sendable) {
+        lock(&self.stream).send(message);
     }
 
-    pub fn with_stream<T>(&'static self, write: impl FnOnce(&mut Stream) -> T) -> T {
-        write(os::lock(&self.stream).get_or_insert_with(|| Stream::new(self)))
+    /// See [`Stream::flush`].
+    pub fn flush(&self) {
+        lock(&self.stream).flush();
     }
 
-    pub fn send(&'static self, message: &impl Sendable) {
-        self.with_stream(|stream| stream.send(message));
+    /// Tells the profile's readers something that they should know.
+    pub fn note(&self, text: impl Into<String>) {
+        self.send(&Remark { is_loss: 0, text: text.into() });
     }
 
-    pub fn remark(&'static self, is_loss: bool, text: String) {
-        self.send(&Remark { is_loss: is_loss.into(), text });
+    /// Makes the profile incomplete, with this cause.
+    pub fn report_loss(&self, cause: impl Into<String>) {
+        self.send(&Remark { is_loss: 1, text: cause.into() });
     }
 }
 
 extern "C" fn after_fork() {
-    let parent = CURRENT.swap(ptr::null_mut(), AcqRel);
-    if !parent.is_null() {
-        PARENT.store(parent, Release);
-    }
+    CURRENT.store(ptr::null_mut(), Release);
     os::forget_thread_id();
 }
 
-/// Runs the agent's own bookkeeping. A fault in it ends the recording, and not the program.
-#[inline(always)]
-pub fn shielded<T>(bookkeeping: impl FnOnce(&'static Process) -> Option<T>) -> Option<T> {
-    let process = Process::current()?;
-    catch_unwind(AssertUnwindSafe(|| bookkeeping(process))).unwrap_or_else(|_| give_up(process))
+extern "C" fn flush_at_exit() {
+    let Some(process) = Process::existing() else { return };
+    // `exit` can be called from a signal handler that interrupted the lock's holder.
+    if let Ok(mut stream) = process.stream.try_lock() {
+        stream.flush();
+    }
 }
 
-/// [`shielded`], for bookkeeping that has no result.
-pub fn note(bookkeeping: impl FnOnce(&'static Process)) {
-    shielded(|process| {
-        bookkeeping(process);
-        Some(())
-    });
+/// Runs the agent's own bookkeeping. A panic in it ends the recording, and not the program.
+///
+/// `None` after such a panic, or if there is no recorder.
+#[inline(always)]
+pub fn with_process<T>(bookkeeping: impl FnOnce(&'static Process) -> T) -> Option<T> {
+    let process = Process::current()?;
+    let outcome = catch_unwind(AssertUnwindSafe(|| bookkeeping(process)));
+    if outcome.is_err() {
+        stop_after_panic(process);
+    }
+    outcome.ok()
 }
 
 #[cold]
-fn give_up<T>(process: &'static Process) -> Option<T> {
-    let _ = catch_unwind(AssertUnwindSafe(|| {
-        process.remark(true, "the agent failed, and recorded nothing further".into())
-    }));
-    process.orphan();
-    None
+fn stop_after_panic(process: &Process) {
+    let report = || process.report_loss("the agent failed, and recorded nothing further");
+    let _ = catch_unwind(AssertUnwindSafe(report));
+    process.link.close();
 }

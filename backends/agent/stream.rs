@@ -1,123 +1,170 @@
-//! An ordered stream of messages that never blocks its writer: a full ring is followed by a larger one.
+//! An ordered stream of messages that never blocks its writer.
+//!
+//! Messages go into a ring of shared memory, and a full ring is followed by a larger one. Making a
+//! ring takes a descriptor and some memory, which the program can be short of for a moment. Messages
+//! then wait in the process's own memory, in order, and go into the next ring that can be made.
 
-use std::io::ErrorKind;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::link::{Link, Mapping};
 use crate::os;
-use crate::process::Process;
-use crate::shared::message::{Hello, Sendable};
-use crate::shared::ring::{HEADER_WORDS, Writer};
+use crate::protocol::control::Greeting;
+use crate::protocol::messages::Hello;
+use crate::protocol::ring::{Cursor, HEADER_WORDS, Writer};
+use crate::protocol::wire::{Class, Header, Put, Sendable};
 
-const KIB: usize = 1024 / 8;
-const FIRST_RING: usize = 128 * KIB;
+const WORDS_IN_KIB: usize = 1024 / 8;
+const WORDS_IN_MIB: usize = 1024 * WORDS_IN_KIB;
+const FIRST_RING: usize = 128 * WORDS_IN_KIB;
 /// A larger ring is given up once the burst that needed it is over.
-const LARGEST_KEPT_RING: usize = 8192 * KIB;
-const LARGEST_RING: usize = 65_536 * KIB;
-/// Past this much unread data (2 GiB), dropping harms the program less than keeping.
-const LARGEST_BACKLOG: usize = 2_097_152 * KIB;
+const LARGEST_KEPT_RING: usize = 8 * WORDS_IN_MIB;
+const LARGEST_RING: usize = 64 * WORDS_IN_MIB;
+/// Past this much unread data, dropping harms the program less than keeping.
+const LARGEST_BACKLOG: usize = 2048 * WORDS_IN_MIB;
+/// Past this much unsent data, events are dropped. Definitions have as much again.
+const MOST_UNSENT: usize = 8 * WORDS_IN_MIB;
+/// After a failure to make a ring, messages wait this long before the next try.
 const RETRY_NS: u64 = 10_000_000;
 
+impl Put for Cursor<'_> {
+    #[inline(always)]
+    fn put(&mut self, word: u64) {
+        self.push(word);
+    }
+}
+
 pub struct Stream {
-    process: &'static Process,
-    id: u64,
+    link: &'static Link,
+    /// Of the next ring.
+    greeting: Greeting,
     ring: Option<Writer<Mapping>>,
-    rings_made: u64,
     /// The words in earlier rings that the recorder may not have read.
     backlog: usize,
+    /// Whole messages that no ring has had room for.
+    unsent: Vec<u64>,
     retry_at_ns: u64,
 }
 
 impl Stream {
     /// It takes no memory until its first message.
-    pub fn new(process: &'static Process) -> Self {
-        Self {
-            process,
-            id: process.new_id(),
-            ring: None,
-            rings_made: 0,
-            backlog: 0,
-            retry_at_ns: 0,
-        }
+    pub fn new(link: &'static Link, process_key: u64, id: u64) -> Self {
+        let greeting = Greeting { process_key, stream: id, place: 0 };
+        Self { link, greeting, ring: None, backlog: 0, unsent: Vec::new(), retry_at_ns: 0 }
     }
 
-    /// Returns whether the message was sent. If not, it is counted as dropped.
+    /// Sends a message, now or as soon as there is room. One that is lost is counted.
     #[inline(always)]
-    pub fn send(&mut self, message: &impl Sendable) -> bool {
+    pub fn send(&mut self, message: &impl Sendable) {
         let words = message.words();
-        let has_room =
-            self.ring.as_mut().is_some_and(|ring| ring.has_room(words)) || self.make_room(words);
-        if let (true, Some(ring)) = (has_room, &mut self.ring) {
+        if let Some(ring) = &mut self.ring
+            && self.unsent.is_empty()
+            && ring.has_room(words)
+        {
             ring.write(
                 words,
                 #[inline(always)]
                 |cursor| message.put(cursor),
             );
+            return;
         }
-        has_room
+        self.send_slowly(message);
     }
 
-    /// Gives back the memory that a burst took.
-    pub fn shrink(&mut self) {
-        if self
-            .ring
-            .as_ref()
-            .is_some_and(|ring| ring.capacity() > LARGEST_KEPT_RING && ring.is_empty())
-        {
-            self.follow_with(LARGEST_KEPT_RING, 0);
+    /// Sends what is still unsent, and gives back the memory that a burst took. Call it from time
+    /// to time, and at exit.
+    pub fn flush(&mut self) {
+        self.send_unsent();
+        let is_oversized =
+            |ring: &Writer<_>| ring.capacity() > LARGEST_KEPT_RING && ring.is_empty();
+        if self.ring.as_ref().is_some_and(is_oversized) {
+            self.add_ring(LARGEST_KEPT_RING, 0);
         }
     }
 
     #[cold]
-    fn make_room(&mut self, words: usize) -> bool {
-        let hello = (self.ring.is_none())
-            .then(|| Hello { pid: std::process::id().into(), name: executable_name() });
-        let needed = words + hello.as_ref().map_or(0, Sendable::words);
-        let wanted =
-            self.ring.as_ref().map_or(FIRST_RING, |ring| (2 * ring.capacity()).min(LARGEST_RING));
-        if !self.follow_with(wanted, needed) {
-            self.process.link.control.dropped.fetch_add(1, Relaxed);
-            return false;
+    fn send_slowly<M: Sendable>(&mut self, message: &M) {
+        if self.link.is_closed() {
+            return;
         }
-        hello.is_none_or(|hello| self.send(&hello))
+        let limit = if M::CLASS == Class::Definition { 2 * MOST_UNSENT } else { MOST_UNSENT };
+        if self.unsent.len() < limit && self.unsent.try_reserve(message.words()).is_ok() {
+            message.put(&mut self.unsent);
+            self.link.control.unsent.fetch_add(1, Relaxed);
+        } else {
+            self.link.control.dropped.fetch_add(1, Relaxed);
+        }
+        if os::now_ns() >= self.retry_at_ns {
+            self.send_unsent();
+        }
     }
 
-    fn follow_with(&mut self, wanted: usize, needed: usize) -> bool {
-        let allowed = 1 << Link::largest_ring().saturating_sub(HEADER_WORDS).max(1).ilog2();
-        let capacity = wanted.max(needed.next_power_of_two()).min(allowed);
-        let backlog = self
-            .ring
-            .as_ref()
-            .map_or(0, |ring| ring.capacity() + if ring.was_reached() { 0 } else { self.backlog });
-        if capacity < needed
-            || backlog > LARGEST_BACKLOG
-            || self.process.is_orphaned()
-            || os::now_ns() < self.retry_at_ns
-        {
+    fn send_unsent(&mut self) {
+        let mut sent = 0;
+        while let Some(&first_word) = self.unsent.get(sent) {
+            let words = Header::from_word(first_word).words;
+            let has_room = self.make_room(words);
+            if !has_room && words < largest_allowed_ring() / 2 {
+                self.retry_at_ns = os::now_ns() + RETRY_NS;
+                break;
+            }
+            if let Some(ring) = &mut self.ring
+                && has_room
+            {
+                let message = &self.unsent[sent..sent + words];
+                ring.write(words, |cursor| message.iter().for_each(|&word| cursor.push(word)));
+            } else {
+                // It may never fit, and must not hold up those that would.
+                self.link.control.dropped.fetch_add(1, Relaxed);
+            }
+            self.link.control.unsent.fetch_sub(1, Relaxed);
+            sent += words;
+        }
+        self.unsent.drain(..sent);
+        if self.unsent.is_empty() {
+            self.unsent.shrink_to_fit();
+        }
+    }
+
+    fn make_room(&mut self, words: usize) -> bool {
+        let Some(ring) = &mut self.ring else { return self.add_first_ring(words) };
+        if ring.has_room(words) {
+            return true;
+        }
+        let wanted = (2 * ring.capacity()).min(LARGEST_RING);
+        self.add_ring(wanted, words)
+    }
+
+    fn add_first_ring(&mut self, words: usize) -> bool {
+        let hello = Hello { pid: std::process::id().into(), name: os::executable_name() };
+        self.add_ring(FIRST_RING, hello.words() + words);
+        let Some(ring) = &mut self.ring else { return false };
+        ring.write(hello.words(), |cursor| hello.put(cursor));
+        true
+    }
+
+    /// Goes on in a new ring of about `wanted` words, and of at least `needed`.
+    fn add_ring(&mut self, wanted: usize, needed: usize) -> bool {
+        let capacity = wanted.max(needed.next_power_of_two()).min(largest_allowed_ring());
+        let backlog = match &self.ring {
+            None => 0,
+            Some(ring) if ring.was_reached() => ring.capacity(),
+            Some(ring) => ring.capacity() + self.backlog,
+        };
+        if capacity < needed || backlog > LARGEST_BACKLOG || self.link.is_closed() {
             return false;
         }
-        match self
-            .process
-            .link
-            .share([self.process.key, self.id, self.rings_made], HEADER_WORDS + capacity)
-        {
-            Ok(memory) => {
-                (self.ring, self.backlog) = (Writer::new(memory), backlog);
-                self.rings_made += 1;
-                return true;
-            }
-            Err(error)
-                if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) =>
-            {
-                self.process.orphan()
-            }
-            Err(_) => self.retry_at_ns = os::now_ns() + RETRY_NS,
-        }
-        false
+        let Ok(memory) = self.link.share(self.greeting, HEADER_WORDS + capacity) else {
+            return false;
+        };
+        self.ring = Writer::new(memory);
+        self.backlog = backlog;
+        self.greeting.place += 1;
+        true
     }
 }
 
-fn executable_name() -> String {
-    let path = std::env::current_exe().unwrap_or_default();
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+/// The limit on file sizes holds for shared memory too, and passing it raises a signal.
+fn largest_allowed_ring() -> usize {
+    let words = usize::try_from(os::file_size_limit() / 8).unwrap_or(usize::MAX);
+    1 << words.saturating_sub(HEADER_WORDS).max(1).ilog2()
 }

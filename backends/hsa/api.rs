@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use serde::{Deserialize, Serialize};
 
 use crate::backends::library::{self, c_text};
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::{Error, Result};
 
 pub(super) const CHANNEL: &str = "hsa";

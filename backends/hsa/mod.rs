@@ -33,6 +33,10 @@ impl Backend for Hsa {
         }
     }
 
+    fn is_cheap(&self) -> bool {
+        false
+    }
+
     fn verify(&self) -> Result<()> {
         Entries::load(&self.options.tape).map(drop)
     }

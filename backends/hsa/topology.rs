@@ -4,7 +4,7 @@ use super::api::constants::*;
 use super::api::{AgentInfo, CHANNEL, Entries, LinkInfo, Reach, Runtime};
 use crate::backends::kfd::{Identity, Serials, describe_gpus, hop_with_figures};
 use crate::backends::library::not_loaded;
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::topology::{
     Access, Device, DeviceKind, Hop, LinkKind, MAX_DEVICES, MAX_HOPS, PairFacts,
 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::CHANNEL;
 use super::ioctl::{self, Driver};
 use super::nodes::Node;
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::clock::{ClockSample, FrequencyEstimator, SampledDevice};
 use crate::{ClockSource, Result};
 

@@ -8,7 +8,7 @@ use super::hwmon;
 use super::sysfs::{Folder, read_bytes, read_names, read_text, unless_refused};
 use crate::backends::host::now_ns;
 use crate::backends::quantity::{QUANTITIES, Quantity};
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::profile::{MetricValue, Series};
 use crate::{Error, MetricSource, Result};
 

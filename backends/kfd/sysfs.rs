@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::{At, Error, ErrorKind, Result};
 
 /// Sysfs gives at most a page, which is 64 KiB on the largest systems.

@@ -9,7 +9,7 @@ use super::CHANNEL;
 use super::nodes::Node;
 use super::serials::Serials;
 use crate::Result;
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 
 pub(super) const VARIABLE: &str = "ROCR_VISIBLE_DEVICES";
 

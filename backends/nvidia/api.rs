@@ -8,7 +8,7 @@ use nvml_wrapper::{Device, Nvml};
 use super::answers::{Gpu, Links, Peer, Readings};
 use super::queries;
 use crate::backends::library;
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::topology::MAX_DEVICES;
 use crate::{Error, Result};
 

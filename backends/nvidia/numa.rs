@@ -5,7 +5,7 @@ use std::fs;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 
 const FOLDER: &str = "/sys/devices/system/node";
 

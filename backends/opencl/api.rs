@@ -9,7 +9,7 @@ use opencl_sys::*;
 use serde::{Deserialize, Serialize};
 
 use crate::backends::library;
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::{Error, Result};
 
 pub(super) const CHANNEL: &str = "opencl";

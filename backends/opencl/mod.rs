@@ -21,6 +21,10 @@ pub fn open(options: &OpenOptions) -> Result<Box<dyn Backend>> {
 }
 
 impl Backend for OpenCl {
+    fn is_cheap(&self) -> bool {
+        false
+    }
+
     fn verify(&self) -> Result<()> {
         self.api.devices().map(drop)
     }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "capi")]
 pub(crate) use self::convert::error_kind;
 use self::instance::Instance;
-use super::replay::Tape;
+use super::tape::Tape;
 use super::{Backend, OpenOptions, Registry, host, library};
 use crate::clock::{ClockSample, SampledDevice};
 use crate::profile::{MetricValue, Series};

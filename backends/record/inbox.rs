@@ -1,45 +1,30 @@
-//! Receives the agents' rings and reads their messages.
+//! Receives the agents' rings, and reads their messages.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::IoSliceMut;
-use std::ops::Deref;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use memmap2::MmapRaw;
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sockopt};
 
-use super::shared::control::Greeting;
-use super::shared::message::Message;
-use super::shared::ring::Reader;
-use super::source::{Delivery, Transport};
+use super::chain::{Chain, Progress, Ring};
+use super::delivery::{Delivery, Transport, Words};
+use super::protocol::control::Greeting;
 use super::workspace::Workspace;
 
-/// One delivery takes about this many words from each stream, which bounds the recorder's memory.
+/// One delivery takes about this many words, which bounds the recorder's memory.
 const WORDS_A_DELIVERY: usize = 1 << 17;
+/// However many streams there are, each gets at least this part of a delivery.
+const SMALLEST_SHARE: usize = WORDS_A_DELIVERY / 32;
 const LOOK_FOR_EXITS_EVERY: Duration = Duration::from_secs(1);
 
-struct SharedWords(MmapRaw);
-
-impl Deref for SharedWords {
-    type Target = [AtomicU64];
-
-    fn deref(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping is aligned and this long, and is used only through atomics.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
-    }
-}
-
-/// The rings of one stream, by their place in it.
-#[derive(Default)]
-struct Chain(BTreeMap<u64, Reader<SharedWords>>);
-
+/// A process that has sent a ring.
 struct Sender {
     /// As this process sees it, which inside a container is not what the agent says.
     pid: i32,
@@ -48,7 +33,7 @@ struct Sender {
 }
 
 pub(super) struct Inbox {
-    pub workspace: Workspace,
+    workspace: Arc<Workspace>,
     /// Connections whose ring has not arrived yet.
     waiting: Vec<UnixStream>,
     /// By their numbers in deliveries.
@@ -61,13 +46,12 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(workspace: Workspace) -> Self {
-        let (waiting, senders, numbers) = Default::default();
+    pub fn new(workspace: Arc<Workspace>) -> Self {
         Self {
             workspace,
-            waiting,
-            senders,
-            numbers,
+            waiting: Vec::new(),
+            senders: BTreeMap::new(),
+            numbers: HashMap::default(),
             has_lost_ring: false,
             has_backlog: false,
             looked_for_exits: Instant::now(),
@@ -77,8 +61,7 @@ impl Inbox {
     /// Whether a delivery would hold a message.
     pub fn has_messages(&mut self) -> bool {
         self.accept();
-        let chains = self.senders.values().flat_map(|sender| sender.streams.values());
-        chains.flat_map(|chain| chain.0.values()).any(|ring| !ring.is_empty())
+        self.senders.values().any(|sender| sender.streams.values().any(Chain::has_messages))
     }
 
     /// Whether a process that loaded the agent is still running.
@@ -103,107 +86,107 @@ impl Inbox {
     }
 
     fn receive(&mut self, connection: UnixStream) {
-        match receive_ring(&connection) {
-            Err(Errno::EAGAIN | Errno::EINTR) => self.waiting.push(connection),
-            Err(_) => self.has_lost_ring = true,
-            Ok(None) => {}
-            Ok(Some(([key, stream, place], ring))) => {
-                let next_number = self.numbers.len() as u64 + 1;
-                let number = *self.numbers.entry(key).or_insert(next_number);
-                let sender = self.senders.entry(number).or_insert_with(|| Sender {
-                    pid: getsockopt(&connection, sockopt::PeerCredentials)
-                        .map_or(0, |peer| peer.pid()),
-                    has_exited: false,
-                    streams: BTreeMap::new(),
-                });
-                sender.streams.entry(stream).or_default().0.insert(place, ring);
+        let (greeting, ring) = match receive_ring(&connection) {
+            Ok(Some(received)) => received,
+            Ok(None) => return,
+            Err(Errno::EAGAIN | Errno::EINTR) => return self.waiting.push(connection),
+            Err(_) => {
+                self.has_lost_ring = true;
+                return;
             }
-        }
+        };
+        let next_number = self.numbers.len() as u64 + 1;
+        let number = *self.numbers.entry(greeting.process_key).or_insert(next_number);
+        let sender = self.senders.entry(number).or_insert_with(|| Sender {
+            pid: getsockopt(&connection, sockopt::PeerCredentials).map_or(0, |peer| peer.pid()),
+            has_exited: false,
+            streams: BTreeMap::new(),
+        });
+        sender.streams.entry(greeting.stream).or_default().add(greeting.place, ring);
     }
 
     fn look_for_exits(&mut self) {
         self.looked_for_exits = Instant::now();
-        self.senders
-            .values_mut()
-            .for_each(|sender| sender.has_exited = sender.has_exited || has_exited(sender.pid));
+        for sender in self.senders.values_mut() {
+            sender.has_exited = sender.has_exited || has_exited(sender.pid);
+        }
+    }
+
+    /// Reads one process's streams, and forgets the process once it has exited and they are empty.
+    fn read_sender(&mut self, process: u64, budget: usize, deliveries: &mut Vec<Delivery<Words>>) {
+        let Some(sender) = self.senders.get_mut(&process) else { return };
+        let mut messages = Words::new();
+        let mut is_garbled = false;
+        for chain in sender.streams.values_mut() {
+            match chain.read(budget, &mut messages) {
+                Progress::CaughtUp => {}
+                Progress::MoreLeft => self.has_backlog = true,
+                Progress::Garbled => is_garbled = true,
+            }
+        }
+        if sender.has_exited && messages.is_empty() && !is_garbled {
+            self.senders.remove(&process);
+            deliveries.push(Delivery::Exited { process });
+        }
+        if !messages.is_empty() {
+            deliveries.push(Delivery::Messages { process, messages });
+        }
+        if is_garbled {
+            deliveries.push(Delivery::Garbled { process });
+        }
     }
 }
 
 impl Transport for Inbox {
-    fn deliver(&mut self) -> Vec<Delivery> {
+    fn deliver(&mut self) -> Vec<Delivery<Words>> {
         // Exits first: all that an exited process sent is then certain to be found below.
         if self.looked_for_exits.elapsed() > LOOK_FOR_EXITS_EVERY {
             self.look_for_exits();
         }
         self.accept();
-        let mut deliveries = Vec::new();
         let streams: usize = self.senders.values().map(|sender| sender.streams.len()).sum();
-        let budget = WORDS_A_DELIVERY / streams.clamp(1, 32);
+        let budget = (WORDS_A_DELIVERY / streams.max(1)).max(SMALLEST_SHARE);
         self.has_backlog = false;
-        self.senders.retain(|&process, sender| {
-            let (mut messages, mut is_garbled) = (Vec::new(), false);
-            for chain in sender.streams.values_mut() {
-                match chain.read(budget, &mut messages) {
-                    Ok(has_more) => self.has_backlog |= has_more,
-                    Err(Garbled) => is_garbled = true,
-                }
-            }
-            let is_over = sender.has_exited && messages.is_empty() && !is_garbled;
-            deliveries
-                .extend((!messages.is_empty()).then_some(Delivery::Messages { process, messages }));
-            deliveries.extend(is_garbled.then_some(Delivery::Garbled { process }));
-            deliveries.extend(is_over.then_some(Delivery::Exited { process }));
-            !is_over
-        });
+
+        let mut deliveries = Vec::new();
+        let processes: Vec<u64> = self.senders.keys().copied().collect();
+        for process in processes {
+            self.read_sender(process, budget, &mut deliveries);
+        }
         let dropped = self.workspace.control().dropped.swap(0, Relaxed);
-        deliveries.extend((dropped > 0).then_some(Delivery::Dropped(dropped)));
-        deliveries.extend(std::mem::take(&mut self.has_lost_ring).then_some(Delivery::LostRing));
+        if dropped > 0 {
+            deliveries.push(Delivery::Dropped(dropped));
+        }
+        if std::mem::take(&mut self.has_lost_ring) {
+            deliveries.push(Delivery::LostRing);
+        }
         deliveries
     }
 
-    fn close(&mut self) -> Vec<Delivery> {
+    fn close(&mut self) -> Vec<Delivery<Words>> {
         self.look_for_exits();
         let mut deliveries = self.deliver();
-        for (process, Sender { has_exited, .. }) in std::mem::take(&mut self.senders) {
-            deliveries.push(if has_exited {
-                Delivery::Exited { process }
+        for (process, sender) in std::mem::take(&mut self.senders) {
+            if sender.has_exited {
+                deliveries.push(Delivery::Exited { process });
             } else {
-                Delivery::StillRunning { process }
-            });
-        }
-        deliveries.push(Delivery::Closed { loads: self.workspace.control().loads.load(Relaxed) });
-        deliveries
-    }
-}
-
-struct Garbled;
-
-impl Chain {
-    /// Reads about `budget` words, and returns whether it left more.
-    fn read(&mut self, budget: usize, messages: &mut Vec<Message>) -> Result<bool, Garbled> {
-        // Once a ring has a successor its writer is done with it, so finding it empty is final.
-        while self.0.len() > 1 && self.0.values().next().is_some_and(Reader::is_empty) {
-            self.0.pop_first();
-        }
-        let has_successor = self.0.len() > 1;
-        let Some(ring) = self.0.values_mut().next() else { return Ok(false) };
-        ring.read(|unread| {
-            let enough = unread.len().saturating_sub(budget);
-            while unread.len() > enough {
-                let Some(message) = Message::take(unread) else {
-                    unread.for_each(drop);
-                    return Err(Garbled);
-                };
-                messages.push(message);
+                deliveries.push(Delivery::StillRunning { process });
             }
-            Ok(has_successor || unread.len() > 0)
-        })
+        }
+        let control = self.workspace.control();
+        let unsent = control.unsent.load(Relaxed);
+        if unsent > 0 {
+            deliveries.push(Delivery::Dropped(unsent));
+        }
+        deliveries.push(Delivery::Closed { loads: control.loads.load(Relaxed) });
+        deliveries
     }
 }
 
 /// `None` if the sender closed the connection with nothing sent.
-fn receive_ring(connection: &UnixStream) -> nix::Result<Option<(Greeting, Reader<SharedWords>)>> {
-    let (mut greeting, mut ancillary) = ([[0; 8]; 3], nix::cmsg_space!(RawFd));
+fn receive_ring(connection: &UnixStream) -> nix::Result<Option<(Greeting, Ring)>> {
+    let mut greeting = [[0; 8]; Greeting::WORDS];
+    let mut ancillary = nix::cmsg_space!(RawFd);
     let mut buffers = [IoSliceMut::new(greeting.as_flattened_mut())];
     let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
     let message = recvmsg::<()>(connection.as_raw_fd(), &mut buffers, Some(&mut ancillary), flags)?;
@@ -214,27 +197,22 @@ fn receive_ring(connection: &UnixStream) -> nix::Result<Option<(Greeting, Reader
         return Err(Errno::EBADMSG);
     };
     // SAFETY: the kernel has just made these descriptors for us.
-    let files: Vec<_> = descriptors
-        .into_iter()
-        .map(|descriptor| unsafe { File::from_raw_fd(descriptor) })
-        .collect();
-    let memory =
-        MmapRaw::map_raw(files.first().ok_or(Errno::EBADMSG)?).map_err(|_| Errno::ENOMEM)?;
-    Ok(Some((
-        greeting.map(u64::from_ne_bytes),
-        Reader::new(SharedWords(memory)).ok_or(Errno::EBADMSG)?,
-    )))
+    let own = |descriptor| unsafe { File::from_raw_fd(descriptor) };
+    let files: Vec<File> = descriptors.into_iter().map(own).collect();
+    let ring = files.first().and_then(Ring::map).ok_or(Errno::EBADMSG)?;
+    Ok(Some((Greeting::from_words(greeting.map(u64::from_ne_bytes)), ring)))
 }
 
-/// A process that cannot be seen, with a pid of zero, is taken to be alive.
 fn has_exited(pid: i32) -> bool {
-    let is_gone =
-        || nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None) == Err(Errno::ESRCH);
+    // A process that cannot be seen from here has a pid of zero, and is taken to be alive.
+    if pid <= 0 {
+        return false;
+    }
+    if nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None) == Err(Errno::ESRCH) {
+        return true;
+    }
+    let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
     // A leader that has left its other threads running looks like a zombie too.
-    let is_zombie = || {
-        let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")
-    };
-    pid > 0 && (is_gone() || is_zombie())
+    status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")
 }

@@ -1,50 +1,104 @@
 //! Profiling a program that was not written for it.
 //!
-//! The recorder unpacks an agent library, has the program's GPU runtimes load it, and drains what
-//! it reports through an ordinary [`Session`](crate::Session). Recording needs Linux; a recorded
-//! fixture replays anywhere.
+//! [`record`] unpacks an agent library, has the program's GPU runtimes load it, and drains what it
+//! reports through an ordinary [`Session`](crate::Session) into any sink. Recording needs Linux; a
+//! recorded fixture replays anywhere.
+//!
+//! ```no_run
+//! use gpuscope::backends::Registry;
+//! use gpuscope::backends::record::{RecordOptions, record};
+//! use gpuscope::sinks::MemorySink;
+//!
+//! let options = RecordOptions { program: "clpeak".into(), ..Default::default() };
+//! let profile = MemorySink::new();
+//! let recorded = record(options, &Registry::builtin(), profile.clone())?;
+//! println!("{}: {} commands", recorded.status, profile.records().commands.len());
+//! # Ok::<(), gpuscope::Error>(())
+//! ```
 
-mod cuda;
+// Messages go from the `inbox` through the `source` to the `translation`, which hands each to the
+// API that declared it. None of those names an API.
+mod api;
+mod apis;
+mod delivery;
+mod options;
+mod output;
+mod privacy;
+#[allow(dead_code, missing_docs, reason = "the agent uses the other half")]
+#[doc(hidden)]
+#[path = "../agent/protocol/mod.rs"]
+pub mod protocol;
+mod source;
+pub(crate) mod spool;
+mod translation;
+
+#[cfg(target_os = "linux")]
+mod chain;
 #[cfg(target_os = "linux")]
 mod inbox;
-mod ledger;
-mod nvtx;
-mod opencl;
-mod options;
-mod privacy;
+#[cfg(target_os = "linux")]
+mod injection;
 #[cfg(target_os = "linux")]
 mod program;
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod recorder;
 #[cfg(target_os = "linux")]
 mod schedule;
-#[allow(dead_code, reason = "the agent uses the other half")]
-#[path = "../agent/shared/mod.rs"]
-mod shared;
-mod source;
-#[cfg(target_os = "linux")]
-mod spool;
 #[cfg(target_os = "linux")]
 mod witness;
 #[cfg(target_os = "linux")]
 mod workspace;
 
-pub use options::{RecordOptions, Recorded, rank};
-#[cfg(target_os = "linux")]
-pub use program::exit_like;
-#[cfg(target_os = "linux")]
-pub use recorder::record;
-pub(crate) use source::AgentSource;
+/// Declares the module of each traced API, and lists them all.
+macro_rules! traced_apis {
+    ($($module:ident::$api:ident,)*) => {
+        $(mod $module;)*
 
-/// Runs a program and profiles it. Off Linux this is unimplemented.
-#[cfg(not(target_os = "linux"))]
-pub fn record(_: RecordOptions, _: Vec<std::fs::File>) -> crate::Result<Recorded> {
-    Err(crate::Error::unimplemented("recording a program needs Linux")
-        .with_remedy("record there, and read the profile here"))
+        impl apis::TracedApis {
+            /// The APIs that gpuscope traces.
+            pub fn builtin() -> crate::Result<Self> {
+                let mut apis = Self::new(AGENT);
+                $(apis.register::<$module::$api>()?;)*
+                Ok(apis)
+            }
+        }
+    };
 }
 
-/// The exit code that passes on how a program ended.
+traced_apis! {
+    opencl::OpenCl,
+    nvtx::Nvtx,
+    cuda::Cuda,
+}
+
+#[cfg(target_os = "linux")]
+const AGENT: &[u8] = include_bytes!(env!("GPUSCOPE_AGENT"));
 #[cfg(not(target_os = "linux"))]
-pub fn exit_like(status: std::process::ExitStatus) -> std::process::ExitCode {
-    std::process::ExitCode::from(status.code().unwrap_or(1) as u8)
+const AGENT: &[u8] = &[];
+
+pub use options::{RecordOptions, Recorded, rank};
+pub use recorder::exit_like;
+
+/// Runs a program and profiles it into `sink`, with the clocks, metrics, topology and activity of
+/// each backend of `registry` that is [cheap](super::Backend::is_cheap).
+///
+/// It is an error only if the program could not be started, and then the sink is untouched. After
+/// any later failure the program runs on, and [`Recorded::failure`] says what happened. Signals are
+/// passed on to the program only if no other thread takes them, so call it before starting any.
+pub fn record(
+    options: RecordOptions,
+    registry: &super::Registry,
+    sink: impl crate::ProfileSink + 'static,
+) -> crate::Result<Recorded> {
+    recorder::record_apis(apis::TracedApis::builtin()?, options, registry, Box::new(sink))
+}
+
+/// What a traced API is written against. It is public for the toy API of the tests.
+#[doc(hidden)]
+pub mod seam {
+    pub use super::api::{Injection, TracedApi};
+    pub use super::apis::TracedApis;
+    pub use super::output::{Output, ProcessFacts};
+    pub use super::privacy::Scrubber;
+    pub use super::recorder::record_apis;
 }

@@ -1,57 +1,73 @@
-//! Pairs the two ends of each NVTX range.
+//! Turns one process's NVTX messages into ranges.
 
-use foldhash::HashMap;
+#[path = "../agent/nvtx/messages.rs"]
+mod messages;
 
-use super::ledger::Page;
-use super::shared::message::{NvtxBegin, NvtxEnd};
-use crate::profile::{Notice, SpanKind};
+use super::api::{Injection, TracedApi};
+use super::output::Output;
+use super::privacy::Scrubber;
+use super::protocol::wire;
+use crate::profile::{OpenRange, OpenRanges, RangeKey};
+use messages::Message;
 
 #[derive(Default)]
-pub(super) struct Ranges {
-    /// Pushed ranges nest within a thread and a domain. The others go by their id.
-    open: HashMap<[u64; 3], Vec<NvtxBegin>>,
-    latest_ns: u64,
+pub(super) struct Nvtx {
+    open: OpenRanges<String>,
 }
 
-fn key(thread: u64, domain: u64, id: u64) -> [u64; 3] {
-    if id == 0 { [thread, domain, 0] } else { [0, 0, id] }
-}
+impl TracedApi for Nvtx {
+    const NAME: &str = "NVTX";
+    const INJECTION: &[Injection] = &[Injection::Single { name: "NVTX_INJECTION64_PATH" }];
 
-impl Ranges {
-    pub fn begin(&mut self, begin: NvtxBegin) {
-        self.latest_ns = self.latest_ns.max(begin.host_ns);
-        self.open.entry(key(begin.thread, begin.domain, begin.id)).or_default().push(begin);
-    }
+    type Message = Message;
 
-    pub fn end(&mut self, end: &NvtxEnd, page: &mut Page<'_>) {
-        self.latest_ns = self.latest_ns.max(end.host_ns);
-        let key = key(end.thread, end.domain, end.id);
-        let begin = if end.id == 0 {
-            self.open.get_mut(&key).and_then(Vec::pop)
-        } else {
-            self.open.remove(&key).and_then(|mut one| one.pop())
-        };
-        if let Some(begin) = begin.filter(|begin| begin.is_paused == 0) {
-            write(&begin, end.host_ns, page);
+    fn translate(&mut self, message: Message, output: &mut Output<'_>) {
+        match message {
+            Message::NvtxBegin(begin) => {
+                output.saw_process_at(begin.host_ns);
+                let key = key(begin.thread, begin.domain, begin.id);
+                if begin.is_paused != 0 {
+                    return self.open.begin_unrecorded(key);
+                }
+                self.open.begin(key, begin.text, begin.thread as u32, begin.host_ns);
+            }
+            Message::NvtxEnd(end) => {
+                output.saw_process_at(end.host_ns);
+                if let Some(range) = self.open.end(key(end.thread, end.domain, end.id)) {
+                    write(range, end.host_ns, output);
+                }
+            }
         }
     }
 
-    /// Ends what is still open at the last sign of the process, which is no earlier than `seen_ns`.
-    pub fn finish(self, seen_ns: u64, page: &mut Page<'_>) {
-        let mut open: Vec<_> =
-            self.open.into_values().flatten().filter(|begin| begin.is_paused == 0).collect();
-        if !open.is_empty() {
-            let text = "some NVTX ranges never ended, and stop at the last sign of their process";
-            page.batch.notices.push(Notice::Note { text: text.into() });
+    /// Ends what is still open at the last sign of the process.
+    fn finish(mut self, output: &mut Output<'_>) {
+        let unended = self.open.take_unended();
+        if !unended.is_empty() {
+            output.note("some NVTX ranges never ended, and stop at the last sign of their process");
         }
-        open.sort_by_key(|begin| (begin.host_ns, begin.thread, begin.domain, begin.id));
-        for mut begin in open {
-            begin.text += " (never ended)";
-            write(&begin, self.latest_ns.max(seen_ns), page);
+        for mut range in unended {
+            range.name += " (never ended)";
+            write(range, output.process.last_seen_ns, output);
+        }
+    }
+
+    fn scrub(message: &mut Message, scrubber: &Scrubber) {
+        match message {
+            Message::NvtxBegin(begin) => scrubber.scrub(&mut begin.text),
+            Message::NvtxEnd(_) => {}
         }
     }
 }
 
-fn write(begin: &NvtxBegin, end_ns: u64, page: &mut Page<'_>) {
-    page.span(SpanKind::Range, &begin.text, begin.thread as u32, begin.host_ns..end_ns);
+fn key(thread: u64, domain: u64, id: u64) -> RangeKey {
+    if id != 0 {
+        return RangeKey::Started { id };
+    }
+    RangeKey::Pushed { thread: thread as u32, domain }
+}
+
+fn write(range: OpenRange<String>, end_ns: u64, output: &mut Output<'_>) {
+    let label = output.label(&range.name);
+    output.batch.spans.push(range.into_span(output.process.id, label, end_ns));
 }

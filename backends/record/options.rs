@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use crate::Error;
-use crate::backends::replay::Tape;
+use crate::backends::tape::Tape;
 use crate::profile::Filter;
 
 /// What [`record`](super::record) runs, and what it keeps.

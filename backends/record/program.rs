@@ -15,7 +15,7 @@ use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, killpg, rai
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
-use super::RecordOptions;
+use super::options::RecordOptions;
 use super::witness::Witness;
 use crate::{At, Result};
 
@@ -53,7 +53,7 @@ pub(super) enum Event {
     Nothing,
     Pause,
     Resume,
-    Exited(ExitStatus),
+    Exited,
 }
 
 pub(super) struct Program {
@@ -104,11 +104,6 @@ impl Program {
         );
         while let Ok(Some(received)) = self.signals.read_signal() {
             match Signal::try_from(received.ssi_signo as i32) {
-                Ok(Signal::SIGCHLD) => {
-                    if let Some(status) = self.child.try_wait()? {
-                        return Ok(Event::Exited(status));
-                    }
-                }
                 Ok(signal) if WATCHED.contains(&signal) => {
                     let program = Pid::from_raw(self.child.id() as i32);
                     match signal {
@@ -121,14 +116,21 @@ impl Program {
                 _ => {}
             }
         }
+        if self.child.try_wait()?.is_some() {
+            return Ok(Event::Exited);
+        }
         Ok(Event::Nothing)
     }
 
-    /// Lets signals end the recorder again.
-    pub fn finish(mut self) {
+    /// Waits for the program to exit, and lets signals end the recorder again.
+    pub fn finish(mut self) -> Result<ExitStatus> {
+        while self.child.try_wait()?.is_none() {
+            self.wait(Duration::from_millis(100))?;
+        }
         self.witness = None;
         while let Ok(Some(_)) = self.signals.read_signal() {}
         let _ = WATCHED.into_iter().collect::<SigSet>().thread_unblock();
+        Ok(self.child.wait()?)
     }
 
     /// A terminal, `timeout` or a job scheduler signals the whole group, the program included.

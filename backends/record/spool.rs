@@ -2,7 +2,7 @@
 //! the recorder from its rings. What waits here is compressed, at about a twentieth of their size.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
@@ -10,12 +10,23 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 const MAX_BACKLOG_BYTES: usize = 1 << 30;
+const RETRY_FULL_DISK_EVERY: Duration = Duration::from_millis(100);
 
-/// Its `flush` waits for everything, and is final.
-pub(super) struct Spool {
-    sender: Option<mpsc::Sender<Vec<u8>>>,
-    writer: Option<JoinHandle<io::Result<()>>>,
+/// A writer that never blocks. Its `flush` waits for everything, and is final.
+pub struct Spool {
+    state: State,
     progress: Arc<Progress>,
+}
+
+enum State {
+    /// Until the first write the files keep what they hold. There is no thread either, since one
+    /// that began before the recorder blocked its signals would take them.
+    Unused(Vec<File>),
+    Writing {
+        sender: mpsc::Sender<Vec<u8>>,
+        writer: JoinHandle<io::Result<()>>,
+    },
+    Closed,
 }
 
 #[derive(Default)]
@@ -25,20 +36,37 @@ struct Progress {
 }
 
 impl Spool {
-    /// Every file gets the same bytes.
-    pub fn new(mut files: Vec<File>) -> io::Result<Self> {
-        let (sender, receiver) = mpsc::channel::<Vec<u8>>();
-        let progress = Arc::new(Progress::default());
-        let shared = progress.clone();
-        let writer = thread::Builder::new().spawn(move || {
-            receiver.into_iter().try_for_each(|bytes| {
-                files.iter_mut().try_for_each(|file| write_patiently(file, &bytes, &shared))?;
-                shared.backlog.fetch_sub(bytes.len(), Relaxed);
-                Ok(())
-            })
-        })?;
-        Ok(Self { sender: Some(sender), writer: Some(writer), progress })
+    /// Every file gets the same bytes. The first is emptied at the first write.
+    pub fn new(files: Vec<File>) -> Self {
+        Self { state: State::Unused(files), progress: Arc::default() }
     }
+
+    fn start(&mut self, files: Vec<File>) -> io::Result<()> {
+        if let Some(first) = files.first()
+            && first.metadata()?.is_file()
+        {
+            first.set_len(0)?;
+        }
+        let (sender, receiver) = mpsc::channel();
+        let progress = self.progress.clone();
+        let writer = thread::Builder::new().spawn(move || write_all(files, receiver, &progress))?;
+        self.state = State::Writing { sender, writer };
+        Ok(())
+    }
+}
+
+fn write_all(
+    mut files: Vec<File>,
+    pieces: mpsc::Receiver<Vec<u8>>,
+    progress: &Progress,
+) -> io::Result<()> {
+    for bytes in pieces {
+        for file in &mut files {
+            write_patiently(file, &bytes, progress)?;
+        }
+        progress.backlog.fetch_sub(bytes.len(), Relaxed);
+    }
+    Ok(())
 }
 
 /// Waits for room on a full disk until the recording ends.
@@ -46,12 +74,12 @@ fn write_patiently(file: &mut File, mut bytes: &[u8], progress: &Progress) -> io
     while !bytes.is_empty() {
         let is_last_try = progress.is_closing.load(Relaxed);
         match file.write(bytes) {
-            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
             Ok(written) => bytes = &bytes[written..],
             Err(error) => match error.kind() {
-                io::ErrorKind::Interrupted => {}
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded if !is_last_try => {
-                    thread::sleep(Duration::from_millis(100))
+                ErrorKind::Interrupted => {}
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded if !is_last_try => {
+                    thread::sleep(RETRY_FULL_DISK_EVERY);
                 }
                 _ => return Err(error),
             },
@@ -62,22 +90,30 @@ fn write_patiently(file: &mut File, mut bytes: &[u8], progress: &Progress) -> io
 
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let has_room = self.progress.backlog.fetch_add(bytes.len(), Relaxed) < MAX_BACKLOG_BYTES;
-        match has_room
-            && self.sender.as_ref().is_some_and(|sender| sender.send(bytes.to_vec()).is_ok())
-        {
-            true => Ok(bytes.len()),
-            false => self
-                .flush()
-                .and(Err(io::Error::other("the output fell 1 GiB behind, or has failed"))),
+        if let State::Unused(files) = &mut self.state {
+            let files = std::mem::take(files);
+            self.state = State::Closed;
+            self.start(files)?;
         }
+        let backlog = self.progress.backlog.fetch_add(bytes.len(), Relaxed);
+        if let State::Writing { sender, .. } = &self.state
+            && backlog < MAX_BACKLOG_BYTES
+            && sender.send(bytes.to_vec()).is_ok()
+        {
+            return Ok(bytes.len());
+        }
+        // The writer's own error, if it has one, says more.
+        self.flush()?;
+        Err(io::Error::other("the output fell 1 GiB behind, or has failed"))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.sender = None;
         self.progress.is_closing.store(true, Relaxed);
-        self.writer.take().map_or(Ok(()), |writer| {
-            writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
-        })
+        let State::Writing { sender, writer } = std::mem::replace(&mut self.state, State::Closed)
+        else {
+            return Ok(());
+        };
+        drop(sender);
+        writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
     }
 }

@@ -1,24 +1,21 @@
 //! The private folder of one recording: the agent, its control page and its socket. It holds no
 //! recorded data, which lives in memory that has no name.
 
-use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{env, io};
 
 use memmap2::MmapRaw;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use tempfile::TempDir;
 
-use super::shared::control::{CONTROL_FILE, Control, SOCKET_FILE};
-use crate::profile::Notice;
+use super::protocol::control::{CONTROL_FILE, Control, SOCKET_FILE};
 use crate::{At, Error, Result};
 
-const AGENT: &[u8] = include_bytes!(env!("GPUSCOPE_AGENT"));
 const AGENT_FILE: &str = "libgpuscope_agent.so";
-const SINGLE_TOOL_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
 const PREFIX: &str = "gpuscope-agent-";
 
 pub(super) struct Workspace {
@@ -31,15 +28,16 @@ pub(super) struct Workspace {
 
 impl Workspace {
     /// Tries the usual places in turn, since any of them can be full or forbid execution.
-    pub fn create() -> Result<Self> {
-        let from_variables =
-            ["XDG_RUNTIME_DIR", "HOME"].map(|name| env::var_os(name).map(PathBuf::from));
-        let places = [env::temp_dir(), "/tmp".into(), "/dev/shm".into()]
-            .into_iter()
-            .chain(from_variables.into_iter().flatten());
+    pub fn create(agent: &[u8]) -> Result<Self> {
+        let mut places = vec![env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
+        for variable in ["XDG_RUNTIME_DIR", "HOME"] {
+            if let Some(place) = env::var_os(variable) {
+                places.push(place.into());
+            }
+        }
         let mut refusals = String::new();
         for place in places {
-            match Self::create_in(&place).at(place.display()) {
+            match Self::create_in(&place, agent).at(place.display()) {
                 Ok(workspace) => return Ok(workspace),
                 Err(error) => refusals += &format!("\n  {error}"),
             }
@@ -48,7 +46,7 @@ impl Workspace {
             .with_remedy("set TMPDIR to a short path that is writable and not mounted noexec"))
     }
 
-    fn create_in(place: &Path) -> io::Result<Self> {
+    fn create_in(place: &Path, agent: &[u8]) -> io::Result<Self> {
         let place = fs::canonicalize(place)?;
         if statvfs(&place)?.flags().contains(FsFlags::ST_NOEXEC) {
             return Err(io::Error::other("it is mounted noexec"));
@@ -66,7 +64,7 @@ impl Workspace {
         let lock = File::options().read(true).write(true).open(&control_path)?;
         // Where files cannot be locked, no one can take the folder for abandoned either.
         let _ = lock.lock();
-        fs::write(folder.path().join(AGENT_FILE), AGENT)?;
+        fs::write(folder.path().join(AGENT_FILE), agent)?;
         let listener = UnixListener::bind(folder.path().join(SOCKET_FILE))?;
         listener.set_nonblocking(true)?;
         Ok(Self { control: MmapRaw::map_raw(&lock)?, _lock: lock, listener, folder })
@@ -77,48 +75,43 @@ impl Workspace {
         unsafe { &*self.control.as_ptr().cast() }
     }
 
-    /// The variables that make GPU runtimes load the agent. The user's own entries are kept.
-    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
-        let agent = self.folder.path().join(AGENT_FILE);
-        let listed_at = |name: &'static str, place: usize| {
-            let mut entries: Vec<_> = users_own(name).iter().flat_map(env::split_paths).collect();
-            entries.insert(place.min(entries.len()), agent.clone());
-            Some((name, env::join_paths(entries).ok()?))
-        };
-        // The first layer is the one nearest the driver, so the user's see what the program sees.
-        // Among drivers the agent is second, for a reason that its `listed_drivers` gives.
-        let lists = [listed_at("OPENCL_LAYERS", 0), listed_at("OCL_ICD_FILENAMES", 1)];
-        let single = SINGLE_TOOL_VARIABLES.into_iter().filter(|name| users_own(name).is_none());
-        lists.into_iter().flatten().chain(single.map(|name| (name, agent.clone().into()))).collect()
+    /// The path of the agent library.
+    pub fn agent(&self) -> PathBuf {
+        self.folder.path().join(AGENT_FILE)
     }
-}
 
-fn users_own(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
+    pub fn set_paused(&self, is_paused: bool) {
+        // Every launch reads this cache line, so it is written only when it changes.
+        if self.control().paused.load(Relaxed) != u64::from(is_paused) {
+            self.control().paused.store(is_paused.into(), Relaxed);
+        }
+    }
 
-/// What goes untraced because another tool has taken a variable that holds only one.
-pub(super) fn conflicts() -> impl Iterator<Item = Notice> {
-    let taken = SINGLE_TOOL_VARIABLES.into_iter().filter(|name| users_own(name).is_some());
-    taken.map(|name| Notice::Note {
-        text: format!("{name} already names another tool, so {} is not traced", &name[..4]),
-    })
+    /// Tells the agents that nothing more will be read.
+    pub fn close(&self) {
+        self.set_paused(true);
+        self.control().closed.store(1, Relaxed);
+    }
 }
 
 /// Removes this user's folders whose recorders were killed.
 fn remove_abandoned(place: &Path) {
-    for entry in fs::read_dir(place).into_iter().flatten().flatten() {
-        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.metadata().is_ok_and(|folder| {
-                folder.is_dir() && folder.uid() == nix::unistd::geteuid().as_raw()
-            });
-        // The agent is written after the lock is taken, so a folder without it may still be filling.
-        if is_ours
-            && entry.path().join(AGENT_FILE).exists()
-            && File::open(entry.path().join(CONTROL_FILE))
-                .is_ok_and(|control| control.try_lock().is_ok())
-        {
+    let Ok(entries) = fs::read_dir(place) else { return };
+    for entry in entries.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(PREFIX) && is_abandoned(&entry.path()) {
             let _ = fs::remove_dir_all(entry.path());
         }
     }
+}
+
+fn is_abandoned(folder: &Path) -> bool {
+    let Ok(metadata) = fs::symlink_metadata(folder) else { return false };
+    if !metadata.is_dir() || metadata.uid() != nix::unistd::geteuid().as_raw() {
+        return false;
+    }
+    // The agent is written after the lock is taken, so a folder without it may still be filling.
+    if !folder.join(AGENT_FILE).exists() {
+        return false;
+    }
+    File::open(folder.join(CONTROL_FILE)).is_ok_and(|control| control.try_lock().is_ok())
 }

@@ -120,16 +120,7 @@ impl Callback {
 }
 
 fn session_on(backends: &gpuscope_backends) -> Session {
-    let mut session = Session::new();
-    if let Ok(clock) = backends.first(|backend| backend.clock()) {
-        session = session.with_clock(clock);
-    }
-    let probe = lock(&backends.probe);
-    probe
-        .opened
-        .iter()
-        .filter_map(|opened| opened.backend.metrics().ok())
-        .fold(session, Session::with_metrics)
+    lock(&backends.probe).supply(Session::new())
 }
 
 /// # Safety

@@ -41,7 +41,7 @@ impl Default for Draining {
 #[derive(Default)]
 pub struct ProfilingOptions {
     /// The session to run, with its clock source, metric sources and filter. The profiler becomes
-    /// its activity source.
+    /// its first activity source.
     pub session: Session,
     /// What to collect. The default is all that the session's sources supply.
     pub families: Option<Families>,
@@ -77,7 +77,7 @@ impl Profiler {
         sink: impl ProfileSink + 'static,
     ) -> Result<Profiling> {
         self.check_idle()?;
-        let mut session = options.session.with_activity(self.source());
+        let mut session = options.session.with_first_activity(self.source());
         let info = SessionInfo {
             families: options.families.unwrap_or_else(|| session.families()),
             name: options.name.unwrap_or_else(|| self.0.host.process().name),

@@ -13,6 +13,7 @@ mod recording;
 mod session;
 mod sink;
 mod source;
+mod sources;
 mod stacks;
 pub(crate) mod watch;
 

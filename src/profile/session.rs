@@ -1,12 +1,12 @@
 //! The profiling driver.
 
 use super::filter::Selection;
+use super::sources::{Activity, SampledClock, SharedIds, Sources};
 use super::{
-    ActivitySource, Batch, ClockId, ClockReading, CommandKind, Definition, Ending, Families,
-    Filter, KernelInfo, MetricSample, MetricSource, Notice, ProfileSink, ProgramInfo, SeriesId,
-    SessionInfo, Ticks,
+    ActivitySource, Batch, CommandKind, Definition, Ending, Families, Filter, KernelInfo,
+    MetricSample, MetricSource, Notice, ProfileSink, ProgramInfo, SeriesId, SessionInfo, Ticks,
 };
-use crate::clock::{ClockSource, best_sample};
+use crate::clock::ClockSource;
 use crate::{Error, Result};
 
 /// Series of metric sources are numbered from here, clear of an activity source's own.
@@ -23,23 +23,19 @@ pub struct Session {
     active: Option<Active>,
 }
 
-#[derive(Default)]
-struct Sources {
-    activity: Option<Box<dyn ActivitySource>>,
-    clock: Option<Box<dyn ClockSource>>,
-    metrics: Vec<Box<dyn MetricSource>>,
-}
-
 /// The state of one profile.
 struct Active {
     sink: Box<dyn ProfileSink>,
+    /// Whether the last call to the sink failed.
+    has_sink_failed: bool,
     families: Families,
     selection: Selection,
-    /// What the activity source has just given, before the families and the filter apply.
+    ids: SharedIds,
+    /// What an activity source has just given, before the families and the filter apply.
     arrived: Batch,
     /// What the sink has not yet accepted.
     unwritten: Batch,
-    sampled_clocks: Vec<(ClockId, u32)>,
+    sampled_clocks: Vec<SampledClock>,
     /// The ids of the series of each metric source.
     metric_series: Vec<Vec<SeriesId>>,
 }
@@ -50,17 +46,37 @@ impl Session {
         Self::default()
     }
 
-    /// Sets the source of commands, spans, memory events and counters.
+    /// Adds a source of commands, spans, memory events and counters.
+    ///
+    /// The first keeps the ids that it chooses. Those of the others are replaced by new ones.
     #[must_use]
     pub fn with_activity(mut self, source: Box<dyn ActivitySource>) -> Self {
-        self.sources.activity = Some(source);
+        self.sources.activity.push(Activity { source, own_clock: None });
         self
     }
 
-    /// Sets the source for each [`Clock`](super::Clock) that has a driver uid.
+    /// Adds a source of activity, and the clock source that its driver uids belong to.
+    #[must_use]
+    pub fn with_activity_on(
+        mut self,
+        source: Box<dyn ActivitySource>,
+        clock: Box<dyn ClockSource>,
+    ) -> Self {
+        self.sources.activity.push(Activity { source, own_clock: Some(self.sources.clocks.len()) });
+        self.with_clock(clock)
+    }
+
+    /// Adds a source of activity ahead of the others, so that it keeps its ids.
+    pub(crate) fn with_first_activity(mut self, source: Box<dyn ActivitySource>) -> Self {
+        self.sources.activity.insert(0, Activity { source, own_clock: None });
+        self
+    }
+
+    /// Adds a source for the [`Clock`](super::Clock)s that have a driver uid. Among several, each
+    /// clock is sampled from the one that lists its device.
     #[must_use]
     pub fn with_clock(mut self, source: Box<dyn ClockSource>) -> Self {
-        self.sources.clock = Some(source);
+        self.sources.clocks.push(source);
         self
     }
 
@@ -80,8 +96,8 @@ impl Session {
 
     /// The families that its sources can supply.
     pub fn families(&self) -> Families {
-        let activity = self.sources.activity.as_ref();
-        let mut families = activity.map_or(Families::empty(), |source| source.families());
+        let activity = self.sources.activity.iter();
+        let mut families: Families = activity.map(|it| it.source.families()).collect();
         if !self.sources.metrics.is_empty() {
             families |= Families::DEVICE_METRICS;
         }
@@ -91,6 +107,11 @@ impl Session {
     /// Whether a profile has begun and not ended.
     pub fn is_active(&self) -> bool {
         self.active.is_some()
+    }
+
+    /// Whether the last call to the sink failed. If not, an error came from a source.
+    pub fn has_sink_failed(&self) -> bool {
+        self.active.as_ref().is_some_and(|active| active.has_sink_failed)
     }
 
     /// Begins a profile of `info.families`. With no family it does nothing.
@@ -116,6 +137,8 @@ impl Session {
         }
         let mut active = Active {
             sink: Box::new(sink),
+            has_sink_failed: false,
+            ids: SharedIds::default(),
             families: info.families,
             selection,
             arrived: Batch::default(),
@@ -138,23 +161,32 @@ impl Session {
         }
     }
 
-    /// Writes what the activity source has, and samples nothing.
+    /// Writes what the activity sources have, and samples nothing.
     ///
     /// It is for callers that must empty rings far more often than clocks need sampling.
     pub fn drain(&mut self) -> Result<()> {
         let Some(active) = &mut self.active else { return Ok(()) };
-        active.gather(&mut self.sources, |source, batch| source.collect(batch))?;
-        active.write()
+        let collected = active.gather_all(&mut self.sources, |source, batch| source.collect(batch));
+        collected.and(active.write())
     }
 
-    /// Writes what the activity source has, then samples the clocks and the metrics.
+    /// Writes what the activity sources have, then samples the clocks and the metrics.
     ///
     /// After an error the profile goes on, and the next flush offers the unwritten records again.
     pub fn flush(&mut self) -> Result<()> {
-        self.drain()?;
+        let drained = self.drain();
         let Some(active) = &mut self.active else { return Ok(()) };
-        active.sample(&mut self.sources)?;
-        active.sink.flush()
+        if active.has_sink_failed {
+            return drained;
+        }
+        // One source that fails must not keep the others' records from the disk.
+        let sampled = active.sample(&mut self.sources);
+        if active.has_sink_failed {
+            return drained.and(sampled);
+        }
+        let flushed = active.sink.flush();
+        active.has_sink_failed = flushed.is_err();
+        drained.and(sampled).and(flushed)
     }
 
     /// Switches collection off, writes what is left and ends the sink, whatever fails.
@@ -162,8 +194,8 @@ impl Session {
     /// It returns the first error, which the sink is told too.
     pub fn end(&mut self) -> Result<()> {
         let Some(mut active) = self.active.take() else { return Ok(()) };
-        let collected = active.gather(&mut self.sources, |source, batch| source.collect(batch));
-        let stopped = active.gather(&mut self.sources, |source, batch| source.stop(batch));
+        let collected = active.gather_all(&mut self.sources, |source, batch| source.collect(batch));
+        let stopped = active.gather_all(&mut self.sources, |source, batch| source.stop(batch));
         let written = active.write().and_then(|()| active.sample(&mut self.sources));
         active.close(collected.and(stopped).and(written))
     }
@@ -176,25 +208,35 @@ impl Drop for Session {
     }
 }
 
-impl Sources {
-    /// The activity source, if it supplies any of `families`.
-    fn activity_for(&mut self, families: Families) -> Option<&mut Box<dyn ActivitySource>> {
-        self.activity.as_mut().filter(|source| source.families().intersects(families))
-    }
-}
-
 impl Active {
     fn open(&mut self, sources: &mut Sources) -> Result<()> {
-        self.gather(sources, |source, batch| source.describe(batch))?;
+        self.gather_all(sources, |source, batch| source.describe(batch))?;
         self.write()?;
         self.sample_clocks(sources)?;
         self.write()?;
         self.define_metrics(sources)?;
         self.write()?;
-        match sources.activity_for(self.families) {
-            Some(source) => source.start(self.families & source.families()),
-            None => Ok(()),
+        self.start(&mut sources.activity)
+    }
+
+    /// Switches every source on, or none.
+    fn start(&mut self, activity: &mut [Activity]) -> Result<()> {
+        let mut started: Vec<&mut Activity> = Vec::new();
+        for next in activity {
+            let families = self.families & next.source.families();
+            if families.is_empty() {
+                continue;
+            }
+            if let Err(error) = next.source.start(families) {
+                for earlier in started {
+                    // The first error is the one to tell.
+                    let _ = earlier.source.stop(&mut Batch::default());
+                }
+                return Err(error);
+            }
+            started.push(next);
         }
+        Ok(())
     }
 
     fn close(mut self, outcome: Result<()>) -> Result<()> {
@@ -203,20 +245,39 @@ impl Active {
     }
 
     fn write(&mut self) -> Result<()> {
-        self.unwritten.drain(|chunk| self.sink.write(chunk))
+        let written = self.unwritten.drain(|chunk| self.sink.write(chunk));
+        self.has_sink_failed = written.is_err();
+        written
     }
 
-    fn gather(
+    /// Calls each source that supplies a wanted family, and returns the first error.
+    fn gather_all(
         &mut self,
         sources: &mut Sources,
-        call: impl FnOnce(&mut dyn ActivitySource, &mut Batch) -> Result<()>,
+        call: impl Fn(&mut dyn ActivitySource, &mut Batch) -> Result<()>,
     ) -> Result<()> {
-        let Some(source) = sources.activity_for(self.families) else { return Ok(()) };
-        let outcome = call(source.as_mut(), &mut self.arrived);
+        let are_several = sources.activity.len() > 1;
+        let mut outcome = Ok(());
+        for (index, activity) in sources.activity.iter_mut().enumerate() {
+            if !activity.source.families().intersects(self.families) {
+                continue;
+            }
+            outcome = outcome.and(call(activity.source.as_mut(), &mut self.arrived));
+            if are_several {
+                self.ids.renumber(index, &mut self.arrived);
+            }
+            self.admit_arrived(activity.own_clock);
+        }
+        outcome
+    }
+
+    fn admit_arrived(&mut self, own_clock: Option<usize>) {
         for definition in &self.arrived.definitions {
             self.selection.learn(definition);
-            if let Definition::Clock(clock) = definition {
-                self.sampled_clocks.extend(clock.driver_uid.map(|uid| (clock.id, uid)));
+            if let Definition::Clock(clock) = definition
+                && let Some(sampled) = SampledClock::of(clock, own_clock)
+            {
+                self.sampled_clocks.push(sampled);
             }
         }
         keep_families(&mut self.arrived, self.families);
@@ -227,7 +288,6 @@ impl Active {
             self.arrived.notices.push(Notice::Excluded { count, cause: "the filter".into() });
         }
         self.unwritten.append(&mut self.arrived);
-        outcome
     }
 
     fn sample(&mut self, sources: &mut Sources) -> Result<()> {
@@ -239,16 +299,14 @@ impl Active {
         if !self.families.intersects(Families::DEVICE_TIMED) {
             return Ok(());
         }
-        for &(clock, uid) in &self.sampled_clocks {
-            let source = sources.clock.as_deref_mut().ok_or_else(|| {
-                Error::unimplemented(format!(
-                    "the session has no clock source for driver uid {uid}"
-                ))
-            })?;
-            let sample = best_sample(source, uid)?;
-            self.unwritten.clocks.push(ClockReading { clock, sample });
+        let mut outcome = Ok(());
+        for clock in &mut self.sampled_clocks {
+            match clock.sample(&mut sources.clocks) {
+                Ok(reading) => self.unwritten.clocks.push(reading),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
         }
-        Ok(())
+        outcome
     }
 
     fn define_metrics(&mut self, sources: &mut Sources) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Where a profile's records come from.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Batch, Families, Series};
 use crate::Result;
 
@@ -25,7 +27,7 @@ pub trait ActivitySource: Send {
 }
 
 /// One value from a [`MetricSource`].
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MetricValue {
     /// An index into what [`MetricSource::series`] returned.
     pub series: usize,

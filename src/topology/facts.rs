@@ -112,7 +112,8 @@ impl Access {
 }
 
 /// The technology of one hop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum LinkKind {
     /// PCI Express.
@@ -134,7 +135,7 @@ pub enum LinkKind {
 }
 
 /// One hop of a route. A figure that the driver does not report is `None`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hop {
     /// Its technology.
     pub kind: LinkKind,
@@ -179,7 +180,8 @@ impl Hop {
 /// One source's view of how a device reaches another's memory.
 ///
 /// A pool that the owner lacks is `None`. A driver with a single kind of memory gives `coarse`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PairFacts {
     /// The backend that says so.
     pub source: Cow<'static, str>,

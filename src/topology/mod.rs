@@ -35,7 +35,6 @@ mod svg;
 
 #[cfg(feature = "mock")]
 pub use builder::TopologyBuilder;
-pub(crate) use combine::Combined;
 pub use copy::{CopyMethod, CopyPlan};
 pub use edge::{Capabilities, Edge, InteropMode, LinkClass, LinkFlags, Modes, Route};
 #[cfg(feature = "mock")]

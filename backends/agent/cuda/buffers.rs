@@ -2,36 +2,44 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashMap;
 
-use super::Status;
 use super::cupti::Cupti;
+use super::entry_points::Status;
+use super::protocol::layout::{self, CONCURRENT_KERNEL, FUNCTION, KIND};
+use super::protocol::messages::{CuBuffer, CuFlushed, CuRecord, CuText};
 use crate::os::{self, lock};
-use crate::process::{Process, shielded};
-use crate::shared::cupti::{self, CONCURRENT_KERNEL, FUNCTION, KIND};
-use crate::shared::message::{Bytes, CuBuffer, CuFlushed, CuRecord, CuText, Sendable};
+use crate::per_process::{ApiState, PerProcess};
+use crate::process::{Process, with_process};
+use crate::protocol::wire::Sendable;
 use crate::stream::Stream;
 
 /// A buffer comes back only once all its commands have finished, so a slow program gets small
 /// ones: a killed job then loses little. The largest stays below the size that `malloc` maps afresh.
-const SMALLEST: usize = 8 << 10;
-const LARGEST: usize = 120 << 10;
+const SMALLEST_BYTES: usize = 8 << 10;
+const LARGEST_BYTES: usize = 120 << 10;
+const REQUESTS_FOR_EACH_DOUBLING: usize = 4;
+const MOST_DOUBLINGS: usize = 4;
 const NO_MORE_RECORDS: Status = 12;
 
-#[derive(Default)]
+static BUFFERS: PerProcess<Buffers> = PerProcess::new();
+
 pub struct Buffers {
+    /// Set before CUPTI is given the callbacks.
+    pub cupti: OnceLock<Cupti>,
     requested: AtomicU64,
     returned: AtomicU64,
-    /// How many of the requests are from this round.
-    demand: AtomicUsize,
-    output: Mutex<Option<Output>>,
+    /// The requests since the last flush, and a part of those before it.
+    recent_requests: AtomicUsize,
+    forwarder: Mutex<Forwarder>,
 }
 
-struct Output {
+/// Sends records, each after the name that it points to.
+struct Forwarder {
     stream: Stream,
     /// What each name's address held when it was last sent.
     texts: HashMap<u64, Vec<u8>>,
@@ -39,12 +47,34 @@ struct Output {
     record: CuRecord,
 }
 
+impl ApiState for Buffers {
+    fn new(process: &'static Process, _: Option<&Self>) -> Self {
+        let forwarder = Forwarder {
+            stream: process.new_stream(),
+            texts: HashMap::default(),
+            record: CuRecord::default(),
+        };
+        Self {
+            cupti: OnceLock::new(),
+            requested: AtomicU64::new(0),
+            returned: AtomicU64::new(0),
+            recent_requests: AtomicUsize::new(0),
+            forwarder: Mutex::new(forwarder),
+        }
+    }
+}
+
 impl Buffers {
-    /// Sends a message in order with the records.
-    pub fn send(&self, process: &'static Process, message: &impl Sendable) {
-        self.with_output(process, |output| output.stream.send(message));
+    pub fn of(process: &'static Process) -> &'static Self {
+        BUFFERS.get(process)
     }
 
+    /// Sends a message in order with the records.
+    pub fn send(&self, message: &impl Sendable) {
+        lock(&self.forwarder).stream.send(message);
+    }
+
+    /// How many buffers CUPTI has asked for.
     pub fn requested(&self) -> u64 {
         self.requested.load(Relaxed)
     }
@@ -53,63 +83,67 @@ impl Buffers {
         self.returned.load(Relaxed) < self.requested()
     }
 
-    pub fn end_round(&self, process: &'static Process) {
-        self.demand.store(self.demand.load(Relaxed).min(64) / 4, Relaxed);
-        self.with_output(process, |output| {
-            output.stream.send(&CuFlushed { is_last: 0 });
-            output.stream.shrink();
-        });
+    /// Tells the recorder that CUPTI has been flushed.
+    pub fn flushed(&self, message: CuFlushed) {
+        // A program that is still busy keeps its large buffers, and an idle one soon gets small ones.
+        let enough_for_largest = REQUESTS_FOR_EACH_DOUBLING * MOST_DOUBLINGS;
+        let carried_over = (self.recent_requests.load(Relaxed) / 4).min(enough_for_largest);
+        self.recent_requests.store(carried_over, Relaxed);
+        let stream = &mut lock(&self.forwarder).stream;
+        stream.send(&message);
+        stream.flush();
     }
 
-    fn with_output<T>(&self, process: &'static Process, write: impl FnOnce(&mut Output) -> T) -> T {
-        let new = || Output {
-            stream: Stream::new(process),
-            texts: HashMap::default(),
-            record: CuRecord::default(),
-        };
-        write(lock(&self.output).get_or_insert_with(new))
+    /// Counts a request, and returns the size of its buffer.
+    fn lend(&self) -> usize {
+        self.requested.fetch_add(1, Relaxed);
+        let recent = self.recent_requests.fetch_add(1, Relaxed);
+        let doublings = (recent / REQUESTS_FOR_EACH_DOUBLING).min(MOST_DOUBLINGS);
+        (SMALLEST_BYTES << doublings).min(LARGEST_BYTES)
     }
 }
 
 /// It uses `malloc`, as NVIDIA's samples do: a profiler that takes CUPTI over may free the buffer.
 pub unsafe extern "C" fn request(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
-    let bytes = shielded(|process| {
-        let buffers = &process.cuda.buffers;
-        buffers.requested.fetch_add(1, Relaxed);
-        Some((SMALLEST << (buffers.demand.fetch_add(1, Relaxed) / 4).min(4)).min(LARGEST))
-    });
-    let bytes = bytes.unwrap_or(SMALLEST);
+    let bytes = with_process(|process| Buffers::of(process).lend()).unwrap_or(SMALLEST_BYTES);
     // SAFETY: CUPTI passes valid pointers, and takes a null buffer as a refusal.
-    unsafe { (*buffer, *size, *most_records) = (libc::malloc(bytes).cast(), bytes, 0) };
+    unsafe {
+        *buffer = libc::malloc(bytes).cast();
+        *size = bytes;
+        *most_records = 0;
+    }
 }
 
 pub unsafe extern "C" fn complete(
     context: *mut c_void,
     stream: u32,
     buffer: *mut u8,
-    _: usize,
+    _size: usize,
     used: usize,
 ) {
-    shielded(|process| {
-        let (cupti, buffers, mut dropped) = (process.cuda.cupti.get()?, &process.cuda.buffers, 0);
+    with_process(|process| {
+        let buffers = Buffers::of(process);
+        // A forked child can be handed its parent's buffers.
+        let Some(cupti) = buffers.cupti.get() else { return };
         buffers.returned.fetch_add(1, Relaxed);
-        // SAFETY: the arguments are CUPTI's own.
-        let walked = unsafe {
-            (cupti.dropped_records)(context, stream, &mut dropped);
-            buffers.with_output(process, |output| {
-                output.stream.send(&CuBuffer { host_ns: os::now_ns(), dropped: dropped as u64 });
-                output.forward_all(cupti, buffer, used)
-            })
-        };
-        let why = walked.err()?;
-        process.remark(true, format!("the rest of a buffer of CUDA records is missing: {why}"));
-        Some(())
+        let mut dropped = 0;
+        // SAFETY: the context and the stream are CUPTI's own.
+        unsafe { (cupti.dropped_records)(context, stream, &mut dropped) };
+
+        let mut forwarder = lock(&buffers.forwarder);
+        forwarder.stream.send(&CuBuffer { host_ns: os::now_ns(), dropped: dropped as u64 });
+        // SAFETY: CUPTI has filled that much of the buffer.
+        let forwarded = unsafe { forwarder.forward_all(cupti, buffer, used) };
+        drop(forwarder);
+        if let Err(why) = forwarded {
+            process.report_loss(format!("the rest of a buffer of CUDA records is missing: {why}"));
+        }
     });
     // SAFETY: it came from `request`, and CUPTI is done with it.
     unsafe { libc::free(buffer.cast()) };
 }
 
-impl Output {
+impl Forwarder {
     /// # Safety
     /// `buffer` holds `used` bytes of records.
     unsafe fn forward_all(
@@ -124,14 +158,14 @@ impl Output {
         let mut record = ptr::null_mut();
         loop {
             // SAFETY: CUPTI walks its own buffer.
-            unsafe {
-                match (cupti.next_record)(buffer, used, &mut record) {
-                    NO_MORE_RECORDS => return Ok(()),
-                    status => cupti.check("cuptiActivityGetNextRecord", status)?,
-                }
-                let rest = used.saturating_sub(record.addr() - buffer.addr());
-                self.forward(std::slice::from_raw_parts(record, rest));
+            let status = unsafe { (cupti.next_record)(buffer, used, &mut record) };
+            if status == NO_MORE_RECORDS {
+                return Ok(());
             }
+            cupti.check("cuptiActivityGetNextRecord", status)?;
+            let rest = used.saturating_sub(record.addr() - buffer.addr());
+            // SAFETY: the record lies in the buffer, which has this many bytes after its start.
+            unsafe { self.forward(std::slice::from_raw_parts(record, rest)) };
         }
     }
 
@@ -141,27 +175,30 @@ impl Output {
     /// # Safety
     /// The record is CUPTI's own.
     unsafe fn forward(&mut self, rest: &[u8]) {
-        let whole = cupti::length_of(KIND.of(rest)).and_then(|length| rest.get(..length));
-        let fields = whole.or(rest.get(..KIND.size)).unwrap_or_default();
+        let length = match layout::length_of(KIND.of(rest)) {
+            Some(length) if length <= rest.len() => length,
+            _ => KIND.size,
+        };
+        let fields = rest.get(..length).unwrap_or_default();
         let name = match KIND.of(fields) {
-            CONCURRENT_KERNEL => cupti::kernel::NAME.of(fields),
-            FUNCTION => cupti::function::NAME.of(fields),
+            CONCURRENT_KERNEL => layout::kernel::NAME.of(fields),
+            FUNCTION => layout::function::NAME.of(fields),
             _ => 0,
         };
         if name != 0 {
             // SAFETY: each name in a record is a C string that CUPTI keeps.
-            self.explain(name, unsafe { CStr::from_ptr(name as *const c_char) }.to_bytes());
+            self.send_text(name, unsafe { CStr::from_ptr(name as *const c_char) }.to_bytes());
         }
-        let Bytes(bytes) = &mut self.record.bytes;
-        fields.clone_into(bytes);
+        fields.clone_into(&mut self.record.bytes.0);
         self.stream.send(&self.record);
     }
 
-    fn explain(&mut self, address: u64, text: &[u8]) {
-        if self.texts.get(&address).is_none_or(|known| known != text)
-            && self.stream.send(&CuText { address, text: os::escaped(text) })
-        {
-            self.texts.insert(address, text.into());
+    /// Says what `address` holds, unless the recorder knows already.
+    fn send_text(&mut self, address: u64, text: &[u8]) {
+        if self.texts.get(&address).is_some_and(|known| known == text) {
+            return;
         }
+        self.stream.send(&CuText { address, text: os::escaped(text) });
+        self.texts.insert(address, text.into());
     }
 }

@@ -4,9 +4,10 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 
 use super::driver::Driver;
-use super::{Status, entry_points, locate};
+use super::entry_points::{SUCCESS, Status, entry_points};
+use super::locate;
+use super::protocol::layout::{RUNTIME, is_accepted};
 use crate::os::Library;
-use crate::shared::cupti::{RUNTIME, is_accepted};
 
 type RequestBuffer = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 type CompleteBuffer = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
@@ -27,15 +28,19 @@ entry_points!(Cupti {
     next_record c"cuptiActivityGetNextRecord" (*mut u8, usize, *mut *mut u8);
     dropped_records c"cuptiActivityGetNumDroppedRecords" (*mut c_void, u32, *mut usize);
 } optional {
-    enable_driver_call c"cuptiActivityEnableDriverApi" unsafe extern "C" fn(u32, u8) -> Status;
+    enable_driver_call c"cuptiActivityEnableDriverApi" (u32, u8);
 });
 
 impl Cupti {
     /// The first libcupti whose records we can read, and its version.
     pub fn load(driver: &Driver) -> Result<(Self, u64), String> {
-        let (mut refusal, candidates) = match locate::required() {
-            Some(path) => (format!("{} does not load", path.display()), vec![path]),
-            None => ("no libcupti was found".into(), locate::search(driver.version() / 1000)),
+        let mut refusal = "no libcupti was found".to_owned();
+        let candidates = match locate::required() {
+            Some(path) => {
+                refusal = format!("{} does not load", path.display());
+                vec![path]
+            }
+            None => locate::search(driver.version() / 1000),
         };
         for library in candidates.iter().filter_map(|path| Library::load(path)) {
             let Some(cupti) = Self::of(library) else {
@@ -57,7 +62,7 @@ impl Cupti {
     }
 
     pub fn check(&self, call: &str, status: Status) -> Result<(), String> {
-        if status == 0 {
+        if status == SUCCESS {
             return Ok(());
         }
         // SAFETY: the call gives a static string.
@@ -73,9 +78,8 @@ impl Cupti {
         let domain = if kind == RUNTIME { RUNTIME_DOMAIN } else { DRIVER_DOMAIN };
         (1..MOST_FUNCTIONS).filter_map(move |number| {
             // SAFETY: the call gives a static string.
-            Some((number, unsafe {
-                text_from(|text| (self.get_callback_name)(domain, number, text))
-            }?))
+            let name = unsafe { text_from(|text| (self.get_callback_name)(domain, number, text)) }?;
+            Some((number, name))
         })
     }
 }
@@ -84,7 +88,9 @@ impl Cupti {
 /// On success `call` writes a C string.
 unsafe fn text_from(call: impl FnOnce(*mut *const c_char) -> Status) -> Option<String> {
     let mut text = ptr::null();
+    if call(&mut text) != SUCCESS || text.is_null() {
+        return None;
+    }
     // SAFETY: the caller vouches for the string.
-    (call(&mut text) == 0 && !text.is_null())
-        .then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+    Some(unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }

@@ -4,9 +4,9 @@ use std::ffi::{CStr, c_char, c_int};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use super::{Status, entry_points};
+use super::entry_points::{SUCCESS, Status, entry_points};
+use super::protocol::messages::CuDevice;
 use crate::os::{self, Library};
-use crate::shared::message::CuDevice;
 
 entry_points!(Driver {
     get_version c"cuDriverGetVersion" (*mut c_int);
@@ -15,7 +15,7 @@ entry_points!(Driver {
     device_name c"cuDeviceGetName" (*mut c_char, c_int, c_int);
     device_address c"cuDeviceGetPCIBusId" (*mut c_char, c_int, c_int);
 } optional {
-    device_uuid c"cuDeviceGetUuid_v2" unsafe extern "C" fn(*mut [u8; 16], c_int) -> Status;
+    device_uuid c"cuDeviceGetUuid_v2" (*mut [u8; 16], c_int);
 });
 
 impl Driver {
@@ -36,24 +36,38 @@ impl Driver {
     pub fn devices(&self) -> Option<Vec<CuDevice>> {
         let mut count = 0;
         // SAFETY: the call writes one number.
-        (unsafe { (self.device_count)(&mut count) } == 0)
-            .then(|| (0..count).map(|ordinal| self.describe(ordinal)).collect())
+        if unsafe { (self.device_count)(&mut count) } != SUCCESS {
+            return None;
+        }
+        Some((0..count).map(|ordinal| self.describe(ordinal)).collect())
     }
 
     fn describe(&self, ordinal: c_int) -> CuDevice {
-        let (mut device, mut uuid) = (ordinal, [0; 16]);
-        // SAFETY: each call writes one value of its type, or at most the length that it is given.
-        let [name, pci_address] = unsafe {
-            (self.device)(&mut device, ordinal);
-            self.device_uuid.map(|ask| ask(&mut uuid, device));
-            [self.device_name, self.device_address].map(|ask| {
-                let mut text = [0u8; 256];
-                ask(text.as_mut_ptr().cast(), 255, device);
-                CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
-            })
-        };
-        CuDevice { ordinal: ordinal as u64, name, pci_address, instance: disguised(uuid) }
+        let mut device = ordinal;
+        // SAFETY: the call writes one number.
+        unsafe { (self.device)(&mut device, ordinal) };
+        let mut uuid = [0; 16];
+        if let Some(device_uuid) = self.device_uuid {
+            // SAFETY: the call writes one UUID.
+            unsafe { device_uuid(&mut uuid, device) };
+        }
+        CuDevice {
+            ordinal: ordinal as u64,
+            name: text_of(self.device_name, device),
+            pci_address: text_of(self.device_address, device),
+            instance: disguised(uuid),
+        }
     }
+}
+
+fn text_of(
+    ask: unsafe extern "C" fn(*mut c_char, c_int, c_int) -> Status,
+    device: c_int,
+) -> String {
+    let mut text = [0u8; 256];
+    // SAFETY: the call writes at most the length that it is given.
+    unsafe { ask(text.as_mut_ptr().cast(), 255, device) };
+    CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// A UUID names one card in the world, and fixtures are published. The agent's path is random,

@@ -1,133 +1,168 @@
 //! The thread that flushes CUPTI on a timer, follows pauses, and stops if the program takes CUPTI over.
+//!
+//! CUPTI does not say when another client has replaced our callbacks, and flushing after that would
+//! disturb the program's own profiler. So before each flush the thread makes a harmless call that
+//! leaves a record. The last flush took the thread's buffer back, so that record needs a new one,
+//! and only if CUPTI is still ours does it ask us for it.
 
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use super::buffers::Buffers;
 use super::cupti::Cupti;
 use super::driver::Driver;
+use super::entry_points::SUCCESS;
+use super::protocol::messages::CuFlushed;
 use super::switches::Switches;
 use crate::os::{self, lock};
-use crate::process::{Process, note};
-use crate::shared::message::CuFlushed;
+use crate::per_process::{ApiState, PerProcess};
+use crate::process::{Process, with_process};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// Work is lost from the end of a pause until it is noticed.
 const POLL_PAUSE_EVERY: Duration = Duration::from_millis(2);
-const FORCED: u32 = 1;
+/// The wait is bounded, since `exit` can be called with one of the driver's locks held.
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+/// Gives back only the buffers whose commands have all finished, and so have their times.
+const FLUSH_FINISHED: u32 = 0;
+const FLUSH_FORCED: u32 = 1;
 
-/// Dropping it tells the exit handler that the last round is over.
-type Answer = Sender<()>;
-/// Asks the thread for its last round.
-pub type LastRound = Mutex<Option<Sender<Answer>>>;
+/// Asks for the last flush. The exit handler waits until the thread drops it.
+struct ExitRequest {
+    _is_waiting: Sender<()>,
+}
+
+/// The exit handler's way to the thread.
+struct ExitChannel(Mutex<Option<Sender<ExitRequest>>>);
+
+static EXIT_CHANNEL: PerProcess<ExitChannel> = PerProcess::new();
+
+impl ApiState for ExitChannel {
+    fn new(_: &'static Process, _: Option<&Self>) -> Self {
+        Self(Mutex::new(None))
+    }
+}
 
 pub struct Flusher {
     pub process: &'static Process,
+    pub buffers: &'static Buffers,
     pub cupti: &'static Cupti,
     pub driver: Driver,
     pub switches: Switches,
+    /// Whether the switches are on.
     pub is_on: bool,
     pub has_buffer_for_each_thread: bool,
 }
 
 impl Flusher {
     pub fn spawn(self) -> Result<(), String> {
-        let (sender, receiver) = mpsc::channel();
-        *lock(&self.process.cuda.last_round) = Some(sender);
-        os::at_exit(ask_for_last_round);
-        os::spawn(move || note(|_| self.run(&receiver)))
-            .map_err(|error| format!("no thread could start to flush it: {error}"))
+        let (sender, exit_requests) = mpsc::channel();
+        *lock(&EXIT_CHANNEL.get(self.process).0) = Some(sender);
+        os::at_exit(flush_at_exit);
+        let spawned = os::spawn(move || {
+            with_process(|_| self.run(&exit_requests));
+        });
+        spawned.map_err(|error| format!("no thread could start to flush it: {error}"))
     }
 
-    fn run(mut self, last_round: &Receiver<Answer>) {
-        let (process, buffers, mut has_devices) = (self.process, &self.process.cuda.buffers, false);
+    fn run(mut self, exit_requests: &Receiver<ExitRequest>) {
+        let mut has_driver_started = false;
         loop {
-            let answer = self.sleep(last_round);
-            // Asking for the devices can take this thread's buffer too.
-            let requested = buffers.requested();
-            if !has_devices && let Some(devices) = self.driver.devices() {
-                has_devices = true;
-                devices.iter().for_each(|device| buffers.send(process, device));
+            let exit_request = self.sleep(exit_requests);
+            // Read first, because asking for the devices can take this thread's buffer too.
+            let requested = self.buffers.requested();
+            if !has_driver_started {
+                has_driver_started = self.send_devices();
             }
-            // Until the driver has started, no call leaves a record.
-            let may_share = !self.has_buffer_for_each_thread && buffers.are_some_lent();
-            if has_devices && !may_share && !self.asks_for_a_buffer(requested) {
-                return self.give_up();
+            // Until the driver has started, no call leaves a record. And where threads share a
+            // buffer, our record can go into one that is already lent.
+            let may_share = !self.has_buffer_for_each_thread && self.buffers.are_some_lent();
+            if has_driver_started && !may_share && !self.is_still_ours(requested) {
+                return self.report_takeover();
             }
-            if answer.is_some() {
-                return self.flush_last(has_devices && may_share);
+            if exit_request.is_some() {
+                return self.flush_last(has_driver_started && may_share);
             }
             self.follow_pause();
-            // Forcing would take unfinished commands before they have their times.
             // SAFETY: the callbacks are registered.
-            unsafe { (self.cupti.flush_all)(0) };
-            buffers.end_round(process);
+            unsafe { (self.cupti.flush_all)(FLUSH_FINISHED) };
+            self.buffers.flushed(CuFlushed { is_last: 0 });
+            self.process.flush();
         }
     }
 
-    /// Sleeps until the next round is due.
-    fn sleep(&self, last_round: &Receiver<Answer>) -> Option<Answer> {
-        let can_resume = !self.is_on && !self.process.is_orphaned();
-        let (began, step) =
-            (Instant::now(), if can_resume { POLL_PAUSE_EVERY } else { FLUSH_EVERY });
+    /// Sleeps until the next flush is due, a pause ends, or the process exits.
+    fn sleep(&self, exit_requests: &Receiver<ExitRequest>) -> Option<ExitRequest> {
+        let can_resume = !self.is_on && !self.process.link.is_closed();
+        let step = if can_resume { POLL_PAUSE_EVERY } else { FLUSH_EVERY };
+        let began = Instant::now();
         loop {
-            let answer = last_round.recv_timeout(step).ok();
-            if answer.is_some() || self.process.is_recording() || began.elapsed() >= FLUSH_EVERY {
-                return answer;
+            if let Ok(request) = exit_requests.recv_timeout(step) {
+                return Some(request);
+            }
+            if self.process.is_recording() || began.elapsed() >= FLUSH_EVERY {
+                return None;
             }
         }
+    }
+
+    /// Returns false until the driver has started.
+    fn send_devices(&self) -> bool {
+        let Some(devices) = self.driver.devices() else { return false };
+        for device in &devices {
+            self.buffers.send(device);
+        }
+        true
     }
 
     fn follow_pause(&mut self) {
-        if self.is_on != self.process.is_recording() {
-            self.is_on = !self.is_on;
-            if let Err(why) = self.switches.set(self.cupti, self.is_on) {
-                self.process.remark(true, format!("CUDA tracing did not pause or resume: {why}"));
-            }
+        let is_wanted = self.process.is_recording();
+        if self.is_on == is_wanted {
+            return;
+        }
+        self.is_on = is_wanted;
+        if let Err(why) = self.switches.set(self.cupti, is_wanted) {
+            self.process.report_loss(format!("CUDA tracing did not pause or resume: {why}"));
         }
     }
 
-    /// A flush takes this thread's buffer back, so its next record needs a new one. Only if CUPTI
-    /// is still ours does that raise the count of requests.
-    fn asks_for_a_buffer(&self, requested: u64) -> bool {
-        let ask = || {
-            self.driver.version();
-            self.process.cuda.buffers.requested() > requested
-        };
-        ask() || {
-            std::thread::sleep(Duration::from_millis(20));
-            ask()
+    /// Whether a call of ours raises the count of requests above `requested`. See the module.
+    fn is_still_ours(&self, requested: u64) -> bool {
+        const SECOND_TRY_AFTER: Duration = Duration::from_millis(20);
+        self.driver.version();
+        if self.buffers.requested() > requested {
+            return true;
         }
+        std::thread::sleep(SECOND_TRY_AFTER);
+        self.driver.version();
+        self.buffers.requested() > requested
     }
 
     /// Threads that share a buffer can hide a takeover until all buffers have been forced back.
-    fn flush_last(&self, may_be_taken: bool) {
-        let buffers = &self.process.cuda.buffers;
-        let requested = buffers.requested();
+    fn flush_last(&self, may_hide_takeover: bool) {
+        let requested = self.buffers.requested();
         // SAFETY: the callbacks are registered.
-        let status = unsafe { (self.cupti.flush_all)(FORCED) };
-        if may_be_taken && !self.asks_for_a_buffer(requested) {
-            return self.give_up();
+        let status = unsafe { (self.cupti.flush_all)(FLUSH_FORCED) };
+        if may_hide_takeover && !self.is_still_ours(requested) {
+            return self.report_takeover();
         }
-        buffers.send(self.process, &CuFlushed { is_last: (status == 0).into() });
+        self.buffers.flushed(CuFlushed { is_last: (status == SUCCESS).into() });
     }
 
-    fn give_up(&self) {
-        let loss = "the program took CUPTI over for a profiler of its own, so its later CUDA work is missing";
-        self.process.remark(true, loss.into());
-        self.process.cuda.buffers.send(self.process, &CuFlushed { is_last: 1 });
+    fn report_takeover(&self) {
+        self.process.report_loss(
+            "the program took CUPTI over for a profiler of its own, so its later CUDA work is missing",
+        );
+        self.buffers.flushed(CuFlushed { is_last: 1 });
     }
 }
 
-extern "C" fn ask_for_last_round() {
-    let Some(flusher) =
-        Process::existing().and_then(|process| lock(&process.cuda.last_round).take())
-    else {
-        return;
-    };
-    let (answer, answered) = mpsc::channel();
-    if flusher.send(answer).is_ok() {
-        // The wait is bounded, since `exit` can be called with one of the driver's locks held.
-        let _ = answered.recv_timeout(Duration::from_secs(10));
+extern "C" fn flush_at_exit() {
+    let Some(channel) = EXIT_CHANNEL.existing() else { return };
+    let Some(flusher) = lock(&channel.0).take() else { return };
+    let (is_waiting, done) = mpsc::channel();
+    if flusher.send(ExitRequest { _is_waiting: is_waiting }).is_ok() {
+        let _ = done.recv_timeout(EXIT_PATIENCE);
     }
 }

@@ -1,40 +1,18 @@
-//! The CUDA collector: CUPTI's activity records, and NVTX ranges.
+//! CUDA, through CUPTI's activity records.
+//!
+//! The driver calls `InitializeInjection` in [`start`], which finds CUPTI and lends it [`buffers`].
+//! CUPTI fills them on the program's threads. One thread of ours, the [`flusher`], gets them back
+//! ten times a second, and their records go to the recorder as they are.
 
 mod buffers;
 mod cupti;
 mod driver;
+mod entry_points;
 mod flusher;
 mod locate;
-mod nvtx;
+#[allow(dead_code, reason = "the recorder uses the other half")]
+mod protocol;
 mod start;
 mod switches;
 
-pub use start::State;
-
-use std::ffi::c_int;
-
-type Status = c_int;
-
-/// Declares a table of functions, each of which the library must have.
-macro_rules! entry_points {
-    ($table:ident { $($field:ident $name:literal ($($argument:ty),*);)* }
-     optional { $($optional:ident $optional_name:literal $type:ty;)* }) => {
-        pub struct $table {
-            $(pub $field: unsafe extern "C" fn($($argument),*) -> super::Status,)*
-            $(pub $optional: Option<$type>,)*
-        }
-
-        impl $table {
-            fn of(library: crate::os::Library) -> Option<Self> {
-                // SAFETY: each type is the function's in NVIDIA's headers.
-                Some(unsafe {
-                    Self {
-                        $($field: library.function($name)?,)*
-                        $($optional: library.function($optional_name),)*
-                    }
-                })
-            }
-        }
-    };
-}
-use entry_points;
+use crate::protocol::wire;

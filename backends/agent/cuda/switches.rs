@@ -6,8 +6,11 @@
 //! leave no record, so all calls of both are traced.
 
 use super::cupti::Cupti;
-use crate::shared::cupti::*;
-use crate::shared::message::CuCallName;
+use super::protocol::layout::{
+    CONCURRENT_KERNEL, DRIVER, FUNCTION, MEMCPY, MEMCPY2, MEMORY2, MEMSET, RUNTIME,
+};
+use super::protocol::messages::CuCallName;
+use super::protocol::roles::{function_key, role_of};
 
 const WORK: [u64; 5] = [CONCURRENT_KERNEL, MEMCPY, MEMCPY2, MEMSET, MEMORY2];
 /// A call that does nothing, and whose record shows that the buffers are still ours.
@@ -21,44 +24,67 @@ pub struct Switches {
 impl Switches {
     /// Turns on what a pause leaves on, and gives `name` each function that is traced.
     pub fn new(cupti: &Cupti, mut name: impl FnMut(CuCallName)) -> Self {
+        let can_choose_calls = cupti.enable_driver_call.is_some();
+        let kinds: &[u64] = if can_choose_calls { &[DRIVER] } else { &[DRIVER, RUNTIME] };
         let mut functions = Vec::new();
-        let kinds =
-            if cupti.enable_driver_call.is_some() { &[DRIVER][..] } else { &[DRIVER, RUNTIME] };
         for &kind in kinds {
             for (number, text) in cupti.functions(kind) {
                 if text == HEARTBEAT {
-                    // SAFETY: the function's number and the kind are CUPTI's own.
-                    unsafe {
-                        match cupti.enable_driver_call {
-                            Some(switch) => switch(number, 1),
-                            None => (cupti.enable)(DRIVER as u32),
-                        }
-                    };
-                } else if role_of(&text).is_some() {
-                    functions.extend((kind == DRIVER).then_some(number));
-                    name(CuCallName { function: function_key(kind, number.into()), name: text });
+                    enable_heartbeat(cupti, number);
                 }
+                if role_of(&text).is_none() {
+                    continue;
+                }
+                if kind == DRIVER {
+                    functions.push(number);
+                }
+                name(CuCallName { function: function_key(kind, number.into()), name: text });
             }
         }
-        // SAFETY: any kind can be asked for. Without this one, kernels only lack their module.
-        unsafe { (cupti.enable)(FUNCTION as u32) };
+        // Without these records, kernels only lack their module.
+        let _ = switch_kind(cupti, FUNCTION, true);
         Self { functions }
     }
 
+    /// Calls go on first and off last, so that no command is without the record of its call.
     pub fn set(&self, cupti: &Cupti, is_on: bool) -> Result<(), String> {
-        let kind = |kind: u64| {
-            let switch = if is_on { cupti.enable } else { cupti.disable };
-            // SAFETY: the kind is CUPTI's own.
-            cupti.check("switching an activity", unsafe { switch(kind as u32) })
-        };
-        let work = || WORK.into_iter().try_for_each(kind);
-        let calls = || {
-            let Some(switch) = cupti.enable_driver_call else { return kind(RUNTIME) };
-            // SAFETY: the functions' numbers are CUPTI's own.
-            self.functions.iter().for_each(|&number| _ = unsafe { switch(number, is_on.into()) });
-            Ok(())
-        };
-        // In this order, no command is without the record of its call.
-        if is_on { calls().and_then(|()| work()) } else { work().and_then(|()| calls()) }
+        if is_on {
+            self.switch_calls(cupti, true)?;
+        }
+        for kind in WORK {
+            switch_kind(cupti, kind, is_on)?;
+        }
+        if !is_on {
+            self.switch_calls(cupti, false)?;
+        }
+        Ok(())
     }
+
+    fn switch_calls(&self, cupti: &Cupti, is_on: bool) -> Result<(), String> {
+        let Some(switch_call) = cupti.enable_driver_call else {
+            // The driver's calls stay on, for the heartbeat.
+            return switch_kind(cupti, RUNTIME, is_on);
+        };
+        for &number in &self.functions {
+            // SAFETY: the function's number is CUPTI's own.
+            unsafe { switch_call(number, is_on.into()) };
+        }
+        Ok(())
+    }
+}
+
+fn enable_heartbeat(cupti: &Cupti, number: u32) {
+    // SAFETY: the function's number and the kind are CUPTI's own.
+    unsafe {
+        match cupti.enable_driver_call {
+            Some(switch_call) => switch_call(number, 1),
+            None => (cupti.enable)(DRIVER as u32),
+        }
+    };
+}
+
+fn switch_kind(cupti: &Cupti, kind: u64, is_on: bool) -> Result<(), String> {
+    let switch = if is_on { cupti.enable } else { cupti.disable };
+    // SAFETY: any kind can be asked for.
+    cupti.check("switching an activity", unsafe { switch(kind as u32) })
 }

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use opencl_sys::*;
 
 use super::route::{Handle, Route, info, platform_version, text};
+use crate::opencl::messages::{ClDevice, ClTimer};
 use crate::os::{self, lock};
 use crate::process::Process;
-use crate::shared::message::{ClDevice, ClTimer};
 use crate::stream::Stream;
 
 pub struct Device {
@@ -28,9 +28,11 @@ impl Device {
     }
 
     /// Sends its definition, after those of the devices that it is part of.
-    pub fn introduce(&self, stream: &mut Stream) -> bool {
-        self.parent.as_ref().is_none_or(|parent| parent.introduce(stream))
-            && stream.send(&self.facts)
+    pub fn introduce(&self, stream: &mut Stream) {
+        if let Some(parent) = &self.parent {
+            parent.introduce(stream);
+        }
+        stream.send(&self.facts);
     }
 
     fn has_timer(&self) -> bool {
@@ -101,7 +103,7 @@ impl Devices {
 /// # Safety
 /// `device` is valid.
 unsafe fn describe(
-    process: &Process,
+    process: &'static Process,
     route: &'static Route,
     device: cl_device_id,
     parent: Option<Arc<Device>>,

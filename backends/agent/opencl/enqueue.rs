@@ -9,10 +9,11 @@ use opencl_sys::*;
 use super::harvest;
 use super::queue::{Pending, Queue, Slot};
 use super::route::Route;
+use crate::opencl::messages::ClEnqueue;
+use crate::opencl::messages::enqueue::{BLOCKING, BY_CHANCE, UNTIMED};
+use crate::opencl::shielded;
 use crate::os::{self, lock};
-use crate::process::{Process, shielded};
-use crate::shared::message::ClEnqueue;
-use crate::shared::message::enqueue::{BLOCKING, BY_CHANCE, UNTIMED};
+use crate::process::Process;
 
 /// The program's call.
 pub struct Call {
@@ -131,7 +132,7 @@ unsafe fn plan(
         return None;
     }
     // SAFETY: the caller vouches for the queue.
-    let slot = unsafe { process.opencl.queues.in_use(process, route, call.queue) }?;
+    let slot = unsafe { crate::opencl::state(process).queues.in_use(process, route, call.queue) }?;
     let one_in = process.link.control.sample.load(Relaxed);
     let flags = if !slot.is_profiled.load(Relaxed) {
         UNTIMED
@@ -185,7 +186,9 @@ unsafe fn lock_for_kernel(
         return (queue, Sighting::default());
     }
     match queue.kernel_ids.get(&kernel.addr()) {
-        Some(&id) if queue.kernel_generation == process.opencl.programs.generation() => {
+        Some(&id)
+            if queue.kernel_generation == crate::opencl::state(process).programs.generation() =>
+        {
             (queue, Sighting { kernel: id, is_first: false })
         }
         _ => {
@@ -201,7 +204,7 @@ unsafe fn lock_for_kernel(
 fn lock_with_stream(process: &'static Process, slot: &'static Slot) -> MutexGuard<'static, Queue> {
     let mut queue = lock(&slot.queue);
     if queue.stream.is_none() {
-        process.opencl.queues.activate(process, slot, &mut queue);
+        crate::opencl::state(process).queues.activate(process, slot, &mut queue);
     }
     queue
 }
@@ -215,7 +218,7 @@ unsafe fn introduce(
     slot: &'static Slot,
     kernel: cl_kernel,
 ) -> Option<Sighting> {
-    let programs = &process.opencl.programs;
+    let programs = &crate::opencl::state(process).programs;
     let generation = programs.generation();
     let device = lock(&slot.queue).device.as_ref()?.handle;
     // SAFETY: the caller vouches for the kernel.
@@ -226,12 +229,14 @@ unsafe fn introduce(
 
     let mut queue = lock_with_stream(process, slot);
     let stream = queue.stream.as_mut()?;
-    if facts.is_none_or(|(program, kernel)| stream.send(&program) && stream.send(&kernel)) {
-        if std::mem::replace(&mut queue.kernel_generation, generation) != generation {
-            queue.kernel_ids.clear();
-        }
-        queue.kernel_ids.insert(kernel.addr(), id);
-        queue.introduced.insert(id);
+    if let Some((program, kernel)) = facts {
+        stream.send(&program);
+        stream.send(&kernel);
     }
+    if std::mem::replace(&mut queue.kernel_generation, generation) != generation {
+        queue.kernel_ids.clear();
+    }
+    queue.kernel_ids.insert(kernel.addr(), id);
+    queue.introduced.insert(id);
     Some(Sighting { kernel: id, is_first })
 }

@@ -11,8 +11,8 @@ use opencl_sys::*;
 
 use super::queue::{Pending, Slot};
 use super::route::{Entered, Handle, Route, info};
+use crate::opencl::messages::ClDone;
 use crate::os::{self, lock};
-use crate::shared::message::ClDone;
 
 /// How many events are read between two visits to the queue's lock.
 const BATCH: usize = 64;

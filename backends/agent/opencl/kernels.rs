@@ -12,9 +12,9 @@ use opencl_sys::*;
 use twox_hash::XxHash64;
 
 use super::route::{Handle, Route, bytes, info, text};
+use crate::opencl::messages::{ClKernel, ClProgram};
 use crate::os::{escaped, lock};
 use crate::process::Process;
-use crate::shared::message::{ClKernel, ClProgram};
 
 #[derive(Default)]
 pub struct Programs {
@@ -130,7 +130,7 @@ impl Programs {
     /// `kernel` is the program's own argument to an enqueue.
     pub unsafe fn identify(
         &self,
-        process: &Process,
+        process: &'static Process,
         route: &Route,
         kernel: cl_kernel,
         device: Handle,

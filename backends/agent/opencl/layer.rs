@@ -8,8 +8,8 @@ use opencl_sys::*;
 
 use super::route::{Route, TABLE_ENTRIES, answer};
 use super::watcher;
+use crate::opencl::shielded;
 use crate::os::{self, Library};
-use crate::process::shielded;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetLayerInfo(
@@ -42,10 +42,7 @@ unsafe extern "C" fn clInitLayer(
     let added = shielded(|process| {
         // SAFETY: the loader vouches for its table, and is pinned below.
         let Some(route) = (unsafe { Route::add(next, entries as usize, true) }) else {
-            process.remark(
-                true,
-                "the process has too many OpenCL loaders, and one was not traced".into(),
-            );
+            process.report_loss("the process has too many OpenCL loaders, and one was not traced");
             return None;
         };
         // The program may close its loader while we still hold events.

@@ -10,9 +10,10 @@ use foldhash::HashMap;
 use opencl_sys::*;
 
 use super::route::{Handle, Route, array, info};
+use crate::opencl::messages::ClMemory;
+use crate::opencl::{note, shielded};
 use crate::os::{self, lock};
-use crate::process::{Process, note, shielded};
-use crate::shared::message::ClMemory;
+use crate::process::Process;
 
 /// The size of each live mapping, which its unmap moves too. One address can be mapped many times.
 #[derive(Default)]
@@ -85,14 +86,14 @@ pub unsafe fn object_created(route: &Route, object: cl_mem) -> cl_mem {
 pub fn allocated(pointer: *mut c_void, bytes: usize) -> *mut c_void {
     shielded(|process| {
         (!pointer.is_null()).then_some(())?;
-        lock(&process.opencl.allocations.0).insert(pointer.addr(), bytes);
+        lock(&crate::opencl::state(process).allocations.0).insert(pointer.addr(), bytes);
         process.is_recording().then(|| send(process, pointer, Some(bytes as u64)))
     });
     pointer
 }
 
 pub fn freed(pointer: *mut c_void) {
-    shielded(|process| lock(&process.opencl.allocations.0).remove(&pointer.addr()));
+    shielded(|process| lock(&crate::opencl::state(process).allocations.0).remove(&pointer.addr()));
     released(pointer);
 }
 

@@ -12,6 +12,8 @@ mod hooks;
 mod kernels;
 mod layer;
 mod memory;
+#[allow(dead_code, reason = "the recorder uses the other half")]
+mod messages;
 mod properties;
 mod queue;
 mod references;
@@ -19,6 +21,26 @@ mod route;
 mod table;
 mod vendors;
 mod watcher;
+
+use crate::per_process::{ApiState, PerProcess};
+use crate::process::{Process, with_process};
+use crate::protocol::wire;
+
+static STATE: PerProcess<State> = PerProcess::new();
+
+#[inline(always)]
+fn state(process: &'static Process) -> &'static State {
+    STATE.get(process)
+}
+
+#[inline(always)]
+fn shielded<T>(bookkeeping: impl FnOnce(&'static Process) -> Option<T>) -> Option<T> {
+    with_process(bookkeeping).flatten()
+}
+
+fn note(bookkeeping: impl FnOnce(&'static Process)) {
+    with_process(bookkeeping);
+}
 
 /// What the collector knows in one process.
 #[derive(Default)]
@@ -32,9 +54,9 @@ pub struct State {
     watcher: watcher::Watcher,
 }
 
-impl State {
+impl ApiState for State {
     /// A forked child can go on using its parent's queues and programs.
-    pub fn new(parent: Option<&Self>) -> Self {
+    fn new(_: &'static Process, parent: Option<&Self>) -> Self {
         parent.map_or_else(Self::default, |parent| Self {
             queues: parent.queues.inherited(),
             programs: parent.programs.inherited(),

@@ -8,8 +8,9 @@ use opencl_sys::*;
 
 use super::queue::slot_of;
 use super::route::{Route, answer};
+use crate::opencl::shielded;
 use crate::os::lock;
-use crate::process::{Process, shielded};
+use crate::process::Process;
 
 /// The program's property list, with its terminator. Empty if it gave none.
 ///
@@ -48,7 +49,7 @@ pub unsafe fn create_queue(
     profiled: Option<impl FnOnce() -> cl_command_queue>,
     as_asked: impl FnOnce() -> cl_command_queue,
 ) -> cl_command_queue {
-    let is_wanted = Process::current().is_some_and(|process| !process.is_orphaned());
+    let is_wanted = Process::current().is_some_and(|process| !process.link.is_closed());
     let (queue, hidden) = match profiled
         .filter(|_| is_wanted)
         .map(|create| create())
@@ -58,7 +59,9 @@ pub unsafe fn create_queue(
         None => (as_asked(), None),
     };
     // SAFETY: the caller vouches for the queue.
-    shielded(|process| unsafe { process.opencl.queues.register(process, route, queue, hidden) });
+    shielded(|process| unsafe {
+        crate::opencl::state(process).queues.register(process, route, queue, hidden)
+    });
     queue
 }
 
@@ -92,7 +95,7 @@ pub unsafe fn change(
     before: *mut cl_command_queue_properties,
     forward: impl FnOnce(cl_command_queue_properties) -> cl_int,
 ) -> cl_int {
-    let Some(slot) = shielded(|process| process.opencl.queues.find(queue)) else {
+    let Some(slot) = shielded(|process| crate::opencl::state(process).queues.find(queue)) else {
         return forward(bits);
     };
     let status = forward(if enables { bits } else { bits & !CL_QUEUE_PROFILING_ENABLE });
@@ -109,7 +112,7 @@ pub unsafe fn change(
             _ => (!enables).then(|| hidden.unwrap_or_default()),
         };
         // SAFETY: the runtime has just accepted the queue.
-        unsafe { process.opencl.queues.register(process, route, queue, hidden) }?;
+        unsafe { crate::opencl::state(process).queues.register(process, route, queue, hidden) }?;
         slot.references.store(references, Relaxed);
         Some(())
     });
@@ -126,7 +129,9 @@ pub unsafe fn queue_info(
     (size, value, size_output): (usize, *mut c_void, *mut usize),
     forward: impl Fn(usize, *mut c_void, *mut usize) -> cl_int,
 ) -> cl_int {
-    let hidden = shielded(|process| lock(&process.opencl.queues.find(queue)?.queue).hidden.clone());
+    let hidden = shielded(|process| {
+        lock(&crate::opencl::state(process).queues.find(queue)?.queue).hidden.clone()
+    });
     match (hidden, name) {
         (Some(asked), CL_QUEUE_PROPERTIES_ARRAY) => match forward(0, ptr::null_mut(), &mut 0) {
             // SAFETY: the caller vouches for the pointers.
@@ -155,7 +160,7 @@ pub unsafe fn queue_info(
 /// `event` is the program's own argument to an OpenCL call.
 pub unsafe fn has_hidden_times(route: &Route, event: cl_event) -> bool {
     let hidden = shielded(|process| {
-        process.opencl.queues.any_hidden.load(Relaxed).then_some(())?;
+        crate::opencl::state(process).queues.any_hidden.load(Relaxed).then_some(())?;
         // SAFETY: the caller vouches for the event.
         lock(&unsafe { slot_of(process, route, event) }?.queue).hidden.as_ref().map(drop)
     });

@@ -11,9 +11,9 @@ use opencl_sys::*;
 
 use super::devices::Device;
 use super::route::{Handle, Route, info};
+use crate::opencl::messages::ClQueue;
 use crate::os::lock;
 use crate::process::Process;
-use crate::shared::message::ClQueue;
 use crate::stream::Stream;
 
 /// Whatever queue lives at one address. It is never freed, so a thread can keep it without a count.
@@ -158,7 +158,11 @@ impl Queues {
             let properties: cl_command_queue_properties = info(ask, queue, CL_QUEUE_PROPERTIES)?;
             (
                 properties,
-                process.opencl.devices.get(process, route, info(ask, queue, CL_QUEUE_DEVICE)?),
+                crate::opencl::state(process).devices.get(
+                    process,
+                    route,
+                    info(ask, queue, CL_QUEUE_DEVICE)?,
+                ),
             )
         };
         self.any_hidden.fetch_or(hidden.is_some(), Relaxed);
@@ -179,7 +183,7 @@ impl Queues {
         slot.is_profiled.store(properties & CL_QUEUE_PROFILING_ENABLE != 0, Relaxed);
         slot.references.store(1, Relaxed);
         drop(state);
-        process.opencl.watcher.start(process);
+        crate::opencl::state(process).watcher.start(process);
         Some(slot)
     }
 
@@ -187,7 +191,7 @@ impl Queues {
     #[cold]
     pub fn activate(&self, process: &'static Process, slot: &'static Slot, queue: &mut Queue) {
         queue.stream =
-            Some(lock(&self.spare_streams).pop().unwrap_or_else(|| Stream::new(process)));
+            Some(lock(&self.spare_streams).pop().unwrap_or_else(|| process.new_stream()));
         queue.introduce();
         lock(&self.active).push(slot);
     }
@@ -210,9 +214,13 @@ impl Queues {
 ///
 /// # Safety
 /// `event` is the program's own argument to an OpenCL call.
-pub unsafe fn slot_of(process: &Process, route: &Route, event: cl_event) -> Option<&'static Slot> {
+pub unsafe fn slot_of(
+    process: &'static Process,
+    route: &Route,
+    event: cl_event,
+) -> Option<&'static Slot> {
     // SAFETY: the runtime checks the event as it would for the program.
-    process.opencl.queues.find(unsafe {
+    crate::opencl::state(process).queues.find(unsafe {
         info(route.next.clGetEventInfo.filter(|_| !event.is_null()), event, CL_EVENT_COMMAND_QUEUE)
     }?)
 }

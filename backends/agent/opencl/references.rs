@@ -8,7 +8,8 @@ use opencl_sys::*;
 use super::harvest::{self, Harvester};
 use super::queue::{Slot, slot_of};
 use super::route::Route;
-use crate::process::{Process, note, shielded};
+use crate::opencl::{note, shielded};
+use crate::process::Process;
 
 /// Answers a question about an event without counting our reference, and harvests when the answer
 /// is that it is complete.
@@ -23,7 +24,7 @@ pub unsafe fn event_info(
     forward: impl FnOnce() -> cl_int,
 ) -> cl_int {
     // SAFETY: the caller vouches for the event.
-    let slot = |process: &Process| unsafe { slot_of(process, route, event) };
+    let slot = |process: &'static Process| unsafe { slot_of(process, route, event) };
     // Keeping the turn keeps our reference from going between the runtime's answer and our correction.
     let holder = shielded(|process| {
         let harvester =
@@ -53,14 +54,19 @@ pub unsafe fn event_info(
 pub fn queue_retained(queue: cl_command_queue) {
     let retain = |count: u64| (count > 0).then_some(count + 1);
     shielded(|process| {
-        process.opencl.queues.find(queue)?.references.fetch_update(Relaxed, Relaxed, retain).ok()
+        crate::opencl::state(process)
+            .queues
+            .find(queue)?
+            .references
+            .fetch_update(Relaxed, Relaxed, retain)
+            .ok()
     });
 }
 
 /// Counts one release by the program, before the runtime hears of it.
 pub fn queue_released(queue: cl_command_queue) -> Option<&'static Slot> {
     shielded(|process| {
-        let slot = process.opencl.queues.find(queue)?;
+        let slot = crate::opencl::state(process).queues.find(queue)?;
         let before = slot.references.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
         (before == Ok(1)).then_some(slot)
     })
@@ -70,14 +76,14 @@ pub fn queue_released(queue: cl_command_queue) -> Option<&'static Slot> {
 pub fn after_last_release(slot: &'static Slot) {
     note(|process| {
         harvest::after_wait(slot, None);
-        process.opencl.queues.retire_if_done(slot);
+        crate::opencl::state(process).queues.retire_if_done(slot);
     });
 }
 
 /// Gives back the finished events of a queue, each of which holds it.
 pub fn give_back_events_of(queue: cl_command_queue) {
     shielded(|process| {
-        Harvester::wait_for(process.opencl.queues.find(queue)?)
+        Harvester::wait_for(crate::opencl::state(process).queues.find(queue)?)
             .map(|harvester| harvester.harvest_all())
     });
 }
@@ -85,7 +91,7 @@ pub fn give_back_events_of(queue: cl_command_queue) {
 /// Gives back every finished event that could hold a context.
 pub fn give_back_events(of_released_queues_only: bool) {
     note(|process| {
-        let slots = process.opencl.queues.active().into_iter();
+        let slots = crate::opencl::state(process).queues.active().into_iter();
         let slots =
             slots.filter(|slot| !of_released_queues_only || slot.references.load(Relaxed) == 0);
         slots.filter_map(Harvester::wait_for).for_each(|harvester| harvester.harvest_all());

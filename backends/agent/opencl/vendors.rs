@@ -17,8 +17,9 @@ use opencl_sys::{CL_PLATFORM_NOT_FOUND_KHR, CL_SUCCESS, cl_int, cl_platform_id, 
 
 use super::route::Route;
 use super::table::{hook, is_of_icd2};
+use crate::opencl::shielded;
 use crate::os::{self, Library, lock};
-use crate::process::{Process, shielded};
+use crate::process::Process;
 
 type FindExtension = unsafe extern "C" fn(*const c_char) -> *mut c_void;
 type ListPlatforms = unsafe extern "C" fn(cl_uint, *mut cl_platform_id, *mut cl_uint) -> cl_int;
@@ -83,8 +84,7 @@ extern "C" fn tell_of_bypassed() {
 
 fn tell_of_unreached(process: &'static Process, driver: &Path) {
     let name = driver.file_name().unwrap_or_default().display();
-    process
-        .remark(false, format!("{name} can be traced only through a loader that supports layers"));
+    process.note(format!("{name} can be traced only through a loader that supports layers"));
 }
 
 /// The drivers that the loader is about to load, by the rules of `cl_khr_icd`.

@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::harvest::Harvester;
+use crate::opencl::note;
 use crate::os::{self, lock};
-use crate::process::{Process, note};
+use crate::process::Process;
 
 /// A killed program loses the times of what finished within about this long.
 const PERIOD: Duration = Duration::from_millis(50);
@@ -37,27 +38,28 @@ impl Watcher {
             }
         };
         if let Err(error) = os::spawn(watch) {
-            process.remark(false, format!("commands are timed only when the program waits or exits: no thread could start: {error}"));
+            process.note(format!("commands are timed only when the program waits or exits: no thread could start: {error}"));
         }
     }
 }
 
 fn round(process: &'static Process, turn: fn(&'static super::queue::Slot) -> Option<Harvester>) {
-    for slot in process.opencl.queues.active() {
+    for slot in crate::opencl::state(process).queues.active() {
         if let Some(harvester) = turn(slot) {
             harvester.harvest_all();
         }
-        lock(&slot.queue).stream.iter_mut().for_each(|stream| stream.shrink());
-        process.opencl.queues.retire_if_done(slot);
+        lock(&slot.queue).stream.iter_mut().for_each(|stream| stream.flush());
+        crate::opencl::state(process).queues.retire_if_done(slot);
     }
+    process.flush();
     if process.is_recording() {
-        process.opencl.devices.sample_timers(process);
+        crate::opencl::state(process).devices.sample_timers(process);
     }
 }
 
 /// Ends the thread after a last round. Later calls, from other exit handlers, are still traced.
 pub extern "C" fn stop() {
-    let Some(watcher) = Process::existing().map(|process| &process.opencl.watcher) else { return };
+    let Some(watcher) = super::STATE.existing().map(|state| &state.watcher) else { return };
     if watcher.has_started.load(Relaxed) && !watcher.has_stopped.swap(true, Relaxed) {
         // The wait is bounded, since `exit` can be called from a callback that the round waits on.
         let began = Instant::now();

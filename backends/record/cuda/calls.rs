@@ -4,12 +4,11 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use crate::backends::record::ledger::Page;
-use crate::backends::record::shared::cupti::{
-    KIND, Role, Scope, call, function_key, plain_name, role_of,
-};
-use crate::backends::record::shared::message::CuCallName;
-use crate::profile::{Notice, SpanKind};
+use super::protocol::layout::{KIND, call};
+use super::protocol::messages::CuCallName;
+use super::protocol::roles::{Role, Scope, function_key, plain_name, role_of};
+use crate::backends::record::output::Output;
+use crate::profile::SpanKind;
 
 /// At least this many of the latest calls are kept, which is more than any stream holds.
 const CALLS_KEPT: usize = 1 << 16;
@@ -46,38 +45,38 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub fn name(&mut self, CuCallName { function, name }: CuCallName) {
+    pub fn add_name(&mut self, CuCallName { function, name }: CuCallName) {
         if let Some(role) = role_of(&name) {
             self.functions.insert(function, Function { name: plain_name(&name).into(), role });
         }
     }
 
     #[inline]
-    pub fn add(&mut self, record: &[u8], round: u64, page: &mut Page<'_>) {
+    pub fn add(&mut self, record: &[u8], round: u64, output: &mut Output<'_>) {
         let key = function_key(KIND.of(record), call::FUNCTION.of(record));
-        let Some(&Function { ref name, role }) = self.functions.get(&key) else { return };
-        let (thread, begin_ns, end_ns) =
-            (call::THREAD.of(record) as u32, call::START.of(record), call::END.of(record));
+        let Some(function) = self.functions.get(&key) else { return };
         // A call of the runtime shares its id with the call of the driver that it makes.
         let Entry::Vacant(entry) = self.recent.entry(call::CORRELATION.of(record)) else { return };
-        entry.insert(Call { thread, role: Some(role), begin_ns, end_ns });
+        let thread = call::THREAD.of(record) as u32;
+        let begin_ns = call::START.of(record);
+        let end_ns = call::END.of(record);
+        entry.insert(Call { thread, role: Some(function.role), begin_ns, end_ns });
+
         let has_succeeded = call::RESULT.of(record) == 0;
-        match role {
-            Role::BlockingCopy | Role::Wait(_) if end_ns != 0 => {
-                page.span(SpanKind::Wait, name, thread, begin_ns..end_ns);
-                if let Role::Wait(Some(scope)) = role
-                    && has_succeeded
-                {
-                    self.waits.push(Wait { scope, begin_ns, end_ns, round });
-                }
-            }
-            Role::Unseen if has_succeeded => {
-                let text = format!("the program called {name}, whose work is not traced");
-                page.batch.notices.push(Notice::Note { text });
-                // Once is enough.
-                self.functions.remove(&key);
-            }
-            _ => {}
+        let is_wait = matches!(function.role, Role::BlockingCopy | Role::Wait(_)) && end_ns != 0;
+        if is_wait {
+            output.span(SpanKind::Wait, &function.name, thread, begin_ns..end_ns);
+        }
+        if let Role::Wait(Some(scope)) = function.role
+            && is_wait
+            && has_succeeded
+        {
+            self.waits.push(Wait { scope, begin_ns, end_ns, round });
+        }
+        if function.role == Role::Unseen && has_succeeded {
+            output.note(format!("the program called {}, whose work is not traced", function.name));
+            // Once is enough.
+            self.functions.remove(&key);
         }
     }
 

@@ -2,76 +2,82 @@
 
 use foldhash::HashMap;
 
+use super::protocol::messages::CuDevice;
 use super::records::Activity;
-use crate::backends::record::ledger::Ledger;
-use crate::backends::record::shared::message::CuDevice;
-use crate::profile::{Batch, Clock, ClockId, DeviceId, DeviceInfo, ProcessId, QueueId, QueueInfo};
+use crate::backends::record::output::Output;
+use crate::profile::{Clock, ClockId, DeviceId, DeviceInfo, QueueId, QueueInfo};
 
 const METHOD: &str =
     "CUPTI's times, between each launch call and the wait or flush that saw it finished";
 
+#[derive(Clone, Copy)]
+pub(super) struct DefinedDevice {
+    pub id: DeviceId,
+    clock: ClockId,
+}
+
+struct Stream {
+    queue: QueueId,
+    last_command: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Devices {
-    facts: HashMap<u64, CuDevice>,
-    ids: HashMap<u64, (DeviceId, ClockId)>,
-    /// By context and stream, each with the id of its last command.
-    queues: HashMap<(u64, u64), (QueueId, u64)>,
+    /// By ordinal. A device is defined in the profile only once it is used.
+    described: HashMap<u64, CuDevice>,
+    defined: HashMap<u64, DefinedDevice>,
+    /// By context and stream.
+    streams: HashMap<(u64, u64), Stream>,
 }
 
 impl Devices {
     pub fn describe(&mut self, device: CuDevice) {
-        self.facts.insert(device.ordinal, device);
+        self.described.insert(device.ordinal, device);
     }
 
     /// The queue of a command, and the command's id on it.
     #[inline]
-    pub fn enqueue(
-        &mut self,
-        activity: &Activity,
-        process: ProcessId,
-        ledger: &mut Ledger,
-        batch: &mut Batch,
-    ) -> (QueueId, u64) {
+    pub fn next_command(&mut self, activity: &Activity, output: &mut Output<'_>) -> (QueueId, u64) {
         let key = (activity.context, activity.stream);
-        if let Some((queue, last_id)) = self.queues.get_mut(&key) {
-            *last_id += 1;
-            return (*queue, *last_id);
+        if let Some(stream) = self.streams.get_mut(&key) {
+            stream.last_command += 1;
+            return (stream.queue, stream.last_command);
         }
-        let (device, clock) = self.ids_of(activity.device, ledger, batch);
-        let name = format!("stream {}", activity.stream);
-        let queue =
-            ledger.queue(QueueInfo { process, device, clock, name, ..QueueInfo::default() }, batch);
-        *self.queues.entry(key).or_insert((queue, 1))
+        let device = self.define(activity.device, output);
+        let queue = output.define_queue(QueueInfo {
+            device: device.id,
+            clock: device.clock,
+            name: format!("stream {}", activity.stream),
+            ..QueueInfo::default()
+        });
+        self.streams.insert(key, Stream { queue, last_command: 1 });
+        (queue, 1)
     }
 
-    pub fn ids_of(
-        &mut self,
-        ordinal: u64,
-        ledger: &mut Ledger,
-        batch: &mut Batch,
-    ) -> (DeviceId, ClockId) {
-        *self.ids.entry(ordinal).or_insert_with(|| {
-            let unknown =
-                || CuDevice { name: format!("CUDA device {ordinal}"), ..CuDevice::default() };
-            let CuDevice { name, pci_address, instance, .. } =
-                self.facts.remove(&ordinal).unwrap_or_else(unknown);
-            let identity = format!("cuda {name} {pci_address} {instance}");
-            let device = DeviceInfo {
-                name,
-                api: "cuda".into(),
-                pci_address: (!pci_address.is_empty()).then(|| pci_address.to_lowercase()),
-                index: ordinal as u32,
-                ..DeviceInfo::default()
-            };
-            let device = ledger.device(identity, device, batch);
-            // CUPTI has put its times on the host clock, but with no bound. The correlator gives them one.
-            let clock = Clock {
-                device,
-                frequency_hz: Some(1e9),
-                method: METHOD.into(),
-                ..Clock::default()
-            };
-            (device, ledger.clock(clock, batch))
-        })
+    pub fn define(&mut self, ordinal: u64, output: &mut Output<'_>) -> DefinedDevice {
+        if let Some(&defined) = self.defined.get(&ordinal) {
+            return defined;
+        }
+        let unknown = || CuDevice { name: format!("CUDA device {ordinal}"), ..CuDevice::default() };
+        let facts = self.described.remove(&ordinal).unwrap_or_else(unknown);
+        let identity = format!("cuda {} {} {}", facts.name, facts.pci_address, facts.instance);
+        let device = DeviceInfo {
+            name: facts.name,
+            api: "cuda".into(),
+            pci_address: Some(facts.pci_address.to_lowercase()).filter(|it| !it.is_empty()),
+            index: ordinal as u32,
+            ..DeviceInfo::default()
+        };
+        let id = output.define_device(identity, device);
+        // CUPTI has put its times on the host clock, but with no bound. The correlator gives them one.
+        let clock = output.define_clock(Clock {
+            device: id,
+            frequency_hz: Some(1e9),
+            method: METHOD.into(),
+            ..Clock::default()
+        });
+        let defined = DefinedDevice { id, clock };
+        self.defined.insert(ordinal, defined);
+        defined
     }
 }

@@ -1,23 +1,33 @@
 //! Turns one process's CUPTI records into ours.
+//!
+//! The records of a command, of the call that launched it and of the wait that saw it finished come
+//! in no order. So each command is held for a round, which lasts from one flush of CUPTI to the next.
 
 mod calls;
 mod devices;
 mod names;
+#[allow(dead_code, reason = "the agent uses the other half")]
+#[path = "../../agent/cuda/protocol/mod.rs"]
+mod protocol;
 mod records;
 
 use foldhash::HashSet;
 
-use super::ledger::Page;
-use super::shared::cupti::{self, KIND, Role, Scope};
-use super::shared::message::Message;
+use super::api::{Injection, TracedApi};
+use super::output::Output;
+use super::privacy::Scrubber;
+use super::protocol::wire;
 use crate::clock::DriftLimit;
 use crate::profile::*;
 use calls::{Call, Calls};
 use devices::Devices;
 use names::Names;
+use protocol::layout::{self, KIND};
+use protocol::messages::Message;
+use protocol::roles::{Role, Scope};
 use records::{Activity, Record};
 
-/// A command waits this many flushes at most for the record of the call that launched it.
+/// A command waits this many rounds at most for the record of the call that launched it.
 const MOST_ROUNDS_OF_WAITING: u64 = 600;
 const MOST_WAITING_FOR_CALLS: usize = 1 << 16;
 /// The correlation id of a command that the device launched, such as one in a graph's loop.
@@ -25,147 +35,189 @@ const NO_CALL: u64 = 0;
 
 #[derive(Default)]
 pub(super) struct Cuda {
-    /// `None` until CUPTI has started.
-    is_readable: Option<bool>,
-    has_ended: bool,
+    /// CUPTI's version, once it has started.
+    version: Option<u64>,
+    has_had_last_flush: bool,
     round: u64,
+    /// When the latest buffer came back.
     buffer_ns: u64,
     calls: Calls,
     names: Names,
     devices: Devices,
-    /// Records come in no order, so each waits a round for its call, its wait and its device.
-    /// Each has the round in which it came.
-    waiting: Vec<(u64, Record)>,
-    /// By context and stream, those that any record has named, even one that still waits.
+    held: Vec<Held>,
+    /// By context and stream, those that any record has named, even one that is still held.
     streams: HashSet<(u64, u64)>,
     contexts: HashSet<u64>,
 }
 
-impl Cuda {
+struct Held {
+    /// The round in which it came.
+    round: u64,
+    record: Record,
+}
+
+impl TracedApi for Cuda {
+    const NAME: &str = "CUDA";
+    const INJECTION: &[Injection] = &[Injection::Single { name: "CUDA_INJECTION64_PATH" }];
+
+    type Message = Message;
+
     #[inline]
-    pub fn translate(&mut self, message: Message, page: &mut Page<'_>) {
+    fn translate(&mut self, message: Message, output: &mut Output<'_>) {
         match message {
             Message::CuRecord(record) => {
-                let is_understood = self.parse(&record.bytes.0, page).is_some();
-                let cause = "they are CUPTI records that this build cannot read";
-                page.batch.notices.extend(
-                    (!is_understood).then(|| Notice::Dropped { count: 1, cause: cause.into() }),
-                );
+                if !self.add_record(&record.bytes.0, output) {
+                    output.report_dropped(1, "they are CUPTI records that this build cannot read");
+                }
             }
-            Message::CuStarted(started) => {
-                self.is_readable = Some(cupti::is_accepted(started.version))
-            }
-            Message::CuText(text) => self.names.explain(text.address, text.text),
-            Message::CuCallName(call) => self.calls.name(call),
+            Message::CuStarted(started) => self.version = Some(started.version),
+            Message::CuText(text) => self.names.add_text(text.address, text.text),
+            Message::CuCallName(call) => self.calls.add_name(call),
             Message::CuDevice(device) => self.devices.describe(device),
             Message::CuBuffer(buffer) => {
                 self.buffer_ns = buffer.host_ns;
+                output.saw_process_at(buffer.host_ns);
                 if buffer.dropped > 0 {
-                    page.batch.notices.push(Notice::Dropped {
-                        count: buffer.dropped,
-                        cause: "CUPTI had no room for them".into(),
-                    });
+                    output.report_dropped(buffer.dropped, "CUPTI had no room for them");
                 }
             }
-            Message::CuFlushed(flushed) => {
-                self.has_ended = flushed.is_last != 0;
-                self.release(self.has_ended, page);
+            Message::CuFlushed(flushed) if flushed.is_last != 0 => {
+                self.has_had_last_flush = true;
+                self.release_all(output);
             }
-            _ => {}
+            Message::CuFlushed(_) => self.end_round(output),
         }
     }
 
-    /// When the process was last known to be running.
-    pub fn latest_ns(&self) -> u64 {
-        self.buffer_ns
-    }
-
-    pub fn finish(mut self, pid: u32, page: &mut Page<'_>) {
-        self.release(true, page);
-        if self.is_readable.is_some() && !self.has_ended {
-            let cause = format!(
+    fn finish(mut self, output: &mut Output<'_>) {
+        self.release_all(output);
+        if self.version.is_some() && !self.has_had_last_flush {
+            let pid = output.process.pid;
+            output.report_loss(format!(
                 "CUPTI had no last flush in process {pid}, so its last CUDA commands may be missing"
-            );
-            page.batch.notices.push(Notice::Incomplete { cause });
+            ));
         }
     }
 
-    /// `None` if the record is not understood.
     #[inline]
-    fn parse(&mut self, record: &[u8], page: &mut Page<'_>) -> Option<()> {
-        let kind = KIND.of(record);
-        (self.is_readable? && record.len() >= cupti::length_of(kind)?).then_some(())?;
-        match kind {
-            cupti::FUNCTION => self.names.add_function(record),
-            cupti::DRIVER | cupti::RUNTIME => self.calls.add(record, self.round, page),
-            _ => {
-                let record = records::read(record, self.buffer_ns, page.process, &mut self.names)?;
-                if let Record::Command(activity) = &record
-                    && self.streams.insert((activity.context, activity.stream))
-                {
-                    self.contexts.insert(activity.context);
-                }
-                self.waiting.push((self.round, record));
-            }
+    fn scrub(message: &mut Message, scrubber: &Scrubber) {
+        match message {
+            // Some compilers put the path of the source into a kernel's name.
+            Message::CuText(name) => scrubber.scrub(&mut name.text),
+            Message::CuRecord(_)
+            | Message::CuStarted(_)
+            | Message::CuCallName(_)
+            | Message::CuDevice(_)
+            | Message::CuBuffer(_)
+            | Message::CuFlushed(_) => {}
         }
-        Some(())
+    }
+}
+
+impl Cuda {
+    /// Returns false if the record is not understood.
+    #[inline]
+    fn add_record(&mut self, bytes: &[u8], output: &mut Output<'_>) -> bool {
+        let kind = KIND.of(bytes);
+        let is_whole = layout::length_of(kind).is_some_and(|length| bytes.len() >= length);
+        if !is_whole || !self.version.is_some_and(layout::is_accepted) {
+            return false;
+        }
+        if kind == layout::FUNCTION {
+            self.names.add_function(bytes);
+            return true;
+        }
+        if kind == layout::DRIVER || kind == layout::RUNTIME {
+            self.calls.add(bytes, self.round, output);
+            return true;
+        }
+        let Some(record) = records::read(bytes, self.buffer_ns, &self.names) else {
+            return false;
+        };
+        if let Record::Command(activity) = &record
+            && self.streams.insert((activity.context, activity.stream))
+        {
+            self.contexts.insert(activity.context);
+        }
+        self.held.push(Held { round: self.round, record });
+        true
     }
 
-    /// Ends a round, and writes out what has waited long enough, or else all. A command that lacks
-    /// its call holds up no other, whose own call and wait would be forgotten meanwhile.
-    fn release(&mut self, all: bool, page: &mut Page<'_>) {
+    /// Writes out what has been held long enough. A command that lacks its call holds up no other,
+    /// whose own call and wait would be forgotten meanwhile.
+    fn end_round(&mut self, output: &mut Output<'_>) {
         self.calls.sort_waits();
-        let (mut waiting, mut lacking_calls) = (std::mem::take(&mut self.waiting), 0);
-        waiting.retain(|(round, record)| {
+        let mut waiting_for_calls = 0;
+        let mut held = std::mem::take(&mut self.held);
+        held.retain(|Held { round, record }| {
             let age = self.round - round;
-            if age == 0 && !all {
+            if age == 0 {
                 return true;
             }
-            match *record {
-                Record::Command(ref activity) => {
-                    let call = self.calls.get(activity.correlation);
-                    let may_come =
-                        !all && activity.correlation != NO_CALL && age < MOST_ROUNDS_OF_WAITING;
-                    if call.is_none() && may_come && lacking_calls < MOST_WAITING_FOR_CALLS {
-                        lacking_calls += 1;
-                        return true;
-                    }
-                    self.write_command(activity, &call.unwrap_or_default(), page);
-                }
-                Record::Memory { device, event } => {
-                    let device = device.map_or(DeviceId(0), |device| {
-                        self.devices.ids_of(device, page.ledger, page.batch).0
-                    });
-                    page.batch.memory.push(MemoryEvent { device, ..event });
-                }
+            if age < MOST_ROUNDS_OF_WAITING
+                && waiting_for_calls < MOST_WAITING_FOR_CALLS
+                && self.lacks_call(record)
+            {
+                waiting_for_calls += 1;
+                return true;
             }
+            self.write(record, output);
             false
         });
-        self.waiting = waiting;
+        self.held = held;
         self.calls.forget_old(self.round);
         self.round += 1;
     }
 
+    fn release_all(&mut self, output: &mut Output<'_>) {
+        self.calls.sort_waits();
+        for held in std::mem::take(&mut self.held) {
+            self.write(&held.record, output);
+        }
+    }
+
     #[inline]
-    fn write_command(&mut self, activity: &Activity, call: &Call, page: &mut Page<'_>) {
-        let &Activity { mut work, start, end, .. } = activity;
-        let (queue, id) = self.devices.enqueue(activity, page.process, page.ledger, page.batch);
-        work.kernel = activity
-            .variant
-            .map_or(KernelId(0), |variant| self.names.kernel(variant, page.ledger, page.batch));
+    fn lacks_call(&self, record: &Record) -> bool {
+        let Record::Command(activity) = record else { return false };
+        activity.correlation != NO_CALL && self.calls.get(activity.correlation).is_none()
+    }
+
+    #[inline]
+    fn write(&mut self, record: &Record, output: &mut Output<'_>) {
+        match *record {
+            Record::Command(ref activity) => self.write_command(activity, output),
+            Record::Memory { ordinal, mut event } => {
+                event.process = output.process.id;
+                if let Some(ordinal) = ordinal {
+                    event.device = self.devices.define(ordinal, output).id;
+                }
+                output.batch.memory.push(event);
+            }
+        }
+    }
+
+    #[inline]
+    fn write_command(&mut self, activity: &Activity, output: &mut Output<'_>) {
+        let call = self.calls.get(activity.correlation).unwrap_or_default();
+        let (queue, id) = self.devices.next_command(activity, output);
+        let mut work = activity.work;
+        if let Some(variant) = activity.variant {
+            work.kernel = self.names.kernel(variant, output);
+        }
         let shares_call = activity.graph != 0 || call.role == Some(Role::Batch);
-        page.batch.commands.push(Command {
+        let has_finished = activity.end != 0;
+        output.batch.commands.push(Command {
             id,
             queue,
             thread: call.thread,
             launch: if shares_call { activity.correlation } else { 0 },
             work,
-            outcome: if end == 0 { Outcome::Unfinished } else { Outcome::Finished },
-            ticks: Ticks { started: start, ended: end, ..Ticks::default() },
+            outcome: if has_finished { Outcome::Finished } else { Outcome::Unfinished },
+            ticks: Ticks { started: activity.start, ended: activity.end, ..Ticks::default() },
             host: HostTimestamps {
                 enqueue_begin_ns: call.begin_ns,
                 enqueue_end_ns: call.end_ns,
-                seen_done_ns: if end == 0 { 0 } else { self.seen_done_ns(activity, call) },
+                seen_done_ns: if has_finished { self.seen_done_ns(activity, &call) } else { 0 },
             },
             ..Command::default()
         });
@@ -174,18 +226,30 @@ impl Cuda {
     /// The earliest time at which the host is known to have seen a command finished.
     #[inline]
     fn seen_done_ns(&self, activity: &Activity, call: &Call) -> u64 {
+        let mut seen_ns = activity.delivered_ns;
+        if call.end_ns == 0 {
+            return seen_ns;
+        }
+        let mut consider = |returned_ns: Option<u64>| {
+            // A wait that returned well before the end was for something idle.
+            if let Some(returned_ns) = returned_ns
+                && returned_ns.saturating_add(DriftLimit::SMALLEST_JUMP_NS) >= activity.end
+            {
+                seen_ns = seen_ns.min(returned_ns);
+            }
+        };
         // A wait can be put down to a stream, or to a context, only while there is just one at work.
-        let scopes =
-            [(Scope::Stream, self.streams.len() == 1), (Scope::Context, self.contexts.len() == 1)];
-        let waits = scopes.into_iter().filter(|&(_, is_sole)| is_sole && call.end_ns != 0);
-        let waited = waits.filter_map(|(scope, _)| self.calls.first_wait_after(call.end_ns, scope));
-        let is_to_host = activity.work.kind == CommandKind::CopyDeviceToHost;
-        let copied = (call.role == Some(Role::BlockingCopy) && is_to_host && call.end_ns != 0)
-            .then_some(call.end_ns);
-        // A wait that returned well before the end was for something idle.
-        let credible = waited
-            .chain(copied)
-            .filter(|&ns| ns.saturating_add(DriftLimit::SMALLEST_JUMP_NS) >= activity.end);
-        credible.fold(activity.delivered_ns, u64::min)
+        if self.streams.len() == 1 {
+            consider(self.calls.first_wait_after(call.end_ns, Scope::Stream));
+        }
+        if self.contexts.len() == 1 {
+            consider(self.calls.first_wait_after(call.end_ns, Scope::Context));
+        }
+        if call.role == Some(Role::BlockingCopy)
+            && activity.work.kind == CommandKind::CopyDeviceToHost
+        {
+            consider(Some(call.end_ns));
+        }
+        seen_ns
     }
 }

@@ -2,95 +2,109 @@
 
 use foldhash::HashMap;
 
-use crate::backends::record::ledger::Ledger;
-use crate::backends::record::shared::cupti::{function, kernel};
-use crate::profile::{Batch, KernelId, KernelInfo, ProgramId, ProgramInfo};
+use super::protocol::layout::{function, kernel};
+use crate::backends::record::output::Output;
+use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo};
 use crate::text::demangle;
 
 const WARP_SIZE: u32 = 32;
 
 /// A kernel as it is launched: dynamic shared memory can differ from launch to launch.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Variant {
-    name: usize,
-    registers: u64,
+pub(super) struct Variant {
+    /// An index into [`Names::names`].
+    name: Option<u32>,
+    registers: u32,
     shared_bytes: u64,
     local_bytes: u64,
 }
 
+struct Name {
+    text: String,
+    held_by: Modules,
+}
+
+/// The modules that are known to hold a kernel of some name.
+#[derive(Clone, Copy)]
+enum Modules {
+    None,
+    One(u64),
+    Several,
+}
+
 #[derive(Default)]
 pub(super) struct Names {
-    /// Each distinct name, and the modules that are known to hold it.
-    names: Vec<(String, Vec<u64>)>,
-    by_text: HashMap<String, usize>,
-    by_address: HashMap<u64, usize>,
-    variants: Vec<(Variant, Option<KernelId>)>,
-    variant_numbers: HashMap<Variant, usize>,
-    modules: HashMap<u64, ProgramId>,
+    names: Vec<Name>,
+    by_text: HashMap<String, u32>,
+    by_address: HashMap<u64, u32>,
+    kernels: HashMap<Variant, KernelId>,
+    programs: HashMap<u64, ProgramId>,
 }
 
 impl Names {
-    pub fn explain(&mut self, address: u64, text: String) {
+    /// Notes what a pointer in the following records points to.
+    pub fn add_text(&mut self, address: u64, text: String) {
         let name = *self.by_text.entry(text).or_insert_with_key(|text| {
-            self.names.push((text.clone(), Vec::new()));
-            self.names.len() - 1
+            self.names.push(Name { text: text.clone(), held_by: Modules::None });
+            self.names.len() as u32 - 1
         });
         self.by_address.insert(address, name);
     }
 
     pub fn add_function(&mut self, record: &[u8]) {
-        if let Some(&name) = self.by_address.get(&function::NAME.of(record)) {
-            let (modules, module) = (&mut self.names[name].1, function::MODULE.of(record));
-            if modules.len() < 2 && !modules.contains(&module) {
-                modules.push(module);
-            }
+        let Some(&name) = self.by_address.get(&function::NAME.of(record)) else { return };
+        let module = function::MODULE.of(record);
+        let name = &mut self.names[name as usize];
+        name.held_by = match name.held_by {
+            Modules::None => Modules::One(module),
+            Modules::One(known) if known == module => Modules::One(module),
+            Modules::One(_) | Modules::Several => Modules::Several,
+        };
+    }
+
+    /// The name is looked up now, while its address still means it.
+    #[inline]
+    pub fn variant_of(&self, record: &[u8]) -> Variant {
+        Variant {
+            name: self.by_address.get(&kernel::NAME.of(record)).copied(),
+            registers: kernel::REGISTERS.of(record) as u32,
+            shared_bytes: kernel::STATIC_SHARED.of(record) + kernel::DYNAMIC_SHARED.of(record),
+            local_bytes: kernel::LOCAL.of(record),
         }
     }
 
-    /// A number for [`kernel`](Self::kernel). The name is looked up now, while its address means it.
+    /// The id of a variant, which is defined if it is new.
     #[inline]
-    pub fn variant_of(&mut self, record: &[u8]) -> usize {
-        let variant = Variant {
-            name: self.by_address.get(&kernel::NAME.of(record)).copied().unwrap_or(usize::MAX),
-            registers: kernel::REGISTERS.of(record),
-            shared_bytes: kernel::STATIC_SHARED.of(record) + kernel::DYNAMIC_SHARED.of(record),
-            local_bytes: kernel::LOCAL.of(record),
+    pub fn kernel(&mut self, variant: Variant, output: &mut Output<'_>) -> KernelId {
+        if let Some(&id) = self.kernels.get(&variant) {
+            return id;
+        }
+        let mut kernel = KernelInfo {
+            name: "unnamed kernel".into(),
+            simd_width: Some(WARP_SIZE),
+            vgprs: Some(variant.registers),
+            local_bytes: Some(variant.shared_bytes),
+            // CUPTI gives zero even for a kernel that has a stack frame.
+            scratch_bytes: Some(variant.local_bytes).filter(|&bytes| bytes > 0),
+            ..KernelInfo::default()
         };
-        *self.variant_numbers.entry(variant).or_insert_with(|| {
-            self.variants.push((variant, None));
-            self.variants.len() - 1
-        })
+        if let Some(name) = variant.name {
+            let name = &self.names[name as usize];
+            kernel.name = demangle(&name.text).into_owned();
+            // A launch record does not name its module, so a name that several hold gets none.
+            if let Modules::One(module) = name.held_by {
+                kernel.program = self.program(module, output);
+            }
+        }
+        let id = output.define_kernel(kernel);
+        self.kernels.insert(variant, id);
+        id
     }
 
-    #[inline]
-    pub fn kernel(&mut self, variant: usize, ledger: &mut Ledger, batch: &mut Batch) -> KernelId {
-        let (variant, id) = &mut self.variants[variant];
-        *id.get_or_insert_with(|| {
-            let (name, modules) = self
-                .names
-                .get(variant.name)
-                .map_or(("unnamed kernel", &[][..]), |(name, modules)| (name, modules));
-            // A launch record does not name its module, so a name that several hold gets none.
-            let program = match *modules {
-                [module] => *self.modules.entry(module).or_insert_with(|| {
-                    ledger.program(
-                        ProgramInfo { name: format!("module {module}"), ..ProgramInfo::default() },
-                        batch,
-                    )
-                }),
-                _ => ProgramId(0),
-            };
-            let kernel = KernelInfo {
-                program,
-                name: demangle(name).into_owned(),
-                simd_width: Some(WARP_SIZE),
-                vgprs: Some(variant.registers as u32),
-                local_bytes: Some(variant.shared_bytes),
-                // CUPTI gives zero even for a kernel that has a stack frame.
-                scratch_bytes: Some(variant.local_bytes).filter(|&bytes| bytes > 0),
-                ..KernelInfo::default()
-            };
-            ledger.kernel(kernel, batch)
+    fn program(&mut self, module: u64, output: &mut Output<'_>) -> ProgramId {
+        *self.programs.entry(module).or_insert_with(|| {
+            let name = format!("module {module}");
+            output.define_program(ProgramInfo { name, ..ProgramInfo::default() })
         })
     }
 }

@@ -1,18 +1,19 @@
 //! Reads the records of commands and of memory.
 
-use super::names::Names;
-use crate::backends::record::shared::cupti::{self, Field, KIND};
+use super::names::{Names, Variant};
+use super::protocol::layout::{self, Field, KIND};
 use crate::profile::{CommandKind, DeviceId, KernelId, MemoryAction, MemoryEvent, ProcessId, Work};
 
 pub(super) enum Record {
     Command(Activity),
-    Memory { device: Option<u64>, event: MemoryEvent },
+    /// The event has no ids yet. Memory of the host has no ordinal.
+    Memory { ordinal: Option<u64>, event: MemoryEvent },
 }
 
 pub(super) struct Activity {
     pub work: Work,
     /// Stands for `work.kernel`.
-    pub variant: Option<usize>,
+    pub variant: Option<Variant>,
     pub start: u64,
     pub end: u64,
     pub device: u64,
@@ -28,13 +29,12 @@ pub(super) struct Activity {
 pub(super) fn read(
     record: &[u8],
     delivered_ns: u64,
-    process: ProcessId,
-    names: &mut Names,
+    names: &Names,
 ) -> Option<Record> {
     let field = |field: Field| field.of(record);
     macro_rules! command {
         ($layout:ident, $work:expr, $variant:expr) => {{
-            use cupti::$layout::*;
+            use layout::$layout::*;
             Some(Record::Command(Activity {
                 work: $work,
                 variant: $variant,
@@ -50,33 +50,30 @@ pub(super) fn read(
         }};
     }
     match KIND.of(record) {
-        cupti::CONCURRENT_KERNEL => {
+        layout::CONCURRENT_KERNEL => {
             command!(kernel, launch_shape(record), Some(names.variant_of(record)))
         }
-        cupti::MEMCPY => {
+        layout::MEMCPY => {
             command!(copy, Work::transfer(copy_kind(field(DIRECTION)), field(BYTES)), None)
         }
-        cupti::MEMCPY2 => {
+        layout::MEMCPY2 => {
             command!(peer_copy, Work::transfer(CommandKind::CopyPeer, field(BYTES)), None)
         }
-        cupti::MEMSET => {
+        layout::MEMSET => {
             command!(fill, Work::transfer(CommandKind::FillBuffer, field(BYTES)), None)
         }
-        cupti::MEMORY2 => memory_event(record, process),
+        layout::MEMORY2 => memory_event(record),
         _ => None,
     }
 }
 
 #[inline]
 fn launch_shape(record: &[u8]) -> Work {
-    use cupti::kernel::*;
-    let [grid, block] = [[GRID_X, GRID_Y, GRID_Z], [BLOCK_X, BLOCK_Y, BLOCK_Z]]
-        .map(|sizes| sizes.map(|size| size.of(record)));
-    Work::kernel(
-        KernelId(0),
-        std::array::from_fn(|axis| grid[axis] * block[axis]),
-        block.map(|size| size as u32),
-    )
+    use layout::kernel::*;
+    let grid = [GRID_X, GRID_Y, GRID_Z].map(|size| size.of(record));
+    let block = [BLOCK_X, BLOCK_Y, BLOCK_Z].map(|size| size.of(record));
+    let global = std::array::from_fn(|axis| grid[axis] * block[axis]);
+    Work::kernel(KernelId(0), global, block.map(|size| size as u32))
 }
 
 /// From `CUpti_ActivityMemcpyKind`, whose arrays are device memory.
@@ -90,8 +87,8 @@ fn copy_kind(direction: u64) -> CommandKind {
     }
 }
 
-fn memory_event(record: &[u8], process: ProcessId) -> Option<Record> {
-    use cupti::memory::*;
+fn memory_event(record: &[u8]) -> Option<Record> {
+    use layout::memory::*;
     const PAGEABLE_OR_PINNED: [u64; 2] = [1, 2];
     const NO_DEVICE: u64 = u32::MAX as u64;
     let action = match OPERATION.of(record) {
@@ -99,11 +96,15 @@ fn memory_event(record: &[u8], process: ProcessId) -> Option<Record> {
         2 => MemoryAction::Free,
         _ => return None,
     };
-    let [allocation, bytes, host_ns] = [ADDRESS, BYTES, TIME].map(|field| field.of(record));
-    let device = Some(DEVICE.of(record))
-        .filter(|&device| device != NO_DEVICE && !PAGEABLE_OR_PINNED.contains(&PLACE.of(record)));
-    Some(Record::Memory {
-        device,
-        event: MemoryEvent { action, process, device: DeviceId(0), allocation, bytes, host_ns },
-    })
+    let ordinal = DEVICE.of(record);
+    let is_on_device = ordinal != NO_DEVICE && !PAGEABLE_OR_PINNED.contains(&PLACE.of(record));
+    let event = MemoryEvent {
+        action,
+        process: ProcessId(0),
+        device: DeviceId(0),
+        allocation: ADDRESS.of(record),
+        bytes: BYTES.of(record),
+        host_ns: TIME.of(record),
+    };
+    Some(Record::Memory { ordinal: is_on_device.then_some(ordinal), event })
 }

@@ -8,16 +8,20 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use gpuscope::backends::Registry;
 use gpuscope::backends::record::{RecordOptions, exit_like, rank, record};
 use gpuscope::backends::replay::Tape;
+use gpuscope::internals::Spool;
 use gpuscope::internals::summarise;
 use gpuscope::profile::Filter;
+use gpuscope::store::FileSink;
 use gpuscope::text::printable;
 use gpuscope::{At, Error, Result};
 
 use crate::capture::start_fixture;
 use crate::files::{PendingFile, is_stream, refuse_to_overwrite};
 use crate::output::{print_error, tell};
+use crate::replay::FLUSHES_PER_WRITE;
 use crate::report::tables;
 use crate::table::Stream;
 
@@ -85,7 +89,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 filter: Filter { kernels: args.kernel, devices: args.device },
                 tape,
             };
-            Ok((record(options, output.files()?)?, fixture))
+            let sink = FileSink::new("the profile", Spool::new(output.files()?));
+            let sink = sink.writing_every(FLUSHES_PER_WRITE);
+            Ok((record(options, &Registry::builtin(), sink)?, fixture))
         },
     );
     let (recorded, fixture) = started.inspect_err(|_| output.discard())?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use gpuscope::analysis::Profile;
-use gpuscope::backends::replay::{FLUSHES_PER_WRITE, Tape, replay_session};
+use gpuscope::backends::replay::{Tape, replay_session};
 use gpuscope::store::{FileSink, ProfileFile};
 use gpuscope::text::printable;
 use gpuscope::{At, Result};
@@ -13,6 +13,9 @@ use gpuscope::{At, Result};
 use crate::files::write_file;
 use crate::output::tell;
 use crate::report::View;
+
+/// `record` gives its file the same, so that both write the same blocks.
+pub const FLUSHES_PER_WRITE: u32 = 10;
 
 /// Run a fixture through the backends and the driver, and print its report
 #[derive(clap::Args)]

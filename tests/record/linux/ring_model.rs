@@ -6,7 +6,7 @@ use std::sync::Arc;
 type Word = loom::sync::atomic::AtomicU64;
 
 #[allow(dead_code, reason = "the test needs a part")]
-#[path = "../../../backends/agent/shared/ring.rs"]
+#[path = "../../../backends/agent/protocol/ring.rs"]
 mod ring;
 
 #[test]
@@ -19,7 +19,8 @@ fn messages_arrive_whole_and_in_order_through_a_ring_that_wraps() {
             let mut sent = Vec::new();
             for message in [[1, 2, 3], [4, 5, 6], [7, 8, 9]] {
                 if writer.has_room(3) {
-                    writer.write(3, |cursor| message.into_iter().for_each(|word| cursor.put(word)));
+                    writer
+                        .write(3, |cursor| message.into_iter().for_each(|word| cursor.push(word)));
                     sent.extend(message);
                 }
             }

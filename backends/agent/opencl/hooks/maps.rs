@@ -34,7 +34,7 @@ unsafe fn traced_map(
             status.read()
         };
         traced(route, call, forward, |process| {
-            bytes(process.opencl.mappings.mapped(mapped.get(), size()))
+            bytes(crate::opencl::state(process).mappings.mapped(mapped.get(), size()))
         });
     }
     mapped.get()

@@ -9,7 +9,7 @@ use opencl_sys::*;
 
 use super::enqueue::{Call, bytes, traced};
 use super::route::{Refusal, Route, array};
-use crate::process::{note, shielded};
+use crate::opencl::{note, shielded};
 
 type Pointer = *mut c_void;
 type Sizes = *const usize;

@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::opencl::kernels;
+use crate::opencl::messages::ClProgram;
 use crate::os;
-use crate::shared::message::ClProgram;
 
 type Notify = Option<unsafe extern "C" fn(cl_program, Pointer)>;
 
@@ -44,7 +44,7 @@ hooks! { route next forward;
     fn clLinkProgram(context: cl_context, count: cl_uint, devices: *const cl_device_id, options: *const c_char, input_count: cl_uint, inputs: *const cl_program, notify: Notify, data: Pointer, status: Status) -> cl_program {
         let (program, link_ns) = timed_build(notify, forward);
         shielded(|process| {
-            let programs = &process.opencl.programs;
+            let programs = &crate::opencl::state(process).programs;
             (!program.is_null()).then(|| programs.created(program, programs.linked_from(array(inputs, input_count as usize), options, link_ns)))
         });
         program
@@ -52,15 +52,14 @@ hooks! { route next forward;
 }
 
 fn kernel_created<T>(result: T) -> T {
-    note(|process| process.opencl.programs.kernel_created());
+    note(|process| crate::opencl::state(process).programs.kernel_created());
     result
 }
 
 fn program_created(program: cl_program, hash: impl FnOnce() -> Option<u64>) -> cl_program {
     shielded(|process| {
         (!program.is_null()).then(|| {
-            process
-                .opencl
+            crate::opencl::state(process)
                 .programs
                 .created(program, ClProgram { hash: hash(), ..ClProgram::default() })
         })
@@ -96,7 +95,8 @@ unsafe fn traced_build(
 ) -> cl_int {
     let remember = |build_ns| {
         shielded(|process| {
-            let programs = (!program.is_null()).then_some(&process.opencl.programs)?;
+            let programs =
+                (!program.is_null()).then_some(&crate::opencl::state(process).programs)?;
             // SAFETY: the caller vouches for the arguments.
             let facts = unsafe { programs.before_build(route, program, options) };
             programs.created(program, ClProgram { build_ns, ..facts });

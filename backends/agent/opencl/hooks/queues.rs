@@ -82,7 +82,7 @@ unsafe fn partition(
     if status == CL_SUCCESS && !parts.is_null() {
         // SAFETY: the runtime has written the count, and that many devices.
         note(|process| unsafe {
-            process.opencl.devices.partition(
+            crate::opencl::state(process).devices.partition(
                 process,
                 route,
                 parent,

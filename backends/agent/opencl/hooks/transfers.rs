@@ -34,7 +34,7 @@ transfers! { hooks route process;
     clEnqueueCopyBufferToImage(buffer: cl_mem, image: cl_mem, offset: usize, origin: Sizes, region: Sizes)
         => CL_COMMAND_COPY_BUFFER_TO_IMAGE, CL_FALSE, image_bytes(route, image, region);
     clEnqueueUnmapMemObject(object: cl_mem, mapped: Pointer)
-        => CL_COMMAND_UNMAP_MEM_OBJECT, CL_FALSE, process.opencl.mappings.unmapped(mapped);
+        => CL_COMMAND_UNMAP_MEM_OBJECT, CL_FALSE, crate::opencl::state(process).mappings.unmapped(mapped);
     clEnqueueMigrateMemObjects(count: cl_uint, objects: *const cl_mem, flags: cl_mem_migration_flags)
         => CL_COMMAND_MIGRATE_MEM_OBJECTS, CL_FALSE, array(objects, count as usize).iter().map(|&object| object_bytes(route, object)).sum();
     clEnqueueSVMMemcpy(blocking: cl_bool, to: Pointer, from: *const c_void, size: usize)
@@ -42,11 +42,11 @@ transfers! { hooks route process;
     clEnqueueSVMMemFill(pointer: Pointer, pattern: *const c_void, pattern_size: usize, size: usize)
         => CL_COMMAND_SVM_MEMFILL, CL_FALSE, size as u64;
     clEnqueueSVMMap(blocking: cl_bool, flags: cl_map_flags, pointer: Pointer, size: usize)
-        => CL_COMMAND_SVM_MAP, blocking, process.opencl.mappings.mapped(pointer, size as u64);
+        => CL_COMMAND_SVM_MAP, blocking, crate::opencl::state(process).mappings.mapped(pointer, size as u64);
     clEnqueueSVMUnmap(pointer: Pointer)
-        => CL_COMMAND_SVM_UNMAP, CL_FALSE, process.opencl.mappings.unmapped(pointer);
+        => CL_COMMAND_SVM_UNMAP, CL_FALSE, crate::opencl::state(process).mappings.unmapped(pointer);
     clEnqueueSVMMigrateMem(count: cl_uint, pointers: *mut *const c_void, sizes: Sizes, flags: cl_mem_migration_flags)
-        => CL_COMMAND_SVM_MIGRATE_MEM, CL_FALSE, process.opencl.allocations.bytes_of(array(pointers, count as usize), array(sizes, count as usize));
+        => CL_COMMAND_SVM_MIGRATE_MEM, CL_FALSE, crate::opencl::state(process).allocations.bytes_of(array(pointers, count as usize), array(sizes, count as usize));
     clEnqueueNativeKernel(function: Option<unsafe extern "C" fn(Pointer)>, arguments: Pointer, size: usize,
         count: cl_uint, objects: *const cl_mem, places: *mut *const c_void)
         => CL_COMMAND_NATIVE_KERNEL, CL_FALSE, 0;

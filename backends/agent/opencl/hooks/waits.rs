@@ -2,15 +2,15 @@
 
 use super::*;
 use crate::opencl::harvest::{self, Finished};
+use crate::opencl::messages::ClWait;
 use crate::opencl::queue::{Slot, slot_of};
 use crate::os::{self, lock};
 use crate::process::Process;
-use crate::shared::message::ClWait;
 
 hooks! { route next forward;
     fn clFinish(queue: cl_command_queue) -> cl_int {
         let before = shielded(|process| {
-            let slot = process.opencl.queues.find(queue)?;
+            let slot = crate::opencl::state(process).queues.find(queue)?;
             let state = lock(&slot.queue);
             Some((slot, state.facts.id, state.last_command))
         });
@@ -60,9 +60,13 @@ fn timed_wait(on_events: bool, forward: impl FnOnce() -> cl_int) -> (cl_int, ClW
 
 /// A queue's own stream is used where there is one, so that threads do not meet at a lock.
 fn send_wait(process: &'static Process, slot: Option<&Slot>, wait: &ClWait) {
-    if process.is_recording()
-        && slot.and_then(|slot| Some(lock(&slot.queue).stream.as_mut()?.send(wait))).is_none()
-    {
-        process.send(wait);
+    if !process.is_recording() {
+        return;
     }
+    if let Some(slot) = slot
+        && let Some(stream) = &mut lock(&slot.queue).stream
+    {
+        return stream.send(wait);
+    }
+    process.send(wait);
 }

@@ -7,7 +7,7 @@ use super::run::{Run, program};
 use crate::common::{installed, stdout, succeed};
 
 #[allow(dead_code, reason = "the test needs only the table")]
-#[path = "../../../../backends/agent/shared/cupti/layout.rs"]
+#[path = "../../../../backends/agent/cuda/protocol/layout.rs"]
 mod layout;
 mod records;
 

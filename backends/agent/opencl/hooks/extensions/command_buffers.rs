@@ -17,7 +17,7 @@ extension_hooks! { route next forward;
     fn clEnqueueCommandBufferKHR(count: cl_uint, queues: Queues, buffer: Pointer, waits: cl_uint, wait_list: Events, event: *mut cl_event) -> cl_int {
         let chosen = shielded(|process| {
             process.is_recording().then_some(())?;
-            process.opencl.command_buffers.queue_of(buffer, array(queues, count as usize))
+            crate::opencl::state(process).command_buffers.queue_of(buffer, array(queues, count as usize))
         });
         let Some((queue, is_only_queue)) = chosen else { return forward() };
         if is_only_queue {
@@ -34,7 +34,7 @@ unsafe fn created(buffer: Pointer, queues: Queues, count: cl_uint) -> Pointer {
     if !buffer.is_null() {
         // SAFETY: the caller vouches for the queues.
         let queues = unsafe { array(queues, count as usize) };
-        note(|process| process.opencl.command_buffers.created(buffer, queues));
+        note(|process| crate::opencl::state(process).command_buffers.created(buffer, queues));
     }
     buffer
 }

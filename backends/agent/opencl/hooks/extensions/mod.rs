@@ -84,10 +84,7 @@ unsafe fn looked_up(route: &'static Route, name: *const c_char, function: Pointe
         let hook =
             families.iter().find_map(|find| find(route, &name, function.expose_provenance()));
         if hook.is_none() && name.starts_with("clEnqueue") {
-            process.remark(
-                false,
-                format!("the program looked up {name}, whose commands are not traced"),
-            );
+            process.note(format!("the program looked up {name}, whose commands are not traced"));
         }
         hook
     });

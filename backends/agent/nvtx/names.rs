@@ -21,6 +21,11 @@ pub struct Interned {
     pub key: u64,
 }
 
+// From `nvtxMessageType_t`.
+const NARROW_MESSAGE: i32 = 1;
+const WIDE_MESSAGE: i32 = 2;
+const REGISTERED_MESSAGE: i32 = 3;
+
 /// `nvtxEventAttributes_t`.
 #[repr(C)]
 pub struct Attributes {
@@ -72,13 +77,14 @@ impl Name for Described {
     unsafe fn text(self) -> String {
         // SAFETY: the caller vouches for the attributes, which say how long they are and what their message is.
         unsafe {
-            let is_whole = !self.is_null() && usize::from((*self).size) >= size_of::<Attributes>();
-            match is_whole.then(|| ((*self).message_type, (*self).message)) {
-                Some((1, message)) => (message as Narrow).text(),
-                Some((2, message)) => (message as Wide).text(),
-                Some((3, message)) => {
-                    (message as Handle).as_ref().map(|it| it.text.clone()).unwrap_or_default()
-                }
+            if self.is_null() || usize::from((*self).size) < size_of::<Attributes>() {
+                return String::new();
+            }
+            let message = (*self).message;
+            match (*self).message_type {
+                NARROW_MESSAGE => (message as Narrow).text(),
+                WIDE_MESSAGE => (message as Wide).text(),
+                REGISTERED_MESSAGE if !message.is_null() => (*(message as Handle)).text.clone(),
                 _ => String::new(),
             }
         }
@@ -91,7 +97,9 @@ pub unsafe extern "C" fn intern<N: Name>(name: N) -> Handle {
     let text = unsafe { name.text() };
     // A fork can leave the lock held for ever, so a busy one only costs a second copy.
     let known = KNOWN.try_lock();
-    if let Some(&interned) = known.as_ref().ok().and_then(|known| known.get(text.as_str())) {
+    if let Ok(known) = &known
+        && let Some(&interned) = known.get(text.as_str())
+    {
         return interned;
     }
     let key = BuildHasherDefault::<DefaultHasher>::default().hash_one(&text);

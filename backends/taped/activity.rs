@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Tape;
+use crate::backends::tape::Tape;
 use crate::profile::Batch;
 use crate::{ActivitySource, Error, Families, Result};
 
@@ -11,6 +11,7 @@ const CHANNEL: &str = "activity";
 /// Records what an [`ActivitySource`] gives, or gives it again from a fixture.
 pub struct TapedActivity {
     tape: Tape,
+    channel: String,
     families: Families,
     live: Option<Box<dyn ActivitySource>>,
 }
@@ -27,8 +28,7 @@ struct Reply {
 impl TapedActivity {
     /// Passes `source` through `tape`. A tape that replays never calls it.
     pub fn new(tape: &Tape, source: Box<dyn ActivitySource>) -> Result<Self> {
-        let families = tape.ask_fact(CHANNEL, "families", || Ok(source.families()))?;
-        Ok(Self { tape: tape.clone(), families, live: Some(source) })
+        Self::on_channel(tape.clone(), CHANNEL.into(), Some(source))
     }
 
     /// The source that a fixture recorded, if it has one.
@@ -36,8 +36,17 @@ impl TapedActivity {
         if !tape.has_reply(CHANNEL, "families") {
             return Ok(None);
         }
-        let families = tape.ask_fact(CHANNEL, "families", || Ok(Families::empty()))?;
-        Ok(Some(Self { tape: tape.clone(), families, live: None }))
+        Self::on_channel(tape.clone(), CHANNEL.into(), None).map(Some)
+    }
+
+    pub(super) fn on_channel(
+        tape: Tape,
+        channel: String,
+        live: Option<Box<dyn ActivitySource>>,
+    ) -> Result<Self> {
+        let ask = || Ok(live.as_ref().map_or(Families::empty(), |source| source.families()));
+        let families = tape.ask_fact(&channel, "families", ask)?;
+        Ok(Self { tape, channel, families, live })
     }
 
     fn ask(
@@ -46,7 +55,7 @@ impl TapedActivity {
         batch: &mut Batch,
         call: impl FnOnce(&mut dyn ActivitySource, &mut Batch) -> Result<()>,
     ) -> Result<()> {
-        let mut reply = self.tape.ask(CHANNEL, query, || {
+        let mut reply = self.tape.ask(&self.channel, query, || {
             let mut records = Batch::default();
             let error =
                 self.live.as_deref_mut().and_then(|source| call(source, &mut records).err());

@@ -59,6 +59,7 @@ pub(super) struct Exchange<Text, Reply> {
     pub error: Option<Error>,
 }
 
+#[derive(Clone)]
 pub(super) struct Recorded {
     pub line: usize,
     /// `None` is a JSON null.
@@ -76,10 +77,23 @@ pub(super) struct Fixture {
 
 impl Fixture {
     pub fn check_size(bytes: u64) -> Result<()> {
-        match bytes > MAX_FIXTURE_BYTES {
-            true => Err(Error::out_of_range("a fixture holds at most 4 GiB")),
-            false => Ok(()),
+        if bytes > MAX_FIXTURE_BYTES {
+            return Err(Error::out_of_range("a fixture holds at most 4 GiB"));
         }
+        Ok(())
+    }
+
+    /// Takes the next reply to a query. With `keep_last`, the last one stays to be taken again.
+    pub fn next_reply(&mut self, channel: &str, query: &str, keep_last: bool) -> Result<Recorded> {
+        let next = match self.replies.get_mut(&(channel.into(), query.into())) {
+            Some(replies) if keep_last && replies.len() == 1 => replies.front().cloned(),
+            Some(replies) => replies.pop_front(),
+            None => None,
+        };
+        let name = &self.name;
+        next.ok_or_else(|| {
+            Error::unavailable(format!("{name} has no reply to {query:?} on channel {channel:?}"))
+        })
     }
 
     pub fn parse(name: &str, input: impl Read) -> Result<Self> {
@@ -133,7 +147,7 @@ fn parse_header(text: &str) -> Result<Origin> {
     Ok(parse_line::<Header>(text)?.origin)
 }
 
-pub(super) fn parse_line<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+pub(crate) fn parse_line<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
         Error::invalid_argument(error.to_string().replace(" at line 1 column", " at column"))
     })

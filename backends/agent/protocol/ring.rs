@@ -14,7 +14,11 @@ const READ: usize = 16;
 
 /// The mask for the data of a ring with this many words in all.
 fn mask_for(words: usize) -> Option<usize> {
-    words.checked_sub(HEADER_WORDS).filter(|data| data.is_power_of_two()).map(|data| data - 1)
+    let data = words.checked_sub(HEADER_WORDS)?;
+    if !data.is_power_of_two() {
+        return None;
+    }
+    Some(data - 1)
 }
 
 pub struct Writer<M> {
@@ -46,20 +50,24 @@ impl<M: Deref<Target = [Word]>> Writer<M> {
 
     #[inline(always)]
     pub fn has_room(&mut self, words: usize) -> bool {
-        let fits = |this: &Self| {
-            this.written.wrapping_sub(this.read).saturating_add(words as u64)
-                <= this.capacity() as u64
-        };
-        fits(self) || {
-            self.read = self.memory[READ].load(Acquire);
-            fits(self)
+        if self.fits(words) {
+            return true;
         }
+        self.read = self.memory[READ].load(Acquire);
+        self.fits(words)
+    }
+
+    #[inline(always)]
+    fn fits(&self, words: usize) -> bool {
+        let unread = self.written.wrapping_sub(self.read);
+        unread.saturating_add(words as u64) <= self.capacity() as u64
     }
 
     /// Publishes the `words` that `fill` puts. [`has_room`](Self::has_room) must have allowed them.
     #[inline(always)]
     pub fn write(&mut self, words: usize, fill: impl Fn(&mut Cursor<'_>)) {
-        let (data, start) = (&self.memory[HEADER_WORDS..], self.written as usize & self.mask);
+        let data = &self.memory[HEADER_WORDS..];
+        let start = self.written as usize & self.mask;
         // Nearly every message lies in one piece, and then its stores need no arithmetic.
         match data.get(start..start + words) {
             Some(piece) => fill(&mut Cursor { data: piece, index: 0, mask: usize::MAX }),
@@ -70,6 +78,7 @@ impl<M: Deref<Target = [Word]>> Writer<M> {
     }
 }
 
+/// The place in a ring where the next word of a message goes.
 pub struct Cursor<'a> {
     data: &'a [Word],
     index: usize,
@@ -78,7 +87,7 @@ pub struct Cursor<'a> {
 
 impl Cursor<'_> {
     #[inline(always)]
-    pub fn put(&mut self, word: u64) {
+    pub fn push(&mut self, word: u64) {
         self.data[self.index & self.mask].store(word, Relaxed);
         self.index += 1;
     }
@@ -101,11 +110,10 @@ impl<M: Deref<Target = [Word]>> Reader<M> {
 
     /// Lends the unread words to `take`. Those that it consumes go back to the writer.
     pub fn read<T>(&mut self, take: impl FnOnce(&mut Unread<'_>) -> T) -> T {
+        let published = self.memory[WRITTEN].load(Acquire).wrapping_sub(self.read);
         // The program can scribble on its own memory, so the writer's position is not trusted.
-        let left =
-            self.memory[WRITTEN].load(Acquire).wrapping_sub(self.read).min(self.mask as u64 + 1);
-        let mut unread =
-            Unread { data: &self.memory[HEADER_WORDS..], position: self.read, left: left as usize };
+        let left = published.min(self.mask as u64 + 1) as usize;
+        let mut unread = Unread { data: &self.memory[HEADER_WORDS..], position: self.read, left };
         let taken = take(&mut unread);
         self.read = unread.position;
         self.memory[READ].store(self.read, Release);
@@ -113,6 +121,7 @@ impl<M: Deref<Target = [Word]>> Reader<M> {
     }
 }
 
+/// The words that have been published and not yet read.
 pub struct Unread<'a> {
     data: &'a [Word],
     position: u64,

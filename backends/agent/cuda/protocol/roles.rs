@@ -1,6 +1,6 @@
 //! Which of CUDA's functions are traced, and what a call of each means.
 
-use super::RUNTIME;
+use super::layout::RUNTIME;
 
 /// What a wait is for. Its record does not say which one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,8 +1,10 @@
-//! The `replay` backend: the hardware backends, opened on a fixture.
+//! The `replay` backend: the other backends of its registry, opened on a fixture.
 
-use super::Tape;
-use crate::backends::{Backend, OpenOptions, Probe, Registry};
-use crate::{ClockSource, Error, MetricSource, Result, TopologyFacts};
+use super::backend::{Backend, OpenOptions};
+use super::probe::Probe;
+use super::registry::Registry;
+use super::tape::Tape;
+use crate::{ActivitySource, ClockSource, Error, MetricSource, Result, TopologyFacts};
 
 /// The environment variable that names the fixture when the options hold none.
 pub const FIXTURE_VARIABLE: &str = "GPUSCOPE_FIXTURE";
@@ -13,19 +15,19 @@ struct Replay {
 }
 
 /// Opens the backends whose replies are in `options.tape`, or else in [`FIXTURE_VARIABLE`].
-pub fn open(options: &OpenOptions) -> Result<Box<dyn Backend>> {
-    let mut options = options.clone();
-    if let (None, Some(path)) = (options.tape.origin(), std::env::var_os(FIXTURE_VARIABLE)) {
+pub(super) fn open(registry: &Registry, options: &OpenOptions) -> Result<Box<dyn Backend>> {
+    let mut options = OpenOptions { backend: None, ..options.clone() };
+    if options.tape.origin().is_none()
+        && let Some(path) = std::env::var_os(FIXTURE_VARIABLE)
+    {
         options.tape = Tape::open(path.as_ref())?;
     }
     let origin = options.tape.origin().ok_or_else(|| {
         Error::failed_precondition("no fixture was given")
             .with_remedy(format!("name one in {FIXTURE_VARIABLE}"))
     })?;
-    Ok(Box::new(Replay {
-        summary: format!("a fixture, {origin}"),
-        probe: Registry::builtin().probe_all(&options),
-    }))
+    let summary = format!("a fixture, {origin}");
+    Ok(Box::new(Replay { summary, probe: registry.probe_all(&options) }))
 }
 
 impl Backend for Replay {
@@ -43,5 +45,9 @@ impl Backend for Replay {
 
     fn metrics(&self) -> Result<Box<dyn MetricSource>> {
         Ok(self.probe.first(|backend| backend.metrics())?.1)
+    }
+
+    fn activity(&self) -> Result<Box<dyn ActivitySource>> {
+        Ok(self.probe.first(|backend| backend.activity())?.1)
     }
 }

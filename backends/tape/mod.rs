@@ -1,22 +1,39 @@
 //! The one place where a raw reply is passed on, recorded or replayed.
 
+mod fixture;
+
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::fixture::{Exchange, FIXTURE_VERSION, Fixture, Header, Origin, parse_line};
 use crate::{At, Error, Result, lock};
+pub(crate) use fixture::parse_line;
+use fixture::{Exchange, Fixture, Header, Recorded};
+pub use fixture::{FIXTURE_VERSION, Origin};
+
+const USES_THE_TAPE: &str = "uses the tape";
 
 /// Stands between a backend and its transport. Clones share one recording.
 ///
 /// A backend wraps each raw query in [`ask`](Self::ask), and so runs unchanged on hardware
 /// (the default) and on a fixture.
 #[derive(Clone, Default)]
-pub struct Tape(Mode);
+pub struct Tape {
+    mode: Mode,
+    borrower: Option<Arc<Borrower>>,
+}
+
+/// A custom backend. Whether it uses its tape decides how it is replayed.
+struct Borrower {
+    channel: String,
+    has_used_tape: AtomicBool,
+}
 
 #[derive(Clone, Default)]
 enum Mode {
@@ -51,7 +68,7 @@ impl Tape {
         let mut capture =
             Capture { output: Box::new(output), failure: None, facts: Default::default() };
         capture.write(&Header { gpuscope_fixture: FIXTURE_VERSION, origin });
-        Self(Mode::Capture(Arc::new(Mutex::new(capture))))
+        Self { mode: Mode::Capture(Arc::new(Mutex::new(capture))), borrower: None }
     }
 
     /// Replays the fixture at `path`.
@@ -63,17 +80,18 @@ impl Tape {
 
     /// Replays a fixture. Errors call it `name`.
     pub fn replay(name: &str, fixture: impl Read) -> Result<Self> {
-        Ok(Self(Mode::Replay(Arc::new(Mutex::new(Fixture::parse(name, fixture)?)))))
+        let fixture = Arc::new(Mutex::new(Fixture::parse(name, fixture)?));
+        Ok(Self { mode: Mode::Replay(fixture), borrower: None })
     }
 
     /// Whether replies are being written to a fixture, and so must identify no one.
     pub fn is_capturing(&self) -> bool {
-        matches!(self.0, Mode::Capture(_))
+        matches!(self.mode, Mode::Capture(_))
     }
 
     /// Where the replies come from, if they are replayed.
     pub fn origin(&self) -> Option<Origin> {
-        match &self.0 {
+        match &self.mode {
             Mode::Replay(fixture) => Some(lock(fixture).origin.clone()),
             _ => None,
         }
@@ -81,7 +99,7 @@ impl Tape {
 
     /// Whether a fixture is being replayed that still has a reply to this query.
     pub fn has_reply(&self, channel: &str, query: &str) -> bool {
-        let Mode::Replay(fixture) = &self.0 else { return false };
+        let Mode::Replay(fixture) = &self.mode else { return false };
         lock(fixture)
             .replies
             .get(&(channel.into(), query.into()))
@@ -113,7 +131,8 @@ impl Tape {
 
     /// Records a reply if a fixture is being captured.
     pub fn record<T: Serialize>(&self, channel: &str, query: &str, reply: Result<&T, &Error>) {
-        if let Mode::Capture(capture) = &self.0 {
+        self.note_use();
+        if let Mode::Capture(capture) = &self.mode {
             lock(capture).write(&Exchange {
                 channel,
                 query,
@@ -125,7 +144,7 @@ impl Tape {
 
     /// Flushes a capture, and returns the first error that writing it met.
     pub fn finish(&self) -> Result<()> {
-        let Mode::Capture(capture) = &self.0 else { return Ok(()) };
+        let Mode::Capture(capture) = &self.mode else { return Ok(()) };
         let mut capture = lock(capture);
         capture.failure.clone().map_or_else(|| Ok(capture.output.flush()?), Err)
     }
@@ -140,18 +159,67 @@ impl Tape {
     where
         T: Serialize + DeserializeOwned,
     {
-        let Mode::Replay(fixture) = &self.0 else {
+        self.note_use();
+        let Mode::Replay(fixture) = &self.mode else {
             let reply = live();
             if !(repeat && self.is_repeated_fact(channel, query, &reply)) {
                 self.record(channel, query, reply.as_ref());
             }
             return reply;
         };
-        let mut fixture = lock(fixture);
-        next_reply(&mut fixture, channel, query, repeat).unwrap_or_else(|fault| {
-            fixture.faults += 1;
-            Err(fault)
-        })
+        let recorded = lock(fixture).next_reply(channel, query, repeat);
+        parse_reply(fixture, recorded, |text| parse_line(text))
+    }
+
+    /// Gives `read` the JSON of the next reply. An error that it returns is the fixture's fault.
+    #[cfg(feature = "record")]
+    pub(crate) fn replay_with<T>(
+        &self,
+        channel: &str,
+        query: &str,
+        read: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        let Mode::Replay(fixture) = &self.mode else {
+            return Err(Error::failed_precondition("the tape replays no fixture"));
+        };
+        let recorded = lock(fixture).next_reply(channel, query, false);
+        parse_reply(fixture, recorded, read)
+    }
+
+    /// Every reply to a query that a replayed fixture holds, without using them up.
+    pub(crate) fn peek_all<T: DeserializeOwned>(
+        &self,
+        channel: &str,
+        query: &str,
+    ) -> Result<Vec<T>> {
+        let Mode::Replay(fixture) = &self.mode else { return Ok(Vec::new()) };
+        let replies = lock(fixture).replies.get(&(channel.into(), query.into())).cloned();
+        let parse = |recorded| parse_reply(fixture, Ok(recorded), |text| parse_line(text));
+        replies.into_iter().flatten().map(parse).collect()
+    }
+
+    /// A clone for the custom backend whose answers go to `channel`.
+    pub(crate) fn lent_to(&self, channel: &str) -> Self {
+        let borrower = Borrower { channel: channel.into(), has_used_tape: AtomicBool::new(false) };
+        Self { mode: self.mode.clone(), borrower: Some(Arc::new(borrower)) }
+    }
+
+    /// Whether the backend that it was lent to has asked anything through it.
+    pub(crate) fn has_been_used(&self) -> bool {
+        self.borrower.as_ref().is_some_and(|borrower| borrower.has_used_tape.load(Relaxed))
+    }
+
+    /// Whether the backend on `channel` did so when the fixture was captured.
+    pub(crate) fn was_used_by(&self, channel: &str) -> bool {
+        self.has_reply(channel, USES_THE_TAPE)
+    }
+
+    fn note_use(&self) {
+        if let Some(borrower) = &self.borrower
+            && !borrower.has_used_tape.swap(true, Relaxed)
+        {
+            self.record(&borrower.channel, USES_THE_TAPE, Ok(&true));
+        }
     }
 
     fn is_repeated_fact<T: Serialize>(
@@ -160,40 +228,37 @@ impl Tape {
         query: &str,
         reply: &Result<T>,
     ) -> bool {
-        let Mode::Capture(capture) = &self.0 else { return false };
+        let Mode::Capture(capture) = &self.mode else { return false };
         serde_json::to_string(reply).is_ok_and(|text| {
             lock(capture).facts.insert((channel.into(), query.into()), text.clone()) == Some(text)
         })
     }
 
     /// How many replayed queries have failed through a fault of the fixture itself.
-    pub(super) fn faults(&self) -> u64 {
-        match &self.0 {
+    pub(crate) fn faults(&self) -> u64 {
+        match &self.mode {
             Mode::Replay(fixture) => lock(fixture).faults,
             _ => 0,
         }
     }
 }
 
-/// The outer error is a fault of the fixture; the inner one was recorded.
-fn next_reply<T: DeserializeOwned>(
-    fixture: &mut Fixture,
-    channel: &str,
-    query: &str,
-    repeat: bool,
-) -> Result<Result<T>> {
-    let Fixture { name, replies, .. } = fixture;
-    let missing =
-        || Error::unavailable(format!("{name} has no reply to {query:?} on channel {channel:?}"));
-    let replies = replies.get_mut(&(channel.into(), query.into())).ok_or_else(missing)?;
-    let recorded = replies.front().ok_or_else(missing)?;
-    let reply = match &recorded.reply {
-        Ok(raw) => Ok(parse_line(raw.as_ref().map_or("null", |raw| raw.get()))
-            .at(format_args!("{name}:{}: the reply", recorded.line))?),
-        Err(error) => Err(error.clone()),
+/// Counts a reply that is missing or malformed as a fault. An error that was recorded is none.
+fn parse_reply<T>(
+    fixture: &Mutex<Fixture>,
+    recorded: Result<Recorded>,
+    parse: impl FnOnce(&str) -> Result<T>,
+) -> Result<T> {
+    let fault = match recorded {
+        Ok(Recorded { reply: Err(error), .. }) => return Err(error),
+        Ok(Recorded { reply: Ok(json), line }) => {
+            match parse(json.as_ref().map_or("null", |json| json.get())) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error.at(format_args!("{}:{line}: the reply", lock(fixture).name)),
+            }
+        }
+        Err(missing) => missing,
     };
-    if !repeat || replies.len() > 1 {
-        replies.pop_front();
-    }
-    Ok(reply)
+    lock(fixture).faults += 1;
+    Err(fault)
 }

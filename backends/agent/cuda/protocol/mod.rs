@@ -1,0 +1,7 @@
+//! What the agent and the recorder must agree on about CUDA. The recorder compiles it too.
+
+pub mod layout;
+pub mod messages;
+pub mod roles;
+
+use super::wire;

@@ -1,0 +1,46 @@
+//! What the recorder needs to know of one traced API.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::output::Output;
+use super::privacy::Scrubber;
+use super::protocol::wire::MessageSet;
+
+/// The recorder's half of one traced API. There is one value for each traced process.
+pub trait TracedApi: Default + Send + 'static {
+    /// What messages to the user call it.
+    const NAME: &str;
+
+    /// The variables through which its runtime loads the agent.
+    const INJECTION: &[Injection];
+
+    /// All that the agent's half sends, as `wire::messages!` declares it.
+    type Message: MessageSet + Serialize + DeserializeOwned;
+
+    /// Turns one message into records. The messages of one stream come in order.
+    fn translate(&mut self, message: Self::Message, output: &mut Output<'_>);
+
+    /// Writes what is left when the process, or the recording, has ended.
+    fn finish(self, output: &mut Output<'_>);
+
+    /// Takes out whatever names the user, because people publish their profiles and fixtures.
+    fn scrub(message: &mut Self::Message, scrubber: &Scrubber);
+}
+
+/// An environment variable that is given the agent's path.
+#[derive(Clone, Copy)]
+pub enum Injection {
+    /// It holds one path. If it already names another tool, that tool keeps it.
+    Single {
+        /// The variable.
+        name: &'static str,
+    },
+    /// It holds a list of paths, and the user's own entries stay.
+    List {
+        /// The variable.
+        name: &'static str,
+        /// How many of the user's entries come before the agent.
+        place: usize,
+    },
+}

@@ -1,0 +1,98 @@
+//! Turns one process's OpenCL messages into records.
+
+mod commands;
+mod definitions;
+#[path = "../../agent/opencl/messages.rs"]
+mod messages;
+
+use foldhash::HashMap;
+
+use super::api::{Injection, TracedApi};
+use super::output::Output;
+use super::privacy::Scrubber;
+use super::protocol::wire;
+use crate::profile::{DeviceId, MemoryAction, MemoryEvent, SpanKind};
+use commands::Commands;
+use definitions::Definitions;
+use messages::{ClMemory, ClWait, Message};
+
+#[derive(Default)]
+pub(super) struct OpenCl {
+    definitions: Definitions,
+    commands: Commands,
+    /// The size of each live allocation, by its handle.
+    allocations: HashMap<u64, u64>,
+}
+
+impl TracedApi for OpenCl {
+    const NAME: &str = "OpenCL";
+    const INJECTION: &[Injection] = &[
+        // The first layer is the one nearest the driver, so the user's see what the program sees.
+        Injection::List { name: "OPENCL_LAYERS", place: 0 },
+        // The CUDA toolkit's loader cuts this list after its first entry, and the agent can mend
+        // that only for itself, as the second.
+        Injection::List { name: "OCL_ICD_FILENAMES", place: 1 },
+    ];
+
+    type Message = Message;
+
+    #[inline]
+    fn translate(&mut self, message: Message, output: &mut Output<'_>) {
+        match message {
+            Message::ClDevice(device) => self.definitions.add_device(device, output),
+            Message::ClQueue(queue) => self.definitions.add_queue(&queue, output),
+            Message::ClProgram(program) => self.definitions.add_program(program, output),
+            Message::ClKernel(kernel) => self.definitions.add_kernel(&kernel, output),
+            Message::ClTimer(timer) => self.definitions.add_clock_sample(&timer, output),
+            Message::ClEnqueue(enqueue) => self.commands.enqueued(&enqueue, &self.definitions, output),
+            Message::ClDone(done) => self.commands.done(&done, &self.definitions, output),
+            Message::ClWait(wait) => add_wait(&wait, output),
+            Message::ClMemory(memory) => self.add_memory_event(&memory, output),
+        }
+    }
+
+    fn finish(self, output: &mut Output<'_>) {
+        self.commands.finish(output);
+    }
+
+    #[inline]
+    fn scrub(message: &mut Message, scrubber: &Scrubber) {
+        match message {
+            Message::ClProgram(program) => scrubber.scrub(&mut program.options),
+            Message::ClDevice(_)
+            | Message::ClQueue(_)
+            | Message::ClKernel(_)
+            | Message::ClTimer(_)
+            | Message::ClEnqueue(_)
+            | Message::ClDone(_)
+            | Message::ClWait(_)
+            | Message::ClMemory(_) => {}
+        }
+    }
+}
+
+impl OpenCl {
+    fn add_memory_event(&mut self, memory: &ClMemory, output: &mut Output<'_>) {
+        let event = |action, bytes| MemoryEvent {
+            action,
+            process: output.process.id,
+            device: DeviceId(0),
+            allocation: memory.handle,
+            bytes,
+            host_ns: memory.host_ns,
+        };
+        // A handle that is used again was released, even if no message said so.
+        if let Some(bytes) = self.allocations.remove(&memory.handle) {
+            output.batch.memory.push(event(MemoryAction::Free, bytes));
+        }
+        if let Some(bytes) = memory.bytes {
+            self.allocations.insert(memory.handle, bytes);
+            output.batch.memory.push(event(MemoryAction::Allocate, bytes));
+        }
+    }
+}
+
+fn add_wait(wait: &ClWait, output: &mut Output<'_>) {
+    let call = if wait.on_events == 0 { "clFinish" } else { "clWaitForEvents" };
+    output.span(SpanKind::Wait, call, wait.thread as u32, wait.begin_ns..wait.end_ns);
+}

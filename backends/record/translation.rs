@@ -1,0 +1,191 @@
+//! Turns deliveries into records, with a translator for each API in each process.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use super::apis::{Owner, Received, TracedApis, Translator};
+use super::delivery::Delivery;
+use super::output::{IdAllocator, Output, ProcessFacts};
+use super::privacy::Scrubber;
+use super::protocol::messages::{Hello, Message as CommonMessage, Remark};
+use crate::Result;
+use crate::profile::{Batch, Definition, Notice, Process};
+
+const NOTHING_ENQUEUED: &str = "nothing was traced: the program loaded a GPU runtime, but the agent saw no command while recording was on";
+const UNKNOWN_MESSAGES: &str = "they are messages of an API that this build does not trace";
+
+/// A message, with the kind that says who declared it.
+pub(super) type Addressed<'a> = (u32, Received<'a>);
+
+struct TracedProcess {
+    facts: ProcessFacts,
+    /// One for each API of the list.
+    translators: Vec<Box<dyn Translator>>,
+}
+
+pub(super) struct Translation {
+    apis: TracedApis,
+    ids: IdAllocator,
+    /// By their numbers in deliveries.
+    processes: BTreeMap<u64, TracedProcess>,
+    /// Without either of these, the profile says why it is empty.
+    has_commands: bool,
+    has_reported_loss: bool,
+}
+
+pub(super) fn scrub_common(message: &mut CommonMessage, scrubber: &Scrubber) {
+    match message {
+        CommonMessage::Hello(_) => {}
+        CommonMessage::Remark(remark) => scrubber.scrub(&mut remark.text),
+    }
+}
+
+impl Translation {
+    pub fn new(apis: TracedApis) -> Self {
+        Self {
+            apis,
+            ids: IdAllocator::default(),
+            processes: BTreeMap::new(),
+            has_commands: false,
+            has_reported_loss: false,
+        }
+    }
+
+    pub fn apis(&self) -> &TracedApis {
+        &self.apis
+    }
+
+    /// An error is a fault of the fixture that the delivery comes from.
+    pub fn take(
+        &mut self,
+        delivery: Delivery<Vec<Addressed<'_>>>,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        match delivery {
+            Delivery::Messages { process, messages } => {
+                self.translate(process, &messages, batch)?
+            }
+            Delivery::Garbled { process } => batch.notices.push(garbled(self.pid_of(process))),
+            Delivery::Exited { process } => self.finish(process, batch),
+            Delivery::StillRunning { process } => {
+                let pid = self.pid_of(process);
+                self.finish(process, batch);
+                let cause = format!("process {pid} was still running when the recording ended");
+                batch.notices.push(Notice::Incomplete { cause });
+            }
+            Delivery::Dropped(count) => {
+                let cause = "the program could get no more shared memory".into();
+                batch.notices.push(Notice::Dropped { count, cause });
+                self.has_reported_loss = true;
+            }
+            Delivery::LostRing => {
+                let cause = "the recorder could not map some of the program's records".into();
+                batch.notices.push(Notice::Incomplete { cause });
+                self.has_reported_loss = true;
+            }
+            Delivery::Closed { loads } => self.explain_if_empty(loads, batch),
+        }
+        self.has_commands |= !batch.commands.is_empty();
+        Ok(())
+    }
+
+    /// Ends the processes that no delivery has ended, as in a fixture that was cut short.
+    pub fn finish_all(&mut self, batch: &mut Batch) {
+        while let Some(&process) = self.processes.keys().next() {
+            self.finish(process, batch);
+        }
+    }
+
+    fn pid_of(&self, process: u64) -> u32 {
+        self.processes.get(&process).map_or(0, |traced| traced.facts.pid)
+    }
+
+    fn translate(&mut self, process: u64, messages: &[Addressed], batch: &mut Batch) -> Result<()> {
+        let traced = match self.processes.entry(process) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let hello = opening_hello(&self.apis, messages)?;
+                new.insert(TracedProcess::define(hello, &self.apis, &mut self.ids, batch))
+            }
+        };
+        let output = &mut Output { process: &mut traced.facts, batch, ids: &mut self.ids };
+        let mut unknown = 0;
+        let mut is_garbled = false;
+        for &(kind, message) in messages {
+            match self.apis.owner_of(kind) {
+                Some(Owner::Api(index)) => {
+                    is_garbled |= !traced.translators[index].receive(message, output)?;
+                }
+                Some(Owner::Common) => match message.decode(scrub_common)? {
+                    Some(CommonMessage::Hello(_)) => {}
+                    Some(CommonMessage::Remark(Remark { is_loss: 0, text })) => output.note(text),
+                    Some(CommonMessage::Remark(Remark { text, .. })) => {
+                        output.report_loss(text);
+                        self.has_reported_loss = true;
+                    }
+                    None => is_garbled = true,
+                },
+                None => unknown += 1,
+            }
+        }
+        if unknown > 0 {
+            output.report_dropped(unknown, UNKNOWN_MESSAGES);
+            self.has_reported_loss = true;
+        }
+        if is_garbled {
+            output.batch.notices.push(garbled(output.process.pid));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, process: u64, batch: &mut Batch) {
+        let Some(mut traced) = self.processes.remove(&process) else { return };
+        let output = &mut Output { process: &mut traced.facts, batch, ids: &mut self.ids };
+        for translator in traced.translators {
+            translator.end(output);
+        }
+    }
+
+    fn explain_if_empty(&self, loads: u64, batch: &mut Batch) {
+        if self.has_commands || self.has_reported_loss {
+            return;
+        }
+        if loads > 0 {
+            return batch.notices.push(Notice::Note { text: NOTHING_ENQUEUED.into() });
+        }
+        let names: Vec<_> = self.apis.entries().iter().map(|api| api.name).collect();
+        let text = format!(
+            "nothing was traced: no process loaded the agent, which traces {}. The program may use none of them. \
+             Or it may clear its environment, run as another user or in a container, link a driver directly, \
+             or use a loader that is too old",
+            names.join(", ")
+        );
+        batch.notices.push(Notice::Note { text });
+    }
+}
+
+impl TracedProcess {
+    fn define(hello: Hello, apis: &TracedApis, ids: &mut IdAllocator, batch: &mut Batch) -> Self {
+        let id = ids.new_process();
+        let pid = hello.pid as u32;
+        batch.definitions.push(Definition::Process(Process { id, pid, name: hello.name }));
+        let translators = apis.entries().iter().map(|api| (api.new_translator)()).collect();
+        Self { facts: ProcessFacts { id, pid, last_seen_ns: 0 }, translators }
+    }
+}
+
+/// Every stream opens with a [`Hello`], unless it is garbled.
+fn opening_hello(apis: &TracedApis, messages: &[Addressed<'_>]) -> Result<Hello> {
+    for &(kind, message) in messages {
+        if let Some(Owner::Common) = apis.owner_of(kind)
+            && let Some(CommonMessage::Hello(hello)) = message.decode(scrub_common)?
+        {
+            return Ok(hello);
+        }
+    }
+    Ok(Hello::default())
+}
+
+fn garbled(pid: u32) -> Notice {
+    Notice::Incomplete { cause: format!("process {pid} overwrote some of its own records") }
+}

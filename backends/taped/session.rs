@@ -1,0 +1,115 @@
+//! Capture of a whole session: which sources it had, and each call to it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backends::assemble::Suppliers;
+use crate::backends::probe::Probe;
+use crate::backends::tape::Tape;
+use crate::profile::{Batch, Filter, HostInfo, SessionInfo};
+use crate::{ActivitySource, Families, ProfileSink, Result, Session};
+
+pub(in crate::backends) const CHANNEL: &str = "session";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(in crate::backends) struct Setup {
+    #[serde(flatten)]
+    pub suppliers: Suppliers,
+    pub filter: Filter,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::backends) enum Step {
+    Add(Box<Batch>),
+    Drain,
+    Flush,
+    End,
+}
+
+impl Step {
+    pub fn take(self, session: &mut Session) -> Result<()> {
+        match self {
+            Self::Add(records) => session.add(*records),
+            Self::Drain => session.drain()?,
+            Self::Flush => session.flush()?,
+            Self::End => session.end()?,
+        }
+        Ok(())
+    }
+}
+
+/// A [`Session`] over the backends of a [`Probe`], whose calls a fixture can hold.
+///
+/// [`replay`](crate::backends::replay::replay) makes the same calls again, and so writes the same
+/// profile.
+pub struct TapedSession {
+    session: Session,
+    tape: Tape,
+}
+
+impl TapedSession {
+    /// A session of `activity`, and of what `probe` [supplies](Probe::supply). Both use `tape`.
+    pub fn new(
+        tape: &Tape,
+        probe: &Probe,
+        activity: Box<dyn ActivitySource>,
+        filter: Filter,
+    ) -> Self {
+        Self::assemble(tape, probe, Session::new().with_activity(activity), filter)
+    }
+
+    /// A session of what `probe` supplies alone.
+    pub fn of_backends(tape: &Tape, probe: &Probe, filter: Filter) -> Self {
+        Self::assemble(tape, probe, Session::new(), filter)
+    }
+
+    fn assemble(tape: &Tape, probe: &Probe, session: Session, filter: Filter) -> Self {
+        let (session, suppliers) = probe.assemble(session.with_filter(filter.clone()));
+        tape.record(CHANNEL, "setup", Ok(&Setup { suppliers, filter }));
+        Self { session, tape: tape.clone() }
+    }
+
+    /// See [`Session::families`].
+    pub fn families(&self) -> Families {
+        self.session.families()
+    }
+
+    /// See [`Session::has_sink_failed`].
+    pub fn has_sink_failed(&self) -> bool {
+        self.session.has_sink_failed()
+    }
+
+    /// See [`Session::begin`].
+    pub fn begin(&mut self, info: &SessionInfo, sink: impl ProfileSink + 'static) -> Result<()> {
+        let host = info.host.clone().map(|host| HostInfo { name: String::new(), ..host });
+        self.tape.record(CHANNEL, "begin", Ok(&SessionInfo { host, ..info.clone() }));
+        self.session.begin(info, sink)
+    }
+
+    /// See [`Session::add`].
+    pub fn add(&mut self, records: Batch) {
+        // Adding cannot fail.
+        let _ = self.step(Step::Add(Box::new(records)));
+    }
+
+    /// See [`Session::drain`].
+    pub fn drain(&mut self) -> Result<()> {
+        self.step(Step::Drain)
+    }
+
+    /// See [`Session::flush`].
+    pub fn flush(&mut self) -> Result<()> {
+        self.step(Step::Flush)
+    }
+
+    /// See [`Session::end`].
+    pub fn end(&mut self) -> Result<()> {
+        self.step(Step::End)
+    }
+
+    fn step(&mut self, step: Step) -> Result<()> {
+        self.tape.record(CHANNEL, "step", Ok(&step));
+        step.take(&mut self.session)
+    }
+}
