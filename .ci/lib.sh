@@ -3,6 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# Vendors' data, which is not ours to publish. A plain clone has none.
 export SHARED=$PWD/../shared
 # Runtimes and tools that are not Debian packages are kept here between runs.
 export TOOLS=${GPUSCOPE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuscope-tools}
@@ -34,6 +35,7 @@ conda_forge() {
 
 make_venv() {
   local folder=$1; shift
+  debian python3-venv
   python3 -m venv "$folder"
   "$folder/bin/pip" install -q "$@"
 }
@@ -42,4 +44,26 @@ make_venv() {
 pypi() {
   local name=$1; shift
   once "$name" make_venv "$TOOLS/$name" "$@"
+}
+
+has_vendor_data() { [[ -d $SHARED/data ]]; }
+
+# tests_of_vendor_data BINARY: the names of the tests whose reason for being ignored names ../shared.
+tests_of_vendor_data() {
+  find "tests/$1" -name '*.rs' -exec awk '
+    /#\[ignore = .*\.\.\/shared/ { needs_data = 1 }
+    needs_data && match($0, /fn [a-z0-9_]+/) { print substr($0, RSTART + 3, RLENGTH - 3); needs_data = 0 }' {} + | sort
+}
+
+# ignored_tests BINARY: runs its ignored tests. Without vendors' data it leaves out those that read it, and says so:
+# in the file $LEFT_OUT, which .ci/run prints at its end, or else at once.
+ignored_tests() {
+  local names=()
+  has_vendor_data || mapfile -t names < <(tests_of_vendor_data "$1")
+  cargo test --test "$1" -- --ignored "${names[@]/#/--skip=}"
+  ((${#names[@]} > 0)) || return 0
+  {
+    echo "Suite $(basename "$0" .sh), for want of vendors' data in ../shared/data, left out:"
+    printf '  %s\n' "${names[@]}"
+  } | if [[ ${LEFT_OUT-} ]]; then cat >>"$LEFT_OUT"; else cat; fi
 }

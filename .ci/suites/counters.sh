@@ -2,4 +2,4 @@
 # Plans and values on AMD's own definitions and runs, against the peers' answers.
 source "$(dirname "$0")/../lib.sh"
 
-cargo test --test counters -- --ignored
+ignored_tests counters

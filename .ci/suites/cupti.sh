@@ -2,7 +2,7 @@
 # The CUDA collector and the NVML backend against NVIDIA's headers, from each release of CUPTI that is accepted.
 source "$(dirname "$0")/../lib.sh"
 
-debian gcc python3-venv
+debian gcc
 pypi cuda-headers nvidia-cuda-runtime==13.5.* nvidia-cuda-crt==13.5.* nvidia-nvtx==13.5.* \
   nvidia-nvml-dev==13.5.*
 

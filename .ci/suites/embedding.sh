@@ -28,4 +28,4 @@ target=$(realpath "${CARGO_TARGET_DIR:-target}")
 export GPUSCOPE_C_LIBRARIES=$target/release GPUSCOPE_EXAMPLES=$target/debug/examples GPUSCOPE_ROCR=$TOOLS/rocr
 export GPUSCOPE_PTXAS=$TOOLS/ptxas/bin/ptxas
 cargo build --examples
-cargo test --test embedding -- --ignored
+ignored_tests embedding

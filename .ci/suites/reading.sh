@@ -2,7 +2,7 @@
 # Each export, checked by the tool that reads it, and a real run of two ranks.
 source "$(dirname "$0")/../lib.sh"
 
-debian nodejs python3-venv chromium openmpi-bin gcc pocl-opencl-icd ocl-icd-opencl-dev
+debian nodejs chromium openmpi-bin gcc pocl-opencl-icd ocl-icd-opencl-dev
 pypi reading iree-base-runtime==3.14.0 duckdb playwright
 
 export CLLOAD=$TOOLS/reading/clload IREE_PROFILE=$TOOLS/reading/bin/iree-profile
@@ -11,4 +11,4 @@ cc -O2 -o "$CLLOAD" tests/rigs/clload.c -lOpenCL -pthread
 # Its first run installs it, which parallel tests must not race to do.
 tests/rigs/perfetto-sql /dev/null "select 1" >/dev/null
 
-cargo test --test reading -- --ignored
+ignored_tests reading

@@ -2,7 +2,7 @@
 # Lints and type checks for everything that is not Rust: shell, Python and JavaScript.
 source "$(dirname "$0")/../lib.sh"
 
-debian git shellcheck python3-venv nodejs
+debian git shellcheck nodejs
 # Some builds of Node bring their own npm, and conflict with the Debian package.
 command -v npm >/dev/null || debian npm
 pypi python-lints ruff==0.14.* mypy==1.18.* playwright

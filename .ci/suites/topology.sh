@@ -9,16 +9,21 @@ suite=$PWD/target/topology-suite
 export GPUSCOPE_ROCR=$TOOLS/rocr GPUSCOPE_TOPOLOGY_SUITE=$suite
 rm -rf "$suite"
 mkdir -p "$suite/include"
-for archive in "$SHARED"/data/amd/kfd/*.tar.gz "$SHARED/data/amd/hwmon.tar.gz"; do
-  tar -xzf "$archive" -C "$suite"
-done
-chmod -R u+w "$suite"
 
-# Node 2 gets a second link to two of its peers: a heavier one, and one with no peer DMA.
-cp -r "$suite/mi210-2hives-8" "$suite/mi210-differing-links"
-links=$suite/mi210-differing-links/nodes/2/p2p_links
-sed -i 's/^node_to .*/node_to 3/' "$links/1/properties"
-sed -i 's/^node_to .*/node_to 4/; s/^flags .*/flags 17/' "$links/2/properties"
+unpack_machines() {
+  local archive links
+  for archive in "$SHARED"/data/amd/kfd/*.tar.gz "$SHARED/data/amd/hwmon.tar.gz"; do
+    tar -xzf "$archive" -C "$suite"
+  done
+  chmod -R u+w "$suite"
+
+  # Node 2 gets a second link to two of its peers: a heavier one, and one with no peer DMA.
+  cp -r "$suite/mi210-2hives-8" "$suite/mi210-differing-links"
+  links=$suite/mi210-differing-links/nodes/2/p2p_links
+  sed -i 's/^node_to .*/node_to 3/' "$links/1/properties"
+  sed -i 's/^node_to .*/node_to 4/; s/^flags .*/flags 17/' "$links/2/properties"
+}
+if has_vendor_data; then unpack_machines; fi
 
 ln -s /usr/include/libdrm "$suite/include/drm"
 cc -O1 -shared -fPIC -I"$suite/include" -I"$suite/include/drm" -o "$suite/fakekfd.so" tests/rigs/fakekfd.c -ldl
@@ -28,5 +33,5 @@ cc -O2 -I"$GPUSCOPE_ROCR/include" -o "$suite/hsa_answers" tests/rigs/hsa_answers
 if [[ ${1:-} == bench ]]; then
   cargo bench --bench topology
 else
-  cargo test --test topology -- --ignored
+  ignored_tests topology
 fi

@@ -10,6 +10,9 @@ pub fn repository(path: &str) -> PathBuf {
 }
 
 /// A path in the `shared` folder beside the repository. It must exist: such a test never skips.
+///
+/// Name `../shared` in the reason of the test's `#[ignore]`: that is how `.ci/run` knows to leave it
+/// out where the folder is absent.
 pub fn shared(path: &str) -> PathBuf {
     let path = repository("../shared").join(path);
     assert!(path.exists(), "{} is missing", path.display());

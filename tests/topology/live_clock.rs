@@ -8,19 +8,25 @@ use gpuscope::internals::{ClockCounters, best_sample};
 
 use crate::clock::kfd_clock;
 use crate::fakekfd::{assert_in_c, compile, in_own_process, layout, on_machine, prepared};
+use crate::tree::{QPI, Tree};
 
-const UID: u32 = 1002;
+/// The first of the four GPUs of [`Tree::two_sockets`].
+const UID: u32 = 102;
 
-fn on_mi210(command: &mut Command) {
-    on_machine(command, &prepared("mi210-2hives-8"));
+/// Like [`in_own_process`], on the fake driver.
+fn on_fake_driver(prepare: impl FnOnce(&mut Command)) -> bool {
+    let tree = Tree::two_sockets(QPI);
+    in_own_process(|command| prepare(on_machine(command, tree.path())))
 }
 
-/// Puts the functions of C `source` in front of the fake driver's.
-fn on_mi210_behind(command: &mut Command, source: &str, folder: &std::path::Path) {
-    let front = folder.join("front.so");
-    compile(source, &["-shared", "-fPIC"], &front);
-    on_mi210(command);
-    command.env("LD_PRELOAD", std::env::join_paths([front, prepared("fakekfd.so")]).unwrap());
+/// Like [`on_fake_driver`], with the functions of C `source` in front of the driver's.
+fn on_fake_driver_behind(source: &str) -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    on_fake_driver(|command| {
+        let front = folder.path().join("front.so");
+        compile(source, &["-shared", "-fPIC"], &front);
+        command.env("LD_PRELOAD", std::env::join_paths([front, prepared("fakekfd.so")]).unwrap());
+    })
 }
 
 #[test]
@@ -44,12 +50,14 @@ fn the_layout_and_the_request_are_the_kernels() {
 #[test]
 #[ignore = "needs fakekfd"]
 fn each_sample_is_raw_and_lies_inside_its_bracket_through_interruptions() {
-    if !in_own_process(|command| on_mi210(command.env("FAKEKFD_EINTR", "2"))) {
+    if !on_fake_driver(|command| {
+        command.env("FAKEKFD_EINTR", "2");
+    }) {
         return;
     }
     let mut clock = kfd_clock(&Tape::default());
     let uids: Vec<_> = clock.devices().unwrap().iter().map(|device| device.driver_uid).collect();
-    assert_eq!(uids, (1002..1010).collect::<Vec<_>>());
+    assert_eq!(uids, [102, 103, 104, 105]);
     for uid in uids.into_iter().cycle().take(100) {
         let sample = clock.sample(uid).unwrap().validate(uid).unwrap();
         assert_eq!(sample.system_frequency, 1_000_000_000);
@@ -62,7 +70,7 @@ fn each_sample_is_raw_and_lies_inside_its_bracket_through_interruptions() {
 #[test]
 #[ignore = "needs fakekfd"]
 fn an_unknown_uid_is_a_failed_precondition_live_and_on_replay() {
-    if !in_own_process(on_mi210) {
+    if !on_fake_driver(|_| {}) {
         return;
     }
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -86,7 +94,7 @@ fn a_forked_child_reopens_the_device() {
     use nix::sys::wait::{WaitStatus, waitpid};
     use nix::unistd::{ForkResult, fork};
 
-    if !in_own_process(on_mi210) {
+    if !on_fake_driver(|_| {}) {
         return;
     }
     let mut clock = kfd_clock(&Tape::default());
@@ -105,14 +113,13 @@ fn a_forked_child_reopens_the_device() {
 #[test]
 #[ignore = "needs fakekfd and a C compiler"]
 fn a_driver_that_always_says_try_again_is_given_up_on() {
-    let folder = tempfile::tempdir().unwrap();
     let source = "#include <errno.h>\nint ioctl(void) { errno = EAGAIN; return -1; }";
-    if !in_own_process(|command| on_mi210_behind(command, source, folder.path())) {
+    if !on_fake_driver_behind(source) {
         return;
     }
     let error = kfd_clock(&Tape::default()).sample(UID).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);
-    assert!(error.to_string().contains("uid 1002: EAGAIN: Try again, 64 times"), "{error}");
+    assert!(error.to_string().contains("uid 102: EAGAIN: Try again, 64 times"), "{error}");
 }
 
 /// Answers `AMDGPU_INFO_DEV_INFO` as the kernel does, by the kernel's header.
@@ -132,14 +139,13 @@ int ioctl_(int file, unsigned long request, struct drm_amdgpu_info *info) {
 #[test]
 #[ignore = "needs fakekfd, a C compiler and libdrm's headers"]
 fn the_render_node_tells_the_rate_live_and_on_replay() {
-    let folder = tempfile::tempdir().unwrap();
-    if !in_own_process(|command| on_mi210_behind(command, RENDER_NODE, folder.path())) {
+    if !on_fake_driver_behind(RENDER_NODE) {
         return;
     }
     let file = tempfile::NamedTempFile::new().unwrap();
     let tape = Tape::capture(Origin::Captured { on: "fakekfd".into() }, file.reopen().unwrap());
     let live = kfd_clock(&tape).devices().unwrap();
     tape.finish().unwrap();
-    assert_eq!(live.iter().map(|device| device.frequency_hz).collect::<Vec<_>>(), [Some(25e6); 8]);
+    assert_eq!(live.iter().map(|device| device.frequency_hz).collect::<Vec<_>>(), [Some(25e6); 4]);
     assert_eq!(kfd_clock(&Tape::open(file.path()).unwrap()).devices().unwrap(), live);
 }
