@@ -9,7 +9,7 @@ use crate::profile::Definition;
 
 /// Each type of definition is numbered by itself, from 1.
 #[derive(Default)]
-pub(crate) struct Numbering {
+pub(super) struct Numbering {
     pub devices: u32,
     pub queues: u32,
     pub programs: u32,
@@ -52,14 +52,14 @@ impl Definitions {
 }
 
 /// Keeps definitions in every profile that begins before it is dropped.
-pub(crate) struct Registration {
+pub(super) struct Registration {
     pub profiler: Profiler,
     serial: u64,
 }
 
 impl Profiler {
     /// Registers the definitions that `define` returns beside its own result.
-    pub(crate) fn register<T>(
+    pub(super) fn register<T>(
         &self,
         define: impl FnOnce(&mut Numbering) -> (T, Vec<Definition>),
     ) -> (T, Registration) {

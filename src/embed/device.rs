@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::event::Event;
 use super::source::PROCESS;
-use super::{Grid, Numbering, Profiler, Registration, Run};
+use super::{Grid, Kernel, Numbering, Profiler, Registration, Run};
+use crate::Families;
 use crate::clock::SampledDevice;
 use crate::profile::{
     self, Clock, ClockId, ClockReading, CommandKind, Definition, DeviceId, MemoryAction,
     MemoryEvent, QueueId, Work,
 };
-use crate::{Families, Kernel};
 
 /// The counter whose raw ticks a device's commands carry.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! Reporting a runtime's own work.
 //!
 //! A [`Profiler`] hands out the handles that a runtime keeps: [`Device`], [`Queue`], [`Label`],
-//! [`Program`](crate::Program) and [`Kernel`](crate::Kernel). They last across profiles, and any
+//! [`Program`] and [`Kernel`]. They last across profiles, and any
 //! thread can record through them. Each thread writes to a ring of its own, with no lock and no
 //! allocation. A [`Profiling`] empties the rings into a sink, through a [`Session`](crate::Session).
 //!
@@ -39,6 +39,7 @@ mod label;
 mod lanes;
 mod profiler;
 mod profiling;
+mod program;
 mod ring;
 mod run;
 mod source;
@@ -67,10 +68,11 @@ mod sync {
     }
 }
 
-pub(crate) use definitions::{Numbering, Registration};
+use definitions::{Numbering, Registration};
 pub use device::{Device, DeviceClock, Queue};
 pub use host::Host;
 pub use label::{Label, Range};
 pub use profiler::{Profiler, ProfilerOptions};
 pub use profiling::{Draining, Profiling, ProfilingOptions};
+pub use program::{Kernel, KernelSymbol, Program};
 pub use run::{Grid, Run};

@@ -145,7 +145,7 @@ impl Profiler {
 
     /// Tells this profiler from every other that the process has had.
     #[inline]
-    pub(crate) fn key(&self) -> u64 {
+    pub(super) fn key(&self) -> u64 {
         self.0.lanes.key
     }
 

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::analysis::ProfileCatalog;
+use crate::embed::KernelSymbol;
 use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo};
 
 /// One program, built for one target, with its kernels. Its ids are zero until it is loaded.
@@ -12,15 +13,6 @@ pub struct CodeObject {
     pub program: ProgramInfo,
     /// Its kernels.
     pub kernels: Vec<KernelSymbol>,
-}
-
-/// A kernel of a [`CodeObject`].
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct KernelSymbol {
-    /// Its name as the file has it, before demangling. A profile does not keep it.
-    pub symbol: Option<String>,
-    /// Its name and resources.
-    pub info: KernelInfo,
 }
 
 impl CodeObject {

@@ -15,10 +15,11 @@
 
 #[cfg(feature = "code-objects")]
 mod code;
-mod handles;
 mod listing;
+mod load;
 
 #[cfg(feature = "code-objects")]
 pub use code::{CodeFile, limits};
-pub use handles::{Kernel, Program};
-pub use listing::{CodeObject, KernelSymbol};
+pub use listing::CodeObject;
+
+pub use crate::embed::{Kernel, KernelSymbol, Program};

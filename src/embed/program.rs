@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
-use super::{CodeObject, KernelSymbol};
-use crate::embed::{Numbering, Profiler, Registration};
+use super::{Numbering, Profiler, Registration};
 use crate::profile::{Definition, KernelId, KernelInfo, ProgramId, ProgramInfo};
 use crate::{Error, Result, lock};
 
@@ -21,6 +20,15 @@ struct ProgramState {
     /// The kernels that have been asked for. They point at no program, so there is no cycle.
     kernels: Mutex<HashMap<String, Arc<KernelState>>>,
     registration: Registration,
+}
+
+/// A kernel of a code object.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KernelSymbol {
+    /// Its name as the file has it, before demangling. A profile does not keep it.
+    pub symbol: Option<String>,
+    /// Its name and resources.
+    pub info: KernelInfo,
 }
 
 struct Symbols {
@@ -58,12 +66,16 @@ impl Profiler {
         self.register_program(info, None)
     }
 
-    /// Registers a program whose kernels, and their resources, are those of a code object.
-    pub fn load(&self, CodeObject { program, kernels: all }: CodeObject) -> Program {
+    /// Registers a program that has only these kernels.
+    pub(crate) fn program_with_symbols(
+        &self,
+        info: ProgramInfo,
+        all: Vec<KernelSymbol>,
+    ) -> Program {
         let names = all.iter().map(|kernel| Some(&kernel.info.name)).enumerate();
         let symbols = all.iter().map(|kernel| kernel.symbol.as_ref()).enumerate();
         let places = names.chain(symbols).filter_map(|(place, name)| Some((name?.clone(), place)));
-        self.register_program(program, Some(Symbols { places: places.collect(), all }))
+        self.register_program(info, Some(Symbols { places: places.collect(), all }))
     }
 
     fn register_program(&self, mut info: ProgramInfo, symbols: Option<Symbols>) -> Program {
@@ -140,7 +152,7 @@ impl Kernel {
 
     /// Its id for `profiler`. Another profiler's id would name some other kernel, so that is none.
     #[inline(always)]
-    pub(crate) fn id_in(&self, profiler: &Profiler) -> KernelId {
+    pub(super) fn id_in(&self, profiler: &Profiler) -> KernelId {
         if self.profiler_key == profiler.key() { self.id } else { KernelId(0) }
     }
 }
