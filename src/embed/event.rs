@@ -1,5 +1,6 @@
 //! What a thread writes to its ring.
 
+use super::argument::Piece;
 use crate::profile::{
     ClockReading, CommandKind, HostTimestamps, KernelId, LabelId, MemoryEvent, Outcome, QueueId,
     SpanKind, Ticks,
@@ -26,10 +27,17 @@ pub(super) enum Event {
         id: u64,
         launch: u64,
     },
-    /// A range has begun. It matters only if the profile ends before the range does.
+    /// A range has begun. Its end is a `Span` with the same label and beginning.
     Entered {
         label: LabelId,
         begin_ns: u64,
+    },
+    /// An argument of the range that has this label and beginning, or a piece of one.
+    Argument {
+        label: LabelId,
+        name: LabelId,
+        begin_ns: u64,
+        piece: Piece,
     },
     Span {
         kind: SpanKind,

@@ -8,15 +8,14 @@ use std::sync::{Arc, Mutex};
 use super::Host;
 use super::event::{Event, Slot};
 use super::ring::{Reader, Writer, ring};
+use super::spans::Thread;
 use crate::lock;
 use crate::profile::LabelId;
 
 /// The reading end of one thread's ring.
 pub(super) struct Lane {
     pub reader: Reader<Slot>,
-    pub thread: u32,
-    /// The ranges that the thread is inside, each with its beginning.
-    pub open_ranges: Vec<(LabelId, u64)>,
+    pub thread: Thread,
 }
 
 /// The rings of one profiler.
@@ -28,6 +27,7 @@ pub(super) struct Lanes {
     /// New lanes wait here, so that a thread's first record never waits for a drain.
     arrivals: Mutex<Vec<Lane>>,
     known: Mutex<Vec<Lane>>,
+    rings_made: AtomicU64,
 }
 
 /// The writer that a thread used last. It lies in the thread's own storage and has no destructor,
@@ -68,7 +68,14 @@ impl Lanes {
     pub fn new(capacity: usize, host: Arc<dyn Host>) -> Self {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(1);
         let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
-        Self { key, capacity, host, arrivals: Mutex::default(), known: Mutex::default() }
+        Self {
+            key,
+            capacity,
+            host,
+            arrivals: Mutex::default(),
+            known: Mutex::default(),
+            rings_made: AtomicU64::new(0),
+        }
     }
 
     /// Writes to the calling thread's ring. `make` must not record.
@@ -129,7 +136,8 @@ impl Lanes {
     #[cold]
     fn new_lane(&self, capacity: usize) -> Writer<Slot> {
         let (writer, reader) = ring(capacity);
-        let lane = Lane { reader, thread: self.host.thread_id(), open_ranges: Vec::new() };
+        let number = self.rings_made.fetch_add(1, Ordering::Relaxed);
+        let lane = Lane { reader, thread: Thread::new(self.host.thread_id(), number) };
         lock(&self.arrivals).push(lane);
         writer
     }

@@ -30,6 +30,7 @@
 //! # Ok::<(), gpuscope::Error>(())
 //! ```
 
+mod argument;
 mod cache;
 mod definitions;
 mod device;
@@ -43,6 +44,7 @@ mod program;
 mod ring;
 mod run;
 mod source;
+mod spans;
 
 /// What the ring is built on. Its tests put loom's types here.
 mod sync {
@@ -68,6 +70,7 @@ mod sync {
     }
 }
 
+pub use argument::Value;
 use definitions::{Numbering, Registration};
 pub use device::{Device, DeviceClock, Queue};
 pub use host::Host;

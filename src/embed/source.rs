@@ -7,11 +7,11 @@ use super::event::{Event, Slot};
 use super::lanes::Lane;
 use super::profiler::ProfileState;
 use super::profiling::already_running;
+use super::spans::{Spans, Thread};
 use crate::profile::{
-    Batch, Command, Definition, LabelId, Notice, Outcome, Process, ProcessId, QueueId, Span,
-    SpanKind, Work,
+    Batch, Command, Definition, Notice, Outcome, Process, ProcessId, QueueId, Span, StackId, Work,
 };
-use crate::{ActivitySource, Error, Families, Result, text};
+use crate::{ActivitySource, Error, Families, Result};
 
 /// A profiler sees one process: its own.
 pub(super) const PROCESS: ProcessId = ProcessId(1);
@@ -20,7 +20,7 @@ struct Source {
     profiler: Profiler,
     /// The running profile is this source's.
     is_claimed: bool,
-    started_ns: u64,
+    spans: Spans,
     last_ids: HashMap<QueueId, u64>,
 }
 
@@ -28,7 +28,7 @@ impl Profiler {
     /// What this profiler records, for a [`Session`](crate::Session) that the caller drives.
     pub fn source(&self) -> Box<dyn ActivitySource> {
         let (profiler, last_ids) = (self.clone(), HashMap::default());
-        Box::new(Source { profiler, is_claimed: false, started_ns: 0, last_ids })
+        Box::new(Source { profiler, is_claimed: false, spans: Spans::default(), last_ids })
     }
 }
 
@@ -60,11 +60,11 @@ impl ActivitySource for Source {
         }
         // What is in the rings now was recorded after the last profile ended.
         self.profiler.0.lanes.retain(|lane| {
-            lane.open_ranges.clear();
+            lane.thread.reset();
             !lane.reader.drain(|_| {}).is_finished
         });
         self.last_ids.clear();
-        self.started_ns = self.profiler.now_ns();
+        self.spans = Spans::since(self.profiler.now_ns());
         self.profiler.change_profile(|profile| profile.get_or_insert_default().families = families);
         Ok(())
     }
@@ -96,17 +96,14 @@ impl ActivitySource for Source {
 impl Source {
     fn drain(&mut self, batch: &mut Batch, is_last: bool) {
         let first_command = batch.commands.len();
-        let (mut dropped, mut unended) = (0, Vec::new());
-        self.profiler.0.lanes.retain(|Lane { reader, thread, open_ranges }| {
-            let drained = reader
-                .drain(|Slot(event)| convert(event, *thread, open_ranges, self.started_ns, batch));
+        let spans = &mut self.spans;
+        let mut dropped = 0;
+        self.profiler.0.lanes.retain(|Lane { reader, thread }| {
+            let drained = reader.drain(|Slot(event)| convert(event, thread, spans, batch));
             dropped += drained.dropped;
-            if drained.dropped > 0 {
-                // Their ends may be among what was dropped.
-                open_ranges.clear();
-            }
+            spans.after_ring(thread, drained.dropped > 0);
             if is_last || drained.is_finished {
-                unended.extend(open_ranges.drain(..).map(|range| (*thread, range)));
+                spans.finish_thread(thread);
             }
             !drained.is_finished
         });
@@ -115,23 +112,7 @@ impl Source {
         batch.definitions.append(&mut self.profiler.definitions().take_unsent());
 
         self.complete(&mut batch.commands[first_command..], now_ns);
-        if !unended.is_empty() {
-            let count = text::count(unended.len() as u64);
-            let text = format!("{count} ranges had not ended, and are cut short");
-            batch.notices.push(Notice::Note { text });
-        }
-        for (thread, (label, begin_ns)) in unended {
-            let (kind, process) = (SpanKind::Range, PROCESS);
-            batch.spans.push(Span {
-                kind,
-                label,
-                process,
-                thread,
-                begin_ns,
-                end_ns: now_ns,
-                ..Span::default()
-            });
-        }
+        self.spans.after_drain(now_ns, batch);
         if dropped > 0 {
             let cause = "a thread's ring was full".into();
             batch.notices.push(Notice::Dropped { count: dropped, cause });
@@ -170,13 +151,7 @@ impl Drop for Source {
 }
 
 #[inline]
-fn convert(
-    event: &Event,
-    thread: u32,
-    open_ranges: &mut Vec<(LabelId, u64)>,
-    started_ns: u64,
-    batch: &mut Batch,
-) {
+fn convert(event: &Event, thread: &mut Thread, spans: &mut Spans, batch: &mut Batch) {
     match *event {
         Event::Command {
             kind,
@@ -195,32 +170,22 @@ fn convert(
             batch.commands.push(Command {
                 id,
                 queue,
-                thread,
+                thread: thread.id,
                 launch,
                 work,
                 outcome,
                 ticks,
                 host,
-                stack: Default::default(),
+                stack: StackId(0),
             });
         }
-        Event::Entered { label, begin_ns } => open_ranges.push((label, begin_ns)),
-        Event::Span { kind, label, mut begin_ns, end_ns } => {
-            match open_ranges.iter().rposition(|range| *range == (label, begin_ns)) {
-                Some(index) => drop(open_ranges.remove(index)),
-                // It began in an earlier profile, which has that part of it.
-                None if (begin_ns..end_ns).contains(&started_ns) => begin_ns = started_ns,
-                None => {}
-            }
-            batch.spans.push(Span {
-                kind,
-                label,
-                process: PROCESS,
-                thread,
-                begin_ns,
-                end_ns,
-                ..Span::default()
-            });
+        Event::Entered { label, begin_ns } => spans.enter(thread, label, begin_ns),
+        Event::Argument { label, name, begin_ns, ref piece } => {
+            spans.add_argument(thread, (label, begin_ns), name, piece);
+        }
+        Event::Span { kind, label, begin_ns, end_ns } => {
+            let span = Span { kind, label, begin_ns, end_ns, ..Span::default() };
+            batch.spans.push(spans.end(thread, span));
         }
         Event::Memory(event) => batch.memory.push(event),
         Event::Clock(reading) => batch.clocks.push(reading),

@@ -138,9 +138,39 @@ impl<N> OpenRanges<N> {
         range
     }
 
+    /// Ends the innermost range of `key` that `is_wanted`, for an API whose ends name their range
+    /// and so can come out of order. The ranges inside it stay open.
+    pub fn end_where(
+        &mut self,
+        key: RangeKey,
+        is_wanted: impl Fn(&OpenRange<N>) -> bool,
+    ) -> Option<OpenRange<N>> {
+        let levels = self.open.get_mut(&key)?;
+        let place =
+            levels.iter().rposition(|level| level.range.as_ref().is_some_and(&is_wanted))?;
+        let Level { range, unrecorded } = levels.remove(place);
+        if place > 0 {
+            levels[place - 1].unrecorded += unrecorded;
+        } else if unrecorded > 0 {
+            levels.insert(0, Level { range: None, unrecorded });
+        }
+        self.forget_if_empty(key);
+        range
+    }
+
     /// The innermost recorded range of `key`.
     pub fn innermost(&self, key: RangeKey) -> Option<&OpenRange<N>> {
         self.open.get(&key)?.last()?.range.as_ref()
+    }
+
+    /// The innermost recorded range of `key` that `is_wanted`.
+    pub fn find_mut(
+        &mut self,
+        key: RangeKey,
+        is_wanted: impl Fn(&OpenRange<N>) -> bool,
+    ) -> Option<&mut OpenRange<N>> {
+        let levels = self.open.get_mut(&key)?.iter_mut().rev();
+        levels.filter_map(|level| level.range.as_mut()).find(|range| is_wanted(range))
     }
 
     /// Removes every open range, and returns the recorded ones in the order of their beginnings.
