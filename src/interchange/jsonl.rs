@@ -1,10 +1,12 @@
 //! One JSON object a line.
 
 use std::io::{self, Write};
+use std::num::NonZero;
 
 use serde::Serialize;
 use serde_json::json;
 
+use super::details::{ArgumentsJson, StackJson};
 use super::rows::{NUMBER_COLUMNS, Row, Rows, TEXT_COLUMNS};
 use crate::Result;
 use crate::analysis::{Caveats, Names, Part, Profile, ProfileCatalog, Selection};
@@ -23,7 +25,8 @@ pub fn write(
     let caveats = profile.for_each_part(selection, |part| match part {
         Part::Commands(commands) => commands.iter().try_for_each(|timed| {
             line.clear();
-            keys.write(&rows.row(timed), rows.texts(), &mut line)?;
+            let stack = StackJson::of(timed.command.stack, catalog);
+            keys.write(&rows.row(timed), rows.texts(), stack, &mut line)?;
             Ok(output.write_all(&line)?)
         }),
         Part::Other(chunk) => Ok(write_others(chunk, catalog, &names, &mut line, output)?),
@@ -43,7 +46,13 @@ struct Keys {
 }
 
 impl Keys {
-    fn write(&self, row: &Row, texts: &[String], line: &mut Vec<u8>) -> io::Result<()> {
+    fn write(
+        &self,
+        row: &Row,
+        texts: &[String],
+        stack: Option<StackJson<'_>>,
+        line: &mut Vec<u8>,
+    ) -> io::Result<()> {
         line.extend_from_slice(br#"{"type":"command""#);
         for (key, text) in self.texts.iter().zip(row.texts) {
             line.extend_from_slice(key.as_bytes());
@@ -52,6 +61,10 @@ impl Keys {
         for (key, number) in self.numbers.iter().zip(row.numbers) {
             line.extend_from_slice(key.as_bytes());
             serde_json::to_writer(&mut *line, &number)?;
+        }
+        if let Some(stack) = stack {
+            line.extend_from_slice(br#","stack":"#);
+            serde_json::to_writer(&mut *line, &stack)?;
         }
         line.extend_from_slice(b"}\n");
         Ok(())
@@ -69,6 +82,14 @@ enum Other<'a> {
         thread: u32,
         start_ns: u64,
         end_ns: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<NonZero<u64>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent: Option<NonZero<u64>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        arguments: Option<ArgumentsJson<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        stack: Option<StackJson<'a>>,
     },
     Memory {
         action: &'a str,
@@ -138,12 +159,16 @@ fn write_others(
     match chunk {
         Chunk::Spans(spans) => spans.iter().try_for_each(|span| {
             write(Other::Span {
-                name: catalog.labels.get(&span.label).map(|label| &*label.text),
+                name: catalog.text_of(span.label),
                 kind: span.kind.name(),
                 owner: owner(span.process),
                 thread: span.thread,
                 start_ns: span.begin_ns,
                 end_ns: span.end_ns,
+                id: NonZero::new(span.id.0),
+                parent: NonZero::new(span.parent.0),
+                arguments: ArgumentsJson::of(&span.arguments, catalog),
+                stack: StackJson::of(span.stack, catalog),
             })
         }),
         Chunk::Memory(events) => events.iter().try_for_each(|event| {

@@ -1,5 +1,6 @@
 //! Writes profiles in the formats of other tools.
 
+mod details;
 mod gscope;
 mod html;
 mod ireeprof;

@@ -1,5 +1,7 @@
 //! What a trace format has to be able to draw.
 
+use crate::interchange::details::NamedValue;
+
 /// Tracks are numbered from 1, in the order in which they are declared.
 pub type TrackId = u32;
 /// Texts are numbered from 1, in the order in which they are declared.
@@ -50,7 +52,7 @@ pub enum Arrow {
     Arrives(u64),
 }
 
-pub struct Slice {
+pub struct Slice<'a> {
     pub track: TrackId,
     pub category: Category,
     pub name: TextId,
@@ -60,9 +62,11 @@ pub struct Slice {
     pub arrow: Arrow,
     pub shape: Option<TextId>,
     pub numbers: [Option<u64>; NUMBER_KEYS.len()],
+    /// A range's own arguments.
+    pub arguments: &'a [NamedValue<'a>],
 }
 
-impl Slice {
+impl Slice<'_> {
     pub fn plain(
         track: TrackId,
         category: Category,
@@ -71,7 +75,17 @@ impl Slice {
         end_ns: Option<u64>,
     ) -> Self {
         let numbers = Default::default();
-        Self { track, category, name, begin_ns, end_ns, arrow: Arrow::None, shape: None, numbers }
+        Self {
+            track,
+            category,
+            name,
+            begin_ns,
+            end_ns,
+            arrow: Arrow::None,
+            shape: None,
+            numbers,
+            arguments: &[],
+        }
     }
 }
 

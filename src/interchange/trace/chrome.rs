@@ -32,15 +32,15 @@ impl Chrome {
         self.bytes.extend_from_slice(text.as_bytes());
     }
 
-    fn number(&mut self, key: &str, value: impl serde::Serialize) {
+    fn value(&mut self, key: &str, value: impl serde::Serialize) {
         self.put(key);
-        // Writing a number to memory cannot fail.
+        // Writing a number or a text to memory cannot fail.
         let _ = serde_json::to_writer(&mut self.bytes, &value);
     }
 
     /// Microseconds, with every nanosecond kept.
     fn time(&mut self, key: &str, ns: u64) {
-        self.number(key, ns / 1000);
+        self.value(key, ns / 1000);
         let digit = |unit: u64| b'0' + (ns / unit % 10) as u8;
         self.bytes.extend([b'.', digit(100), digit(10), digit(1)]);
     }
@@ -101,17 +101,22 @@ impl Canvas for Chrome {
         self.put_text(r#"","name":"#, slice.name);
         match slice.arrow {
             Arrow::None => {}
-            Arrow::Leaves(id) => self.number(r#","flow_out":true,"bind_id":"#, id),
-            Arrow::Arrives(id) => self.number(r#","flow_in":true,"bind_id":"#, id),
+            Arrow::Leaves(id) => self.value(r#","flow_out":true,"bind_id":"#, id),
+            Arrow::Arrives(id) => self.value(r#","flow_in":true,"bind_id":"#, id),
         }
         self.put(r#","args":{"#);
         for (key, value) in NUMBER_KEYS.iter().zip(slice.numbers) {
             if let Some(value) = value {
                 self.put("\"");
                 self.put(key);
-                self.number("\":", value);
+                self.value("\":", value);
                 self.put(",");
             }
+        }
+        for argument in slice.arguments {
+            self.value("", &argument.name);
+            self.value(":", argument);
+            self.put(",");
         }
         match slice.shape {
             Some(shape) => self.put_text(r#""shape":"#, shape),
@@ -123,7 +128,7 @@ impl Canvas for Chrome {
     fn counter(&mut self, track: TrackId, ns: u64, value: f64) {
         self.open("C", track);
         self.time(r#","ts":"#, ns);
-        self.number(r#","args":{"value":"#, value);
+        self.value(r#","args":{"value":"#, value);
         self.put("}}");
     }
 

@@ -15,8 +15,11 @@ use self::canvas::{Arrow, Canvas, Category, Slice, Track, TrackId};
 pub use self::chrome::Chrome;
 pub use self::perfetto::Perfetto;
 use self::tracks::{Owner, Strip, Text, Tracks};
+use super::details::named_values;
 use crate::Result;
-use crate::analysis::{Caveats, Moments, Names, Part, Profile, Selection, TimedCommand};
+use crate::analysis::{
+    Caveats, Moments, Names, Part, Profile, ProfileCatalog, Selection, TimedCommand,
+};
 use crate::profile::*;
 
 /// Viewers hold times as signed numbers, and add to them.
@@ -48,7 +51,7 @@ pub fn draw(
                 let queue = catalog.queues.get(&commands[0].command.queue);
                 scene.commands(queue.map(|queue| queue.process).unwrap_or_default(), commands)
             }
-            Part::Other(Chunk::Spans(spans)) => scene.spans(spans),
+            Part::Other(Chunk::Spans(spans)) => scene.spans(spans, catalog),
             Part::Other(Chunk::Metrics(samples)) => samples.iter().try_for_each(|sample| {
                 scene.counter(Owner::Metric(sample.series), sample.host_ns, sample.value)
             }),
@@ -166,19 +169,22 @@ impl<C: Canvas> Scene<'_, C> {
             arrow: arrow.map_or(Arrow::None, Arrow::Arrives),
             shape: (work.kind == CommandKind::Kernel).then(|| self.tracks.shape(work)),
             numbers: [Some(*id), timed.placement.error_ns(), known(work.bytes), known(*launch)],
+            arguments: &[],
         };
         self.tracks.canvas.slice(&slice);
     }
 
-    fn spans(&mut self, spans: &[Span]) -> io::Result<()> {
-        let mut spans = spans.to_vec();
+    fn spans(&mut self, spans: &[Span], catalog: &ProfileCatalog) -> io::Result<()> {
+        let mut spans: Vec<&Span> = spans.iter().collect();
         spans.sort_by_key(|span| (span.begin_ns, Reverse(span.end_ns)));
-        for Span { label, process, thread, begin_ns, end_ns, .. } in spans {
+        for &Span { label, process, thread, begin_ns, end_ns, ref arguments, .. } in spans {
             if self.is_drawable(begin_ns, end_ns) {
                 let track = self.tracks.lane(Strip::Ranges(process, thread), begin_ns, end_ns);
                 let name = self.tracks.text(Text::Label(label));
-                let slice = Slice::plain(track, Category::Span, name, begin_ns, Some(end_ns));
-                self.tracks.canvas.slice(&slice);
+                self.tracks.canvas.slice(&Slice {
+                    arguments: &named_values(arguments, catalog),
+                    ..Slice::plain(track, Category::Span, name, begin_ns, Some(end_ns))
+                });
                 self.send(SEND_BYTES)?;
             }
         }

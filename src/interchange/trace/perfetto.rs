@@ -4,7 +4,8 @@
 
 use super::canvas::*;
 use super::protobuf::Wire;
-use crate::profile::HostInfo;
+use crate::interchange::details::NamedValue;
+use crate::profile::{ArgumentValue, HostInfo};
 
 const TRACE_PACKET: u64 = 1;
 
@@ -52,6 +53,10 @@ mod event {
 mod annotation {
     pub const NAME_IID: u64 = 1;
     pub const UINT_VALUE: u64 = 3;
+    pub const INT_VALUE: u64 = 4;
+    pub const DOUBLE_VALUE: u64 = 5;
+    pub const STRING_VALUE: u64 = 6;
+    pub const NAME: u64 = 10;
     pub const STRING_VALUE_IID: u64 = 17;
 }
 
@@ -138,6 +143,17 @@ fn intern(wire: &mut Wire, table: u64, id: u64, text: &str) {
     });
 }
 
+/// Nothing is interned, so that endless distinct values take no memory.
+fn write_argument(wire: &mut Wire, argument: &NamedValue<'_>) {
+    wire.text(annotation::NAME, &argument.name);
+    match argument.value {
+        ArgumentValue::Signed(number) => wire.number(annotation::INT_VALUE, number.cast_unsigned()),
+        ArgumentValue::Unsigned(number) => wire.number(annotation::UINT_VALUE, *number),
+        ArgumentValue::Float(number) => wire.fixed(annotation::DOUBLE_VALUE, number.to_bits()),
+        ArgumentValue::Text(text) => wire.text(annotation::STRING_VALUE, text),
+    }
+}
+
 impl Canvas for Perfetto {
     fn track(&mut self, id: TrackId, name: &str, track: Track<'_>) {
         use descriptor::*;
@@ -217,6 +233,9 @@ impl Canvas for Perfetto {
                 annotate(key, annotation::UINT_VALUE, value);
             }
             annotate(SHAPE_KEY, annotation::STRING_VALUE_IID, slice.shape.map(u64::from));
+            for argument in slice.arguments {
+                wire.message(event::DEBUG_ANNOTATIONS, |wire| write_argument(wire, argument));
+            }
         });
         if let Some(end_ns) = slice.end_ns {
             self.event(slice.track, end_ns, event::SLICE_END, |_| {});
