@@ -283,7 +283,7 @@ typedef struct gpuscope_device gpuscope_device;
 // A kernel of a program.
 typedef struct gpuscope_kernel gpuscope_kernel;
 
-// The name of a range.
+// The name of a range or of an argument.
 typedef struct gpuscope_label gpuscope_label;
 
 // A runtime's way into gpuscope. It records nothing until a session starts.
@@ -502,6 +502,8 @@ typedef struct gpuscope_finished_command {
   struct gpuscope_time ended;
   // How long it ran, or -1. It can be known where the four times are not.
   int64_t duration_ns;
+  // The size of this struct in the library. A field that lies beyond it must not be read.
+  uint64_t size;
 } gpuscope_finished_command;
 
 // Gets each finished command, on whichever thread drains. It must not use or release the session.
@@ -536,8 +538,9 @@ extern "C" {
 #endif // __cplusplus
 
 // Opens backends. `options` may be null. A backend that does not open is listed, with its reason.
-gpuscope_status gpuscope_backends_open(const struct gpuscope_open_options *options,
-                                       struct gpuscope_backends **backends);
+gpuscope_status gpuscope_backends_open_sized(const struct gpuscope_open_options *options,
+                                             struct gpuscope_backends **backends,
+                                             size_t options_size);
 
 // Lists each backend that was tried. The list lasts as long as the handle.
 gpuscope_status gpuscope_backends_list(const struct gpuscope_backends *backends,
@@ -566,9 +569,10 @@ gpuscope_status gpuscope_clock_devices(const struct gpuscope_clock *clock,
                                        size_t *count);
 
 // Samples one device's counter. It gives the narrowest of a few validated tries.
-gpuscope_status gpuscope_clock_read(const struct gpuscope_clock *clock,
-                                    uint32_t driver_uid,
-                                    struct gpuscope_clock_sample *sample);
+gpuscope_status gpuscope_clock_read_sized(const struct gpuscope_clock *clock,
+                                          uint32_t driver_uid,
+                                          struct gpuscope_clock_sample *sample,
+                                          size_t sample_size);
 
 // Makes a correlator for a counter that wraps at `valid_bits`, and moves in steps of
 // `resolution_ns` or of one tick.
@@ -578,8 +582,9 @@ gpuscope_status gpuscope_correlator_create(double frequency_hz,
                                            struct gpuscope_correlator **correlator);
 
 // Adds a sample, from `gpuscope_clock_read` or of the caller's own making.
-gpuscope_status gpuscope_correlator_add(const struct gpuscope_correlator *correlator,
-                                        const struct gpuscope_clock_sample *sample);
+gpuscope_status gpuscope_correlator_add_sized(const struct gpuscope_correlator *correlator,
+                                              const struct gpuscope_clock_sample *sample,
+                                              size_t sample_size);
 
 // The host time of `ticks`, with its bound. With no sample it is `GPUSCOPE_STATUS_UNAVAILABLE`.
 gpuscope_status gpuscope_correlator_convert(const struct gpuscope_correlator *correlator,
@@ -596,19 +601,23 @@ gpuscope_status gpuscope_topology_devices(const struct gpuscope_topology *topolo
                                           size_t *count);
 
 // How `from` reaches memory that `to` owns. If that is unknown, `GPUSCOPE_STATUS_UNAVAILABLE`.
-gpuscope_status gpuscope_topology_edge(const struct gpuscope_topology *topology,
-                                       size_t from,
-                                       size_t to,
-                                       struct gpuscope_edge *edge);
+gpuscope_status gpuscope_topology_edge_sized(const struct gpuscope_topology *topology,
+                                             size_t from,
+                                             size_t to,
+                                             struct gpuscope_edge *edge,
+                                             size_t edge_size);
 
 // The best way to copy from memory of `source` to memory of `destination`.
-gpuscope_status gpuscope_topology_copy_plan(const struct gpuscope_topology *topology,
-                                            size_t source,
-                                            size_t destination,
-                                            struct gpuscope_copy_plan *plan);
+gpuscope_status gpuscope_topology_copy_plan_sized(const struct gpuscope_topology *topology,
+                                                  size_t source,
+                                                  size_t destination,
+                                                  struct gpuscope_copy_plan *plan,
+                                                  size_t plan_size);
 
 // Selects one edge from facts that the caller has gathered itself.
-gpuscope_status gpuscope_select_edge(const gpuscope_pair *pair, struct gpuscope_edge *edge);
+gpuscope_status gpuscope_select_edge_sized(const gpuscope_pair *pair,
+                                           struct gpuscope_edge *edge,
+                                           size_t edge_size);
 
 // Gives up a handle of any type. Null is allowed, and does nothing.
 //
@@ -616,9 +625,10 @@ gpuscope_status gpuscope_select_edge(const gpuscope_pair *pair, struct gpuscope_
 gpuscope_status gpuscope_release(const void *handle);
 
 // Registers a program, whose kernels are whichever are asked for.
-gpuscope_status gpuscope_program_create(const struct gpuscope_profiler *profiler,
-                                        const struct gpuscope_program_info *info,
-                                        struct gpuscope_program **program);
+gpuscope_status gpuscope_program_create_sized(const struct gpuscope_profiler *profiler,
+                                              const struct gpuscope_program_info *info,
+                                              struct gpuscope_program **program,
+                                              size_t info_size);
 
 // Registers a program from an AMDGPU code object, a clang offload bundle or PTX.
 //
@@ -634,10 +644,11 @@ gpuscope_status gpuscope_program_load(const struct gpuscope_profiler *profiler,
 //
 // A program that was loaded has only the kernels in its code, and knows their resources. For any
 // other, `resources` gives them, and may be null.
-gpuscope_status gpuscope_kernel_create(const struct gpuscope_program *program,
-                                       const char *name,
-                                       const struct gpuscope_kernel_resources *resources,
-                                       struct gpuscope_kernel **kernel);
+gpuscope_status gpuscope_kernel_create_sized(const struct gpuscope_program *program,
+                                             const char *name,
+                                             const struct gpuscope_kernel_resources *resources,
+                                             struct gpuscope_kernel **kernel,
+                                             size_t resources_size);
 
 // The bytes that a `gpuscope_kernel_property` takes.
 gpuscope_status gpuscope_kernel_get_info_size(const struct gpuscope_kernel *kernel,
@@ -665,16 +676,19 @@ gpuscope_status gpuscope_program_get_info(const struct gpuscope_program *program
                                           void *value);
 
 // Records a kernel launch that has finished. `grid` may be null.
-gpuscope_status gpuscope_record_dispatch(const struct gpuscope_queue *queue,
-                                         const struct gpuscope_kernel *kernel,
-                                         const struct gpuscope_grid *grid,
-                                         const struct gpuscope_run *run);
+gpuscope_status gpuscope_record_dispatch_sized(const struct gpuscope_queue *queue,
+                                               const struct gpuscope_kernel *kernel,
+                                               const struct gpuscope_grid *grid,
+                                               const struct gpuscope_run *run,
+                                               size_t grid_size,
+                                               size_t run_size);
 
 // Records a command of a `gpuscope_command_kind` that has finished.
-gpuscope_status gpuscope_record_transfer(const struct gpuscope_queue *queue,
-                                         uint32_t kind,
-                                         uint64_t bytes,
-                                         const struct gpuscope_run *run);
+gpuscope_status gpuscope_record_transfer_sized(const struct gpuscope_queue *queue,
+                                               uint32_t kind,
+                                               uint64_t bytes,
+                                               const struct gpuscope_run *run,
+                                               size_t run_size);
 
 // Records an allocation, at this moment. `allocation` pairs it with its release.
 gpuscope_status gpuscope_record_allocation(const struct gpuscope_device *device,
@@ -701,6 +715,31 @@ gpuscope_status gpuscope_record_span(const struct gpuscope_label *label,
 // Begins a range on this thread. Pass `token` to `gpuscope_range_end`, on the same thread.
 gpuscope_status gpuscope_range_begin(const struct gpuscope_label *label, uint64_t *token);
 
+// Gives a signed number, as the argument `name`, to a range that this thread has begun and not ended.
+gpuscope_status gpuscope_range_argument_int(const struct gpuscope_label *label,
+                                            uint64_t token,
+                                            const struct gpuscope_label *name,
+                                            int64_t value);
+
+// Gives an unsigned number, as the argument `name`, to a range that this thread has begun and not ended.
+gpuscope_status gpuscope_range_argument_uint(const struct gpuscope_label *label,
+                                             uint64_t token,
+                                             const struct gpuscope_label *name,
+                                             uint64_t value);
+
+// Gives a floating-point number, as the argument `name`, to a range that this thread has begun and not ended.
+gpuscope_status gpuscope_range_argument_double(const struct gpuscope_label *label,
+                                               uint64_t token,
+                                               const struct gpuscope_label *name,
+                                               double value);
+
+// Gives a text, as the argument `name`, to a range that this thread has begun and not ended.
+// Up to 4,096 bytes are copied. Mending a text that is not UTF-8 allocates.
+gpuscope_status gpuscope_range_argument_text(const struct gpuscope_label *label,
+                                             uint64_t token,
+                                             const struct gpuscope_label *name,
+                                             const char *value);
+
 // Ends a range.
 gpuscope_status gpuscope_range_end(const struct gpuscope_label *label, uint64_t token);
 
@@ -716,9 +755,10 @@ gpuscope_status gpuscope_profiler_switch(const struct gpuscope_profiler *profile
 gpuscope_status gpuscope_profiler_attach_thread(const struct gpuscope_profiler *profiler);
 
 // Registers a device.
-gpuscope_status gpuscope_device_create(const struct gpuscope_profiler *profiler,
-                                       const struct gpuscope_device_info *info,
-                                       struct gpuscope_device **device);
+gpuscope_status gpuscope_device_create_sized(const struct gpuscope_profiler *profiler,
+                                             const struct gpuscope_device_info *info,
+                                             struct gpuscope_device **device,
+                                             size_t info_size);
 
 // Registers a queue.
 gpuscope_status gpuscope_queue_create(const struct gpuscope_device *device,
@@ -729,15 +769,16 @@ gpuscope_status gpuscope_queue_create(const struct gpuscope_device *device,
 // The number that profiles and callbacks know a queue by.
 gpuscope_status gpuscope_queue_id(const struct gpuscope_queue *queue, uint32_t *id);
 
-// Registers a name for ranges.
+// Registers a name for ranges or arguments.
 gpuscope_status gpuscope_label_create(const struct gpuscope_profiler *profiler,
                                       const char *text,
                                       struct gpuscope_label **label);
 
 // Begins a profile. A profiler runs one at a time, and another can follow it.
-gpuscope_status gpuscope_session_start(const struct gpuscope_profiler *profiler,
-                                       const struct gpuscope_session_options *options,
-                                       struct gpuscope_session **session);
+gpuscope_status gpuscope_session_start_sized(const struct gpuscope_profiler *profiler,
+                                             const struct gpuscope_session_options *options,
+                                             struct gpuscope_session **session,
+                                             size_t options_size);
 
 // Stops recording until `gpuscope_session_resume`. The profile says that it was paused.
 gpuscope_status gpuscope_session_pause(const struct gpuscope_session *session);
@@ -779,3 +820,69 @@ gpuscope_status gpuscope_tape_finish(const struct gpuscope_tape *tape);
 #endif  // __cplusplus
 
 #endif  /* GPUSCOPE_H */
+
+#ifndef GPUSCOPE_SIZED_CALLS
+#define GPUSCOPE_SIZED_CALLS
+// Call these in place of the functions that end in `_sized`, which describe them. Each adds the
+// size of its structs as this header has them, so that the library can be of another release.
+
+static inline gpuscope_status gpuscope_backends_open(
+    const gpuscope_open_options *options, gpuscope_backends **backends) {
+  return gpuscope_backends_open_sized(options, backends, sizeof *options);
+}
+
+static inline gpuscope_status gpuscope_clock_read(
+    const gpuscope_clock *clock, uint32_t driver_uid, gpuscope_clock_sample *sample) {
+  return gpuscope_clock_read_sized(clock, driver_uid, sample, sizeof *sample);
+}
+
+static inline gpuscope_status gpuscope_correlator_add(
+    const gpuscope_correlator *correlator, const gpuscope_clock_sample *sample) {
+  return gpuscope_correlator_add_sized(correlator, sample, sizeof *sample);
+}
+
+static inline gpuscope_status gpuscope_topology_edge(
+    const gpuscope_topology *topology, size_t from, size_t to, gpuscope_edge *edge) {
+  return gpuscope_topology_edge_sized(topology, from, to, edge, sizeof *edge);
+}
+
+static inline gpuscope_status gpuscope_topology_copy_plan(
+    const gpuscope_topology *topology, size_t source, size_t destination, gpuscope_copy_plan *plan) {
+  return gpuscope_topology_copy_plan_sized(topology, source, destination, plan, sizeof *plan);
+}
+
+static inline gpuscope_status gpuscope_select_edge(
+    const gpuscope_pair *pair, gpuscope_edge *edge) {
+  return gpuscope_select_edge_sized(pair, edge, sizeof *edge);
+}
+
+static inline gpuscope_status gpuscope_device_create(
+    const gpuscope_profiler *profiler, const gpuscope_device_info *info, gpuscope_device **device) {
+  return gpuscope_device_create_sized(profiler, info, device, sizeof *info);
+}
+
+static inline gpuscope_status gpuscope_program_create(
+    const gpuscope_profiler *profiler, const gpuscope_program_info *info, gpuscope_program **program) {
+  return gpuscope_program_create_sized(profiler, info, program, sizeof *info);
+}
+
+static inline gpuscope_status gpuscope_kernel_create(
+    const gpuscope_program *program, const char *name, const gpuscope_kernel_resources *resources, gpuscope_kernel **kernel) {
+  return gpuscope_kernel_create_sized(program, name, resources, kernel, sizeof *resources);
+}
+
+static inline gpuscope_status gpuscope_session_start(
+    const gpuscope_profiler *profiler, const gpuscope_session_options *options, gpuscope_session **session) {
+  return gpuscope_session_start_sized(profiler, options, session, sizeof *options);
+}
+
+static inline gpuscope_status gpuscope_record_dispatch(
+    const gpuscope_queue *queue, const gpuscope_kernel *kernel, const gpuscope_grid *grid, const gpuscope_run *run) {
+  return gpuscope_record_dispatch_sized(queue, kernel, grid, run, sizeof *grid, sizeof *run);
+}
+
+static inline gpuscope_status gpuscope_record_transfer(
+    const gpuscope_queue *queue, uint32_t kind, uint64_t bytes, const gpuscope_run *run) {
+  return gpuscope_record_transfer_sized(queue, kind, bytes, run, sizeof *run);
+}
+#endif

@@ -207,7 +207,8 @@ typedef struct gpuscope_metric {
 typedef struct gpuscope_plugin {
   // `GPUSCOPE_PLUGIN_VERSION`.
   uint32_t version;
-  // `sizeof(gpuscope_plugin)`.
+  // `sizeof(gpuscope_plugin)`. Calls that a shorter table lacks are null. The further calls of
+  // a longer one are not made.
   uint32_t size;
   // Makes the state that the other calls get, and writes one line on what was found.
   uint32_t (*open)(void **state, gpuscope_text *summary, struct gpuscope_error *error);

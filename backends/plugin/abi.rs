@@ -1,7 +1,7 @@
 //! The table that a plugin exports, and the records that cross it.
 //!
-//! cbindgen turns this file into `include/gpuscope_plugin.h`. Any change to a layout or to a
-//! number needs a new [`GPUSCOPE_PLUGIN_VERSION`].
+//! cbindgen turns this file into `include/gpuscope_plugin.h`. The table can grow at its end. Any
+//! other change to a layout or to a number needs a new [`GPUSCOPE_PLUGIN_VERSION`].
 #![allow(non_camel_case_types, reason = "these are the names in C")]
 
 use std::ffi::{c_char, c_void};
@@ -194,7 +194,8 @@ pub struct gpuscope_metric {
 pub struct gpuscope_plugin {
     /// `GPUSCOPE_PLUGIN_VERSION`.
     pub version: u32,
-    /// `sizeof(gpuscope_plugin)`.
+    /// `sizeof(gpuscope_plugin)`. Calls that a shorter table lacks are null. The further calls of
+    /// a longer one are not made.
     pub size: u32,
     /// Makes the state that the other calls get, and writes one line on what was found.
     pub open: Option<

@@ -13,6 +13,8 @@ use crate::{At, Error, ErrorKind, Result, lock};
 const SYMBOL: &str = "gpuscope_plugin_table";
 /// The most clocks, devices or metrics that a plugin may list.
 const MAX_LISTED: u32 = 1 << 16;
+/// No table will ever be this long, so such a size is a mistake.
+const MAX_TABLE_BYTES: usize = 4096;
 
 /// A call of the table that takes one number and fills in one output.
 pub(super) type Query<T> =
@@ -94,13 +96,19 @@ impl Instance {
             );
             return Err(Error::failed_precondition(message).with_remedy(rebuild));
         }
-        if size as usize != size_of::<gpuscope_plugin>() {
-            let message =
-                format!("its table has {size} bytes, not {}", size_of::<gpuscope_plugin>());
+        let size = size as usize;
+        // A size that ended within a call would leave half a pointer.
+        if size > MAX_TABLE_BYTES || !size.is_multiple_of(align_of::<gpuscope_plugin>()) {
+            let message = format!("its table has {size} bytes, which no release's table has");
             return Err(Error::failed_precondition(message).with_remedy(rebuild));
         }
-        // SAFETY: it is of our version and size.
-        let table = unsafe { table.read() };
+        // SAFETY: the table has `size` bytes, and no padding.
+        let bytes = unsafe { std::slice::from_raw_parts(table.cast::<u8>(), size) };
+        let (known, further) = bytes.split_at(size.min(size_of::<gpuscope_plugin>()));
+        let mut filled = [0; size_of::<gpuscope_plugin>()];
+        filled[..known.len()].copy_from_slice(known);
+        // SAFETY: each call is whole, or all zeros, which is `None`.
+        let table = unsafe { filled.as_ptr().cast::<gpuscope_plugin>().read_unaligned() };
         let pairs = [
             (
                 "clock_device and read_clock",
@@ -117,7 +125,11 @@ impl Instance {
         let mut state = std::ptr::null_mut();
         // SAFETY: the table's contract, with outputs that are valid.
         let summary = checked(|summary, error| unsafe { open(&mut state, summary, error) })?;
-        Ok(Self { table, summary: text(&summary), state: Mutex::new(State(state)) })
+        let mut summary = text(&summary);
+        if further.iter().any(|&byte| byte != 0) {
+            summary += " (it has further calls, which only a newer gpuscope makes)";
+        }
+        Ok(Self { table, summary, state: Mutex::new(State(state)) })
     }
 
     /// Makes a call of the table that takes one number.

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::Mutex;
 
 use super::boundary::{self, answer, answer_list, fixed_text};
-use super::{gpuscope_status, gpuscope_tape, handles};
+use super::{gpuscope_status, gpuscope_tape, handles, sized};
 use crate::backends::plugin::abi::gpuscope_text;
 use crate::backends::{Backend, OpenOptions, Opened, Probe, Registry, plugin};
 use crate::{Error, Result, lock};
@@ -70,15 +70,16 @@ impl gpuscope_backends {
 
 /// Opens backends. `options` may be null. A backend that does not open is listed, with its reason.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_backends_open(
+pub unsafe extern "C" fn gpuscope_backends_open_sized(
     options: *const gpuscope_open_options,
     backends: *mut *mut gpuscope_backends,
+    options_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
         answer(backends, || {
             let (mut open, mut plugin) = (OpenOptions::default(), None);
-            if let Some(options) = options.as_ref() {
+            if let Some(options) = sized::read_optional(options, options_size)? {
                 open.backend = boundary::optional_text(options.backend);
                 open.tape =
                     handles::get_optional(options.tape)?.map(|it| it.0.clone()).unwrap_or_default();

@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use super::boundary::{answer, answer_list, call, fixed_text, required};
-use super::{gpuscope_backends, gpuscope_status, handles};
+use super::boundary::{answer, answer_list, call, fixed_text};
+use super::{gpuscope_backends, gpuscope_status, handles, sized};
 use crate::backends::host;
 use crate::backends::plugin::abi::gpuscope_clock_device;
 use crate::clock::{
@@ -96,14 +96,15 @@ pub unsafe extern "C" fn gpuscope_clock_devices(
 
 /// Samples one device's counter. It gives the narrowest of a few validated tries.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_clock_read(
+pub unsafe extern "C" fn gpuscope_clock_read_sized(
     clock: *const gpuscope_clock,
     driver_uid: u32,
     sample: *mut gpuscope_clock_sample,
+    sample_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
-        answer(sample, || {
+        sized::answer(sample, sample_size, || {
             let best = best_sample(lock(&handles::get(clock)?.source).as_mut(), driver_uid)?;
             let (host_before_ns, host_after_ns) = best.window();
             Ok(gpuscope_clock_sample {
@@ -134,15 +135,16 @@ pub unsafe extern "C" fn gpuscope_correlator_create(
 
 /// Adds a sample, from `gpuscope_clock_read` or of the caller's own making.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_correlator_add(
+pub unsafe extern "C" fn gpuscope_correlator_add_sized(
     correlator: *const gpuscope_correlator,
     sample: *const gpuscope_clock_sample,
+    sample_size: usize,
 ) -> gpuscope_status {
     call(|| {
         // SAFETY: the API's contract.
         let (correlator, sample) =
-            unsafe { (handles::get(correlator)?, required(sample, "the sample")?) };
-        let &gpuscope_clock_sample { device_ticks, host_before_ns, host_after_ns } = sample;
+            unsafe { (handles::get(correlator)?, sized::read(sample, sample_size, "the sample")?) };
+        let gpuscope_clock_sample { device_ticks, host_before_ns, host_after_ns } = sample;
         if host_before_ns > host_after_ns {
             return Err(Error::invalid_argument("the sample's host times are out of order").into());
         }

@@ -1,7 +1,7 @@
 //! How devices reach each other's memory.
 
 use super::boundary::{answer, answer_list, fixed_text, required};
-use super::{gpuscope_backends, gpuscope_status, handles};
+use super::{gpuscope_backends, gpuscope_status, handles, sized};
 use crate::backends::plugin::abi::{gpuscope_access, gpuscope_pair, gpuscope_topology_device};
 use crate::topology::{
     Access, Capabilities, CopyMethod, Device, DeviceKind, Edge, InteropMode, LinkClass, PairFacts,
@@ -190,27 +190,33 @@ pub unsafe extern "C" fn gpuscope_topology_devices(
 
 /// How `from` reaches memory that `to` owns. If that is unknown, `GPUSCOPE_STATUS_UNAVAILABLE`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_topology_edge(
+pub unsafe extern "C" fn gpuscope_topology_edge_sized(
     topology: *const gpuscope_topology,
     from: usize,
     to: usize,
     edge: *mut gpuscope_edge,
+    edge_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
-    unsafe { answer(edge, || Ok(handles::get(topology)?.topology.known_edge(from, to)?.into())) }
+    unsafe {
+        sized::answer(edge, edge_size, || {
+            Ok(handles::get(topology)?.topology.known_edge(from, to)?.into())
+        })
+    }
 }
 
 /// The best way to copy from memory of `source` to memory of `destination`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_topology_copy_plan(
+pub unsafe extern "C" fn gpuscope_topology_copy_plan_sized(
     topology: *const gpuscope_topology,
     source: usize,
     destination: usize,
     plan: *mut gpuscope_copy_plan,
+    plan_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
-        answer(plan, || {
+        sized::answer(plan, plan_size, || {
             let (method, device) =
                 match handles::get(topology)?.topology.copy_plan(source, destination)?.method {
                     CopyMethod::Direct { by } => (gpuscope_copy_method::Direct, by),
@@ -224,13 +230,14 @@ pub unsafe extern "C" fn gpuscope_topology_copy_plan(
 
 /// Selects one edge from facts that the caller has gathered itself.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_select_edge(
+pub unsafe extern "C" fn gpuscope_select_edge_sized(
     pair: *const gpuscope_pair,
     edge: *mut gpuscope_edge,
+    edge_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
-        answer(edge, || {
+        sized::answer(edge, edge_size, || {
             Ok((&select_edge(&PairFacts::try_from(required(pair, "the pair")?)?)?).into())
         })
     }

@@ -18,6 +18,7 @@ mod properties;
 mod recording;
 mod registering;
 mod sessions;
+mod sized;
 mod tapes;
 
 pub use backends::*;

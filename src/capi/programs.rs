@@ -3,9 +3,9 @@
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
-use super::boundary::{self, answer, non_null, required};
+use super::boundary::{self, answer, non_null};
 use super::handles::{self, Held};
-use super::{gpuscope_profiler, gpuscope_status};
+use super::{gpuscope_profiler, gpuscope_status, sized};
 use crate::profile::{KernelInfo, ProgramInfo};
 use crate::program::CodeFile;
 use crate::{Kernel, Program, text};
@@ -53,16 +53,17 @@ pub struct gpuscope_kernel_resources {
 
 /// Registers a program, whose kernels are whichever are asked for.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_program_create(
+pub unsafe extern "C" fn gpuscope_program_create_sized(
     profiler: *const gpuscope_profiler,
     info: *const gpuscope_program_info,
     program: *mut *mut gpuscope_program,
+    info_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
         answer(program, || {
-            let (profiler, info) =
-                (&handles::get(profiler)?.0, required(info, "the program's info")?);
+            let profiler = &handles::get(profiler)?.0;
+            let info = sized::read(info, info_size, "the program's info")?;
             handles::create(gpuscope_program(profiler.program_with(ProgramInfo {
                 name: boundary::optional_text(info.name).unwrap_or_default(),
                 hash: boundary::optional_text(info.hash),
@@ -105,16 +106,18 @@ pub unsafe extern "C" fn gpuscope_program_load(
 /// A program that was loaded has only the kernels in its code, and knows their resources. For any
 /// other, `resources` gives them, and may be null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_kernel_create(
+pub unsafe extern "C" fn gpuscope_kernel_create_sized(
     program: *const gpuscope_program,
     name: *const c_char,
     resources: *const gpuscope_kernel_resources,
     kernel: *mut *mut gpuscope_kernel,
+    resources_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
         answer(kernel, || {
             let (program, name) = (handles::retain(program)?, boundary::text(name, "the name")?);
+            let resources = sized::read_optional(resources, resources_size)?;
             let kernel = match &program.object.0 {
                 loaded if loaded.symbols().is_some() => loaded.kernel(&name)?,
                 described => described.kernel_with(KernelInfo {

@@ -1,12 +1,13 @@
 //! Recording. None of it locks or allocates, and with no session running it does nothing.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 
-use super::boundary::{Failure, Fallible, answer, call, null, required};
+use super::boundary::{Failure, Fallible, answer, call, non_null, null, required};
 use super::{
     gpuscope_device, gpuscope_kernel, gpuscope_label, gpuscope_queue, gpuscope_status, handles,
+    sized,
 };
-use crate::embed::{Grid, Run};
+use crate::embed::{Grid, Run, Value};
 use crate::profile::{CommandKind, HostTimestamps, Outcome, SpanKind, Ticks};
 
 /// How a command ended.
@@ -168,12 +169,18 @@ fn wide(field: &u64) -> u64 {
 
 /// Records a kernel launch that has finished. `grid` may be null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_record_dispatch(
+pub unsafe extern "C" fn gpuscope_record_dispatch_sized(
     queue: *const gpuscope_queue,
     kernel: *const gpuscope_kernel,
     grid: *const gpuscope_grid,
     run: *const gpuscope_run,
+    grid_size: usize,
+    run_size: usize,
 ) -> gpuscope_status {
+    if grid_size != size_of::<gpuscope_grid>() || run_size != size_of::<gpuscope_run>() {
+        // SAFETY: the API's contract.
+        return unsafe { dispatch_copies(queue, kernel, grid, run, grid_size, run_size) };
+    }
     const UNKNOWN: &gpuscope_grid = &gpuscope_grid { global: [0; 3], local: [0; 3] };
     // SAFETY: the API's contract.
     call(|| unsafe {
@@ -189,20 +196,52 @@ pub unsafe extern "C" fn gpuscope_record_dispatch(
     })
 }
 
+/// For a caller of another release. It is apart so that the usual dispatch copies nothing.
+///
+/// # Safety
+/// The API's contract.
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn dispatch_copies(
+    queue: *const gpuscope_queue,
+    kernel: *const gpuscope_kernel,
+    grid: *const gpuscope_grid,
+    run: *const gpuscope_run,
+    grid_size: usize,
+    run_size: usize,
+) -> gpuscope_status {
+    // SAFETY: the caller's promise.
+    call(|| unsafe {
+        let queue = &handles::get(queue)?.0;
+        let kernel = &handles::get(kernel)?.kernel;
+        let grid = sized::read_optional(grid, grid_size)?.map(|grid| grid.to_grid());
+        let run = sized::read(run, run_size, "the run")?;
+        queue.dispatch(kernel, grid.unwrap_or_default(), run.to_run(run.checked_outcome()?));
+        Ok(())
+    })
+}
+
 /// Records a command of a `gpuscope_command_kind` that has finished.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_record_transfer(
+pub unsafe extern "C" fn gpuscope_record_transfer_sized(
     queue: *const gpuscope_queue,
     kind: u32,
     bytes: u64,
     run: *const gpuscope_run,
+    run_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     call(|| unsafe {
         let queue = &handles::get(queue)?.0;
         let known = CommandKind::from_code(kind.into()).filter(|kind| *kind != CommandKind::Kernel);
         let kind = known.ok_or_else(|| no_such(kind, "kind of transfer"))?;
-        let run = required(run, "the run")?;
+        let copy;
+        let run = if run_size == size_of::<gpuscope_run>() {
+            required(run, "the run")?
+        } else {
+            copy = sized::read(run, run_size, "the run")?;
+            &copy
+        };
         queue.transfer(kind, bytes, run.to_run(run.checked_outcome()?));
         Ok(())
     })
@@ -270,6 +309,71 @@ pub unsafe extern "C" fn gpuscope_range_begin(
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe { answer(token, || Ok(handles::get(label)?.0.begin())) }
+}
+
+/// # Safety
+/// The API's contract.
+unsafe fn add_argument(
+    label: *const gpuscope_label,
+    token: u64,
+    name: *const gpuscope_label,
+    value: Value<'_>,
+) -> Fallible {
+    // SAFETY: the caller's promise.
+    unsafe { handles::get(label)?.0.argument(token, &handles::get(name)?.0, value) };
+    Ok(())
+}
+
+/// Gives a signed number, as the argument `name`, to a range that this thread has begun and not ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_range_argument_int(
+    label: *const gpuscope_label,
+    token: u64,
+    name: *const gpuscope_label,
+    value: i64,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe { add_argument(label, token, name, value.into()) })
+}
+
+/// Gives an unsigned number, as the argument `name`, to a range that this thread has begun and not ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_range_argument_uint(
+    label: *const gpuscope_label,
+    token: u64,
+    name: *const gpuscope_label,
+    value: u64,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe { add_argument(label, token, name, value.into()) })
+}
+
+/// Gives a floating-point number, as the argument `name`, to a range that this thread has begun and not ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_range_argument_double(
+    label: *const gpuscope_label,
+    token: u64,
+    name: *const gpuscope_label,
+    value: f64,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe { add_argument(label, token, name, value.into()) })
+}
+
+/// Gives a text, as the argument `name`, to a range that this thread has begun and not ended.
+/// Up to 4,096 bytes are copied. Mending a text that is not UTF-8 allocates.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_range_argument_text(
+    label: *const gpuscope_label,
+    token: u64,
+    name: *const gpuscope_label,
+    value: *const c_char,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    call(|| unsafe {
+        let text = CStr::from_ptr(non_null(value.cast_mut(), "the text")?).to_string_lossy();
+        add_argument(label, token, name, Value::Text(&text))
+    })
 }
 
 /// Ends a range.

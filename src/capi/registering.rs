@@ -2,8 +2,8 @@
 
 use std::ffi::c_char;
 
-use super::boundary::{self, answer, call, required};
-use super::{gpuscope_status, handles};
+use super::boundary::{self, answer, call};
+use super::{gpuscope_status, handles, sized};
 use crate::backends::plugin::abi::gpuscope_clock_device;
 use crate::clock::Timebase;
 use crate::embed::{Device, DeviceClock, Label, Profiler, ProfilerOptions, Queue};
@@ -18,7 +18,7 @@ pub struct gpuscope_device(pub(super) Device);
 /// A queue or stream of the runtime.
 pub struct gpuscope_queue(pub(super) Queue);
 
-/// The name of a range.
+/// The name of a range or of an argument.
 pub struct gpuscope_label(pub(super) Label);
 
 /// A device, and the counter whose raw ticks its commands carry. Unset fields are zero.
@@ -85,15 +85,17 @@ pub unsafe extern "C" fn gpuscope_profiler_attach_thread(
 
 /// Registers a device.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_device_create(
+pub unsafe extern "C" fn gpuscope_device_create_sized(
     profiler: *const gpuscope_profiler,
     info: *const gpuscope_device_info,
     device: *mut *mut gpuscope_device,
+    info_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
         answer(device, || {
-            let (profiler, info) = (handles::get(profiler)?, required(info, "the device's info")?);
+            let profiler = handles::get(profiler)?;
+            let info = sized::read(info, info_size, "the device's info")?;
             let valid_bits = if info.valid_bits == 0 { 64 } else { info.valid_bits };
             let clock = match info.sampled_clock.as_ref() {
                 Some(&sampled) => DeviceClock::sampled(&sampled.into()),
@@ -148,7 +150,7 @@ pub unsafe extern "C" fn gpuscope_queue_id(
     unsafe { answer(id, || Ok(handles::get(queue)?.0.id().0)) }
 }
 
-/// Registers a name for ranges.
+/// Registers a name for ranges or arguments.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuscope_label_create(
     profiler: *const gpuscope_profiler,

@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::sync::Mutex;
 
-use super::boundary::{self, Fallible, answer, c_string, call, required};
-use super::{gpuscope_backends, gpuscope_profiler, gpuscope_status, gpuscope_time, handles};
+use super::boundary::{self, Fallible, answer, c_string, call};
+use super::{gpuscope_backends, gpuscope_profiler, gpuscope_status, gpuscope_time, handles, sized};
 use crate::embed::{Draining, Profiling, ProfilingOptions};
 use crate::profile::Filter;
 use crate::sinks::{FileSink, FinishedCommand, Tee, on_command};
@@ -63,6 +63,8 @@ pub struct gpuscope_finished_command {
     pub ended: gpuscope_time,
     /// How long it ran, or -1. It can be known where the four times are not.
     pub duration_ns: i64,
+    /// The size of this struct in the library. A field that lies beyond it must not be read.
+    pub size: u64,
 }
 
 /// Gets each finished command, on whichever thread drains. It must not use or release the session.
@@ -113,6 +115,7 @@ impl Callback {
             started: times.started.into(),
             ended: times.ended.into(),
             duration_ns: command.phases.execute_ns.map_or(-1, |ns| ns as i64),
+            size: size_of::<gpuscope_finished_command>() as u64,
         };
         // SAFETY: the caller gave this function and its pointer for the length of the session.
         unsafe { (self.function)(self.user, &command) }
@@ -165,15 +168,17 @@ unsafe fn start(
 
 /// Begins a profile. A profiler runs one at a time, and another can follow it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpuscope_session_start(
+pub unsafe extern "C" fn gpuscope_session_start_sized(
     profiler: *const gpuscope_profiler,
     options: *const gpuscope_session_options,
     session: *mut *mut gpuscope_session,
+    options_size: usize,
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe {
         answer(session, || {
-            let profiling = start(handles::get(profiler)?, required(options, "the options")?)?;
+            let profiler = handles::get(profiler)?;
+            let profiling = start(profiler, &sized::read(options, options_size, "the options")?)?;
             handles::create(gpuscope_session(Mutex::new(Some(profiling))))
         })
     }
