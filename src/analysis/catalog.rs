@@ -48,11 +48,13 @@ impl ProfileCatalog {
         self.labels.get(&label).map(|label| label.text.as_str())
     }
 
-    /// The frames of a stack, innermost first. It stops at a definition that is missing.
+    /// The frames of a stack, innermost first. It stops at a definition that is missing, and
+    /// after 4,096 frames.
     pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
+        const MAX_DEPTH: usize = 4096;
         std::iter::successors(self.stacks.get(&stack), |stack| self.stacks.get(&stack.prefix))
             // Only a damaged file has a stack that is its own caller.
-            .take(self.stacks.len())
+            .take(self.stacks.len().min(MAX_DEPTH))
             .map_while(|stack| self.frames.get(&stack.frame))
     }
 

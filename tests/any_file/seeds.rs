@@ -73,6 +73,9 @@ fn every_record() -> MemorySink {
         {"type": "program", "id": 1, "name": "blas", "hash": "ab", "build_ns": 5},
         {"type": "kernel", "id": 1, "program": 1, "name": "scale<float>", "vgprs": 8, "simd_width": 64, "scratch_bytes": 16},
         {"type": "label", "id": 1, "text": "step"},
+        {"type": "frame", "id": 1, "function": 1, "file": 1, "line": 23},
+        {"type": "stack", "id": 1, "frame": 1},
+        {"type": "stack", "id": 2, "frame": 1, "prefix": 1},
         {"type": "series", "id": 1, "device": "gpu", "pci_address": "0000:03:00.0", "name": "socket_power", "unit": "W"},
         {"type": "series", "id": 2, "name": "TCC_HIT", "attributes": {"architecture": "gfx942"}},
     ]);

@@ -263,3 +263,36 @@ proptest! {
         prop_assert_eq!(report.commands.iter().map(|row| row.calls).sum::<u64>() == 9 || !report.complete, true);
     }
 }
+
+fn span_with(arguments: impl IntoIterator<Item = ArgumentValue>) -> Span {
+    let names = (1..).map(|number| LabelId(9 - number % 3));
+    let arguments = names.zip(arguments).map(|(name, value)| Argument { name, value }).collect();
+    Span {
+        id: SpanId(u64::MAX),
+        parent: SpanId(2),
+        stack: StackId(3),
+        arguments,
+        ..Span::default()
+    }
+}
+
+#[test]
+fn arguments_come_back_in_order_even_if_they_fill_several_blocks() {
+    let kinds =
+        [u64::MAX.into(), i64::MIN.into(), (-0.5).into(), "".into(), "é\n".into(), "".into()];
+    let mut spans = vec![span_with(kinds), span_with([])];
+    spans.extend((0..70).map(|_| span_with((0..1000).map(ArgumentValue::Unsigned))));
+    spans.extend((0..6).map(|number| span_with([number.to_string().repeat(1 << 20).into()])));
+    let commands = vec![Command { stack: StackId(3), ..command(1) }, command(2)];
+    let batch = Batch { spans, commands, ..Batch::default() };
+    assert!(read(&file_of(std::slice::from_ref(&batch))).unwrap() == batch);
+}
+
+#[test]
+fn arguments_past_the_limits_are_counted() {
+    let many = span_with((0..1030).map(ArgumentValue::Unsigned));
+    let long = span_with([1.into(), "x".repeat((1 << 20) + 1).into()]);
+    let records = read(&file_of(&[Batch { spans: vec![many, long], ..Batch::default() }])).unwrap();
+    assert_eq!((records.spans[0].arguments.len(), records.spans[1].arguments.len()), (1024, 1));
+    assert!(matches!(records.notices[..], [Notice::Dropped { count: 7, .. }]));
+}

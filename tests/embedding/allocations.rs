@@ -3,8 +3,11 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use gpuscope::ProfileSink;
+use gpuscope::analysis::Profile;
 use gpuscope::embed::Run;
-use gpuscope::profile::CommandKind;
+use gpuscope::profile::{Argument, Chunk, CommandKind, LabelId, Span, SpanId};
+use gpuscope::store::FileSink;
 
 use crate::runtime::{Runtime, report};
 
@@ -91,4 +94,52 @@ fn dropped_handles_are_forgotten() {
         }
     });
     assert!(usage.held_bytes < 4096, "{usage:?}");
+}
+
+#[test]
+fn arguments_allocate_nothing_where_they_are_recorded() {
+    let runtime = Runtime::new();
+    let label = runtime.profiler.label("step");
+    let text = "x".repeat(300);
+    runtime.profiler.attach_thread();
+    let memory = runtime.profile(|_| {
+        let usage = usage_of(|| _ = label.enter().argument(&label, 1).argument(&label, &*text));
+        assert_eq!(usage.allocations, 0);
+    });
+    assert_eq!(memory.records().spans[0].arguments.len(), 2);
+}
+
+#[test]
+fn ranges_that_differ_in_their_arguments_are_written_and_read_in_flat_memory() {
+    // Kept whole, these would take over 60 MB.
+    const RANGES: u64 = 300_000;
+    const MAX_BYTES: isize = 16 << 20;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let writing = usage_of(|| {
+        let mut sink = FileSink::create(file.path()).unwrap();
+        sink.begin(&Default::default()).unwrap();
+        for number in 0..RANGES {
+            let arguments = vec![
+                Argument::new(LabelId(2), number),
+                Argument::new(LabelId(3), number * 3),
+                Argument::new(LabelId(4), format!("[[{number}, 768], [768]]")),
+            ];
+            let span =
+                Span { label: LabelId(1), id: SpanId(number + 1), arguments, ..Span::default() };
+            sink.write(Chunk::Spans(&[span])).unwrap();
+        }
+        sink.end(&Default::default()).unwrap();
+    });
+    let mut arguments = 0;
+    let reading = usage_of(|| {
+        let count = |chunk: Chunk<'_>| {
+            if let Chunk::Spans(spans) = chunk {
+                arguments += spans.iter().map(|span| span.arguments.len() as u64).sum::<u64>();
+            }
+            Ok(())
+        };
+        Profile::open(file.path()).unwrap().for_each_chunk(count).unwrap();
+    });
+    assert_eq!(arguments, 3 * RANGES);
+    assert!(writing.peak_bytes.max(reading.peak_bytes) < MAX_BYTES, "{writing:?} {reading:?}");
 }

@@ -12,7 +12,7 @@ use crate::common::{self, failure, installed, repository, stdout, succeed};
 const FIXTURE: &str = "fixtures/embedding/opencl-runtime.jsonl";
 
 /// Compiles `source` with every warning on, into `folder`.
-fn compile(folder: &Path, source: &Path, arguments: &[&str]) -> PathBuf {
+pub fn compile(folder: &Path, source: &Path, arguments: &[&str]) -> PathBuf {
     let (output, libraries) =
         (folder.join(source.file_stem().unwrap()), installed("GPUSCOPE_C_LIBRARIES"));
     let mut cc = Command::new("cc");
@@ -27,7 +27,7 @@ fn example_plugin(folder: &Path) -> PathBuf {
     compile(folder, &repository("examples/c/plugin.c"), &["-shared", "-fPIC"])
 }
 
-fn example(name: &str) -> Command {
+pub fn example(name: &str) -> Command {
     Command::new(installed("GPUSCOPE_EXAMPLES").join(name))
 }
 
@@ -250,4 +250,43 @@ fn the_program_in_the_manual_writes_its_profile() {
         .unwrap();
     succeed(Command::new(compile(folder.path(), &source, &["-lgpuscope"])).current_dir(&folder));
     assert_eq!(records(&folder.path().join("run.gscope")).commands[0].ticks.ended, 5250);
+}
+
+#[test]
+#[ignore = "needs the C libraries, a C compiler and valgrind"]
+fn structs_of_other_sizes_are_read_and_written_within_their_bounds() {
+    let folder = tempfile::tempdir().unwrap();
+    let profile = folder.path().join("sizes.gscope");
+    let program = compile(folder.path(), &repository("tests/embedding/c/sizes.c"), &["-lgpuscope"]);
+    succeed(valgrind(&program).arg(&profile));
+    let records = records(&profile);
+    let commands = records.commands.iter().map(|it| (it.ticks.ended, it.launch, it.work.global[0]));
+    assert_eq!(commands.collect::<Vec<_>>(), [(10, 0, 64), (10, 0, 0), (20, 9, 0)]);
+    let values: Vec<_> = records.spans[0].arguments.iter().map(|it| it.value.clone()).collect();
+    assert_eq!(values, [(-1).into(), 2_u64.into(), 0.5.into(), "four".into()]);
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_plugin_with_a_longer_table_loads_and_its_further_calls_are_told() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("longer.c");
+    let text = r#"
+        #include <gpuscope_plugin.h>
+        static uint32_t start(void **state, gpuscope_text *summary, gpuscope_error *error) {
+          (void)state, (void)error;
+          (*summary)[0] = 'x';
+          return GPUSCOPE_STATUS_OK;
+        }
+        static void later(void) {}
+        const gpuscope_plugin *gpuscope_plugin_table(void) {
+          static const struct { gpuscope_plugin known; void (*later)(void); } table = {
+              {.version = GPUSCOPE_PLUGIN_VERSION, .size = sizeof table, .open = start}, later};
+          return &table.known;
+        }
+    "#;
+    std::fs::write(&source, text).unwrap();
+    let library = compile(folder.path(), &source, &["-shared", "-fPIC"]);
+    let plugin = gpuscope::backends::plugin::load(&library, &Default::default()).unwrap();
+    assert_eq!(plugin.summary(), "x (it has further calls, which only a newer gpuscope makes)");
 }

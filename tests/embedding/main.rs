@@ -16,7 +16,10 @@ mod plugins;
 mod programs;
 #[cfg(feature = "code-objects")]
 mod ptx;
+mod ranges;
 mod recording;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod released;
 mod ring_model;
 mod runtime;
 mod sessions;

@@ -113,7 +113,7 @@ fn a_plugin_conforms_live_and_from_its_fixture() {
 fn a_table_that_is_wrong_is_a_clear_error() {
     let tables = [
         gpuscope_plugin { version: 7, ..TABLE },
-        gpuscope_plugin { size: 8, ..TABLE },
+        gpuscope_plugin { size: 12, ..TABLE },
         gpuscope_plugin { open: None, ..TABLE },
         gpuscope_plugin { read_clock: None, ..TABLE },
         gpuscope_plugin { topology_device: None, pair: None, ..TABLE },
@@ -151,4 +151,12 @@ fn a_path_that_is_no_library_is_named() {
         refused[1].error.to_string().contains("Cargo.toml: it does not load as a shared library"),
         "{refused:?}"
     );
+}
+
+#[test]
+fn a_shorter_table_lacks_its_last_calls() {
+    let size = std::mem::offset_of!(gpuscope_plugin, topology_device) as u32;
+    let plugin = opened(gpuscope_plugin { size, ..TABLE }, &Tape::default()).unwrap();
+    assert_eq!(plugin.clock().unwrap().devices().unwrap().len(), 1);
+    assert_eq!(plugin.topology().err().unwrap().to_string(), "this plugin has no topology");
 }

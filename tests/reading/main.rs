@@ -3,12 +3,14 @@
 mod build;
 #[path = "../common/mod.rs"]
 mod common;
+mod details;
 mod diffs;
 mod exports;
 mod fleets;
 mod iree;
 mod merging;
 mod pages;
+mod released;
 mod reports;
 mod summaries;
 #[cfg(target_os = "linux")]

@@ -7,15 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#define EXPECT(truth)                                                                          \
-  do {                                                                                         \
-    if (!(truth)) {                                                                            \
-      fprintf(stderr, "line %d: %s (last error: %s)\n", __LINE__, #truth, gpuscope_last_error()); \
-      exit(1);                                                                                 \
-    }                                                                                          \
-  } while (0)
-#define GIVES(status, call) EXPECT((call) == GPUSCOPE_STATUS_##status)
-#define OK(call) GIVES(OK, call)
+#include "expect.h"
 
 static gpuscope_profiler *profiler;
 
@@ -205,6 +197,7 @@ static void *launch(void *unused) {
 }
 
 static void on_command(void *user, const gpuscope_finished_command *command) {
+  EXPECT(command->size == sizeof *command);
   EXPECT(command->queue == *(uint32_t *)user && strcmp(command->queue_name, "main") == 0 && command->id == ++seen);
   if (command->outcome == GPUSCOPE_OUTCOME_FAILED) {
     EXPECT(strcmp(command->name, "copy between devices") == 0 && command->duration_ns == -1 && !command->ended.ns);
