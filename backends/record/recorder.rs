@@ -78,6 +78,7 @@ impl Recorder {
             name: name.to_string_lossy().into_owned(),
             host: Some(host::info()),
             rank: rank(),
+            ..SessionInfo::default()
         };
         session.begin(&info, sink)?;
         let definitions = topology(&probe).into_iter().collect();

@@ -168,7 +168,12 @@ impl TracedProcess {
     fn define(hello: Hello, apis: &TracedApis, ids: &mut IdAllocator, batch: &mut Batch) -> Self {
         let id = ids.new_process();
         let pid = hello.pid as u32;
-        batch.definitions.push(Definition::Process(Process { id, pid, name: hello.name }));
+        batch.definitions.push(Definition::Process(Process {
+            id,
+            pid,
+            name: hello.name,
+            ..Process::default()
+        }));
         let translators = apis.entries().iter().map(|api| (api.new_translator)()).collect();
         Self { facts: ProcessFacts { id, pid, last_seen_ns: 0 }, translators }
     }

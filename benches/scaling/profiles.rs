@@ -143,7 +143,12 @@ impl Records {
         let pci_address = parent.is_none().then(|| format!("{id:04x}:03:00.0"));
         let name = || String::from("GPU");
         self.0.definitions.extend([
-            Definition::Process(Process { id: process, pid: id, name: "app".into() }),
+            Definition::Process(Process {
+                id: process,
+                pid: id,
+                name: "app".into(),
+                ..Process::default()
+            }),
             Definition::Device(DeviceInfo {
                 id: device,
                 name: name(),
@@ -151,6 +156,7 @@ impl Records {
                 parent,
                 index: id,
                 api: "test".into(),
+                instance: None,
             }),
             Definition::Clock(Clock {
                 id: clock,

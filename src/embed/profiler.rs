@@ -8,6 +8,7 @@ use super::Host;
 use super::definitions::Definitions;
 use super::event::Event;
 use super::lanes::Lanes;
+use crate::profile::{Notice, Pause};
 use crate::{Families, lock};
 
 /// How a [`Profiler`] records.
@@ -48,8 +49,17 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct ProfileState {
     pub families: Families,
-    pub is_paused: bool,
-    pub was_paused: bool,
+    paused_since_ns: Option<u64>,
+    /// The pauses that have ended and are not yet in the profile.
+    pub pauses: Vec<Notice>,
+}
+
+impl ProfileState {
+    pub fn resume(&mut self, end_ns: u64) {
+        if let Some(begin_ns) = self.paused_since_ns.take() {
+            self.pauses.push(Notice::Paused(Pause { begin_ns, end_ns, program_began_ns: None }));
+        }
+    }
 }
 
 impl Default for Profiler {
@@ -96,16 +106,22 @@ impl Profiler {
         self.0.lanes.attach();
     }
 
-    /// Stops recording until [`resume`](Self::resume). The profile says that it was paused.
+    /// Stops recording until [`resume`](Self::resume). The profile says when it was paused.
     pub fn pause(&self) {
         self.change_profile(|profile| {
-            profile.iter_mut().for_each(|it| (it.is_paused, it.was_paused) = (true, true))
+            if let Some(profile) = profile {
+                profile.paused_since_ns.get_or_insert_with(|| self.now_ns());
+            }
         });
     }
 
     /// Goes on recording after [`pause`](Self::pause).
     pub fn resume(&self) {
-        self.change_profile(|profile| profile.iter_mut().for_each(|it| it.is_paused = false));
+        self.change_profile(|profile| {
+            if let Some(profile) = profile {
+                profile.resume(self.now_ns());
+            }
+        });
     }
 
     /// Changes the state of the profile, and brings the switch that recording reads into line.
@@ -115,7 +131,7 @@ impl Profiler {
     ) -> T {
         let mut profile = lock(&self.0.profile);
         let result = change(&mut profile);
-        let running = profile.as_ref().filter(|profile| !profile.is_paused);
+        let running = profile.as_ref().filter(|profile| profile.paused_since_ns.is_none());
         self.0.recording.store(running.map_or(0, |it| it.families.bits()), Ordering::Release);
         result
     }

@@ -83,6 +83,7 @@ impl Profiler {
             name: options.name.unwrap_or_else(|| self.0.host.process().name),
             host: self.0.host.info(),
             rank: options.rank,
+            ..SessionInfo::default()
         };
         session.begin(&info, sink)?;
         let session = Arc::new(Mutex::new(session));

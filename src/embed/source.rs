@@ -72,6 +72,9 @@ impl ActivitySource for Source {
     fn collect(&mut self, batch: &mut Batch) -> Result<()> {
         if self.is_claimed {
             self.drain(batch, false);
+            self.profiler.change_profile(|profile| {
+                batch.notices.append(&mut profile.get_or_insert_default().pauses);
+            });
         }
         Ok(())
     }
@@ -80,14 +83,11 @@ impl ActivitySource for Source {
         if !self.is_claimed {
             return Ok(());
         }
-        let was_paused = self
-            .profiler
-            .change_profile(|profile| std::mem::take(profile.get_or_insert_default()).was_paused);
+        let mut state =
+            self.profiler.change_profile(|it| std::mem::take(it.get_or_insert_default()));
         self.drain(batch, true);
-        if was_paused {
-            let text = "the profile was paused, and holds nothing from those times".into();
-            batch.notices.push(Notice::Note { text });
-        }
+        state.resume(self.profiler.now_ns());
+        batch.notices.append(&mut state.pauses);
         self.release();
         Ok(())
     }

@@ -55,6 +55,12 @@ pub struct Process {
     pub pid: u32,
     /// The name of its executable. Arguments are left out: they can hold secrets.
     pub name: String,
+    /// Its rank, in a profile that holds several. Otherwise the session's applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// How many ranks its launcher started. The profile may hold only one machine's share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
 }
 
 /// A device, or a part of one.
@@ -69,6 +75,10 @@ pub struct DeviceInfo {
     pub api: String,
     /// Its PCI address, as `0000:03:00.0`.
     pub pci_address: Option<String>,
+    /// Tells apart the parts of a card that share its address, such as MIG instances. It is equal
+    /// in all profiles of one machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
     /// For a sub-device, the device that it is part of.
     pub parent: Option<DeviceId>,
     /// Its place among its parent's sub-devices, or among the devices of its API.

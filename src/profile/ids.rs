@@ -99,13 +99,16 @@ fn span_ids(span: &mut Span, visit: &mut impl FnMut(IdKind, &mut u32)) {
 
 fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &mut u32)) {
     match definition {
-        Definition::Process(Process { id, pid: _, name: _ }) => visit(IdKind::Process, &mut id.0),
+        Definition::Process(Process { id, pid: _, name: _, rank: _, ranks: _ }) => {
+            visit(IdKind::Process, &mut id.0)
+        }
         Definition::Device(DeviceInfo {
             id,
             parent,
             name: _,
             api: _,
             pci_address: _,
+            instance: _,
             index: _,
         }) => {
             visit(IdKind::Device, &mut id.0);

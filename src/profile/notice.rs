@@ -30,11 +30,38 @@ pub enum Notice {
         /// By which choice.
         cause: String,
     },
+    /// Recording was switched off for a time, in which the devices may have been busy.
+    Paused(Pause),
     /// Nothing is missing, but the reader should know this.
     Note {
         /// What.
         text: String,
     },
+}
+
+/// A stretch of the host clock in which nothing was recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pause {
+    /// When recording stopped.
+    pub begin_ns: u64,
+    /// When it went on, or the profile ended.
+    pub end_ns: u64,
+    /// When the program started, if that is known. People are told times from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program_began_ns: Option<u64>,
+}
+
+impl fmt::Display for Pause {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(began_ns) = self.program_began_ns else {
+            let length = text::duration(self.end_ns.saturating_sub(self.begin_ns));
+            return write!(formatter, "recording was paused for {length}");
+        };
+        let from = text::duration(self.begin_ns.saturating_sub(began_ns));
+        let to = text::duration(self.end_ns.saturating_sub(began_ns));
+        write!(formatter, "recording was paused from {from} to {to} after the program started")
+    }
 }
 
 impl Notice {
@@ -61,7 +88,7 @@ impl Notice {
     fn count_mut(&mut self) -> Option<&mut u64> {
         match self {
             Self::Dropped { count, .. } | Self::Excluded { count, .. } => Some(count),
-            Self::Incomplete { .. } | Self::Note { .. } => None,
+            Self::Incomplete { .. } | Self::Paused(_) | Self::Note { .. } => None,
         }
     }
 }
@@ -76,6 +103,7 @@ impl fmt::Display for Notice {
             Self::Excluded { count, cause } => {
                 write!(formatter, "{} commands were left out by {cause}", text::count(*count))
             }
+            Self::Paused(pause) => pause.fmt(formatter),
             Self::Note { text } => formatter.write_str(text),
         }
     }

@@ -240,7 +240,7 @@ impl Active {
     }
 
     fn close(mut self, outcome: Result<()>) -> Result<()> {
-        let ended = self.sink.end(&Ending { error: outcome.clone().err() });
+        let ended = self.sink.end(&Ending { error: outcome.clone().err(), exit: None });
         outcome.and(ended)
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chunk, Families, Notice};
+use super::{Chunk, Exit, Families, Notice};
 use crate::{Error, Result};
 
 /// What is known about a session when it begins.
@@ -17,6 +17,12 @@ pub struct SessionInfo {
     pub host: Option<HostInfo>,
     /// The rank, under a parallel launcher.
     pub rank: Option<u32>,
+    /// How many ranks the launcher started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
+    /// Equal for the ranks of one launch. Some launchers give none, and some reuse theirs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
 }
 
 /// What tells one machine's clock from another's.
@@ -41,9 +47,17 @@ pub struct HostInfo {
 pub struct Ending {
     /// The error that cut it short.
     pub error: Option<Error>,
+    /// How the program ended, if the session saw that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit: Option<Exit>,
 }
 
 impl Ending {
+    /// The ending of a session that `error` cut short.
+    pub fn failed(error: Error) -> Self {
+        Self { error: Some(error), exit: None }
+    }
+
     /// What readers must be told of it.
     pub fn notice(&self) -> Option<Notice> {
         let cause = format!("the session ended with an error: {}", self.error.as_ref()?);

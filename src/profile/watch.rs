@@ -55,6 +55,6 @@ pub fn watch_clocks(
         failures.iter().map(|error| Notice::Incomplete { cause: error.to_string() }).collect();
     sink.write(Chunk::Clocks(&readings))?;
     sink.write(Chunk::Notices(&notices))?;
-    sink.end(&Ending { error: error.clone() })?;
+    sink.end(&Ending { error: error.clone(), exit: None })?;
     error.map_or(Ok(()), Err)
 }

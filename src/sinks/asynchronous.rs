@@ -134,10 +134,9 @@ impl ProfileSink for AsyncBridge {
 
 impl Drop for AsyncBridge {
     fn drop(&mut self) {
-        let error =
-            Some(Error::failed_precondition("the bridge was dropped before its profile ended"));
+        let error = Error::failed_precondition("the bridge was dropped before its profile ended");
         // If the future has finished, there is no one to tell.
-        let _ = self.send(|waiting| _ = waiting.ending.get_or_insert(Ending { error }));
+        let _ = self.send(|waiting| _ = waiting.ending.get_or_insert(Ending::failed(error)));
     }
 }
 
@@ -154,7 +153,7 @@ impl Delivery {
             if let Err(error) = deliver(&waiting, &mut sink).await {
                 self.fail(error.clone());
                 // The first error is the cause of any that this could add.
-                let _ = sink.end(&Ending { error: Some(error.clone()) }).await;
+                let _ = sink.end(&Ending::failed(error.clone())).await;
                 return Err(error);
             }
             if let Some(ending) = &waiting.ending {

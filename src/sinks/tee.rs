@@ -61,7 +61,7 @@ impl ProfileSink for Tee {
         for index in 0..self.branches.len() {
             self.branches[index].backlog = Batch::default();
             if let Err(error) = self.branches[index].sink.begin(info) {
-                let ending = Ending { error: Some(error.clone()) };
+                let ending = Ending::failed(error.clone());
                 // The error that is returned is the cause of any that these could add.
                 self.branches[..index].iter_mut().for_each(|begun| drop(begun.sink.end(&ending)));
                 return Err(error);
@@ -87,7 +87,7 @@ impl ProfileSink for Tee {
         self.each(|branch| {
             let written = branch.catch_up();
             let error = ending.error.clone().or(written.clone().err());
-            written.and(branch.sink.end(&Ending { error }))
+            written.and(branch.sink.end(&Ending { error, exit: ending.exit }))
         })
     }
 }

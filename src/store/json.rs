@@ -22,7 +22,7 @@ const DEFINITION_TYPES: &[&str] = &[
     "frame",
     "stack",
 ];
-const NOTICE_TYPES: &[&str] = &["dropped", "incomplete", "excluded", "note"];
+const NOTICE_TYPES: &[&str] = &["dropped", "incomplete", "excluded", "paused", "note"];
 
 /// Adds the definitions of a block, and returns how many lines it has.
 pub(super) fn definitions(

@@ -80,7 +80,9 @@ fn a_pause_leaves_out_its_time_and_says_so() {
     });
     let paused = report(&memory);
     assert_eq!((paused.commands[0].total_ns, paused.complete), (101_000, true));
-    assert_eq!(paused.remarks(), ["the profile was paused, and holds nothing from those times"]);
+    assert!(
+        matches!(paused.notices[..], [Notice::Paused(pause)] if pause.begin_ns <= pause.end_ns)
+    );
     assert_eq!(memory.records().spans.len(), 1);
 
     runtime.profiler.pause();

@@ -57,6 +57,7 @@ impl Build {
             id: ProcessId(1),
             pid: PID,
             name: "app".into(),
+            ..Default::default()
         }));
         build.define(Definition::Clock(Clock {
             id: ClockId(1),
@@ -82,7 +83,7 @@ impl Build {
             api,
             parent,
             index,
-            pci_address: None,
+            ..Default::default()
         }))
     }
 

@@ -37,7 +37,12 @@ impl ActivitySource for Runtime {
     fn describe(&mut self, batch: &mut Batch) -> Result<()> {
         let process = ProcessId(1);
         batch.definitions.extend([
-            Definition::Process(Process { id: process, pid: 1, name: "runtime".into() }),
+            Definition::Process(Process {
+                id: process,
+                pid: 1,
+                name: "runtime".into(),
+                ..Process::default()
+            }),
             Definition::Kernel(KernelInfo {
                 id: KernelId(1),
                 name: "pause".into(),

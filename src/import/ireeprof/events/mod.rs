@@ -53,7 +53,8 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        let process = Process { id: PROCESS, pid: 0, name: plan.name.clone() };
+        let process =
+            Process { id: PROCESS, pid: 0, name: plan.name.clone(), ..Process::default() };
         let records = Batch { definitions: vec![Definition::Process(process)], ..Batch::default() };
         let (devices, queues, clocks, programs, kernels, unnamed, submissions) = Default::default();
         let (last_queue, last_functions) = (None, [([u64::MAX; 2], KernelId(0)); 256]);
