@@ -11,6 +11,7 @@ mod intervals;
 mod ranges;
 mod registry;
 mod session;
+mod several_sources;
 mod simulated;
 mod store;
 mod tape;

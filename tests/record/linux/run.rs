@@ -14,6 +14,10 @@ use nix::unistd::Pid;
 
 use crate::common::{gpuscope, repository, stdout, succeed};
 
+/// Each older release of the stand-in for CUDA takes one more of these flags.
+const ODD_CUDA: [&str; 5] =
+    ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-DBEFORE_12_5", "-DSHARED_BUFFERS"];
+
 /// Compiles a program of `tests/programs`, or `clload`, once.
 pub fn program(name: &str) -> PathBuf {
     static BUILT: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -25,12 +29,10 @@ pub fn program(name: &str) -> PathBuf {
             "clload" => ("cc", repository("tests/rigs/clload.c"), &["-lOpenCL"]),
             "opener" => ("cc", own("opener.c"), &[]),
             "odd_layer" => ("cc", own("odd_layer.c"), &["-shared", "-fPIC"]),
-            "ranges" | "odd_cuda" => ("cc", own(&format!("{name}.c")), &["-ldl"]),
-            "libodd_cuda" => (
-                "cc",
-                own("odd_cuda.c"),
-                &["-shared", "-fPIC", "-DLIBRARY", "-Wl,-soname,libcuda.so.1"],
-            ),
+            "ranges" | "odd_cuda_user" => ("cc", own(&format!("{name}.c")), &["-ldl"]),
+            "libodd_cuda" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..3]),
+            "libodd_cuda_12_4" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..4]),
+            "libodd_cuda_12_0" => ("cc", own("odd_cuda.c"), &ODD_CUDA),
             "cuda" => ("nvcc", own("cuda.cu"), &["-arch=native", "-lcupti", "-ldl"]),
             _ => ("cc", own(&format!("{name}.c")), &["-lOpenCL", "-ldl", "-pthread"]),
         };

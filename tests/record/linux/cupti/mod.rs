@@ -6,6 +6,7 @@ use std::process::Command;
 use super::run::{Run, program};
 use crate::common::{installed, stdout, succeed};
 
+mod control;
 #[allow(dead_code, reason = "the test needs only the table")]
 #[path = "../../../../backends/agent/cuda/protocol/layout.rs"]
 mod layout;
@@ -102,52 +103,4 @@ fn headers_of_nvtx_give_ranges_that_pair_up() {
     assert!(
         spans[2].begin_ns <= spans[1].begin_ns && run.stderr().contains("NVTX ranges never ended")
     );
-}
-
-fn on_odd_cupti(version: &str, state: &str) -> Run {
-    let library = program("libodd_cuda");
-    let run = Run::of(&[], program("odd_cuda"), &[library.to_str().unwrap()]);
-    run.env("GPUSCOPE_CUPTI", &library).env("ODD_VERSION", version).env("ODD_CUPTI", state)
-}
-
-#[test]
-#[ignore = "needs a C compiler"]
-fn a_cupti_that_is_unknown_taken_or_missing_is_refused_by_name() {
-    for (run, cause) in [
-        (on_odd_cupti("140000", ""), "the records of CUPTI version 140000 are unknown"),
-        (on_odd_cupti("28", "subscribed"), "already holds the CUPTI subscription"),
-        (on_odd_cupti("28", "collecting"), "already collects CUPTI's records"),
-        (on_odd_cupti("28", "").env("GPUSCOPE_CUPTI", "./absent.so"), "./absent.so does not load"),
-    ] {
-        let run = run.succeed();
-        assert!(
-            run.stdout() == "1\n" && run.stderr().contains(cause) && !run.report().complete,
-            "{}",
-            run.stderr()
-        );
-    }
-}
-
-#[test]
-#[ignore = "needs a C compiler"]
-fn records_that_cannot_be_read_are_never_lost_silently() {
-    let run = on_odd_cupti("28", "odd_records").succeed();
-    assert!(
-        run.report().dropped == 1 && run.stderr().contains("the rest of a buffer"),
-        "{}",
-        run.stderr()
-    );
-}
-
-#[test]
-#[ignore = "needs a C compiler"]
-fn cupti_is_found_in_the_toolkit_of_the_compiler_on_the_path() {
-    let run = on_odd_cupti("140000", "");
-    let toolkit = run.folder.path().join("toolkit");
-    for file in ["bin/nvcc", "extras/CUPTI/lib64/libcupti.so.13"].map(|file| toolkit.join(file)) {
-        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-        std::fs::copy(program("libodd_cuda"), file).unwrap();
-    }
-    let run = run.env("GPUSCOPE_CUPTI", "").env("PATH", toolkit.join("bin")).succeed();
-    assert!(run.stderr().contains("version 140000"), "{}", run.stderr());
 }

@@ -1,0 +1,16 @@
+//! The toy API's messages, which both halves compile.
+
+use super::wire;
+
+wire::messages! {
+    Definition "toy_opened" ToyOpened {
+        driver_uid: u64,
+        /// It can be a path in the user's home folder.
+        source_file: String,
+    }
+
+    Event "toy_ran" ToyRan {
+        started: u64,
+        ended: u64,
+    }
+}
