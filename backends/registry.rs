@@ -46,8 +46,8 @@ struct Listed {
 /// An ordered list of backends. [`Registry::builtin`] holds gpuscope's own.
 ///
 /// A fixture also holds what each backend of your own answered, so it replays with or without
-/// that backend. One that asks its driver through [`OpenOptions::tape`] runs again wherever it is
-/// registered. One that never uses the tape is not opened on replay.
+/// that backend. Where it is registered, each of its sources that asked the driver through
+/// [`OpenOptions::tape`] runs again. The others are never called on replay.
 #[derive(Clone)]
 pub struct Registry {
     entries: Vec<Entry>,

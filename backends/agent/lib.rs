@@ -8,9 +8,9 @@
 //! `docs/architecture.md` explains the threads, the locks, and what happens at a fork and at exit.
 #![cfg(target_os = "linux")]
 
-mod cuda;
-mod nvtx;
-mod opencl;
+pub(crate) mod cuda;
+pub(crate) mod nvtx;
+pub(crate) mod opencl;
 
 pub(crate) mod link;
 pub(crate) mod os;

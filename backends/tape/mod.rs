@@ -5,7 +5,7 @@ mod fixture;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
@@ -16,8 +16,6 @@ use crate::{At, Error, Result, lock};
 pub(crate) use fixture::parse_line;
 use fixture::{Exchange, Fixture, Header, Recorded};
 pub use fixture::{FIXTURE_VERSION, Origin};
-
-const USES_THE_TAPE: &str = "uses the tape";
 
 /// Stands between a backend and its transport. Clones share one recording.
 ///
@@ -32,7 +30,7 @@ pub struct Tape {
 /// A custom backend. Whether it uses its tape decides how it is replayed.
 struct Borrower {
     channel: String,
-    has_used_tape: AtomicBool,
+    uses: AtomicU64,
 }
 
 #[derive(Clone, Default)]
@@ -200,25 +198,23 @@ impl Tape {
 
     /// A clone for the custom backend whose answers go to `channel`.
     pub(crate) fn lent_to(&self, channel: &str) -> Self {
-        let borrower = Borrower { channel: channel.into(), has_used_tape: AtomicBool::new(false) };
+        let borrower = Borrower { channel: channel.into(), uses: AtomicU64::new(0) };
         Self { mode: self.mode.clone(), borrower: Some(Arc::new(borrower)) }
     }
 
-    /// Whether the backend that it was lent to has asked anything through it.
-    pub(crate) fn has_been_used(&self) -> bool {
-        self.borrower.as_ref().is_some_and(|borrower| borrower.has_used_tape.load(Relaxed))
+    /// The channel of the backend that it was lent to.
+    pub(crate) fn borrower(&self) -> Option<&str> {
+        Some(&self.borrower.as_ref()?.channel)
     }
 
-    /// Whether the backend on `channel` did so when the fixture was captured.
-    pub(crate) fn was_used_by(&self, channel: &str) -> bool {
-        self.has_reply(channel, USES_THE_TAPE)
+    /// It grows whenever that backend asks or records anything.
+    pub(crate) fn uses(&self) -> u64 {
+        self.borrower.as_ref().map_or(0, |borrower| borrower.uses.load(Relaxed))
     }
 
     fn note_use(&self) {
-        if let Some(borrower) = &self.borrower
-            && !borrower.has_used_tape.swap(true, Relaxed)
-        {
-            self.record(&borrower.channel, USES_THE_TAPE, Ok(&true));
+        if let Some(borrower) = &self.borrower {
+            borrower.uses.fetch_add(1, Relaxed);
         }
     }
 

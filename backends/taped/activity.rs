@@ -6,7 +6,13 @@ use crate::backends::tape::Tape;
 use crate::profile::Batch;
 use crate::{ActivitySource, Error, Families, Result};
 
-const CHANNEL: &str = "activity";
+/// A backend's own source must not be taken for the session's.
+fn channel_on(tape: &Tape) -> String {
+    match tape.borrower() {
+        Some(backend) => format!("activity of {backend}"),
+        None => "activity".into(),
+    }
+}
 
 /// Records what an [`ActivitySource`] gives, or gives it again from a fixture.
 pub struct TapedActivity {
@@ -28,15 +34,15 @@ struct Reply {
 impl TapedActivity {
     /// Passes `source` through `tape`. A tape that replays never calls it.
     pub fn new(tape: &Tape, source: Box<dyn ActivitySource>) -> Result<Self> {
-        Self::on_channel(tape.clone(), CHANNEL.into(), Some(source))
+        Self::on_channel(tape.clone(), channel_on(tape), Some(source))
     }
 
     /// The source that a fixture recorded, if it has one.
     pub fn recorded(tape: &Tape) -> Result<Option<Self>> {
-        if !tape.has_reply(CHANNEL, "families") {
+        if !tape.has_reply(&channel_on(tape), "families") {
             return Ok(None);
         }
-        Self::on_channel(tape.clone(), CHANNEL.into(), None).map(Some)
+        Self::on_channel(tape.clone(), channel_on(tape), None).map(Some)
     }
 
     pub(super) fn on_channel(

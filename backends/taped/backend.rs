@@ -2,6 +2,9 @@
 //!
 //! A built-in backend replays by parsing its raw replies again. The command has no code to do that
 //! for a custom one, so a fixture also holds what that backend answered through the traits.
+//!
+//! Where the backend is registered, each source that asked its driver through the tape runs again.
+//! Any other would reach this machine's hardware, so its recorded answers stand in for it.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,19 +13,56 @@ use super::activity::TapedActivity;
 use crate::backends::backend::{Backend, OpenOptions};
 use crate::backends::tape::Tape;
 use crate::clock::{ClockSample, SampledDevice};
-use crate::profile::{MetricValue, Series};
+use crate::profile::{Batch, MetricValue, Series};
 use crate::topology::{Device, PairFacts};
-use crate::{ActivitySource, ClockSource, Error, MetricSource, Result, TopologyFacts};
+use crate::{ActivitySource, ClockSource, Error, Families, MetricSource, Result, TopologyFacts};
+
+const USES_THE_TAPE: &str = "uses the tape";
 
 /// A backend, or one of its sources, and the channel that holds its answers.
 pub struct Taped<T: ?Sized> {
-    tape: Tape,
-    channel: String,
-    /// `None` on replay.
+    channel: Channel,
+    /// `None` where only the recorded answers are there.
     live: Option<Box<T>>,
 }
 
 pub type TapedBackend = Taped<dyn Backend>;
+
+#[derive(Clone)]
+struct Channel {
+    tape: Tape,
+    name: String,
+    /// The clone that the backend was given.
+    lent: Tape,
+}
+
+impl Channel {
+    fn of_backend(name: &str, tape: &Tape) -> Self {
+        let name = format!("backend {name}");
+        Self { tape: tape.clone(), lent: tape.lent_to(&name), name }
+    }
+
+    fn of_source(&self, source: &str) -> Self {
+        Self { name: format!("{} {source}", self.name), ..self.clone() }
+    }
+
+    /// Runs the user's code, and records whether that used the tape.
+    fn watch<R>(&self, call: impl FnOnce() -> R) -> R {
+        let uses = self.lent.uses();
+        let result = call();
+        if self.tape.is_capturing() && self.lent.uses() > uses {
+            for channel in [&self.name, self.lent.borrower().unwrap_or_default()] {
+                // A fact is recorded once, however often it is asked.
+                let _ = self.tape.ask_fact(channel, USES_THE_TAPE, || Ok(true));
+            }
+        }
+        result
+    }
+
+    fn used_the_tape(&self) -> bool {
+        self.tape.has_reply(&self.name, USES_THE_TAPE)
+    }
+}
 
 /// What a backend says of itself when it opens.
 #[derive(Serialize, Deserialize)]
@@ -31,36 +71,30 @@ struct Traits {
     is_cheap: bool,
 }
 
-fn channel_of(name: &str) -> String {
-    format!("backend {name}")
-}
-
 impl TapedBackend {
-    /// Opens a custom backend with `open`, unless a fixture can stand in for it better.
+    /// Opens a custom backend with `open`, unless a fixture can stand in for all of it.
     pub fn open(
         name: &str,
         options: &OpenOptions,
         open: impl FnOnce(&OpenOptions) -> Result<Box<dyn Backend>>,
     ) -> Result<Box<dyn Backend>> {
         let tape = &options.tape;
-        let channel = channel_of(name);
-        let is_recorded = tape.has_reply(&channel, "open");
-        if is_recorded && !tape.was_used_by(&channel) {
+        let channel = Channel::of_backend(name, tape);
+        let is_recorded = tape.has_reply(&channel.name, "open");
+        if is_recorded && !channel.used_the_tape() {
             return Self::recorded(name, tape);
         }
-        let own_tape = tape.lent_to(&channel);
-        let opened = open(&OpenOptions { tape: own_tape.clone(), ..options.clone() });
+        let own_options = OpenOptions { tape: channel.lent.clone(), ..options.clone() };
+        let opened = channel.watch(|| open(&own_options));
         if tape.is_capturing() {
-            let traits = opened.as_ref().map(|backend| Traits {
-                is_driver: backend.is_driver(),
-                is_cheap: backend.is_cheap(),
-            });
-            tape.ask_fact(&channel, "open", || traits.map_err(Error::clone))?;
-            return Ok(Box::new(Self { tape: tape.clone(), channel, live: Some(opened?) }));
+            let traits = opened.as_deref().map(Traits::of).map_err(Error::clone);
+            tape.ask_fact(&channel.name, "open", || traits)?;
         }
-        // It would answer for this machine, in the name of the fixture's.
-        let is_stranger = tape.origin().is_some() && !is_recorded && !own_tape.has_been_used();
-        if is_stranger && options.backend.is_none() {
+        if tape.is_capturing() || is_recorded {
+            return Ok(Box::new(Self { channel, live: Some(opened?) }));
+        }
+        // Unless it is asked for by name, it must not answer for this machine in a fixture's place.
+        if tape.origin().is_some() && channel.lent.uses() == 0 && options.backend.is_none() {
             return Err(Error::unavailable("the fixture holds nothing of this backend"));
         }
         opened
@@ -68,13 +102,13 @@ impl TapedBackend {
 
     /// The backend as a fixture recorded it.
     pub fn recorded(name: &str, tape: &Tape) -> Result<Box<dyn Backend>> {
-        let backend = Self { tape: tape.clone(), channel: channel_of(name), live: None };
+        let backend = Self { channel: Channel::of_backend(name, tape), live: None };
         backend.traits()?;
         Ok(Box::new(backend))
     }
 
     fn traits(&self) -> Result<Traits> {
-        self.fact("open", |it| Ok(Traits { is_driver: it.is_driver(), is_cheap: it.is_cheap() }))
+        self.fact("open", |backend| Ok(Traits::of(backend)))
     }
 
     fn fact<R>(&self, query: &str, ask: impl FnOnce(&dyn Backend) -> Result<R>) -> Result<R>
@@ -82,21 +116,35 @@ impl TapedBackend {
         R: Serialize + DeserializeOwned,
     {
         let live = || ask(self.live.as_deref().ok_or_else(not_live)?);
-        self.tape.ask_fact(&self.channel, query, live)
+        self.channel.tape.ask_fact(&self.channel.name, query, live)
     }
 
-    /// Opens one of its sources. The fixture holds whether that worked.
+    /// Opens one of its sources: the real one, if it is to run again, or else one that `wrap`
+    /// makes of its channel.
     fn source<S: ?Sized>(
         &self,
         name: &str,
         open: impl FnOnce(&dyn Backend) -> Result<Box<S>>,
-    ) -> Result<Taped<S>> {
+        wrap: impl FnOnce(Taped<S>) -> Result<Box<S>>,
+    ) -> Result<Box<S>> {
+        let channel = self.channel.of_source(name);
+        if let Some(backend) = &self.live
+            && channel.used_the_tape()
+        {
+            return open(backend.as_ref());
+        }
         let mut live = None;
         self.fact(name, |backend| {
-            live = Some(open(backend)?);
+            live = Some(channel.watch(|| open(backend))?);
             Ok(())
         })?;
-        Ok(Taped { tape: self.tape.clone(), channel: format!("{} {name}", self.channel), live })
+        wrap(Taped { channel, live })
+    }
+}
+
+impl Traits {
+    fn of(backend: &dyn Backend) -> Self {
+        Self { is_driver: backend.is_driver(), is_cheap: backend.is_cheap() }
     }
 }
 
@@ -123,39 +171,73 @@ impl Backend for TapedBackend {
     }
 
     fn clock(&self) -> Result<Box<dyn ClockSource>> {
-        Ok(Box::new(self.source("clock", |backend| backend.clock())?))
+        let mut source = self.source("clock", |it| it.clock(), |taped| Ok(Box::new(taped)))?;
+        // A session need not list the devices, but `gpuscope clock` on its fixture does.
+        let _ = source.devices();
+        Ok(source)
     }
 
     fn topology(&self) -> Result<Box<dyn TopologyFacts>> {
-        Ok(Box::new(self.source("topology", |backend| backend.topology())?))
+        self.source("topology", |it| it.topology(), |taped| Ok(Box::new(taped)))
     }
 
     fn metrics(&self) -> Result<Box<dyn MetricSource>> {
-        Ok(Box::new(self.source("metrics", |backend| backend.metrics())?))
+        self.source("metrics", |it| it.metrics(), |taped| Ok(Box::new(taped)))
     }
 
     fn activity(&self) -> Result<Box<dyn ActivitySource>> {
-        let Taped { tape, channel, live } =
-            self.source("activity", |backend| backend.activity())?;
-        Ok(Box::new(TapedActivity::on_channel(tape, channel, live)?))
+        let wrap = |taped: Taped<dyn ActivitySource>| -> Result<Box<dyn ActivitySource>> {
+            let Channel { tape, name, .. } = taped.channel.clone();
+            let live = if taped.live.is_some() { Some(Box::new(taped) as _) } else { None };
+            Ok(Box::new(TapedActivity::on_channel(tape, name, live)?))
+        };
+        self.source("activity", |it| it.activity(), wrap)
     }
 }
 
 impl<S: ?Sized> Taped<S> {
+    fn call<R>(&mut self, call: impl FnOnce(&mut S) -> Result<R>) -> Result<R> {
+        let source = self.live.as_deref_mut().ok_or_else(not_live)?;
+        self.channel.watch(|| call(source))
+    }
+
     fn ask<R>(&mut self, query: &str, ask: impl FnOnce(&mut S) -> Result<R>) -> Result<R>
     where
         R: Serialize + DeserializeOwned,
     {
-        let live = || ask(self.live.as_deref_mut().ok_or_else(not_live)?);
-        self.tape.ask(&self.channel, query, live)
+        let Channel { tape, name, .. } = self.channel.clone();
+        tape.ask(&name, query, || self.call(ask))
     }
 
     fn ask_fact<R>(&mut self, query: &str, ask: impl FnOnce(&mut S) -> Result<R>) -> Result<R>
     where
         R: Serialize + DeserializeOwned,
     {
-        let live = || ask(self.live.as_deref_mut().ok_or_else(not_live)?);
-        self.tape.ask_fact(&self.channel, query, live)
+        let Channel { tape, name, .. } = self.channel.clone();
+        tape.ask_fact(&name, query, || self.call(ask))
+    }
+}
+
+/// It only watches for uses of the tape. A [`TapedActivity`] around it records the answers.
+impl ActivitySource for Taped<dyn ActivitySource> {
+    fn families(&self) -> Families {
+        self.live.as_ref().map_or(Families::empty(), |source| source.families())
+    }
+
+    fn describe(&mut self, batch: &mut Batch) -> Result<()> {
+        self.call(|source| source.describe(batch))
+    }
+
+    fn start(&mut self, families: Families) -> Result<()> {
+        self.call(|source| source.start(families))
+    }
+
+    fn collect(&mut self, batch: &mut Batch) -> Result<()> {
+        self.call(|source| source.collect(batch))
+    }
+
+    fn stop(&mut self, batch: &mut Batch) -> Result<()> {
+        self.call(|source| source.stop(batch))
     }
 }
 

@@ -46,9 +46,10 @@ fn two_runtimes_that_use_the_same_ids_stay_apart() {
     profiling.stop().unwrap();
 
     assert_eq!(sink.records().commands[0].queue, QueueId(1));
-    let report = Report::of(&Profile::read(sink).unwrap(), &Default::default()).unwrap();
+    let profile = Profile::read(sink).unwrap();
+    let report = Report::of(&profile, &Default::default()).unwrap();
     let rows: Vec<_> = report.commands.iter().map(|row| (&*row.name, row.total_ns)).collect();
-    assert_eq!((rows, report.devices.len()), (vec![("sharpen", 30), ("blur", 10)], 2));
+    assert_eq!((rows, profile.catalog.devices.len()), (vec![("sharpen", 30), ("blur", 10)], 2));
 }
 
 #[test]

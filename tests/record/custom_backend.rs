@@ -40,8 +40,7 @@ impl Backend for Acme {
     }
 
     fn activity(&self) -> Result<Box<dyn ActivitySource>> {
-        let source = self.runtime.source();
-        Ok(Box::new(gpuscope::backends::replay::TapedActivity::new(&self.tape, source)?))
+        Ok(self.runtime.source())
     }
 }
 

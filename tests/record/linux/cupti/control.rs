@@ -34,7 +34,7 @@ fn every_launch_is_timed_and_has_its_call_with_or_without_a_flush_before_the_exi
         run.assert_timed(&[("tick", 5007)]);
         let commands = run.records().commands;
         assert!(commands.iter().all(|command| command.host.enqueue_begin_ns != 0), "{release}");
-        assert_eq!(run.report().devices[0].name, "Odd GPU");
+        assert_eq!(run.report().devices[0].device, "Odd GPU");
     }
 }
 
