@@ -16,10 +16,11 @@ pub fn compile(folder: &Path, source: &Path, arguments: &[&str]) -> PathBuf {
     let (output, libraries) =
         (folder.join(source.file_stem().unwrap()), installed("GPUSCOPE_C_LIBRARIES"));
     let mut cc = Command::new("cc");
-    cc.args(["-std=c11", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I"])
-        .arg(repository("include"));
+    cc.args(["-std=c11", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]);
     cc.arg(format!("-Wl,-rpath,{}", libraries.display())).arg("-L").arg(libraries);
-    succeed(cc.arg(source).args(arguments).arg("-o").arg(&output));
+    // The headers come after `arguments`, which can name others.
+    cc.arg(source).args(arguments).arg("-I").arg(repository("include"));
+    succeed(cc.arg("-o").arg(&output));
     output
 }
 

@@ -36,9 +36,8 @@ fn its_runtimes_replay_its_fixture() {
 #[ignore = "needs the examples and a C compiler"]
 fn its_plugin_conforms_with_its_own_header_and_with_todays() {
     let folder = tempfile::tempdir().unwrap();
-    let header = released("include/gpuscope_plugin.h");
-    // Read first, the old header's guard keeps the new one out.
-    let with_old_header = ["-shared", "-fPIC", "-include", header.to_str().unwrap()];
+    let headers = released("include");
+    let with_old_header = ["-shared", "-fPIC", "-I", headers.to_str().unwrap()];
     for arguments in [&with_old_header[..], &with_old_header[..2]] {
         let plugin = compile(folder.path(), &released("examples/c/plugin.c"), arguments);
         let printed = stdout(example("released_conformance").arg(plugin));
