@@ -159,7 +159,7 @@ fn a_new_kind_of_block_is_counted_unless_it_only_repeats_others() {
 #[test]
 fn a_new_family_and_a_new_kind_of_error_keep_the_rest_of_their_blocks() {
     let begin = br#"{"families":"QUEUE_EVENTS | ZONES","name":"app"}"#;
-    let end = br#"{"error":{"kind":"on_fire","message":"smoke"},"exit":{"code":3}}"#;
+    let end = br#"{"error":{"kind":"on_fire","message":"smoke"},"weather":{"wind":3}}"#;
     let sink = play(&[plain_block(BEGIN, 1, begin), plain_block(END, 1, end)]);
     let error = sink.ending().unwrap().error.unwrap();
     assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Internal, "smoke"));

@@ -85,7 +85,7 @@ fn a_chrome_trace_has_a_ranges_arguments() {
 }
 
 #[test]
-#[ignore = "needs Perfetto's trace processor"]
+#[ignore = "needs perfetto-sql"]
 fn perfetto_reads_a_ranges_arguments() {
     let folder = folder();
     let trace = export(&[&detailed(folder.path(), "a.py", 1)], "perfetto", &[]);
