@@ -8,22 +8,6 @@ use super::unknown::{Addition, Unknown};
 use crate::profile::{Definition, Ending, Families, Notice, SessionInfo};
 use crate::{Error, Result};
 
-/// A record of one of these types that does not parse is damaged. One of any other type is newer.
-const DEFINITION_TYPES: &[&str] = &[
-    "process",
-    "device",
-    "clock",
-    "queue",
-    "program",
-    "kernel",
-    "label",
-    "series",
-    "attachment",
-    "frame",
-    "stack",
-];
-const NOTICE_TYPES: &[&str] = &["dropped", "incomplete", "excluded", "paused", "note"];
-
 /// Adds the definitions of a block, and returns how many lines it has.
 pub(super) fn definitions(
     content: &[u8],
@@ -35,7 +19,7 @@ pub(super) fn definitions(
         count += 1;
         match parse(line, unknown) {
             Ok(definition) => records.push(definition),
-            Err(_) if has_other_type(line, DEFINITION_TYPES) => {
+            Err(error) if is_unknown_variant(&error) => {
                 unknown.count(Addition::Definition, 1);
             }
             Err(error) => return Err(error),
@@ -54,7 +38,7 @@ pub(super) fn notices(
         match parse(line, unknown) {
             Ok(notice) => records.push(notice),
             // It may tell of a loss, so the profile cannot be called complete.
-            Err(_) if has_other_type(line, NOTICE_TYPES) => {
+            Err(error) if is_unknown_variant(&error) => {
                 let line = String::from_utf8_lossy(line);
                 let cause = format!("a notice is unknown to this build (update gpuscope): {line}");
                 records.push(Notice::Incomplete { cause });
@@ -113,7 +97,8 @@ fn has_more_fields(stored: &Value, kept: &Value) -> bool {
     })
 }
 
-fn has_other_type(line: &[u8], types: &[&str]) -> bool {
-    let record: Value = serde_json::from_slice(line).unwrap_or_default();
-    record["type"].as_str().is_some_and(|name| !types.contains(&name))
+/// Whether a record failed to parse because it is of a newer type, and not because it is damaged.
+/// serde tells that only in its message. A list of the types here would go stale.
+fn is_unknown_variant(error: &Error) -> bool {
+    error.to_string().starts_with("unknown variant")
 }
