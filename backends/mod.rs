@@ -16,6 +16,7 @@ pub mod nvidia;
 pub mod opencl;
 #[cfg(feature = "backends")]
 pub mod plugin;
+mod privacy;
 mod probe;
 #[cfg(feature = "backends")]
 mod quantity;

@@ -46,7 +46,7 @@ pub fn replay_with_agents(
     session.begin(&recorded(tape, "begin")?, sink)?;
     while tape.has_reply(CHANNEL, "step") {
         let step: Step = recorded(tape, "step")?;
-        if let Step::End = step {
+        if let Step::End | Step::EndWith(_) = step {
             return step.take(&mut session);
         }
         let faults = tape.faults();

@@ -2,7 +2,7 @@
 # The recorder on real programs: three OpenCL runtimes, and four loaders.
 source "$(dirname "$0")/../lib.sh"
 
-debian gcc pocl-opencl-icd ocl-icd-opencl-dev clpeak clblast-tests piglit
+debian gcc pocl-opencl-icd ocl-icd-opencl-dev clpeak clblast-tests piglit mesa-vulkan-drivers util-linux
 conda_forge pocl pocl=7.1
 conda_forge intel intel-opencl-rt
 conda_forge cuda-opencl cuda-opencl
@@ -33,5 +33,5 @@ mkdir -p "$TOOLS/newer-c++"
 ln -sf "$TOOLS"/pocl/lib/{libstdc++.so.6,libgcc_s.so.1} "$TOOLS/newer-c++"
 
 on /etc/OpenCL/vendors --skip with_unified_memory --skip on_pocl_7
-LD_LIBRARY_PATH=$TOOLS/newer-c++ on "$TOOLS/intel/etc/OpenCL/vendors" --skip on_debian_pocl --skip on_pocl_7
-LD_LIBRARY_PATH=$TOOLS/newer-c++:$cuda on "$TOOLS/pocl/etc/OpenCL/vendors" --skip on_debian_pocl --skip through_layers
+LD_LIBRARY_PATH=$TOOLS/newer-c++ on "$TOOLS/intel/etc/OpenCL/vendors" --skip signals:: --skip on_debian_pocl --skip on_pocl_7
+LD_LIBRARY_PATH=$TOOLS/newer-c++:$cuda on "$TOOLS/pocl/etc/OpenCL/vendors" --skip signals:: --skip on_debian_pocl --skip through_layers

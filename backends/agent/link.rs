@@ -12,7 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::os::{self, check};
-use crate::protocol::control::{CONTROL_FILE, Control, Greeting, SOCKET_FILE};
+use crate::protocol::control::{CONTROL_FILE, Control, Greeting, RingPlace, SOCKET_FILE};
+use crate::protocol::wire::kind_of;
 
 /// Shared memory, as words.
 pub struct Mapping {
@@ -91,26 +92,51 @@ impl Link {
         self.is_broken.store(true, Relaxed);
     }
 
+    /// Tells the recorder that an API's runtime has loaded the agent. Without this word, a process
+    /// that has the API's driver is reported as not traced.
+    pub fn announce(&self, api: &str) {
+        if let Ok(socket) = self.connect() {
+            let _ = self.send(&socket, Greeting::Attached(kind_of(api)), None);
+        }
+    }
+
     /// Makes zeroed memory that has no name, and hands it to the recorder. It never blocks, and
     /// the memory outlives this process even if the recorder has not yet looked.
-    pub fn share(&self, greeting: Greeting, words: usize) -> io::Result<Mapping> {
+    pub fn share(&self, place: RingPlace, words: usize) -> io::Result<Mapping> {
+        let shared = self.try_to_share(place, words);
+        if let Err(error) = &shared {
+            self.control.last_error.store(error.raw_os_error().unwrap_or(0) as u64, Relaxed);
+        }
+        shared
+    }
+
+    fn try_to_share(&self, place: RingPlace, words: usize) -> io::Result<Mapping> {
         // SAFETY: the name is a C string, and the new descriptor has no other owner.
         let file = unsafe {
             File::from_raw_fd(check(libc::memfd_create(c"gpuscope".as_ptr(), libc::MFD_CLOEXEC))?)
         };
         file.set_len(words as u64 * 8)?;
         let mapping = Mapping::of(&file, words)?;
-        send(&self.connect()?, greeting, &file)?;
+        self.send(&self.connect()?, Greeting::Ring(place), Some(&file))?;
         Ok(mapping)
     }
 
     fn connect(&self) -> io::Result<OwnedFd> {
-        let connected = connect_to(self.socket.as_os_str().as_bytes());
+        let error = match connect_to(self.socket.as_os_str().as_bytes()) {
+            Ok(socket) => return Ok(socket),
+            Err(error) => error,
+        };
         // The socket is there and no one listens, so the recorder was killed.
-        if connected.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+        if error.kind() == ErrorKind::ConnectionRefused {
             self.close();
+            return Err(error);
         }
-        connected
+        // A name that starts with a zero is in the abstract namespace.
+        connect_to(format!("\0{}", self.control.second_socket()).as_bytes()).or(Err(error))
+    }
+
+    fn send(&self, socket: &OwnedFd, greeting: Greeting, file: Option<&File>) -> io::Result<()> {
+        send_words(socket, greeting.to_words(self.control.password.load(Relaxed)), file)
     }
 }
 
@@ -135,10 +161,13 @@ fn connect_to(name: &[u8]) -> io::Result<OwnedFd> {
     }
 }
 
-/// Sends the greeting, with the file's descriptor attached.
-fn send(socket: &OwnedFd, greeting: Greeting, file: &File) -> io::Result<()> {
+/// Sends a greeting, with the file's descriptor attached.
+fn send_words(
+    socket: &OwnedFd,
+    mut words: [u64; Greeting::WORDS],
+    file: Option<&File>,
+) -> io::Result<()> {
     const DESCRIPTOR_BYTES: u32 = size_of::<libc::c_int>() as u32;
-    let mut words = greeting.to_words();
     let mut data =
         libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
     let mut ancillary = [0u64; 4];
@@ -147,13 +176,15 @@ fn send(socket: &OwnedFd, greeting: Greeting, file: &File) -> io::Result<()> {
         let mut message: libc::msghdr = std::mem::zeroed();
         message.msg_iov = &mut data;
         message.msg_iovlen = 1;
-        message.msg_control = ancillary.as_mut_ptr().cast();
-        message.msg_controllen = libc::CMSG_SPACE(DESCRIPTOR_BYTES) as _;
-        let header = libc::CMSG_FIRSTHDR(&message);
-        (*header).cmsg_level = libc::SOL_SOCKET;
-        (*header).cmsg_type = libc::SCM_RIGHTS;
-        (*header).cmsg_len = libc::CMSG_LEN(DESCRIPTOR_BYTES) as _;
-        libc::CMSG_DATA(header).cast::<libc::c_int>().write_unaligned(file.as_raw_fd());
+        if let Some(file) = file {
+            message.msg_control = ancillary.as_mut_ptr().cast();
+            message.msg_controllen = libc::CMSG_SPACE(DESCRIPTOR_BYTES) as _;
+            let header = libc::CMSG_FIRSTHDR(&message);
+            (*header).cmsg_level = libc::SOL_SOCKET;
+            (*header).cmsg_type = libc::SCM_RIGHTS;
+            (*header).cmsg_len = libc::CMSG_LEN(DESCRIPTOR_BYTES) as _;
+            libc::CMSG_DATA(header).cast::<libc::c_int>().write_unaligned(file.as_raw_fd());
+        }
         check(libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) as _)?;
     }
     Ok(())

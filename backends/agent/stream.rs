@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::link::{Link, Mapping};
 use crate::os;
-use crate::protocol::control::Greeting;
+use crate::protocol::control::RingPlace;
+use crate::protocol::launch::Launch;
 use crate::protocol::messages::Hello;
 use crate::protocol::ring::{Cursor, HEADER_WORDS, Writer};
 use crate::protocol::wire::{Class, Header, Put, Sendable};
@@ -36,7 +37,7 @@ impl Put for Cursor<'_> {
 pub struct Stream {
     link: &'static Link,
     /// Of the next ring.
-    greeting: Greeting,
+    place: RingPlace,
     ring: Option<Writer<Mapping>>,
     /// The words in earlier rings that the recorder may not have read.
     backlog: usize,
@@ -48,8 +49,8 @@ pub struct Stream {
 impl Stream {
     /// It takes no memory until its first message.
     pub fn new(link: &'static Link, process_key: u64, id: u64) -> Self {
-        let greeting = Greeting { process_key, stream: id, place: 0 };
-        Self { link, greeting, ring: None, backlog: 0, unsent: Vec::new(), retry_at_ns: 0 }
+        let place = RingPlace { process_key, stream: id, index: 0 };
+        Self { link, place, ring: None, backlog: 0, unsent: Vec::new(), retry_at_ns: 0 }
     }
 
     /// Sends a message, now or as soon as there is room. One that is lost is counted.
@@ -135,7 +136,7 @@ impl Stream {
     }
 
     fn add_first_ring(&mut self, words: usize) -> bool {
-        let hello = Hello { pid: std::process::id().into(), name: os::executable_name() };
+        let hello = hello();
         self.add_ring(FIRST_RING, hello.words() + words);
         let Some(ring) = &mut self.ring else { return false };
         ring.write(hello.words(), |cursor| hello.put(cursor));
@@ -153,14 +154,25 @@ impl Stream {
         if capacity < needed || backlog > LARGEST_BACKLOG || self.link.is_closed() {
             return false;
         }
-        let Ok(memory) = self.link.share(self.greeting, HEADER_WORDS + capacity) else {
+        let Ok(memory) = self.link.share(self.place, HEADER_WORDS + capacity) else {
             return false;
         };
         self.ring = Writer::new(memory);
         self.backlog = backlog;
-        self.greeting.place += 1;
+        self.place.index += 1;
         true
     }
+}
+
+fn hello() -> Hello {
+    let mut hello =
+        Hello { pid: std::process::id().into(), name: os::executable_name(), ..Hello::default() };
+    if let Some(launch) = Launch::of_this_process() {
+        hello.rank = Some(launch.rank.into());
+        hello.ranks = launch.ranks.map(u64::from);
+        hello.job = launch.job.map(u64::from);
+    }
+    hello
 }
 
 /// The limit on file sizes holds for shared memory too, and passing it raises a signal.

@@ -3,9 +3,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::footprints::Footprint;
 use super::output::Output;
-use super::privacy::Scrubber;
 use super::protocol::wire::MessageSet;
+use crate::backends::privacy::Scrubber;
 
 /// The recorder's half of one traced API. There is one value for each traced process.
 pub trait TracedApi: Default + Send + 'static {
@@ -14,6 +15,10 @@ pub trait TracedApi: Default + Send + 'static {
 
     /// The variables through which its runtime loads the agent.
     const INJECTION: &[Injection];
+
+    /// How to see that a process uses it. One that does, and whose agent has not announced this
+    /// API by its `NAME`, makes the profile incomplete.
+    const FOOTPRINTS: &[Footprint];
 
     /// All that the agent's half sends, as `wire::messages!` declares it.
     type Message: MessageSet + Serialize + DeserializeOwned;
@@ -43,4 +48,13 @@ pub enum Injection {
         /// How many of the user's entries come before the agent.
         place: usize,
     },
+}
+
+impl Injection {
+    /// The variable.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Single { name } | Self::List { name, .. } => name,
+        }
+    }
 }

@@ -6,10 +6,11 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::api::{Injection, TracedApi};
+use super::footprints::Footprint;
 use super::output::Output;
-use super::privacy::Scrubber;
 use super::protocol::messages::Message as CommonMessage;
 use super::protocol::wire::{MessageSet, kind_of};
+use crate::backends::privacy::Scrubber;
 use crate::backends::tape::parse_line;
 use crate::{Error, Result};
 
@@ -24,9 +25,11 @@ pub struct TracedApis {
 
 /// What is left of a [`TracedApi`] without its types.
 #[derive(Clone)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "recording needs Linux"))]
 pub(super) struct Entry {
     pub name: &'static str,
     pub injection: &'static [Injection],
+    pub footprints: &'static [Footprint],
     pub new_translator: fn() -> Box<dyn Translator>,
     pub to_fixture: fn(Received<'_>) -> Option<Box<RawValue>>,
 }
@@ -60,6 +63,7 @@ impl TracedApis {
         self.apis.push(Entry {
             name: A::NAME,
             injection: A::INJECTION,
+            footprints: A::FOOTPRINTS,
             new_translator: || Box::new(A::default()),
             to_fixture: |message| to_fixture(message, A::scrub),
         });

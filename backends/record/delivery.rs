@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::profile::Notice;
+
 /// One piece of news. Processes are numbered from 1, in order of arrival.
 ///
 /// `M` holds messages: as words when they come from an agent, and as JSON in a fixture.
@@ -27,6 +29,8 @@ pub(super) enum Delivery<M> {
     Dropped(u64),
     /// The recorder could not take a ring that it was sent.
     LostRing,
+    /// What the recorder has found out itself.
+    Notice(Notice),
     /// The last delivery, with the number of processes that loaded the agent.
     Closed {
         loads: u64,
@@ -44,6 +48,7 @@ impl<M> Delivery<M> {
             Self::Exited { process } => Delivery::Exited { process },
             Self::StillRunning { process } => Delivery::StillRunning { process },
             Self::Dropped(count) => Delivery::Dropped(count),
+            Self::Notice(ref notice) => Delivery::Notice(notice.clone()),
             Self::LostRing => Delivery::LostRing,
             Self::Closed { loads } => Delivery::Closed { loads },
         }

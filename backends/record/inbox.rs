@@ -1,22 +1,24 @@
 //! Receives the agents' rings, and reads their messages.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::IoSliceMut;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use nix::errno::Errno;
-use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sockopt};
+use nix::unistd::Pid;
 
+use super::census::Census;
 use super::chain::{Chain, Progress, Ring};
 use super::delivery::{Delivery, Transport, Words};
+use super::listener::{Arrival, Listener};
+use super::procfs;
 use super::protocol::control::Greeting;
+use super::translation::NO_SHARED_MEMORY;
 use super::workspace::Workspace;
+use crate::lock;
+use crate::profile::Notice;
 
 /// One delivery takes about this many words, which bounds the recorder's memory.
 const WORDS_A_DELIVERY: usize = 1 << 17;
@@ -26,16 +28,15 @@ const LOOK_FOR_EXITS_EVERY: Duration = Duration::from_secs(1);
 
 /// A process that has sent a ring.
 struct Sender {
-    /// As this process sees it, which inside a container is not what the agent says.
-    pid: i32,
+    pid: Pid,
     has_exited: bool,
     streams: BTreeMap<u64, Chain>,
 }
 
 pub(super) struct Inbox {
-    workspace: Arc<Workspace>,
-    /// Connections whose ring has not arrived yet.
-    waiting: Vec<UnixStream>,
+    pub workspace: Arc<Workspace>,
+    listener: Listener,
+    census: Arc<Mutex<Census>>,
     /// By their numbers in deliveries.
     senders: BTreeMap<u64, Sender>,
     /// The number of each process's key.
@@ -46,10 +47,11 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
+    pub fn new(workspace: Arc<Workspace>, listener: Listener, census: Arc<Mutex<Census>>) -> Self {
         Self {
             workspace,
-            waiting: Vec::new(),
+            listener,
+            census,
             senders: BTreeMap::new(),
             numbers: HashMap::default(),
             has_lost_ring: false,
@@ -64,10 +66,12 @@ impl Inbox {
         self.senders.values().any(|sender| sender.streams.values().any(Chain::has_messages))
     }
 
-    /// Whether a process that loaded the agent is still running.
-    pub fn has_live_sender(&mut self) -> bool {
+    /// Whether any process of the program, or any other that has loaded the agent, is running.
+    pub fn has_running_process(&mut self) -> bool {
+        let is_any_in_tree = lock(&self.census).look();
+        self.accept();
         self.look_for_exits();
-        self.senders.values().any(|sender| !sender.has_exited)
+        is_any_in_tree || self.senders.values().any(|sender| !sender.has_exited)
     }
 
     /// Whether the last delivery left much behind.
@@ -76,33 +80,39 @@ impl Inbox {
     }
 
     fn accept(&mut self) {
-        while let Ok((connection, _)) = self.workspace.listener.accept() {
-            self.receive(connection);
-        }
-        // Last, so that no ring is known without the one before it.
-        for connection in std::mem::take(&mut self.waiting) {
-            self.receive(connection);
+        let mut rings = Vec::new();
+        lock(&self.census).hear_agents(|| {
+            let mut attached = Vec::new();
+            self.listener.accept(|Arrival { pid, greeting, file }| match greeting {
+                Greeting::Attached(api) => attached.push((pid, api)),
+                Greeting::Ring(place) => {
+                    rings.push((pid, place, file.as_ref().and_then(Ring::map)))
+                }
+            });
+            attached
+        });
+        for (pid, place, ring) in rings {
+            let Some(ring) = ring else {
+                self.has_lost_ring = true;
+                continue;
+            };
+            let next_number = self.numbers.len() as u64 + 1;
+            let number = *self.numbers.entry(place.process_key).or_insert(next_number);
+            let new = || Sender { pid, has_exited: false, streams: BTreeMap::new() };
+            let sender = self.senders.entry(number).or_insert_with(new);
+            sender.streams.entry(place.stream).or_default().add(place.index, ring);
         }
     }
 
-    fn receive(&mut self, connection: UnixStream) {
-        let (greeting, ring) = match receive_ring(&connection) {
-            Ok(Some(received)) => received,
-            Ok(None) => return,
-            Err(Errno::EAGAIN | Errno::EINTR) => return self.waiting.push(connection),
-            Err(_) => {
-                self.has_lost_ring = true;
-                return;
+    fn dropped(&self, count: u64) -> Delivery<Words> {
+        match self.workspace.control().last_error.load(Relaxed) {
+            0 => Delivery::Dropped(count),
+            number => {
+                let cause =
+                    format!("{NO_SHARED_MEMORY}: {}", Errno::from_raw(number as i32).desc());
+                Delivery::Notice(Notice::Dropped { count, cause })
             }
-        };
-        let next_number = self.numbers.len() as u64 + 1;
-        let number = *self.numbers.entry(greeting.process_key).or_insert(next_number);
-        let sender = self.senders.entry(number).or_insert_with(|| Sender {
-            pid: getsockopt(&connection, sockopt::PeerCredentials).map_or(0, |peer| peer.pid()),
-            has_exited: false,
-            streams: BTreeMap::new(),
-        });
-        sender.streams.entry(greeting.stream).or_default().add(greeting.place, ring);
+        }
     }
 
     fn look_for_exits(&mut self) {
@@ -155,7 +165,7 @@ impl Transport for Inbox {
         }
         let dropped = self.workspace.control().dropped.swap(0, Relaxed);
         if dropped > 0 {
-            deliveries.push(Delivery::Dropped(dropped));
+            deliveries.push(self.dropped(dropped));
         }
         if std::mem::take(&mut self.has_lost_ring) {
             deliveries.push(Delivery::LostRing);
@@ -164,55 +174,34 @@ impl Transport for Inbox {
     }
 
     fn close(&mut self) -> Vec<Delivery<Words>> {
-        self.look_for_exits();
+        self.has_running_process();
         let mut deliveries = self.deliver();
+        let mut still_running = Vec::new();
         for (process, sender) in std::mem::take(&mut self.senders) {
             if sender.has_exited {
                 deliveries.push(Delivery::Exited { process });
             } else {
                 deliveries.push(Delivery::StillRunning { process });
+                still_running.push(sender.pid);
             }
         }
+        let gaps = lock(&self.census).finish(&still_running);
+        deliveries.extend(gaps.into_iter().map(Delivery::Notice));
         let control = self.workspace.control();
         let unsent = control.unsent.load(Relaxed);
         if unsent > 0 {
-            deliveries.push(Delivery::Dropped(unsent));
+            deliveries.push(self.dropped(unsent));
         }
         deliveries.push(Delivery::Closed { loads: control.loads.load(Relaxed) });
         deliveries
     }
 }
 
-/// `None` if the sender closed the connection with nothing sent.
-fn receive_ring(connection: &UnixStream) -> nix::Result<Option<(Greeting, Ring)>> {
-    let mut greeting = [[0; 8]; Greeting::WORDS];
-    let mut ancillary = nix::cmsg_space!(RawFd);
-    let mut buffers = [IoSliceMut::new(greeting.as_flattened_mut())];
-    let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
-    let message = recvmsg::<()>(connection.as_raw_fd(), &mut buffers, Some(&mut ancillary), flags)?;
-    if message.bytes == 0 {
-        return Ok(None);
-    }
-    let Some(ControlMessageOwned::ScmRights(descriptors)) = message.cmsgs()?.next() else {
-        return Err(Errno::EBADMSG);
-    };
-    // SAFETY: the kernel has just made these descriptors for us.
-    let own = |descriptor| unsafe { File::from_raw_fd(descriptor) };
-    let files: Vec<File> = descriptors.into_iter().map(own).collect();
-    let ring = files.first().and_then(Ring::map).ok_or(Errno::EBADMSG)?;
-    Ok(Some((Greeting::from_words(greeting.map(u64::from_ne_bytes)), ring)))
-}
-
-fn has_exited(pid: i32) -> bool {
+fn has_exited(pid: Pid) -> bool {
     // A process that cannot be seen from here has a pid of zero, and is taken to be alive.
-    if pid <= 0 {
+    if pid.as_raw() <= 0 {
         return false;
     }
-    if nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None) == Err(Errno::ESRCH) {
-        return true;
-    }
-    let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    // A leader that has left its other threads running looks like a zombie too.
-    status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")
+    nix::sys::signal::kill(pid, None) == Err(Errno::ESRCH)
+        || procfs::stat(pid).is_some_and(|stat| stat.is_zombie)
 }

@@ -39,9 +39,9 @@ pub(super) fn conflicts(apis: &TracedApis) -> Vec<Notice> {
             if let Injection::Single { name } = injection
                 && users_own(name).is_some()
             {
-                let text =
+                let cause =
                     format!("{name} already names another tool, so {} is not traced", api.name);
-                notices.push(Notice::Note { text });
+                notices.push(Notice::Incomplete { cause });
             }
         }
     }

@@ -21,9 +21,9 @@
 mod api;
 mod apis;
 mod delivery;
+mod footprints;
 mod options;
 mod output;
-mod privacy;
 #[allow(dead_code, missing_docs, reason = "the agent uses the other half")]
 #[doc(hidden)]
 #[path = "../agent/protocol/mod.rs"]
@@ -32,6 +32,11 @@ mod source;
 pub(crate) mod spool;
 mod translation;
 
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+mod recorder;
+
+#[cfg(target_os = "linux")]
+mod census;
 #[cfg(target_os = "linux")]
 mod chain;
 #[cfg(target_os = "linux")]
@@ -39,11 +44,23 @@ mod inbox;
 #[cfg(target_os = "linux")]
 mod injection;
 #[cfg(target_os = "linux")]
+mod listener;
+#[cfg(target_os = "linux")]
+mod procfs;
+#[cfg(target_os = "linux")]
 mod program;
-#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
-mod recorder;
+#[cfg(target_os = "linux")]
+mod relay;
 #[cfg(target_os = "linux")]
 mod schedule;
+#[cfg(target_os = "linux")]
+mod signals;
+#[cfg(target_os = "linux")]
+mod terminal;
+#[cfg(target_os = "linux")]
+mod tree;
+#[cfg(target_os = "linux")]
+mod watcher;
 #[cfg(target_os = "linux")]
 mod witness;
 #[cfg(target_os = "linux")]
@@ -82,7 +99,8 @@ pub use recorder::exit_like;
 /// Runs a program and profiles it into `sink`, with the clocks, metrics, topology and activity of
 /// each backend of `registry` that is [cheap](super::Backend::is_cheap).
 ///
-/// It is an error only if the program could not be started, and then the sink is untouched. After
+/// It is an error only if the program could not be started, and then the sink is untouched. The kind
+/// is `InvalidArgument` if it is not found, and `FailedPrecondition` if it cannot be run. After
 /// any later failure the program runs on, and [`Recorded::failure`] says what happened. Signals are
 /// passed on to the program only if no other thread takes them, so call it before starting any.
 pub fn record(
@@ -98,7 +116,8 @@ pub fn record(
 pub mod seam {
     pub use super::api::{Injection, TracedApi};
     pub use super::apis::TracedApis;
+    pub use super::footprints::Footprint;
     pub use super::output::{Output, ProcessFacts};
-    pub use super::privacy::Scrubber;
     pub use super::recorder::record_apis;
+    pub use crate::backends::privacy::Scrubber;
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use super::protocol::launch::Launch;
 use crate::Error;
 use crate::backends::tape::Tape;
 use crate::profile::Filter;
@@ -21,10 +22,15 @@ pub struct RecordOptions {
     pub sample: u32,
     /// Start paused, and resume after this long.
     pub delay: Option<Duration>,
-    /// Start paused, and wait for a signal.
+    /// Start paused. SIGUSR2 then resumes and SIGUSR1 pauses, and neither is passed on.
     pub start_paused: bool,
     /// Pause this long after recording first began.
     pub duration: Option<Duration>,
+    /// Record until every process of the program has ended, and not only the first.
+    pub waits_for_all: bool,
+    /// This process does nothing but record. It then adopts the program's orphans, so that daemons
+    /// are accounted for, and closes the descriptors that it has passed on to the program.
+    pub is_standalone: bool,
     /// Which commands to keep.
     pub filter: Filter,
     /// Captures a fixture, if it is set to.
@@ -40,15 +46,7 @@ pub struct Recorded {
     pub failure: Option<Error>,
 }
 
-/// This process's rank, if `torchrun`, `mpirun` or `srun` started it as one of several.
+/// This process's rank, if a launcher such as `torchrun`, `mpirun` or `srun` started several.
 pub fn rank() -> Option<u32> {
-    // Innermost first: `srun torchrun` sets both.
-    const LAUNCHERS: [(&str, &str); 4] = [
-        ("RANK", "WORLD_SIZE"),
-        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-        ("PMI_RANK", "PMI_SIZE"),
-        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ];
-    let number = |name: &str| std::env::var(name).ok()?.parse::<u32>().ok();
-    LAUNCHERS.iter().find_map(|(rank, size)| number(rank).filter(|_| number(size) > Some(1)))
+    Some(Launch::of_this_process()?.rank)
 }

@@ -1,169 +1,215 @@
-//! Runs the profiled program so that it gets the signals that it would get alone, once each.
+//! Runs the profiled program so that its signals, stops and descriptors work as they do alone.
 
 use std::ffi::OsString;
-use std::io;
-use std::os::fd::AsFd;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, killpg, raise, signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{Pid, getpgid, getpgrp};
+use nix::sys::signalfd::siginfo;
+use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
 
 use super::options::RecordOptions;
+use super::procfs;
+use super::relay::{self, Relay};
+use super::signals::{Signals, TERMINATING, take_default_action};
+use super::terminal::Terminal;
 use super::witness::Witness;
-use crate::{At, Result};
+use crate::{Error, Result};
 
-/// These would end the recorder, which has to outlive the program.
-const WATCHED: [Signal; 7] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGALRM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-];
-
-/// Rust ignores SIGPIPE before `main` and gives children the default, so only a constructor can
-/// learn what the program would have inherited. Under systemd, for one, it is ignored.
-static BEGAN_IGNORING_SIGPIPE: AtomicBool = AtomicBool::new(false);
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static LOOK_AT_SIGPIPE: extern "C" fn() = {
-    extern "C" fn look() {
-        // SAFETY: the action is plain data, and with no new one the call only reads.
-        let handler = unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
-            action.sa_sigaction
-        };
-        BEGAN_IGNORING_SIGPIPE.store(handler == libc::SIG_IGN, Relaxed);
-    }
-    look
-};
-
-pub(super) enum Event {
-    Nothing,
+/// What the user has asked of the recorder itself.
+pub(super) enum Request {
     Pause,
     Resume,
-    Exited,
+    /// Stop waiting for the processes that the program left behind.
+    Finish,
 }
 
 pub(super) struct Program {
-    child: Child,
-    signals: SignalFd,
-    witness: Option<Witness>,
+    pub pid: Pid,
+    /// Set once it has ended.
+    pub status: Option<ExitStatus>,
+    relay: Relay,
+    terminal: Terminal,
+    signals: Signals,
+    /// SIGUSR1 and SIGUSR2 are the recorder's, and not the program's.
+    takes_user_signals: bool,
+    requests: Vec<Request>,
 }
 
 impl Program {
-    /// Call it before any thread starts, so that they all inherit the blocked signals.
-    pub fn start(options: &RecordOptions, environment: Vec<(&str, OsString)>) -> Result<Self> {
-        // Blocking, unlike a handler, leaves alone the dispositions that the program inherits.
-        // With SIGXFSZ blocked, passing a limit on file sizes is an ordinary write error.
-        let blocked: SigSet =
-            WATCHED.into_iter().chain([Signal::SIGCHLD, Signal::SIGXFSZ]).collect();
-        let original = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(io::Error::from)?;
-        let signals =
-            SignalFd::with_flags(&blocked, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
-                .map_err(io::Error::from)?;
-        // SAFETY: the default is not a handler. An ignored SIGCHLD would discard the program's status.
-        let on_child =
-            unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }.map_err(io::Error::from)?;
-        let witness = Witness::start();
-
+    pub fn start(
+        options: &RecordOptions,
+        environment: Vec<(&str, OsString)>,
+        signals: Signals,
+        witness: &Path,
+    ) -> Result<Self> {
+        let command_line: Vec<_> =
+            [&options.program].into_iter().chain(&options.arguments).collect();
+        let relay = Relay::new(Witness::start(witness, &command_line, &signals.queue).ok());
         let mut command = Command::new(&options.program);
         command.args(&options.arguments).envs(environment);
         if options.divert_stdout {
             command.stdout(io::stderr());
         }
-        // SAFETY: these calls are safe between fork and exec, and put back what we were started with.
-        unsafe {
-            command.pre_exec(move || {
-                if BEGAN_IGNORING_SIGPIPE.load(Relaxed) {
-                    signal(Signal::SIGPIPE, SigHandler::SigIgn)?;
-                }
-                Ok(signal(Signal::SIGCHLD, on_child).and_then(|_| original.thread_set_mask())?)
-            })
-        };
-        Ok(Self { child: command.spawn().at(options.program.display())?, signals, witness })
-    }
+        let inherited = signals.inherited;
+        // SAFETY: `restore` is safe between fork and exec.
+        unsafe { command.pre_exec(move || inherited.restore()) };
 
-    /// Waits at most `patience` for the program to exit or for a signal to the recorder.
-    pub fn wait(&mut self, patience: Duration) -> Result<Event> {
-        // An interrupted wait is only a shorter one.
-        let _ = poll(
-            &mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)],
-            PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX),
-        );
-        while let Ok(Some(received)) = self.signals.read_signal() {
-            match Signal::try_from(received.ssi_signo as i32) {
-                Ok(signal) if WATCHED.contains(&signal) => {
-                    let program = Pid::from_raw(self.child.id() as i32);
-                    match signal {
-                        _ if self.reached_the_group(signal) => pass_to_own_group(program, signal),
-                        Signal::SIGUSR1 => return Ok(Event::Pause),
-                        Signal::SIGUSR2 => return Ok(Event::Resume),
-                        _ => kill(program, signal).unwrap_or(()),
-                    }
-                }
-                _ => {}
+        let early_signals: Vec<_> = std::iter::from_fn(|| signals.next()).collect();
+        let child =
+            command.spawn().map_err(|error| start_error(&error).at(options.program.display()))?;
+        let pid = Pid::from_raw(child.id() as i32);
+        if options.is_standalone {
+            close_programs_descriptors(options.divert_stdout);
+        }
+        let mut program = Self {
+            pid,
+            status: None,
+            relay,
+            terminal: Terminal::new(pid),
+            signals,
+            takes_user_signals: options.start_paused,
+            requests: Vec::new(),
+        };
+        // The program was not there to get these, whatever the witness says.
+        for signal in early_signals {
+            if program.relay.is_for_program(&signal) && !program.take_as_request(&signal) {
+                relay::send(pid, &signal);
             }
         }
-        if self.child.try_wait()?.is_some() {
-            return Ok(Event::Exited);
-        }
-        Ok(Event::Nothing)
+        Ok(program)
     }
 
-    /// Waits for the program to exit, and lets signals end the recorder again.
+    /// The one child of the recorder that is not the program's doing.
+    pub fn witness(&self) -> Option<Pid> {
+        self.relay.witness.as_ref().map(Witness::pid)
+    }
+
+    /// Waits at most `patience` for a signal, and does what the signals and the program call for.
+    pub fn attend(&mut self, patience: Duration) -> Result<Vec<Request>> {
+        self.signals.wait(patience);
+        self.receive_signals();
+        if self.status.is_none() {
+            self.terminal.lend();
+            self.relay_signals();
+            self.look_at_child()?;
+        }
+        Ok(std::mem::take(&mut self.requests))
+    }
+
+    /// Waits for the program to end.
     pub fn finish(mut self) -> Result<ExitStatus> {
-        while self.child.try_wait()?.is_none() {
-            self.wait(Duration::from_millis(100))?;
+        loop {
+            if let Some(status) = self.status {
+                return Ok(status);
+            }
+            self.attend(Duration::from_millis(10))?;
         }
-        self.witness = None;
-        while let Ok(Some(_)) = self.signals.read_signal() {}
-        let _ = WATCHED.into_iter().collect::<SigSet>().thread_unblock();
-        Ok(self.child.wait()?)
     }
 
-    /// A terminal, `timeout` or a job scheduler signals the whole group, the program included.
-    fn reached_the_group(&mut self, signal: Signal) -> bool {
-        // Some senders go through the processes one by one.
-        std::thread::sleep(Duration::from_millis(20));
-        let has_reached = self.witness.as_ref().is_some_and(|witness| witness.has_pending(signal));
-        if has_reached {
-            // `timeout` signals us and then the group, which is one event.
-            let _ = SignalFd::with_flags(&signal.into(), SfdFlags::SFD_NONBLOCK)
-                .map(|again| again.read_signal());
-            self.witness = Witness::start();
+    fn receive_signals(&mut self) {
+        while let Some(signal) = self.signals.next() {
+            if !self.relay.is_for_program(&signal) || self.take_as_request(&signal) {
+                continue;
+            }
+            let is_about_terminal = signal.ssi_code == libc::SI_KERNEL
+                && [libc::SIGTTIN, libc::SIGTTOU].contains(&(signal.ssi_signo as i32));
+            if is_about_terminal && self.terminal.return_to_pipeline() {
+                continue;
+            }
+            if self.status.is_none() {
+                self.relay.hold(signal);
+            }
         }
-        has_reached
+    }
+
+    fn take_as_request(&mut self, signal: &siginfo) -> bool {
+        let number = signal.ssi_signo as i32;
+        let is_terminating = TERMINATING.iter().any(|&known| known as i32 == number);
+        let request = match number {
+            libc::SIGUSR1 if self.takes_user_signals => Request::Pause,
+            libc::SIGUSR2 if self.takes_user_signals => Request::Resume,
+            _ if is_terminating && self.status.is_some() => Request::Finish,
+            _ => return false,
+        };
+        self.requests.push(request);
+        true
+    }
+
+    fn relay_signals(&mut self) {
+        if !self.relay.is_due() {
+            return;
+        }
+        let asked_at = Instant::now();
+        self.relay.ask_witness();
+        self.receive_signals();
+        self.relay.settle(self.pid, asked_at);
+    }
+
+    fn look_at_child(&mut self) -> io::Result<()> {
+        let mut raw = 0;
+        // SAFETY: `raw` is valid for the call to write. nix cannot name real-time signals.
+        match unsafe { libc::waitpid(self.pid.as_raw(), &mut raw, libc::WNOHANG | libc::WUNTRACED) }
+        {
+            0 => return Ok(()),
+            -1 => return Err(io::Error::last_os_error()),
+            _ => {}
+        }
+        let status = ExitStatus::from_raw(raw);
+        match status.stopped_signal() {
+            Some(number) => self.stop_with_program(number),
+            None => {
+                self.status = Some(status);
+                self.terminal.take_back();
+            }
+        }
+        Ok(())
+    }
+
+    /// The shell watches only the recorder, so that must stop when the program does.
+    fn stop_with_program(&mut self, number: i32) {
+        let wants_terminal = [libc::SIGTTIN, libc::SIGTTOU].contains(&number);
+        if wants_terminal {
+            self.terminal.lend();
+        }
+        let is_stopped = procfs::stat(self.pid).is_some_and(|stat| stat.is_stopped);
+        // With no witness to wake it, the recorder could stay stopped for ever.
+        let Some(witness) = &mut self.relay.witness else { return };
+        if !is_stopped || witness.wake_us_with(self.pid).is_err() {
+            return;
+        }
+        self.terminal.take_back();
+        take_default_action(number);
+        self.relay.forget_stops();
+        self.relay.ask_witness();
     }
 }
 
-/// A program such as `timeout` makes itself the leader of a group. Alone it would have led the
-/// group that we lead, and so would have stayed within reach of Ctrl-C.
-fn pass_to_own_group(program: Pid, signal: Signal) {
-    if getpgrp() == Pid::this() && getpgid(Some(program)) == Ok(program) {
-        let _ = killpg(program, signal);
+/// Shells give these two causes statuses of their own.
+fn start_error(error: &io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => Error::invalid_argument(error.to_string()),
+        _ => Error::failed_precondition(error.to_string()),
     }
 }
 
-/// Ends this process by the signal that ended the program, or else returns the program's exit code.
-pub fn exit_like(status: ExitStatus) -> ExitCode {
-    if let Some(fatal) = status.signal().and_then(|number| Signal::try_from(number).ok()) {
-        // A core dump of the recorder could replace the program's.
-        let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0).and(nix::sys::prctl::set_dumpable(false));
-        // SAFETY: the default is not a handler.
-        let _ = unsafe { signal(fatal, SigHandler::SigDfl) };
-        let _ = SigSet::from(fatal).thread_unblock().and(raise(fatal));
+/// When the program closes a pipe, its other end must see that at once.
+fn close_programs_descriptors(keeps_stdout: bool) {
+    if let Ok(nothing) = File::options().read(true).write(true).open("/dev/null") {
+        let _ = dup2_stdin(&nothing);
+        if !keeps_stdout {
+            let _ = dup2_stdout(&nothing);
+        }
     }
-    ExitCode::from(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+    for descriptor in procfs::own_descriptors().into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: all that this process opens is marked close-on-exec, so it owns no other.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
 }

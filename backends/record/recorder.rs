@@ -1,29 +1,38 @@
-//! The loop of a recording: wait a moment for the program, follow the schedule, drain the agents.
+//! The loop of a recording: attend to the program, follow the schedule, drain the agents.
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::apis::TracedApis;
+use super::census::Census;
 use super::inbox::Inbox;
-use super::injection;
-use super::options::{RecordOptions, Recorded, rank};
-pub use super::program::exit_like;
-use super::program::{Event, Program};
+use super::options::{RecordOptions, Recorded};
+use super::program::{Program, Request};
+use super::protocol::launch::Launch;
 use super::schedule::Schedule;
+use super::signals::Signals;
+pub use super::signals::exit_like;
 use super::source::AgentSource;
+use super::translation::job_token;
+use super::tree::Tree;
+use super::watcher::Watcher;
 use super::workspace::Workspace;
+use super::{injection, procfs};
+use crate::backends::privacy::Scrubber;
 use crate::backends::taped::TapedSession;
 use crate::backends::{OpenOptions, Probe, Registry, host};
-use crate::profile::{Attachment, Batch, Definition, Notice, SessionInfo};
+use crate::profile::{Attachment, Batch, Definition, Exit, Notice, SessionInfo};
 use crate::topology::Topology;
-use crate::{Error, ProfileSink, Result, lock};
+use crate::{Error, ErrorKind, ProfileSink, Result, lock};
 
 const DRAIN_EVERY: Duration = Duration::from_millis(10);
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// How long to wait for processes that are ending along with the program.
-const STRAGGLERS: Duration = Duration::from_millis(500);
+const STRAGGLERS: Duration = Duration::from_secs(1);
 
 /// [`record`](super::record), with a list of APIs of the caller's own.
 pub fn record_apis(
@@ -32,14 +41,26 @@ pub fn record_apis(
     registry: &Registry,
     sink: Box<dyn ProfileSink>,
 ) -> Result<Recorded> {
-    let workspace = Arc::new(Workspace::create(apis.agent)?);
+    let signals = Signals::take_over(options.is_standalone)?;
+    let (workspace, listener) = Workspace::create(apis.agent)?;
+    let workspace = Arc::new(workspace);
     let mut schedule = Schedule::new(&options);
     workspace.control().sample.store(options.sample.into(), Relaxed);
     workspace.set_paused(schedule.is_paused());
-    let mut program = Program::start(&options, injection::environment(&apis, &workspace.agent()))?;
+    let adopts_orphans =
+        options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok();
+    let environment = injection::environment(&apis, &workspace.agent());
+    let mut program = Program::start(&options, environment, signals, &workspace.witness())?;
 
-    let recorded = Recorder::begin(apis, &options, registry, &workspace, sink)
-        .and_then(|recorder| recorder.follow(&mut program, &mut schedule));
+    let tree = Tree::new(program.pid, program.witness(), adopts_orphans);
+    let census = Arc::new(Mutex::new(Census::new(tree, apis.clone(), workspace.agent())));
+    // It also reaps orphans, so it lasts as long as the program does.
+    let watcher = Watcher::start(census.clone());
+    let inbox = Inbox::new(workspace.clone(), listener, census);
+    let recorded = watcher.as_ref().map_err(Error::clone).and_then(|_| {
+        let recorder = Recorder::begin(apis, &options, registry, inbox, sink)?;
+        recorder.follow(&mut program, &mut schedule, options.waits_for_all)
+    });
     workspace.close();
     // After a failure the program is still running.
     let status = program.finish()?;
@@ -48,7 +69,6 @@ pub fn record_apis(
 
 struct Recorder {
     session: TapedSession,
-    workspace: Arc<Workspace>,
     inbox: Arc<Mutex<Inbox>>,
     flushed_at: Instant,
     /// So that a clock that keeps failing is told of once.
@@ -60,116 +80,152 @@ impl Recorder {
         apis: TracedApis,
         options: &RecordOptions,
         registry: &Registry,
-        workspace: &Arc<Workspace>,
+        inbox: Inbox,
         sink: Box<dyn ProfileSink>,
     ) -> Result<Self> {
         let tape = &options.tape;
-        let notices = injection::conflicts(&apis);
+        let mut opening = Batch { notices: injection::conflicts(&apis), ..Batch::default() };
+        if !procfs::is_ours() {
+            let cause = "/proc does not show the program's processes, so one that was not traced would go unnoticed";
+            opening.notices.push(Notice::Incomplete { cause: cause.into() });
+        }
         // The program uses this machine, whichever backend the environment names.
         let probe = registry.probe_all(&OpenOptions { tape: tape.clone(), ..Default::default() });
         let probe = probe.cheap();
-        let inbox = Arc::new(Mutex::new(Inbox::new(workspace.clone())));
+        let inbox = Arc::new(Mutex::new(inbox));
         let agents = Box::new(AgentSource::live(tape, apis, inbox.clone()));
         let mut session = TapedSession::new(tape, &probe, agents, options.filter.clone());
 
-        let name = Path::new(&options.program).file_name().unwrap_or_default();
-        let info = SessionInfo {
-            families: session.families(),
-            name: name.to_string_lossy().into_owned(),
-            host: Some(host::info()),
-            rank: rank(),
-            ..SessionInfo::default()
-        };
+        let info = SessionInfo { families: session.families(), ..session_info(options) };
         session.begin(&info, sink)?;
-        let definitions = topology(&probe).into_iter().collect();
-        session.add(Batch { definitions, notices, ..Batch::default() });
-        Ok(Self {
-            session,
-            workspace: workspace.clone(),
-            inbox,
-            flushed_at: Instant::now(),
-            last_sampling_error: None,
-        })
+        add_topology(&probe, &mut opening);
+        session.add(opening);
+        Ok(Self { session, inbox, flushed_at: Instant::now(), last_sampling_error: None })
     }
 
-    /// Records until the program has exited, or the sink has failed.
-    fn follow(mut self, program: &mut Program, schedule: &mut Schedule) -> Result<()> {
+    /// Records until the program and its processes have ended, or the sink has failed.
+    fn follow(
+        mut self,
+        program: &mut Program,
+        schedule: &mut Schedule,
+        waits_for_all: bool,
+    ) -> Result<()> {
+        let mut patience = if waits_for_all { Duration::MAX } else { STRAGGLERS };
+        let mut ended_at = None;
         loop {
             let is_behind = lock(&self.inbox).has_backlog();
-            match program.wait(if is_behind { Duration::ZERO } else { DRAIN_EVERY })? {
-                Event::Exited => break,
-                Event::Pause => schedule.pause(),
-                Event::Resume => schedule.resume(),
-                Event::Nothing => schedule.advance(),
+            for request in program.attend(if is_behind { Duration::ZERO } else { DRAIN_EVERY })? {
+                match request {
+                    Request::Pause => schedule.pause(),
+                    Request::Resume => schedule.resume(),
+                    Request::Finish => patience = Duration::ZERO,
+                }
             }
-            self.workspace.set_paused(schedule.is_paused());
-            self.note_pauses(schedule);
+            schedule.advance();
+            self.follow_schedule(schedule);
+            if program.status.is_some() {
+                let waited = ended_at.get_or_insert_with(Instant::now).elapsed();
+                if waited >= patience || !lock(&self.inbox).has_running_process() {
+                    break;
+                }
+            }
             self.advance()?;
         }
-        self.drain_stragglers()?;
+        // A process that runs on can send for ever, so what it sends from here on is not wanted.
+        lock(&self.inbox).workspace.close();
+        while lock(&self.inbox).has_messages() && self.drain()? {}
         schedule.resume();
-        self.note_pauses(schedule);
-        self.session.end()
+        self.add_pauses(schedule);
+        self.session.end_with(program.status.map(exit_of))
     }
 
-    fn note_pauses(&mut self, schedule: &mut Schedule) {
+    fn follow_schedule(&mut self, schedule: &mut Schedule) {
+        lock(&self.inbox).workspace.set_paused(schedule.is_paused());
+        self.add_pauses(schedule);
+    }
+
+    fn add_pauses(&mut self, schedule: &mut Schedule) {
         for pause in schedule.take_finished_pauses() {
-            self.note(pause.to_string());
+            self.add(Notice::Paused(pause));
         }
     }
 
-    fn note(&mut self, text: String) {
-        self.session.add(Batch { notices: vec![Notice::Note { text }], ..Batch::default() });
+    fn add(&mut self, notice: Notice) {
+        self.session.add(Batch { notices: vec![notice], ..Batch::default() });
     }
 
     fn advance(&mut self) -> Result<()> {
         if self.flushed_at.elapsed() >= FLUSH_EVERY {
-            self.flush()?;
+            let flushed = self.session.flush();
             self.flushed_at = Instant::now();
+            self.tolerate_backends(flushed)?;
         } else if lock(&self.inbox).has_messages() {
-            self.session.drain()?;
+            self.drain()?;
         }
         Ok(())
     }
 
+    /// Returns whether much is left.
+    fn drain(&mut self) -> Result<bool> {
+        let drained = self.session.drain();
+        self.tolerate_backends(drained)?;
+        Ok(lock(&self.inbox).has_backlog())
+    }
+
     /// A backend that fails is no reason to lose the program's commands.
-    fn flush(&mut self) -> Result<()> {
-        let Err(error) = self.session.flush() else { return Ok(()) };
+    fn tolerate_backends(&mut self, outcome: Result<()>) -> Result<()> {
+        let Err(error) = outcome else { return Ok(()) };
         if self.session.has_sink_failed() {
             return Err(error);
         }
         if self.last_sampling_error.as_ref() != Some(&error) {
-            self.note(format!("a flush failed, and its samples may be missing: {error}"));
+            let mut cause =
+                format!("a backend failed, and some of its records are missing: {error}");
+            Scrubber::of_this_user().scrub_paths(&mut cause);
+            self.add(Notice::Incomplete { cause });
             self.last_sampling_error = Some(error);
         }
         Ok(())
     }
+}
 
-    fn drain_stragglers(&mut self) -> Result<()> {
-        let began = Instant::now();
-        loop {
-            let have_all_exited = !lock(&self.inbox).has_live_sender();
-            let has_messages = lock(&self.inbox).has_messages();
-            if has_messages {
-                self.session.drain()?;
-            } else if have_all_exited {
-                return Ok(());
-            }
-            // A process that runs on can send for ever, so only a backlog is waited for.
-            let is_behind = has_messages && lock(&self.inbox).has_backlog();
-            if !have_all_exited && !is_behind && began.elapsed() > STRAGGLERS {
-                return Ok(());
-            }
-            if !has_messages {
-                std::thread::sleep(DRAIN_EVERY);
-            }
-        }
+fn session_info(options: &RecordOptions) -> SessionInfo {
+    let name = Path::new(&options.program).file_name().unwrap_or_default();
+    let mut host = host::info();
+    // A workstation is often named after its user.
+    Scrubber::of_this_user().scrub(&mut host.name);
+    let launch = Launch::of_this_process();
+    SessionInfo {
+        name: name.to_string_lossy().into_owned(),
+        host: Some(host),
+        rank: launch.map(|launch| launch.rank),
+        ranks: launch.and_then(|launch| launch.ranks),
+        job: launch.and_then(|launch| launch.job).map(|job| job_token(job.into())),
+        ..SessionInfo::default()
     }
 }
 
-/// The machine's topology, as an attachment.
-fn topology(probe: &Probe) -> Option<Definition> {
-    let (_, mut facts) = probe.topology().ok()?;
-    let content = serde_json::to_value(Topology::discover(facts.as_mut()).ok()?).ok()?;
-    Some(Definition::Attachment(Attachment { name: "topology".into(), content }))
+fn exit_of(status: ExitStatus) -> Exit {
+    match status.signal() {
+        Some(number) => Exit::Signal(number),
+        None => Exit::Code(status.code().unwrap_or_default()),
+    }
+}
+
+/// Attaches the machine's topology, if a backend knows it.
+fn add_topology(probe: &Probe, batch: &mut Batch) {
+    match probe.topology().and_then(|(_, mut facts)| Topology::discover(facts.as_mut())) {
+        Ok(topology) => {
+            let content = serde_json::json!(topology);
+            let attachment = Attachment { name: "topology".into(), content };
+            batch.definitions.push(Definition::Attachment(attachment));
+        }
+        Err(error)
+            if [ErrorKind::Unavailable, ErrorKind::Unimplemented].contains(&error.kind()) => {}
+        Err(error) => {
+            let mut text = format!("the machine's topology could not be read: {error}");
+            Scrubber::of_this_user().scrub_paths(&mut text);
+            batch.notices.push(Notice::Note { text });
+        }
+    }
 }

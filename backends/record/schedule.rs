@@ -1,47 +1,38 @@
-//! When recording pauses and resumes. Times count from the start of the recording.
+//! When recording pauses and resumes. Times are on the host clock.
 
-use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::options::RecordOptions;
-use crate::text;
-
-/// A stretch of time in which nothing was recorded.
-pub(super) struct Pause {
-    from: Duration,
-    to: Duration,
-}
-
-impl fmt::Display for Pause {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let from = text::duration(self.from.as_nanos() as u64);
-        let to = text::duration(self.to.as_nanos() as u64);
-        write!(formatter, "recording was paused from {from} to {to} after the program started")
-    }
-}
+use crate::backends::host::now_ns;
+use crate::profile::Pause;
 
 pub(super) struct Schedule {
-    began: Instant,
-    paused_since: Option<Duration>,
-    resume_at: Option<Duration>,
-    pause_at: Option<Duration>,
+    began_ns: u64,
+    paused_since: Option<u64>,
+    resume_at: Option<u64>,
+    pause_at: Option<u64>,
     /// How long to record for, until recording has been on for the first time.
     duration: Option<Duration>,
     finished_pauses: Vec<Pause>,
 }
 
+fn after(ns: u64, duration: Duration) -> u64 {
+    ns.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
 impl Schedule {
     pub fn new(options: &RecordOptions) -> Self {
+        let began_ns = now_ns();
         let mut schedule = Self {
-            began: Instant::now(),
+            began_ns,
             paused_since: None,
-            resume_at: options.delay,
+            resume_at: options.delay.map(|delay| after(began_ns, delay)),
             pause_at: None,
             duration: options.duration,
             finished_pauses: Vec::new(),
         };
         if options.start_paused || options.delay.is_some() {
-            schedule.paused_since = Some(Duration::ZERO);
+            schedule.paused_since = Some(began_ns);
         } else {
             schedule.resume();
         }
@@ -54,7 +45,7 @@ impl Schedule {
 
     /// Resumes or pauses if it is time to.
     pub fn advance(&mut self) {
-        let now = self.began.elapsed();
+        let now = now_ns();
         if self.resume_at.take_if(|at| *at <= now).is_some() {
             self.resume();
         } else if self.pause_at.take_if(|at| *at <= now).is_some() {
@@ -63,16 +54,17 @@ impl Schedule {
     }
 
     pub fn pause(&mut self) {
-        self.paused_since.get_or_insert(self.began.elapsed());
+        self.paused_since.get_or_insert(now_ns());
     }
 
     pub fn resume(&mut self) {
-        let now = self.began.elapsed();
+        let now = now_ns();
         if let Some(duration) = self.duration.take() {
-            self.pause_at = now.checked_add(duration);
+            self.pause_at = Some(after(now, duration));
         }
-        if let Some(from) = self.paused_since.take() {
-            self.finished_pauses.push(Pause { from, to: now });
+        if let Some(begin_ns) = self.paused_since.take() {
+            let program_began_ns = Some(self.began_ns);
+            self.finished_pauses.push(Pause { begin_ns, end_ns: now, program_began_ns });
         }
     }
 

@@ -6,9 +6,9 @@ use serde_json::value::RawValue;
 
 use super::apis::{Owner, Received, TracedApis, to_fixture};
 use super::delivery::{Delivery, Transport, Words};
-use super::privacy::Scrubber;
 use super::protocol::wire::{Header, kind_of};
 use super::translation::{Addressed, Translation, scrub_common};
+use crate::backends::privacy::Scrubber;
 use crate::backends::tape::Tape;
 use crate::backends::tape::parse_line;
 use crate::profile::Batch;

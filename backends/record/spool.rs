@@ -19,9 +19,12 @@ pub struct Spool {
 }
 
 enum State {
-    /// Until the first write the files keep what they hold. There is no thread either, since one
+    /// Until the first write the file keeps what it holds. There is no thread either, since one
     /// that began before the recorder blocked its signals would take them.
-    Unused(Vec<File>),
+    Unused {
+        file: File,
+        replaces: bool,
+    },
     Writing {
         sender: mpsc::Sender<Vec<u8>>,
         writer: JoinHandle<io::Result<()>>,
@@ -36,36 +39,39 @@ struct Progress {
 }
 
 impl Spool {
-    /// Every file gets the same bytes. The first is emptied at the first write.
-    pub fn new(files: Vec<File>) -> Self {
-        Self { state: State::Unused(files), progress: Arc::default() }
+    /// It empties the file at the first write.
+    pub fn replacing(file: File) -> Self {
+        Self { state: State::Unused { file, replaces: true }, progress: Arc::default() }
     }
 
-    fn start(&mut self, files: Vec<File>) -> io::Result<()> {
-        if let Some(first) = files.first()
-            && first.metadata()?.is_file()
-        {
-            first.set_len(0)?;
+    /// It writes on from the file's position.
+    pub fn appending(file: File) -> Self {
+        Self { state: State::Unused { file, replaces: false }, progress: Arc::default() }
+    }
+
+    fn start(&self, file: File, replaces: bool) -> io::Result<State> {
+        if replaces {
+            file.set_len(0)?;
         }
         let (sender, receiver) = mpsc::channel();
         let progress = self.progress.clone();
-        let writer = thread::Builder::new().spawn(move || write_all(files, receiver, &progress))?;
-        self.state = State::Writing { sender, writer };
-        Ok(())
+        let writer = thread::Builder::new().spawn(move || write_all(file, receiver, &progress))?;
+        Ok(State::Writing { sender, writer })
     }
 }
 
 fn write_all(
-    mut files: Vec<File>,
+    mut file: File,
     pieces: mpsc::Receiver<Vec<u8>>,
     progress: &Progress,
 ) -> io::Result<()> {
     for bytes in pieces {
-        for file in &mut files {
-            write_patiently(file, &bytes, progress)?;
-        }
+        write_patiently(&mut file, &bytes, progress)?;
         progress.backlog.fetch_sub(bytes.len(), Relaxed);
     }
+    // A network file system tells of a full disk or quota only now.
+    #[cfg(target_os = "linux")]
+    nix::unistd::close(file)?;
     Ok(())
 }
 
@@ -78,6 +84,8 @@ fn write_patiently(file: &mut File, mut bytes: &[u8], progress: &Progress) -> io
             Ok(written) => bytes = &bytes[written..],
             Err(error) => match error.kind() {
                 ErrorKind::Interrupted => {}
+                // Someone who shares the pipe has made it non-blocking.
+                ErrorKind::WouldBlock => thread::sleep(Duration::from_millis(1)),
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded if !is_last_try => {
                     thread::sleep(RETRY_FULL_DISK_EVERY);
                 }
@@ -90,11 +98,10 @@ fn write_patiently(file: &mut File, mut bytes: &[u8], progress: &Progress) -> io
 
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let State::Unused(files) = &mut self.state {
-            let files = std::mem::take(files);
-            self.state = State::Closed;
-            self.start(files)?;
-        }
+        self.state = match std::mem::replace(&mut self.state, State::Closed) {
+            State::Unused { file, replaces } => self.start(file, replaces)?,
+            state => state,
+        };
         let backlog = self.progress.backlog.fetch_add(bytes.len(), Relaxed);
         if let State::Writing { sender, .. } = &self.state
             && backlog < MAX_BACKLOG_BYTES

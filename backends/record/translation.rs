@@ -6,12 +6,13 @@ use std::collections::btree_map::Entry;
 use super::apis::{Owner, Received, TracedApis, Translator};
 use super::delivery::Delivery;
 use super::output::{IdAllocator, Output, ProcessFacts};
-use super::privacy::Scrubber;
 use super::protocol::messages::{Hello, Message as CommonMessage, Remark};
 use crate::Result;
+use crate::backends::privacy::Scrubber;
 use crate::profile::{Batch, Definition, Notice, Process};
 
 const NOTHING_ENQUEUED: &str = "nothing was traced: the program loaded a GPU runtime, but the agent saw no command while recording was on";
+pub(super) const NO_SHARED_MEMORY: &str = "the program could get no more shared memory";
 const UNKNOWN_MESSAGES: &str = "they are messages of an API that this build does not trace";
 
 /// A message, with the kind that says who declared it.
@@ -36,7 +37,7 @@ pub(super) struct Translation {
 pub(super) fn scrub_common(message: &mut CommonMessage, scrubber: &Scrubber) {
     match message {
         CommonMessage::Hello(_) => {}
-        CommonMessage::Remark(remark) => scrubber.scrub(&mut remark.text),
+        CommonMessage::Remark(remark) => scrubber.scrub_paths(&mut remark.text),
     }
 }
 
@@ -74,7 +75,7 @@ impl Translation {
                 batch.notices.push(Notice::Incomplete { cause });
             }
             Delivery::Dropped(count) => {
-                let cause = "the program could get no more shared memory".into();
+                let cause = NO_SHARED_MEMORY.into();
                 batch.notices.push(Notice::Dropped { count, cause });
                 self.has_reported_loss = true;
             }
@@ -82,6 +83,10 @@ impl Translation {
                 let cause = "the recorder could not map some of the program's records".into();
                 batch.notices.push(Notice::Incomplete { cause });
                 self.has_reported_loss = true;
+            }
+            Delivery::Notice(notice) => {
+                self.has_reported_loss |= notice.is_loss();
+                batch.notices.push(notice);
             }
             Delivery::Closed { loads } => self.explain_if_empty(loads, batch),
         }
@@ -155,9 +160,8 @@ impl Translation {
         }
         let names: Vec<_> = self.apis.entries().iter().map(|api| api.name).collect();
         let text = format!(
-            "nothing was traced: no process loaded the agent, which traces {}. The program may use none of them. \
-             Or it may clear its environment, run as another user or in a container, link a driver directly, \
-             or use a loader that is too old",
+            "nothing was traced: no process loaded the agent, which traces {}. The program may use none of them, \
+             or hand its work to a server or a container that it did not start itself",
             names.join(", ")
         );
         batch.notices.push(Notice::Note { text });
@@ -172,7 +176,9 @@ impl TracedProcess {
             id,
             pid,
             name: hello.name,
-            ..Process::default()
+            rank: hello.rank.map(|rank| rank as u32),
+            ranks: hello.ranks.map(|ranks| ranks as u32),
+            job: hello.job.map(job_token),
         }));
         let translators = apis.entries().iter().map(|api| (api.new_translator)()).collect();
         Self { facts: ProcessFacts { id, pid, last_seen_ns: 0 }, translators }
@@ -189,6 +195,11 @@ fn opening_hello(apis: &TracedApis, messages: &[Addressed<'_>]) -> Result<Hello>
         }
     }
     Ok(Hello::default())
+}
+
+/// How a profile writes the hash of a launch's name.
+pub(super) fn job_token(hash: u64) -> String {
+    format!("{hash:08x}")
 }
 
 fn garbled(pid: u32) -> Notice {

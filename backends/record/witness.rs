@@ -1,46 +1,82 @@
-//! Tells a signal to the recorder alone from one to its whole process group.
+//! Tells a signal to the recorder alone from one that the program has had too.
+//!
+//! A terminal signals a process group, systemd and Slurm signal each process of a job, and
+//! `pkill -f` each with a certain command line. The kernel does not tell the recorder which it was.
+//! So an idle process stands beside the program, in its group and with its arguments, and whatever
+//! reaches that witness is taken to have reached the program.
 
-use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, Pid, fork};
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
-/// An idle process in our group, with our signals blocked. The kernel does not say whether a signal
-/// was sent to a process or to its group, but only the latter is pending here too.
-pub(super) struct Witness(Pid);
+use nix::sys::signal::SigSet;
+use nix::sys::signalfd::{SignalFd, siginfo};
+use nix::unistd::Pid;
+
+/// A witness that someone has stopped does not answer.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Witness {
+    child: Child,
+    socket: UnixStream,
+    /// Requests for signals whose answers have not been read to their ends.
+    unanswered: u32,
+}
 
 impl Witness {
-    pub fn start() -> Option<Self> {
-        let recorder = nix::unistd::getpid();
-        // SAFETY: the child makes only system calls, and never returns.
-        match unsafe { fork() }.ok()? {
-            ForkResult::Parent { child } => Some(Self(child)),
-            ForkResult::Child => {
-                let _ = nix::sys::prctl::set_name(c"signal-witness");
-                if nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).is_ok()
-                    && nix::unistd::getppid() == recorder
-                {
-                    loop {
-                        nix::unistd::pause();
-                    }
-                }
-                // SAFETY: it ends only this copy, and runs none of the recorder's handlers.
-                unsafe { libc::_exit(0) }
-            }
-        }
+    /// A `signalfd` gives each process that reads it its own signals, so the recorder's serves.
+    pub fn start(
+        executable: &Path,
+        arguments: &[&OsString],
+        signals: &SignalFd,
+    ) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        let mut command = Command::new(executable);
+        command.arg0("signal-witness").args(arguments).env_clear().current_dir("/");
+        command.stdin(OwnedFd::from(theirs));
+        command.stdout(signals.as_fd().try_clone_to_owned()?).stderr(Stdio::null());
+        // SAFETY: the call is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(SigSet::all().thread_set_mask()?)) };
+        Ok(Self { child: command.spawn()?, socket, unanswered: 0 })
     }
 
-    pub fn has_pending(&self, signal: Signal) -> bool {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.0)).unwrap_or_default();
-        let pending = status
-            .lines()
-            .find_map(|line| u64::from_str_radix(line.strip_prefix("ShdPnd:")?.trim(), 16).ok());
-        pending.is_some_and(|pending| pending >> (signal as u32 - 1) & 1 != 0)
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    /// The signals that it has had since the last call.
+    pub fn take_signals(&mut self) -> Vec<siginfo> {
+        let mut signals = Vec::new();
+        if self.socket.write_all(&0u32.to_ne_bytes()).is_ok() {
+            self.unanswered += 1;
+        }
+        let mut record = [0; size_of::<siginfo>()];
+        while self.unanswered > 0 && self.socket.read_exact(&mut record).is_ok() {
+            // SAFETY: the type is numbers alone, and of this size.
+            let signal: siginfo = unsafe { std::mem::transmute(record) };
+            if signal.ssi_signo == 0 {
+                self.unanswered -= 1;
+            } else {
+                signals.push(signal);
+            }
+        }
+        signals
+    }
+
+    /// Until the next request, it continues a stopped recorder once `program` runs again.
+    pub fn wake_us_with(&mut self, program: Pid) -> io::Result<()> {
+        self.socket.write_all(&program.as_raw().to_ne_bytes())
     }
 }
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        let _ = kill(self.0, Signal::SIGKILL).and_then(|()| waitpid(self.0, None));
+        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

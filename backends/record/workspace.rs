@@ -1,9 +1,10 @@
-//! The private folder of one recording: the agent, its control page and its socket. It holds no
-//! recorded data, which lives in memory that has no name.
+//! The private folder of one recording: the agent, the witness, the control page and the socket.
+//! It holds no recorded data, which lives in memory that has no name.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::net::UnixListener;
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, io};
@@ -12,10 +13,13 @@ use memmap2::MmapRaw;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use tempfile::TempDir;
 
+use super::listener::Listener;
 use super::protocol::control::{CONTROL_FILE, Control, SOCKET_FILE};
 use crate::{At, Error, Result};
 
 const AGENT_FILE: &str = "libgpuscope_agent.so";
+const WITNESS: &[u8] = include_bytes!(env!("GPUSCOPE_WITNESS"));
+const WITNESS_FILE: &str = "signal-witness";
 const PREFIX: &str = "gpuscope-agent-";
 
 pub(super) struct Workspace {
@@ -23,12 +27,11 @@ pub(super) struct Workspace {
     control: MmapRaw,
     /// Locked for as long as the recorder lives, which tells this folder from an abandoned one.
     _lock: File,
-    pub listener: UnixListener,
 }
 
 impl Workspace {
     /// Tries the usual places in turn, since any of them can be full or forbid execution.
-    pub fn create(agent: &[u8]) -> Result<Self> {
+    pub fn create(agent: &[u8]) -> Result<(Self, Listener)> {
         let mut places = vec![env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
         for variable in ["XDG_RUNTIME_DIR", "HOME"] {
             if let Some(place) = env::var_os(variable) {
@@ -38,15 +41,15 @@ impl Workspace {
         let mut refusals = String::new();
         for place in places {
             match Self::create_in(&place, agent).at(place.display()) {
-                Ok(workspace) => return Ok(workspace),
+                Ok(created) => return Ok(created),
                 Err(error) => refusals += &format!("\n  {error}"),
             }
         }
         Err(Error::unavailable(format!("no folder can hold the agent library{refusals}"))
-            .with_remedy("set TMPDIR to a short path that is writable and not mounted noexec"))
+            .with_remedy("set TMPDIR to a short path that is writable and not mounted noexec, and allow files of 1 MiB (ulimit -f)"))
     }
 
-    fn create_in(place: &Path, agent: &[u8]) -> io::Result<Self> {
+    fn create_in(place: &Path, agent: &[u8]) -> io::Result<(Self, Listener)> {
         let place = fs::canonicalize(place)?;
         if statvfs(&place)?.flags().contains(FsFlags::ST_NOEXEC) {
             return Err(io::Error::other("it is mounted noexec"));
@@ -65,9 +68,22 @@ impl Workspace {
         // Where files cannot be locked, no one can take the folder for abandoned either.
         let _ = lock.lock();
         fs::write(folder.path().join(AGENT_FILE), agent)?;
-        let listener = UnixListener::bind(folder.path().join(SOCKET_FILE))?;
-        listener.set_nonblocking(true)?;
-        Ok(Self { control: MmapRaw::map_raw(&lock)?, _lock: lock, listener, folder })
+        let witness = folder.path().join(WITNESS_FILE);
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o700)
+            .open(witness)?
+            .write_all(WITNESS)?;
+
+        let workspace = Self { control: MmapRaw::map_raw(&lock)?, _lock: lock, folder };
+        let control = workspace.control();
+        // The standard library seeds its hashers from the system's random numbers.
+        let random = RandomState::new();
+        control.socket_number.store(random.hash_one("socket"), Relaxed);
+        control.password.store(random.hash_one("password"), Relaxed);
+        let listener = Listener::bind(&workspace.folder.path().join(SOCKET_FILE), control)?;
+        Ok((workspace, listener))
     }
 
     pub fn control(&self) -> &Control {
@@ -78,6 +94,10 @@ impl Workspace {
     /// The path of the agent library.
     pub fn agent(&self) -> PathBuf {
         self.folder.path().join(AGENT_FILE)
+    }
+
+    pub fn witness(&self) -> PathBuf {
+        self.folder.path().join(WITNESS_FILE)
     }
 
     pub fn set_paused(&self, is_paused: bool) {

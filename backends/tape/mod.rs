@@ -7,11 +7,12 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::privacy::Scrubber;
 use crate::{At, Error, Result, lock};
 pub(crate) use fixture::parse_line;
 use fixture::{Exchange, Fixture, Header, Recorded};
@@ -135,7 +136,7 @@ impl Tape {
                 channel,
                 query,
                 reply: reply.ok(),
-                error: reply.err().cloned(),
+                error: reply.err().map(scrubbed),
             });
         }
     }
@@ -236,6 +237,20 @@ impl Tape {
             Mode::Replay(fixture) => lock(fixture).faults,
             _ => 0,
         }
+    }
+}
+
+/// An error often names a file.
+fn scrubbed(error: &Error) -> Error {
+    static SCRUBBER: LazyLock<Scrubber> = LazyLock::new(Scrubber::of_this_user);
+    let scrub = |mut text: String| {
+        SCRUBBER.scrub_paths(&mut text);
+        text
+    };
+    let public = Error::new(error.kind(), scrub(error.to_string()));
+    match error.remedy() {
+        Some(remedy) => public.with_remedy(scrub(remedy.into())),
+        None => public,
     }
 }
 

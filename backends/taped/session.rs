@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::backends::assemble::Suppliers;
 use crate::backends::probe::Probe;
 use crate::backends::tape::Tape;
-use crate::profile::{Batch, Filter, HostInfo, SessionInfo};
+use crate::profile::{Batch, Exit, Filter, HostInfo, SessionInfo};
 use crate::{ActivitySource, Families, ProfileSink, Result, Session};
 
 pub(in crate::backends) const CHANNEL: &str = "session";
@@ -25,6 +25,8 @@ pub(in crate::backends) enum Step {
     Drain,
     Flush,
     End,
+    /// The end, after the program's.
+    EndWith(Exit),
 }
 
 impl Step {
@@ -34,6 +36,7 @@ impl Step {
             Self::Drain => session.drain()?,
             Self::Flush => session.flush()?,
             Self::End => session.end()?,
+            Self::EndWith(exit) => session.end_with(Some(exit))?,
         }
         Ok(())
     }
@@ -106,6 +109,11 @@ impl TapedSession {
     /// See [`Session::end`].
     pub fn end(&mut self) -> Result<()> {
         self.step(Step::End)
+    }
+
+    /// See [`Session::end_with`].
+    pub fn end_with(&mut self, exit: Option<Exit>) -> Result<()> {
+        self.step(exit.map_or(Step::End, Step::EndWith))
     }
 
     fn step(&mut self, step: Step) -> Result<()> {

@@ -61,6 +61,9 @@ pub struct Process {
     /// How many ranks its launcher started. The profile may hold only one machine's share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<u32>,
+    /// Equal for the ranks of one launch, as [`SessionInfo::job`](super::SessionInfo::job) is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
 }
 
 /// A device, or a part of one.

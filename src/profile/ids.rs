@@ -99,7 +99,7 @@ fn span_ids(span: &mut Span, visit: &mut impl FnMut(IdKind, &mut u32)) {
 
 fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &mut u32)) {
     match definition {
-        Definition::Process(Process { id, pid: _, name: _, rank: _, ranks: _ }) => {
+        Definition::Process(Process { id, pid: _, name: _, rank: _, ranks: _, job: _ }) => {
             visit(IdKind::Process, &mut id.0)
         }
         Definition::Device(DeviceInfo {

@@ -3,7 +3,7 @@
 use super::filter::Selection;
 use super::sources::{Activity, SampledClock, SharedIds, Sources};
 use super::{
-    ActivitySource, Batch, CommandKind, Definition, Ending, Families, Filter, KernelInfo,
+    ActivitySource, Batch, CommandKind, Definition, Ending, Exit, Families, Filter, KernelInfo,
     MetricSample, MetricSource, Notice, ProfileSink, ProgramInfo, SeriesId, SessionInfo, Ticks,
 };
 use crate::clock::ClockSource;
@@ -148,7 +148,7 @@ impl Session {
         };
         active.sink.begin(info)?;
         if let Err(error) = active.open(&mut self.sources) {
-            return active.close(Err(error));
+            return active.close(Err(error), None);
         }
         self.active = Some(active);
         Ok(())
@@ -193,11 +193,16 @@ impl Session {
     ///
     /// It returns the first error, which the sink is told too.
     pub fn end(&mut self) -> Result<()> {
+        self.end_with(None)
+    }
+
+    /// [`end`](Self::end), for a caller that knows how the profiled program ended.
+    pub fn end_with(&mut self, exit: Option<Exit>) -> Result<()> {
         let Some(mut active) = self.active.take() else { return Ok(()) };
         let collected = active.gather_all(&mut self.sources, |source, batch| source.collect(batch));
         let stopped = active.gather_all(&mut self.sources, |source, batch| source.stop(batch));
         let written = active.write().and_then(|()| active.sample(&mut self.sources));
-        active.close(collected.and(stopped).and(written))
+        active.close(collected.and(stopped).and(written), exit)
     }
 }
 
@@ -239,8 +244,8 @@ impl Active {
         Ok(())
     }
 
-    fn close(mut self, outcome: Result<()>) -> Result<()> {
-        let ended = self.sink.end(&Ending { error: outcome.clone().err(), exit: None });
+    fn close(mut self, outcome: Result<()>, exit: Option<Exit>) -> Result<()> {
+        let ended = self.sink.end(&Ending { error: outcome.clone().err(), exit });
         outcome.and(ended)
     }
 

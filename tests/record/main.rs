@@ -19,9 +19,12 @@ mod linux {
     mod failures;
     mod gpu;
     mod harmless;
+    mod outputs;
     mod plain;
+    mod processes;
     mod reach;
     mod ring_model;
     mod run;
+    mod signals;
     mod suites;
 }

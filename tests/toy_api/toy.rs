@@ -4,7 +4,7 @@
 mod messages;
 
 use gpuscope::backends::record::protocol::wire;
-use gpuscope::backends::record::seam::{Injection, Output, Scrubber, TracedApi};
+use gpuscope::backends::record::seam::{Footprint, Injection, Output, Scrubber, TracedApi};
 use gpuscope::profile::*;
 use messages::{Message, ToyOpened};
 
@@ -17,6 +17,7 @@ pub struct Toy {
 impl TracedApi for Toy {
     const NAME: &str = "Toy";
     const INJECTION: &[Injection] = &[Injection::Single { name: "TOY_TOOL" }];
+    const FOOTPRINTS: &[Footprint] = &[];
 
     type Message = Message;
 

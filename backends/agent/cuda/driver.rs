@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::entry_points::{SUCCESS, Status, entry_points};
 use super::protocol::messages::CuDevice;
-use crate::os::{self, Library};
+use crate::os::Library;
 
 entry_points!(Driver {
     get_version c"cuDriverGetVersion" (*mut c_int);
@@ -70,10 +70,11 @@ fn text_of(
     CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// A UUID names one card in the world, and fixtures are published. The agent's path is random,
-/// and is the same in each process of a recording.
+/// A UUID names one card in the world, and profiles are published. The boot id is random, and
+/// is the same for every recorder on the machine, in containers too.
 fn disguised(uuid: [u8; 16]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (os::library_of(disguised as *const _), uuid).hash(&mut hasher);
+    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    (boot, uuid).hash(&mut hasher);
     hasher.finish() >> 32
 }

@@ -7,10 +7,10 @@
 
 use super::cupti::Cupti;
 use super::protocol::layout::{
-    CONCURRENT_KERNEL, DRIVER, FUNCTION, MEMCPY, MEMCPY2, MEMORY2, MEMSET, RUNTIME,
+    CONCURRENT_KERNEL, CONTEXT, DRIVER, FUNCTION, MEMCPY, MEMCPY2, MEMORY2, MEMSET, RUNTIME,
 };
 use super::protocol::messages::CuCallName;
-use super::protocol::roles::{function_key, role_of};
+use super::protocol::roles::{Role, function_key, role_of};
 
 const WORK: [u64; 5] = [CONCURRENT_KERNEL, MEMCPY, MEMCPY2, MEMSET, MEMORY2];
 /// A call that does nothing, and whose record shows that the buffers are still ours.
@@ -30,19 +30,21 @@ impl Switches {
         for &kind in kinds {
             for (number, text) in cupti.functions(kind) {
                 if text == HEARTBEAT {
-                    enable_heartbeat(cupti, number);
+                    enable_for_good(cupti, number);
                 }
-                if role_of(&text).is_none() {
-                    continue;
-                }
-                if kind == DRIVER {
+                let Some(role) = role_of(&text) else { continue };
+                if kind == DRIVER && role == Role::NewStream {
+                    // A stream that is made during a pause is still there after it.
+                    enable_for_good(cupti, number);
+                } else if kind == DRIVER {
                     functions.push(number);
                 }
                 name(CuCallName { function: function_key(kind, number.into()), name: text });
             }
         }
-        // Without these records, kernels only lack their module.
+        // Without these records, kernels lack their module, and idle contexts go unseen.
         let _ = switch_kind(cupti, FUNCTION, true);
+        let _ = switch_kind(cupti, CONTEXT, true);
         Self { functions }
     }
 
@@ -73,7 +75,7 @@ impl Switches {
     }
 }
 
-fn enable_heartbeat(cupti: &Cupti, number: u32) {
+fn enable_for_good(cupti: &Cupti, number: u32) {
     // SAFETY: the function's number and the kind are CUPTI's own.
     unsafe {
         match cupti.enable_driver_call {

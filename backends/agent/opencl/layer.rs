@@ -40,6 +40,7 @@ unsafe extern "C" fn clInitLayer(
         return CL_INVALID_VALUE;
     }
     let added = shielded(|process| {
+        process.link.announce("OpenCL");
         // SAFETY: the loader vouches for its table, and is pinned below.
         let Some(route) = (unsafe { Route::add(next, entries as usize, true) }) else {
             process.report_loss("the process has too many OpenCL loaders, and one was not traced");

@@ -45,6 +45,7 @@ unsafe extern "C" fn list_no_platforms(
 ) -> cl_int {
     static HOOKED_TABLES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
     shielded(|process| {
+        process.link.announce("OpenCL");
         // Another agent's turn, under nested recorders, comes back here while the lock is held.
         let mut hooked = HOOKED_TABLES.try_lock().ok()?;
         for driver in drivers() {

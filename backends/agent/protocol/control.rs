@@ -1,11 +1,12 @@
 //! How an agent finds its recorder, and the page of settings and counts between them.
 
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The file, beside the agent's own, that holds a [`Control`].
 pub const CONTROL_FILE: &str = "control";
 
-/// The socket, beside the agent's own file. Each connection carries one [`Greeting`] and one ring.
+/// The socket, beside the agent's own file. Each connection carries one [`Greeting`].
 pub const SOCKET_FILE: &str = "socket";
 
 /// One page that the recorder and all its agents map.
@@ -24,27 +25,64 @@ pub struct Control {
     /// How many messages wait for room in their processes' own memory. Those still here at the end
     /// are lost, however their process ended.
     pub unsent: AtomicU64,
+    /// The `errno` of the latest failure to make a ring or to hand it over.
+    pub last_error: AtomicU64,
+    /// A random number in the name of the second socket.
+    pub socket_number: AtomicU64,
+    /// A random number that each greeting repeats. Anyone can connect to the second socket, but
+    /// only the recorder's user can have mapped this page.
+    pub password: AtomicU64,
 }
 
-/// Says whose ring is attached.
+impl Control {
+    /// The name of a socket in the abstract namespace. A process still reaches it after it has
+    /// changed its user or its root, or when the agent's folder has been removed.
+    pub fn second_socket(&self) -> String {
+        format!("gpuscope-{:016x}", self.socket_number.load(Relaxed))
+    }
+}
+
+/// What a connection is for.
 #[derive(Clone, Copy)]
-pub struct Greeting {
+pub enum Greeting {
+    /// A ring comes with it.
+    Ring(RingPlace),
+    /// An API's runtime has loaded the agent. The number is the `kind_of` the API's name.
+    Attached(u32),
+}
+
+/// Says whose ring it is.
+#[derive(Clone, Copy)]
+pub struct RingPlace {
     /// A random number that tells the process from any other, even one with the same pid.
     pub process_key: u64,
     /// The stream's id in that process.
     pub stream: u64,
     /// How many rings of the stream came before this one.
-    pub place: u64,
+    pub index: u64,
 }
 
 impl Greeting {
-    pub const WORDS: usize = 3;
+    pub const WORDS: usize = 5;
+    const RING: u64 = 1;
+    const ATTACHED: u64 = 2;
 
-    pub fn to_words(self) -> [u64; Self::WORDS] {
-        [self.process_key, self.stream, self.place]
+    pub fn to_words(self, password: u64) -> [u64; Self::WORDS] {
+        match self {
+            Self::Ring(ring) => [password, Self::RING, ring.process_key, ring.stream, ring.index],
+            Self::Attached(api) => [password, Self::ATTACHED, api.into(), 0, 0],
+        }
     }
 
-    pub fn from_words([process_key, stream, place]: [u64; Self::WORDS]) -> Self {
-        Self { process_key, stream, place }
+    /// `None` if the words are not from an agent of this recording.
+    pub fn from_words(words: [u64; Self::WORDS], password: u64) -> Option<Self> {
+        match words {
+            [given, ..] if given != password => None,
+            [_, Self::RING, process_key, stream, index] => {
+                Some(Self::Ring(RingPlace { process_key, stream, index }))
+            }
+            [_, Self::ATTACHED, api, ..] => Some(Self::Attached(api as u32)),
+            _ => None,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What the host did: the calls that launched commands, and the waits that saw them finished.
+//! What the host did: the calls that launched commands, and those that waited.
 
 use std::collections::hash_map::Entry;
 
@@ -6,13 +6,13 @@ use foldhash::HashMap;
 
 use super::protocol::layout::{KIND, call};
 use super::protocol::messages::CuCallName;
-use super::protocol::roles::{Role, Scope, function_key, plain_name, role_of};
+use super::protocol::roles::{Role, function_key, plain_name, role_of};
+use super::waits::Waits;
 use crate::backends::record::output::Output;
 use crate::profile::SpanKind;
 
 /// At least this many of the latest calls are kept, which is more than any stream holds.
 const CALLS_KEPT: usize = 1 << 16;
-const ROUNDS_OF_WAITS_KEPT: u64 = 3;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Call {
@@ -20,14 +20,6 @@ pub(super) struct Call {
     pub role: Option<Role>,
     pub begin_ns: u64,
     pub end_ns: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Wait {
-    scope: Scope,
-    begin_ns: u64,
-    end_ns: u64,
-    round: u64,
 }
 
 struct Function {
@@ -41,18 +33,21 @@ pub(super) struct Calls {
     /// By correlation id.
     recent: HashMap<u64, Call>,
     older: HashMap<u64, Call>,
-    waits: Vec<Wait>,
 }
 
 impl Calls {
-    pub fn add_name(&mut self, CuCallName { function, name }: CuCallName) {
-        if let Some(role) = role_of(&name) {
-            self.functions.insert(function, Function { name: plain_name(&name).into(), role });
+    /// The names all come before the first record, those of the driver first.
+    pub fn add_name(&mut self, CuCallName { function, name }: CuCallName, waits: &mut Waits) {
+        let Some(role) = role_of(&name) else { return };
+        if role == Role::NewStream {
+            // Where the runtime's calls are traced in place of the driver's, a pause hides them.
+            waits.has_only_default_stream = !name.starts_with("cuda");
         }
+        self.functions.insert(function, Function { name: plain_name(&name).into(), role });
     }
 
     #[inline]
-    pub fn add(&mut self, record: &[u8], round: u64, output: &mut Output<'_>) {
+    pub fn add(&mut self, record: &[u8], round: u64, waits: &mut Waits, output: &mut Output<'_>) {
         let key = function_key(KIND.of(record), call::FUNCTION.of(record));
         let Some(function) = self.functions.get(&key) else { return };
         // A call of the runtime shares its id with the call of the driver that it makes.
@@ -71,7 +66,14 @@ impl Calls {
             && is_wait
             && has_succeeded
         {
-            self.waits.push(Wait { scope, begin_ns, end_ns, round });
+            waits.add(scope, begin_ns, end_ns, round);
+        }
+        if function.role == Role::NewStream {
+            waits.has_only_default_stream = false;
+        }
+        // Work that leaves no record, such as a host function, can hold up a stream that seems idle.
+        if matches!(function.role, Role::Dependency | Role::Unseen) {
+            waits.has_dependencies = true;
         }
         if function.role == Role::Unseen && has_succeeded {
             output.note(format!("the program called {}, whose work is not traced", function.name));
@@ -85,20 +87,7 @@ impl Calls {
         self.recent.get(&correlation).or_else(|| self.older.get(&correlation)).copied()
     }
 
-    pub fn sort_waits(&mut self) {
-        self.waits.sort();
-    }
-
-    /// When the first wait of this scope returned that began after `launched_ns`.
-    #[inline]
-    pub fn first_wait_after(&self, launched_ns: u64, scope: Scope) -> Option<u64> {
-        let index =
-            self.waits.partition_point(|wait| (wait.scope, wait.begin_ns) < (scope, launched_ns));
-        self.waits.get(index).filter(|wait| wait.scope == scope).map(|wait| wait.end_ns)
-    }
-
-    pub fn forget_old(&mut self, round: u64) {
-        self.waits.retain(|wait| round - wait.round < ROUNDS_OF_WAITS_KEPT);
+    pub fn forget_old(&mut self) {
         if self.recent.len() >= CALLS_KEPT {
             std::mem::swap(&mut self.recent, &mut self.older);
             self.recent.clear();

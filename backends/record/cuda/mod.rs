@@ -10,12 +10,12 @@ mod names;
 #[path = "../../agent/cuda/protocol/mod.rs"]
 mod protocol;
 mod records;
-
-use foldhash::HashSet;
+mod waits;
 
 use super::api::{Injection, TracedApi};
+use super::footprints::Footprint;
 use super::output::Output;
-use super::privacy::Scrubber;
+use crate::backends::privacy::Scrubber;
 use super::protocol::wire;
 use crate::clock::DriftLimit;
 use crate::profile::*;
@@ -24,8 +24,9 @@ use devices::Devices;
 use names::Names;
 use protocol::layout::{self, KIND};
 use protocol::messages::Message;
-use protocol::roles::{Role, Scope};
+use protocol::roles::Role;
 use records::{Activity, Record};
+use waits::Waits;
 
 /// A command waits this many rounds at most for the record of the call that launched it.
 const MOST_ROUNDS_OF_WAITING: u64 = 600;
@@ -45,9 +46,7 @@ pub(super) struct Cuda {
     names: Names,
     devices: Devices,
     held: Vec<Held>,
-    /// By context and stream, those that any record has named, even one that is still held.
-    streams: HashSet<(u64, u64)>,
-    contexts: HashSet<u64>,
+    waits: Waits,
 }
 
 struct Held {
@@ -59,6 +58,9 @@ struct Held {
 impl TracedApi for Cuda {
     const NAME: &str = "CUDA";
     const INJECTION: &[Injection] = &[Injection::Single { name: "CUDA_INJECTION64_PATH" }];
+    /// Only a context maps this device.
+    const FOOTPRINTS: &[Footprint] =
+        &[Footprint { with: &["libcuda.so*", "nvidia-uvm"], without: &["libnvidia-opencl.so*"] }];
 
     type Message = Message;
 
@@ -72,7 +74,7 @@ impl TracedApi for Cuda {
             }
             Message::CuStarted(started) => self.version = Some(started.version),
             Message::CuText(text) => self.names.add_text(text.address, text.text),
-            Message::CuCallName(call) => self.calls.add_name(call),
+            Message::CuCallName(call) => self.calls.add_name(call, &mut self.waits),
             Message::CuDevice(device) => self.devices.describe(device),
             Message::CuBuffer(buffer) => {
                 self.buffer_ns = buffer.host_ns;
@@ -103,7 +105,7 @@ impl TracedApi for Cuda {
     fn scrub(message: &mut Message, scrubber: &Scrubber) {
         match message {
             // Some compilers put the path of the source into a kernel's name.
-            Message::CuText(name) => scrubber.scrub(&mut name.text),
+            Message::CuText(name) => scrubber.scrub_paths(&mut name.text),
             Message::CuRecord(_)
             | Message::CuStarted(_)
             | Message::CuCallName(_)
@@ -127,17 +129,19 @@ impl Cuda {
             self.names.add_function(bytes);
             return true;
         }
+        if kind == layout::CONTEXT {
+            self.waits.add_context(layout::context::ID.of(bytes));
+            return true;
+        }
         if kind == layout::DRIVER || kind == layout::RUNTIME {
-            self.calls.add(bytes, self.round, output);
+            self.calls.add(bytes, self.round, &mut self.waits, output);
             return true;
         }
         let Some(record) = records::read(bytes, self.buffer_ns, &self.names) else {
             return false;
         };
-        if let Record::Command(activity) = &record
-            && self.streams.insert((activity.context, activity.stream))
-        {
-            self.contexts.insert(activity.context);
+        if let Record::Command(activity) = &record {
+            self.waits.add_work(activity.context, activity.stream);
         }
         self.held.push(Held { round: self.round, record });
         true
@@ -146,7 +150,7 @@ impl Cuda {
     /// Writes out what has been held long enough. A command that lacks its call holds up no other,
     /// whose own call and wait would be forgotten meanwhile.
     fn end_round(&mut self, output: &mut Output<'_>) {
-        self.calls.sort_waits();
+        self.waits.settle();
         let mut waiting_for_calls = 0;
         let mut held = std::mem::take(&mut self.held);
         held.retain(|Held { round, record }| {
@@ -165,12 +169,13 @@ impl Cuda {
             false
         });
         self.held = held;
-        self.calls.forget_old(self.round);
+        self.calls.forget_old();
+        self.waits.forget_old(self.round);
         self.round += 1;
     }
 
     fn release_all(&mut self, output: &mut Output<'_>) {
-        self.calls.sort_waits();
+        self.waits.settle();
         for held in std::mem::take(&mut self.held) {
             self.write(&held.record, output);
         }
@@ -226,29 +231,15 @@ impl Cuda {
     /// The earliest time at which the host is known to have seen a command finished.
     #[inline]
     fn seen_done_ns(&self, activity: &Activity, call: &Call) -> u64 {
-        let mut seen_ns = activity.delivered_ns;
         if call.end_ns == 0 {
-            return seen_ns;
+            return activity.delivered_ns;
         }
-        let mut consider = |returned_ns: Option<u64>| {
-            // A wait that returned well before the end was for something idle.
-            if let Some(returned_ns) = returned_ns
-                && returned_ns.saturating_add(DriftLimit::SMALLEST_JUMP_NS) >= activity.end
-            {
-                seen_ns = seen_ns.min(returned_ns);
-            }
-        };
-        // A wait can be put down to a stream, or to a context, only while there is just one at work.
-        if self.streams.len() == 1 {
-            consider(self.calls.first_wait_after(call.end_ns, Scope::Stream));
-        }
-        if self.contexts.len() == 1 {
-            consider(self.calls.first_wait_after(call.end_ns, Scope::Context));
-        }
-        if call.role == Some(Role::BlockingCopy)
-            && activity.work.kind == CommandKind::CopyDeviceToHost
-        {
-            consider(Some(call.end_ns));
+        let waited_ns = self.waits.seen_done_ns(call.end_ns, activity.end);
+        let mut seen_ns = activity.delivered_ns.min(waited_ns.unwrap_or(u64::MAX));
+        let returns_with_data = call.role == Some(Role::BlockingCopy)
+            && activity.work.kind == CommandKind::CopyDeviceToHost;
+        if returns_with_data && call.end_ns.saturating_add(DriftLimit::SMALLEST_JUMP_NS) >= activity.end {
+            seen_ns = seen_ns.min(call.end_ns);
         }
         seen_ns
     }

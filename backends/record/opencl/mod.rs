@@ -8,8 +8,9 @@ mod messages;
 use foldhash::HashMap;
 
 use super::api::{Injection, TracedApi};
+use super::footprints::Footprint;
 use super::output::Output;
-use super::privacy::Scrubber;
+use crate::backends::privacy::Scrubber;
 use super::protocol::wire;
 use crate::profile::{DeviceId, MemoryAction, MemoryEvent, SpanKind};
 use commands::Commands;
@@ -32,6 +33,17 @@ impl TracedApi for OpenCl {
         // The CUDA toolkit's loader cuts this list after its first entry, and the agent can mend
         // that only for itself, as the second.
         Injection::List { name: "OCL_ICD_FILENAMES", place: 1 },
+    ];
+    const FOOTPRINTS: &[Footprint] = &[
+        Footprint::of(&["libpocl.so*"]),
+        Footprint::of(&["libnvidia-opencl.so*"]),
+        Footprint::of(&["libamdocl*.so*"]),
+        Footprint::of(&["libigdrcl.so*"]),
+        Footprint::of(&["libintelocl.so*"]),
+        Footprint::of(&["libRusticlOpenCL.so*"]),
+        Footprint::of(&["libMesaOpenCL.so*"]),
+        Footprint::of(&["libmali.so*"]),
+        Footprint::of(&["liboclgrind-rt*"]),
     ];
 
     type Message = Message;

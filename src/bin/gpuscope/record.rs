@@ -1,38 +1,46 @@
 //! `gpuscope record`
 
+mod profile_file;
+
 use std::ffi::OsString;
-use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use gpuscope::analysis::Report;
 use gpuscope::backends::Registry;
-use gpuscope::backends::record::{RecordOptions, exit_like, rank, record};
+use gpuscope::backends::record::{RecordOptions, exit_like, record};
 use gpuscope::backends::replay::Tape;
-use gpuscope::internals::Spool;
-use gpuscope::internals::summarise;
+use gpuscope::internals::{Spool, summarise};
 use gpuscope::profile::Filter;
-use gpuscope::store::FileSink;
+use gpuscope::sinks::{FileSink, LiveStatistics, Tee};
 use gpuscope::text::printable;
-use gpuscope::{At, Error, Result};
+use gpuscope::{At, Error, ErrorKind, ProfileSink, Result};
 
 use crate::capture::start_fixture;
-use crate::files::{PendingFile, is_stream, refuse_to_overwrite};
+use crate::files::{PendingFile, refuse_to_overwrite};
 use crate::output::{print_error, tell};
 use crate::replay::FLUSHES_PER_WRITE;
 use crate::report::tables;
 use crate::table::Stream;
+use profile_file::{ProfileFile, is_stdout, with_rank};
+
+/// The statuses that a shell gives a program that it cannot start.
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
 
 /// Run a program, profile its OpenCL and CUDA work, and print the kernel table
 #[derive(clap::Args)]
-#[command(after_help = "While it runs, SIGUSR1 to the recorder pauses and SIGUSR2 resumes.
+#[command(
+    after_help = "Signals to the recorder are passed on to the program, and it ends as the program does.
 
 Examples:
   gpuscope record -- clpeak --kernel-latency
   gpuscope record -o train.gscope --delay 30s --duration 5s -- python train.py
-  gpuscope record --sample 16 --kernel 'gemm*' -- ./app")]
+  gpuscope record --sample 16 --kernel 'gemm*' -- ./app"
+)]
 pub struct Args {
     /// The profile. Under mpirun, srun or torchrun it gets the rank [default: PROGRAM.gscope, never replacing one]
     #[arg(short, long, value_name = "FILE")]
@@ -46,8 +54,8 @@ pub struct Args {
     /// Begin recording after this long, such as 500ms or 2m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     delay: Option<Duration>,
-    /// Begin recording at the first SIGUSR2
-    #[arg(long, conflicts_with = "delay")]
+    /// Start paused. SIGUSR2 to the recorder then resumes, and SIGUSR1 pauses
+    #[arg(long)]
     paused: bool,
     /// Pause after recording for this long. The program runs on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -58,7 +66,10 @@ pub struct Args {
     /// Keep only the commands of this device, by index or by name. It can be repeated
     #[arg(long, value_name = "INDEX|GLOB", value_parser = NonEmptyStringValueParser::new())]
     device: Vec<String>,
-    /// Print no table
+    /// Record until every process of the program has ended, daemons too
+    #[arg(long)]
+    wait: bool,
+    /// Print no table. Losses are still told
     #[arg(short, long)]
     quiet: bool,
     /// The program and its arguments
@@ -74,146 +85,115 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     // An argument can be the script that the program runs, or its data.
     let inputs: Vec<_> = args.command.iter().map(PathBuf::from).collect();
     let program = args.command.remove(0);
-    let output = Output::open(args.output.as_deref(), Path::new(&program), &inputs)?;
-    let started = fixture_beside(&output.path, args.capture.as_deref(), &inputs).and_then(
-        |(fixture, tape)| {
-            let options = RecordOptions {
-                program,
-                arguments: args.command,
-                divert_stdout: output.path == Path::new("-")
-                    || args.capture.as_deref() == Some(Path::new("-")),
-                sample: args.sample,
-                delay: args.delay,
-                start_paused: args.paused,
-                duration: args.duration,
-                filter: Filter { kernels: args.kernel, devices: args.device },
-                tape,
-            };
-            let sink = FileSink::new("the profile", Spool::new(output.files()?));
-            let sink = sink.writing_every(FLUSHES_PER_WRITE);
-            Ok((record(options, &Registry::builtin(), sink)?, fixture))
-        },
-    );
-    let (recorded, fixture) = started.inspect_err(|_| output.discard())?;
+    let profile = ProfileFile::open(args.output.as_deref(), Path::new(&program), &inputs)?;
+    let fixture_path = args.capture.as_deref().map(with_rank);
+    let statistics = LiveStatistics::new();
+    let sink = sink_for(&profile, &statistics).inspect_err(|_| profile.discard())?;
+    let (fixture, tape) = start_capture(fixture_path.as_deref(), &profile, &inputs)
+        .inspect_err(|_| profile.discard())?;
+
+    let options = RecordOptions {
+        program,
+        arguments: args.command,
+        divert_stdout: profile.is_stdout || fixture_path.as_deref().is_some_and(is_stdout),
+        sample: args.sample,
+        delay: args.delay,
+        start_paused: args.paused,
+        duration: args.duration,
+        waits_for_all: args.wait,
+        is_standalone: true,
+        filter: Filter { kernels: args.kernel, devices: args.device },
+        tape,
+    };
+    let recorded = match record(options, &Registry::builtin(), sink) {
+        Ok(recorded) => recorded,
+        Err(error) => {
+            profile.discard();
+            print_error(&error);
+            return Ok(status_of_failed_start(&error));
+        }
+    };
 
     let saved = fixture.map_or(Ok(()), PendingFile::commit);
-    let shown = output.show(args.quiet);
-    [recorded.failure, saved.err(), shown.err()].iter().flatten().for_each(print_error);
+    let shown = show(profile, &statistics, recorded.failure.is_none(), args.quiet);
+    for error in [recorded.failure, saved.err(), shown.err()].iter().flatten() {
+        print_error(error);
+    }
     Ok(exit_like(recorded.status))
 }
 
-fn fixture_beside(
-    profile: &Path,
+fn status_of_failed_start(error: &Error) -> ExitCode {
+    match error.kind() {
+        ErrorKind::InvalidArgument => NOT_FOUND.into(),
+        ErrorKind::FailedPrecondition => CANNOT_RUN.into(),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+/// A stream cannot be read again for the table, so its statistics are kept on the way.
+fn sink_for(profile: &ProfileFile, statistics: &LiveStatistics) -> Result<Box<dyn ProfileSink>> {
+    let name = profile.path.display().to_string();
+    let file = profile.file.try_clone().at(&name)?;
+    let spool = if profile.is_stream { Spool::appending(file) } else { Spool::replacing(file) };
+    let sink = FileSink::new(&name, spool).writing_every(FLUSHES_PER_WRITE);
+    if profile.is_stream {
+        return Ok(Box::new(Tee::new().and(sink).and(statistics.clone())));
+    }
+    Ok(Box::new(sink))
+}
+
+fn start_capture(
     path: Option<&Path>,
+    profile: &ProfileFile,
     inputs: &[PathBuf],
 ) -> Result<(Option<PendingFile>, Tape)> {
-    let Some(path) = path.map(with_rank) else { return Ok((None, Tape::default())) };
-    if path == profile || refuse_to_overwrite(&path, &[profile.into()]).is_err() {
+    let Some(mut path) = path else { return Ok((None, Tape::default())) };
+    let is_profile = refuse_to_overwrite(path, std::slice::from_ref(&profile.path)).is_err();
+    if is_profile || (is_stdout(path) && profile.is_stdout) {
         return Err(Error::invalid_argument("the profile and the fixture need files of their own")
             .at(path.display()));
     }
-    start_fixture(&path, inputs, None).map(|(file, tape)| (Some(file), tape))
+    if is_stdout(path) {
+        path = Path::new("-");
+    }
+    let (file, tape) = start_fixture(path, inputs, None)?;
+    Ok((Some(file), tape))
 }
 
-/// `app.gscope` becomes `app.rank3.gscope` in the fourth of several ranks.
-fn with_rank(path: &Path) -> PathBuf {
-    match rank().filter(|_| !is_stream(path)) {
-        Some(rank) => with_infix(path, &format!("rank{rank}")),
-        None => path.into(),
+/// Prints the table, and says where the profile is.
+fn show(
+    profile: ProfileFile,
+    statistics: &LiveStatistics,
+    is_whole: bool,
+    is_quiet: bool,
+) -> Result<()> {
+    let is_stream = profile.is_stream;
+    let report = if is_stream {
+        Ok(statistics.report())
+    } else {
+        summarise(&profile.path.display().to_string(), &profile.file)
+    };
+    if let Ok(report) = &report {
+        print_report(report, is_quiet);
     }
+    let path = profile.keep()?;
+    let name = path.display().to_string();
+    let is_complete = report?.complete && is_whole;
+    // How much of a stream that failed has arrived is not known.
+    if is_whole || !is_stream {
+        let caveat = if is_complete { "" } else { ", which is incomplete" };
+        tell(format_args!("wrote {}{caveat}", printable(&name)));
+    }
+    Ok(())
 }
 
-fn with_infix(path: &Path, infix: &str) -> PathBuf {
-    let mut name = path.file_stem().unwrap_or_default().to_owned();
-    for part in [Some(infix.as_ref()), path.extension()].into_iter().flatten() {
-        name.push(".");
-        name.push(part);
+fn print_report(report: &Report, is_quiet: bool) {
+    if !is_quiet {
+        // The report goes where diagnostics go, and its loss is no reason to change the exit code.
+        let _ = writeln!(io::stderr(), "\n{}\n", tables(report, Stream::Stderr));
+        return;
     }
-    path.with_file_name(name)
-}
-
-/// The profile is written in place, so that it survives the recorder.
-struct Output {
-    path: PathBuf,
-    /// What the table is read from: the profile, or a copy of one that goes to a stream.
-    readable: File,
-    is_new: bool,
-}
-
-impl Output {
-    fn open(chosen: Option<&Path>, program: &Path, inputs: &[PathBuf]) -> Result<Self> {
-        let open = |path: &Path, is_new| {
-            let readable = File::options().read(true).write(true).create_new(is_new).open(path)?;
-            io::Result::Ok(Self { path: path.into(), readable, is_new })
-        };
-        let exists = |outcome: &io::Result<Self>| {
-            outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
-        };
-        match chosen.map(with_rank) {
-            Some(path) if is_stream(&path) => Ok(Self {
-                readable: tempfile::tempfile().at("a temporary file")?,
-                path,
-                is_new: false,
-            }),
-            Some(path) => {
-                refuse_to_overwrite(&path, inputs)?;
-                let outcome = open(&path, true);
-                if exists(&outcome) { open(&path, false) } else { outcome }.at(path.display())
-            }
-            None => {
-                let first = Path::new(program.file_name().unwrap_or("profile".as_ref()))
-                    .with_added_extension("gscope");
-                let (mut path, mut number) = (with_rank(&first), 1);
-                loop {
-                    let outcome = open(&path, true);
-                    if !exists(&outcome) {
-                        return outcome
-                            .at(path.display())
-                            .map_err(|error| error.with_remedy("choose another place with -o"));
-                    }
-                    number += 1;
-                    path = with_rank(&with_infix(&first, &number.to_string()));
-                }
-            }
-        }
-    }
-
-    fn files(&self) -> Result<Vec<File>> {
-        let mut files = vec![self.readable.try_clone()?];
-        if is_stream(&self.path) {
-            let stream = match self.path.to_str() {
-                // Opening /dev/stdout would fail on a socket, and lose the position in a file.
-                #[cfg(unix)]
-                Some("-") => {
-                    std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned().map(File::from)
-                }
-                _ => File::options().append(true).open(&self.path),
-            };
-            files.push(stream.at(self.path.display())?);
-        }
-        Ok(files)
-    }
-
-    fn discard(&self) {
-        if self.is_new {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-
-    fn show(self, is_quiet: bool) -> Result<()> {
-        let name = self.path.display().to_string();
-        let report = summarise(&name, &self.readable)?;
-        if is_quiet {
-            report.notices.iter().for_each(|notice| tell(printable(&notice.to_string())));
-        } else {
-            // The report goes where diagnostics go, and its loss is no reason to change the exit code.
-            let _ = writeln!(io::stderr(), "\n{}\n", tables(&report, Stream::Stderr));
-        }
-        tell(format_args!(
-            "wrote {}{}",
-            printable(&name),
-            if report.complete { "" } else { ", which is incomplete" }
-        ));
-        Ok(())
+    for remark in report.remarks() {
+        tell(printable(&remark));
     }
 }

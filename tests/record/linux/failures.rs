@@ -8,7 +8,7 @@ use gpuscope::analysis::Profile;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 
-use super::run::{Run, Running, program};
+use super::run::{Run, Running, eventually, program};
 use crate::common::{gpuscope, succeed};
 
 fn on_demand() -> Run {
@@ -18,9 +18,7 @@ fn on_demand() -> Run {
 fn wait_for_a_written_command(running: &Running) {
     let path = running.folder.path().join("run.gscope");
     let has_queue = || Profile::open(&path).is_ok_and(|profile| !profile.catalog.queues.is_empty());
-    assert!(
-        (0..600).any(|_| has_queue() || (std::thread::sleep(Duration::from_millis(100)), false).1)
-    );
+    eventually(has_queue);
 }
 
 #[test]

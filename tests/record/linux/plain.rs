@@ -98,7 +98,7 @@ fn the_default_name_replaces_nothing_and_each_rank_has_its_own() {
 fn a_program_that_does_not_start_leaves_the_last_profile_alone() {
     let mut run = Run::of(&[], "./absent", &[]);
     std::fs::write(run.folder.path().join("run.gscope"), "earlier").unwrap();
-    assert!(failure(&mut run.command, 1).contains("./absent: No such file"));
+    assert!(failure(&mut run.command, 127).contains("./absent: No such file"));
     assert_eq!(std::fs::read(run.folder.path().join("run.gscope")).unwrap(), b"earlier");
 }
 

@@ -27,7 +27,7 @@ pub fn program(name: &str) -> PathBuf {
         let own = |file: &str| repository(&format!("tests/programs/{file}"));
         let (compiler, source, flags): (_, _, &[_]) = match name {
             "clload" => ("cc", repository("tests/rigs/clload.c"), &["-lOpenCL"]),
-            "opener" => ("cc", own("opener.c"), &[]),
+            "opener" | "signal_log" => ("cc", own(&format!("{name}.c")), &[]),
             "odd_layer" => ("cc", own("odd_layer.c"), &["-shared", "-fPIC"]),
             "ranges" | "odd_cuda_user" => ("cc", own(&format!("{name}.c")), &["-ldl"]),
             "libodd_cuda" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..3]),
@@ -116,6 +116,29 @@ pub fn same_as_alone(arguments: &[&str]) -> Finished {
     run
 }
 
+/// The pid and the name of each child of a process, zombies too.
+pub fn children_of(parent: Pid) -> Vec<(Pid, String)> {
+    let child = |entry: std::fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+        let status = std::fs::read_to_string(entry.path().join("status")).ok()?;
+        let name = status.lines().next()?.strip_prefix("Name:\t")?.to_owned();
+        status.contains(&format!("\nPPid:\t{parent}\n")).then_some((pid, name))
+    };
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(child).collect()
+}
+
+/// Waits up to a minute for something to hold.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    for _ in 0..3000 {
+        if holds() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    panic!("it never came to hold");
+}
+
 pub struct Running {
     pub child: Child,
     stdout: BufReader<ChildStdout>,
@@ -135,9 +158,13 @@ impl Running {
         assert_eq!(self.line(), "done");
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
     /// Signals the recorder alone.
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        kill(self.pid(), signal).unwrap();
     }
 
     pub fn finish(mut self) -> Finished {

@@ -131,6 +131,9 @@ layouts! {
         CORRELATION "correlationId" 32 4,
         RESULT "returnValue" 36 4,
     }
+    context "Context" [CONTEXT = 9] {
+        ID "contextId" 4 4,
+    }
     function "Function" [FUNCTION = 26] {
         MODULE "moduleId" 12 4,
         NAME "name" 24 8,

@@ -6,6 +6,8 @@ use super::layout::RUNTIME;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Stream,
+    /// A stream, where each thread has a default one of its own.
+    StreamOfThread,
     Context,
 }
 
@@ -20,6 +22,9 @@ pub enum Role {
     Wait(Option<Scope>),
     /// What it does leaves no record, so the profile names it.
     Unseen,
+    NewStream,
+    /// It makes a stream wait for something other than its own commands.
+    Dependency,
 }
 
 /// Without the version, or the variant for default streams, that follows an underscore.
@@ -36,12 +41,18 @@ pub fn role_of(name: &str) -> Option<Role> {
         "MemDiscardAndPrefetch",
         "MemPrefetch",
     ];
+    const DEPENDENCIES: [&str; 4] =
+        ["StreamWait", "StreamAddCallback", "StreamBatchMemOp", "WaitExternalSemaphores"];
+    let is_per_thread = name.contains("_ptsz");
     let name = plain_name(name);
     let verb = name.strip_prefix("cuda").or(name.strip_prefix("cu"))?;
     let is_copy = verb.starts_with("Memcpy");
     Some(match verb {
+        "StreamSynchronize" if is_per_thread => Role::Wait(Some(Scope::StreamOfThread)),
         "StreamSynchronize" => Role::Wait(Some(Scope::Stream)),
         "CtxSynchronize" | "DeviceSynchronize" => Role::Wait(Some(Scope::Context)),
+        _ if verb.contains("StreamCreate") => Role::NewStream,
+        _ if DEPENDENCIES.iter().any(|start| verb.starts_with(start)) => Role::Dependency,
         "GraphLaunch" | "LaunchCooperativeKernelMultiDevice" => Role::Batch,
         _ if verb.ends_with("Synchronize") => Role::Wait(None),
         _ if UNSEEN.iter().any(|start| verb.starts_with(start)) => Role::Unseen,

@@ -9,9 +9,13 @@ use serde_json::{Value, json};
 use super::layout::{self, Field, call, copy, kernel, memory};
 use crate::common::repository;
 
-const FUNCTIONS: [&str; 5] = [
+const FUNCTIONS: [&str; 9] = [
     "cuLaunchKernel",
+    "cuStreamSynchronize",
     "cuStreamSynchronize_ptsz",
+    "cuStreamCreate",
+    "cuStreamWaitEvent",
+    "cuCtxSynchronize_v2",
     "cuMemcpyBatchAsync_v2",
     "cuGraphAddMemcpyNode",
     "cuMemPrefetchAsync_v2",
@@ -31,9 +35,13 @@ fn time(id: u64, offset_ns: u64) -> u64 {
 }
 
 fn called(function: &str, id: u64) -> Value {
+    called_between(function, id, time(id, 0), time(id, 2000))
+}
+
+fn called_between(function: &str, id: u64, begin_ns: u64, end_ns: u64) -> Value {
     use call::*;
     let function = FUNCTIONS.iter().position(|name| name.starts_with(function)).unwrap() as u64;
-    let times = [(START, time(id, 0)), (END, time(id, 2000))];
+    let times = [(START, begin_ns), (END, end_ns)];
     record(
         layout::DRIVER,
         &[(FUNCTION, function), (THREAD, 7), (CORRELATION, id), times[0], times[1]],
@@ -94,6 +102,63 @@ fn a_command_with_no_call_costs_later_ones_nothing() {
         let later = commands.iter().find(|command| command.thread == 7).unwrap();
         assert_eq!((commands.len(), later.host.seen_done_ns), (2, time(3, 2000)));
     }
+}
+
+/// Whether a wait of `length_ns`, which returns at `return_ns`, is believed about a kernel that ends
+/// at 100 µs. Both count from the kernel's launch.
+fn is_evidence(wait: &str, length_ns: u64, return_ns: u64, earlier: &[Value]) -> bool {
+    use kernel::*;
+    let fields = [(CORRELATION, 5), (START, time(5, 5000)), (END, time(5, 100_000))];
+    let work = [
+        called("cuLaunch", 5),
+        record(layout::CONCURRENT_KERNEL, &fields),
+        called_between(wait, 6, time(5, return_ns - length_ns), time(5, return_ns)),
+    ];
+    let commands = replay(&[[earlier, &work].concat()]).records().commands;
+    commands.last().unwrap().host.seen_done_ns == time(5, return_ns)
+}
+
+#[test]
+fn a_wait_is_evidence_only_about_work_that_it_is_known_to_have_waited_for() {
+    let new_stream = || called("cuStreamCreate", 1);
+    let context = |id| record(layout::CONTEXT, &[(layout::context::ID, id)]);
+    let other_stream = record(layout::CONCURRENT_KERNEL, &[(kernel::STREAM, 9)]);
+
+    // There is nothing else to wait for.
+    assert!(is_evidence("cuStreamSynchronize", 2000, 95_000, &[context(0)]));
+    assert!(is_evidence("cuCtxSynchronize", 2000, 95_000, &[context(0), new_stream()]));
+    // It may be for something idle.
+    assert!(!is_evidence("cuStreamSynchronize", 2000, 101_000, &[new_stream()]));
+    assert!(!is_evidence("cuStreamSynchronize_ptsz", 2000, 101_000, &[]));
+    assert!(!is_evidence("cuCtxSynchronize", 2000, 101_000, &[context(0), context(1)]));
+    // It blocked, and there is only one thing to block on.
+    assert!(is_evidence("cuStreamSynchronize", 90_000, 101_000, &[new_stream()]));
+    assert!(is_evidence("cuCtxSynchronize", 90_000, 101_000, &[context(0), context(1)]));
+    assert!(!is_evidence("cuStreamSynchronize", 90_000, 99_000, &[new_stream()]));
+    for other in [other_stream, called("cuStreamWaitEvent", 2)] {
+        assert!(!is_evidence("cuStreamSynchronize", 90_000, 101_000, &[new_stream(), other]));
+    }
+}
+
+#[test]
+fn the_arguments_in_pytorchs_range_names_do_not_make_new_names() {
+    let range = |text: String| {
+        [json!({"nvtx_begin": {"text": text, "host_ns": 1}}), json!({"nvtx_end": {"host_ns": 2}})]
+    };
+    let name = |n| format!("aten::addmm, seq = {n}, op_id = {}, sizes = [[8], [4, 8]]", n + 7);
+    let mut messages: Vec<_> = (0..1000).map(name).flat_map(range).collect();
+    messages.extend(range("conv, layer = 3".into()));
+    let sink = replay(&[messages]);
+    let spans = sink.records().spans;
+    let labels = Profile::read(sink).unwrap().catalog.labels;
+    let mut texts: Vec<_> = labels.values().map(|label| label.text.as_str()).collect();
+    texts.sort_unstable();
+    assert_eq!(texts, ["aten::addmm", "conv, layer = 3", "op_id", "seq", "sizes"]);
+    let arguments = spans[5].arguments.iter().map(|it| (&*labels[&it.name].text, it.value.clone()));
+    assert_eq!(
+        arguments.collect::<Vec<_>>(),
+        [("seq", 5.into()), ("op_id", 12.into()), ("sizes", "[[8], [4, 8]]".into())]
+    );
 }
 
 #[test]

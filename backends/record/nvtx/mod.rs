@@ -1,11 +1,13 @@
 //! Turns one process's NVTX messages into ranges.
 
-#[path = "../agent/nvtx/messages.rs"]
+mod arguments;
+#[path = "../../agent/nvtx/messages.rs"]
 mod messages;
 
 use super::api::{Injection, TracedApi};
+use super::footprints::Footprint;
 use super::output::Output;
-use super::privacy::Scrubber;
+use crate::backends::privacy::Scrubber;
 use super::protocol::wire;
 use crate::profile::{OpenRange, OpenRanges, RangeKey};
 use messages::Message;
@@ -18,6 +20,8 @@ pub(super) struct Nvtx {
 impl TracedApi for Nvtx {
     const NAME: &str = "NVTX";
     const INJECTION: &[Injection] = &[Injection::Single { name: "NVTX_INJECTION64_PATH" }];
+    /// It is only headers, and does no work on a GPU.
+    const FOOTPRINTS: &[Footprint] = &[];
 
     type Message = Message;
 
@@ -29,7 +33,9 @@ impl TracedApi for Nvtx {
                 if begin.is_paused != 0 {
                     return self.open.begin_unrecorded(key);
                 }
-                self.open.begin(key, begin.text, begin.thread as u32, begin.host_ns);
+                let mut name = begin.text;
+                let arguments = arguments::split_off(&mut name, output);
+                self.open.begin(key, name, begin.thread as u32, begin.host_ns).arguments = arguments;
             }
             Message::NvtxEnd(end) => {
                 output.saw_process_at(end.host_ns);
@@ -54,7 +60,7 @@ impl TracedApi for Nvtx {
 
     fn scrub(message: &mut Message, scrubber: &Scrubber) {
         match message {
-            Message::NvtxBegin(begin) => scrubber.scrub(&mut begin.text),
+            Message::NvtxBegin(begin) => scrubber.scrub_paths(&mut begin.text),
             Message::NvtxEnd(_) => {}
         }
     }

@@ -1,0 +1,99 @@
+//! A process's place in a parallel job, from the variables that its launcher sets.
+
+use super::wire::kind_of;
+
+/// One of several processes that were started together.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Launch {
+    pub rank: u32,
+    /// Some launchers do not say how many there are.
+    pub ranks: Option<u32>,
+    /// A hash of what the launcher calls this launch.
+    pub job: Option<u32>,
+}
+
+struct Launcher {
+    rank: &'static str,
+    /// It holds the number of ranks.
+    size: Option<&'static str>,
+    /// Together they are equal for all ranks, on every machine.
+    job: &'static [&'static str],
+}
+
+const SLURM_STEP: &[&str] = &["SLURM_JOB_ID", "SLURM_STEP_ID"];
+const TORCH: Launcher = Launcher {
+    rank: "RANK",
+    size: Some("WORLD_SIZE"),
+    job: &["TORCHELASTIC_RUN_ID", "MASTER_PORT"],
+};
+
+/// Those that can run inside another come before it.
+const LAUNCHERS: &[Launcher] = &[
+    Launcher {
+        rank: "OMPI_COMM_WORLD_RANK",
+        size: Some("OMPI_COMM_WORLD_SIZE"),
+        job: &["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"],
+    },
+    Launcher {
+        rank: "MV2_COMM_WORLD_RANK",
+        size: Some("MV2_COMM_WORLD_SIZE"),
+        job: &["MPIRUN_ID"],
+    },
+    Launcher { rank: "PMI_RANK", size: Some("PMI_SIZE"), job: &["PMI_JOBID", "PALS_APID"] },
+    // MPICH with `-pmi-port`, and Cray's launchers.
+    Launcher { rank: "PMI_ID", size: None, job: &[] },
+    Launcher { rank: "PALS_RANKID", size: None, job: &["PALS_APID"] },
+    Launcher { rank: "ALPS_APP_PE", size: None, job: &["ALPS_APP_ID"] },
+    Launcher {
+        rank: "JSM_NAMESPACE_RANK",
+        size: Some("JSM_NAMESPACE_SIZE"),
+        job: &["PMIX_NAMESPACE"],
+    },
+    Launcher { rank: "FLUX_TASK_RANK", size: Some("FLUX_JOB_SIZE"), job: &["FLUX_JOB_ID"] },
+    Launcher {
+        rank: "HOROVOD_RANK",
+        size: Some("HOROVOD_SIZE"),
+        job: &["HOROVOD_GLOO_RENDEZVOUS_PORT"],
+    },
+    Launcher { rank: "SLURM_PROCID", size: Some("SLURM_STEP_NUM_TASKS"), job: SLURM_STEP },
+    // Batch scripts export `RANK` too, and then every process that they start has the same.
+    TORCH,
+];
+
+fn number(name: &str) -> Option<u32> {
+    std::env::var(name).ok()?.trim().parse().ok()
+}
+
+impl Launcher {
+    fn read(&self) -> Option<Launch> {
+        let rank = number(self.rank)?;
+        let ranks = match self.size {
+            Some(name) => Some(number(name)?),
+            None => None,
+        };
+        let names: Vec<_> = self.job.iter().filter_map(|name| std::env::var(name).ok()).collect();
+        let job = if names.is_empty() { None } else { Some(kind_of(&names.join("\n"))) };
+        Some(Launch { rank, ranks, job })
+    }
+}
+
+impl Launch {
+    /// `None` unless this process is one of several.
+    ///
+    /// Launchers nest, as in `srun torchrun`, and the innermost has at least as many ranks as any
+    /// other. So the one with the most is believed, and one that gives no number is the innermost.
+    pub fn of_this_process() -> Option<Self> {
+        let is_under_torchrun = std::env::var_os("TORCHELASTIC_RUN_ID").is_some();
+        let mut best = if is_under_torchrun { TORCH.read() } else { None };
+        let size = |launch: &Self| launch.ranks.unwrap_or(u32::MAX);
+        if best.is_none_or(|torch| size(&torch) < 2) {
+            for launch in LAUNCHERS.iter().filter_map(Launcher::read) {
+                if best.is_none_or(|best| size(&launch) > size(&best)) {
+                    best = Some(launch);
+                }
+            }
+        }
+        let any_pmix = Launcher { rank: "PMIX_RANK", size: None, job: &["PMIX_NAMESPACE"] };
+        best.or_else(|| any_pmix.read()).filter(|launch| size(launch) > 1)
+    }
+}
