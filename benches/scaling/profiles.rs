@@ -156,7 +156,7 @@ impl Records {
                 parent,
                 index: id,
                 api: "test".into(),
-                instance: None,
+                ..DeviceInfo::default()
             }),
             Definition::Clock(Clock {
                 id: clock,

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::sweep::{LONGEST_GAPS, Sweep};
+use super::sweep::{Idle, LONGEST_GAPS, Sweep};
 use super::{Names, ProfileCatalog};
 use crate::profile::{DeviceId, QueueId};
 
@@ -24,14 +24,16 @@ pub struct DeviceUse {
     pub to_ns: u64,
     /// How long at least one was running.
     pub busy_ns: u64,
-    /// How long none was.
+    /// How long it is known that none was.
     pub idle_ns: u64,
+    /// The rest: recording was paused, or commands that are lost, left out or untimed may have run.
+    pub unknown_ns: u64,
     /// The part of `idle_ns` that lies in gaps of under 100 µs.
     pub short_gaps_ns: u64,
 }
 
 impl DeviceUse {
-    /// The busy part of its time, from 0 to 1.
+    /// The busy part of its time, from 0 to 1. With unknown time it is a lower bound.
     pub fn utilisation(&self) -> f64 {
         self.busy_ns as f64 / (self.to_ns.saturating_sub(self.from_ns) as f64).max(1.0)
     }
@@ -99,7 +101,7 @@ impl<'a> Devices<'a> {
         &self,
         sweeps: &[Sweep],
         names: &Names<'_>,
-        rows: &[&str],
+        name_of_row: impl Fn(u32) -> String,
     ) -> (Vec<DeviceUse>, Vec<Gap>) {
         let (mut uses, mut gaps) = (Vec::new(), Vec::new());
         let mut places: Vec<_> = (0..self.ids.len()).collect();
@@ -113,8 +115,9 @@ impl<'a> Devices<'a> {
             let (Some(from_ns), device) = (sweep.first_ns, names.device(self.ids[place])) else {
                 continue;
             };
-            let &Sweep { idle_ns, short_gaps_ns, last, .. } = sweep;
-            let (to_ns, busy_ns) = (last.end_ns, last.end_ns - from_ns - idle_ns);
+            let to_ns = sweep.busy.end;
+            let busy_ns = sweep.busy_ns;
+            let Idle { total_ns: idle_ns, short_gaps_ns, .. } = sweep.idle;
             uses.push(DeviceUse {
                 device: device.into(),
                 commands,
@@ -123,16 +126,17 @@ impl<'a> Devices<'a> {
                 to_ns,
                 busy_ns,
                 idle_ns,
+                unknown_ns: (to_ns - from_ns).saturating_sub(busy_ns).saturating_sub(idle_ns),
                 short_gaps_ns,
             });
-            gaps.extend(sweep.longest.iter().map(|gap| (device, gap)));
+            gaps.extend(sweep.idle.longest.iter().map(|gap| (device, gap)));
         }
         gaps.sort_by_key(|(_, gap)| Reverse(gap.length_ns));
         // A device and its parts often share a gap.
         let mut seen = HashSet::default();
         gaps.retain(|(_, gap)| seen.insert((gap.start_ns, gap.length_ns)));
         let gaps = gaps.into_iter().take(LONGEST_GAPS).map(|(device, gap)| {
-            let [after, before] = gap.rows.map(|row| rows[row as usize].into());
+            let [after, before] = gap.rows.map(&name_of_row);
             Gap {
                 device: device.into(),
                 start_ns: gap.start_ns,

@@ -1,7 +1,7 @@
 //! The definitions of a profile, by id.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +14,14 @@ use crate::profile::*;
 pub struct ProfileCatalog {
     pub processes: BTreeMap<ProcessId, Process>,
     pub devices: BTreeMap<DeviceId, DeviceInfo>,
+    /// Devices that turned out to be one of `devices` under another API. Events can still name them.
+    pub same_devices: BTreeMap<DeviceId, DeviceId>,
     pub clocks: BTreeMap<ClockId, Clock>,
     pub queues: BTreeMap<QueueId, QueueInfo>,
     pub programs: BTreeMap<ProgramId, ProgramInfo>,
     pub kernels: BTreeMap<KernelId, KernelInfo>,
+    /// The names of the kernels whose program is unknown.
+    pub names_without_program: BTreeSet<String>,
     pub labels: BTreeMap<LabelId, LabelInfo>,
     pub series: BTreeMap<SeriesId, Series>,
     pub attachments: BTreeMap<String, serde_json::Value>,
@@ -34,7 +38,12 @@ impl ProfileCatalog {
             Definition::Clock(it) => drop(self.clocks.insert(it.id, it)),
             Definition::Queue(it) => drop(self.queues.insert(it.id, it)),
             Definition::Program(it) => drop(self.programs.insert(it.id, it)),
-            Definition::Kernel(it) => drop(self.kernels.insert(it.id, it)),
+            Definition::Kernel(it) => {
+                if it.program == ProgramId(0) {
+                    self.names_without_program.insert(it.name.clone());
+                }
+                self.kernels.insert(it.id, it);
+            }
             Definition::Label(it) => drop(self.labels.insert(it.id, it)),
             Definition::Series(it) => drop(self.series.insert(it.id, it)),
             Definition::Attachment(it) => drop(self.attachments.insert(it.name, it.content)),

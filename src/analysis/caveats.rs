@@ -7,14 +7,21 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use super::selection::Exclusion;
 use crate::clock::Faults;
-use crate::profile::{Notice, Outcome};
+use crate::profile::{Exit, Notice, Outcome};
 use crate::text;
 
 pub(super) const WINDOW: &str = "the time window";
+const NOT_SAMPLED: &str = "were counted and not sampled, so totals are estimates";
+/// A program may pause at every step. Further pauses are only counted.
+const MAX_LISTED_PAUSES: usize = 8;
 
 /// What the readers of an output must be told.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Caveats {
+    /// How the program ended, if that is known.
+    pub exit: Option<Exit>,
+    /// One line for each program that was killed or exited with a code other than zero.
+    pub abnormal_ends: Vec<String>,
     /// Nothing that was asked for is missing.
     pub complete: bool,
     /// How many records are known to be lost.
@@ -34,16 +41,40 @@ pub struct Untimed {
     pub reason: String,
 }
 
-impl Caveats {
-    /// One line for each thing that is lost, untimed or worth knowing.
-    pub fn remarks(&self) -> Vec<String> {
-        remarks(&self.untimed, &self.notices)
+impl Untimed {
+    /// Whether the user asked for these commands to have no time.
+    pub(super) fn is_by_choice(&self) -> bool {
+        self.reason == NOT_SAMPLED
     }
 }
 
-pub(super) fn remarks(untimed: &[Untimed], notices: &[Notice]) -> Vec<String> {
-    let line = |it: &Untimed| format!("{} commands {}", text::count(it.count), it.reason);
-    untimed.iter().map(line).chain(notices.iter().map(Notice::to_string)).collect()
+impl Caveats {
+    /// One line for each abnormal end, then the [`shortfalls`](Self::shortfalls).
+    pub fn remarks(&self) -> Vec<String> {
+        [self.abnormal_ends.clone(), self.shortfalls()].concat()
+    }
+
+    /// One line for each thing that is lost, untimed or worth knowing.
+    pub fn shortfalls(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for Untimed { count, reason } in &self.untimed {
+            lines.push(format!("{} commands {reason}", text::count(*count)));
+        }
+        let mut pauses = 0;
+        for notice in &self.notices {
+            if matches!(notice, Notice::Paused(_)) {
+                pauses += 1;
+                if pauses > MAX_LISTED_PAUSES {
+                    continue;
+                }
+            }
+            lines.push(notice.to_string());
+        }
+        if pauses > MAX_LISTED_PAUSES {
+            lines.push(format!("recording was paused {} times in all", text::count(pauses as u64)));
+        }
+        lines
+    }
 }
 
 pub(super) fn dropped(notices: &[Notice]) -> u64 {
@@ -93,6 +124,8 @@ impl Shortfalls {
         Notice::merge(&mut notices);
         let untimed = |(reason, count): (&str, u64)| Untimed { count, reason: reason.into() };
         Caveats {
+            exit: None,
+            abnormal_ends: Vec::new(),
             complete: !notices.iter().any(Notice::is_loss),
             dropped: dropped(&notices),
             untimed: reasons.into_iter().map(untimed).collect(),
@@ -105,7 +138,7 @@ fn reasons_for(outcome: Outcome, faults: Faults) -> impl Iterator<Item = &'stati
     let explained = match outcome {
         Outcome::Failed => Some("failed"),
         Outcome::Unfinished => Some("were not seen to finish"),
-        Outcome::NotSampled => Some("were counted and not sampled, so totals are estimates"),
+        Outcome::NotSampled => Some(NOT_SAMPLED),
         Outcome::Finished | Outcome::Sampled => None,
     };
     explained

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Profile;
 use super::durations::Durations;
+use super::{Names, Profile};
 use crate::Result;
 use crate::clock::{ClockMap, Drift, Suspend};
 use crate::profile::{Clock, ClockId};
@@ -76,10 +76,11 @@ impl Profile {
             }
             Ok(())
         })?;
+        let names = Names::of(self);
         let summary = |clock: &Clock| {
             let map = self.timeline.maps().get(&clock.id)?;
             Some(summarise(
-                self.catalog.device_name(clock.device),
+                names.device(clock.device).into(),
                 clock,
                 map,
                 placed.remove(&clock.id).unwrap_or_default(),

@@ -72,7 +72,7 @@ impl Profile {
             Chunk::Notices(_) => Ok(()),
             other => visit(Part::Other(other)),
         })?;
-        Ok(shortfalls.caveats(self.all_notices()))
+        Ok(self.caveats(&shortfalls))
     }
 }
 

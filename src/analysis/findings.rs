@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sweep::SHORT_GAP_NS;
 use super::{DeviceUse, Report, ReportRow};
-use crate::profile::{CommandKind, Notice};
+use crate::profile::CommandKind;
 use crate::text::{count, duration};
 
 /// At most this many findings of each kind are given.
@@ -36,10 +36,7 @@ pub enum FindingKind {
 
 pub(super) fn of(report: &Report) -> Vec<Finding> {
     // With commands missing, the gaps and the balance of the rest say nothing about the run.
-    let is_whole = report.dropped == 0
-        && !report.notices.iter().any(|notice| {
-            matches!(notice, Notice::Excluded { cause, .. } if !cause.contains(super::caveats::WINDOW))
-        });
+    let is_whole = !report.notices.iter().any(super::unknown::hides_commands);
     let launches = report.devices.iter().filter_map(launch_bound).take(MOST);
     let balance = launches.chain(transfer_bound(&report.commands)).filter(|_| is_whole);
     let mut outliers: Vec<_> = report.commands.iter().filter(|row| has_outlier(row)).collect();
@@ -68,7 +65,7 @@ fn launch_bound(device: &DeviceUse) -> Option<Finding> {
 fn transfer_bound(rows: &[ReportRow]) -> Option<Finding> {
     use CommandKind::*;
     let total = |keep: fn(CommandKind) -> bool| {
-        let rows = rows.iter().filter(|row| keep(row.kind));
+        let rows = rows.iter().filter(|row| row.is_device_time() && keep(row.kind));
         rows.map(|row| row.total_ns).fold(0, u64::saturating_add)
     };
     let kernels = total(|kind| kind == Kernel);

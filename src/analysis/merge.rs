@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::alignment::Alignment;
 use super::origin::{self, SessionOrigin};
 use super::renumber::{Numbering, Renumbering};
+use super::repeats::{Activity, Repeats};
 use crate::profile::*;
 use crate::{Error, Result, text};
 
@@ -34,6 +35,8 @@ impl Merged {
             return Err(Error::invalid_argument("there is no profile to read"));
         };
         info.rank = None;
+        info.ranks = None;
+        info.job = None;
         info.families = infos.iter().map(|info| info.families).collect();
         if let Some(host) = &mut info.host {
             let shift_ns = alignments[reference].shift_ns();
@@ -59,6 +62,7 @@ impl Recording for Merged {
         sink.begin(&self.info)?;
         let (mut numbering, mut attached) = (Numbering::default(), HashMap::default());
         let (mut origins, mut notices) = (Vec::new(), AlignmentNotes::default());
+        let mut repeats = Repeats::default();
         for Member { recording, info, alignment, label } in &mut self.members {
             let boot = info.host.as_ref().map_or("", |host| &host.boot);
             let mut relay = Relay {
@@ -67,10 +71,12 @@ impl Recording for Merged {
                 renumbering: Renumbering::new(&mut numbering, boot, alignment.shift_ns()),
                 attached: &mut attached,
                 origins: None,
+                exit: None,
+                activity: Activity::default(),
                 records: Batch::default(),
             };
             recording.play(&mut relay)?;
-            let Relay { mut renumbering, origins: nested, .. } = relay;
+            let Relay { mut renumbering, origins: nested, exit, activity, .. } = relay;
             let error_ns = alignment.error_ns(renumbering.last_ns);
             notices.add(info, label, alignment, error_ns);
             let (processes, devices) = renumbering.members();
@@ -78,8 +84,14 @@ impl Recording for Merged {
                 label: label.clone(),
                 processes,
                 devices,
+                exit,
+                lasted_ns: lasted_ns(
+                    info,
+                    renumbering.last_ns.saturating_sub(alignment.shift_ns()),
+                ),
                 ..SessionOrigin::of(info)
             };
+            let first_origin = origins.len();
             origins.extend(nested.unwrap_or(vec![own]).into_iter().map(|mut origin| {
                 origin.processes.iter_mut().for_each(|id| renumbering.process(id));
                 origin.devices.iter_mut().for_each(|id| renumbering.device(id));
@@ -87,19 +99,31 @@ impl Recording for Merged {
                     origin.alignment_error_ns.zip(error_ns).map(|(a, b)| a.saturating_add(b));
                 origin.unix_offset_ns = (origin.unix_offset_ns)
                     .and_then(|offset| offset.checked_sub_unsigned(alignment.shift_ns()));
+                origin.lasted_ns = origin
+                    .lasted_ns
+                    .map(|times| times.map(|ns| ns.saturating_add(alignment.shift_ns())));
                 origin
             }));
+            repeats.add(recording.name(), &activity, &origins[first_origin..]);
         }
         for origin in &mut origins {
             origin.devices.retain(|device| !numbering.shared_devices.contains(device));
         }
+        let exit = SessionOrigin::worst_exit(&origins);
         let content =
             serde_json::to_value(origins).map_err(|it| Error::internal(it.to_string()))?;
         let attachment = Attachment { name: origin::ATTACHMENT.into(), content };
         sink.write(Chunk::Definitions(&[Definition::Attachment(attachment)]))?;
         sink.write(Chunk::Notices(&notices.finish(&self.info)))?;
-        sink.end(&Ending::default())
+        sink.write(Chunk::Notices(&repeats.notices()))?;
+        sink.end(&Ending { error: None, exit })
     }
+}
+
+/// When a session began and when it made its last record, if it can be placed beside others.
+fn lasted_ns(info: &SessionInfo, last_ns: u64) -> Option<[u64; 2]> {
+    let host = info.host.as_ref().filter(|host| host.unix_ns != 0)?;
+    Some([host.host_ns, last_ns.max(host.host_ns)])
 }
 
 /// The rank and host of each session, or where those do not tell them apart, its file.
@@ -120,7 +144,7 @@ fn labels(infos: &[SessionInfo], recordings: &[Box<dyn Recording>]) -> Vec<Strin
 }
 
 /// Plays a recording only as far as its beginning.
-fn info_of(recording: &mut dyn Recording) -> Result<SessionInfo> {
+pub(super) fn info_of(recording: &mut dyn Recording) -> Result<SessionInfo> {
     struct Peek(Option<SessionInfo>);
 
     impl ProfileSink for Peek {
@@ -152,6 +176,8 @@ struct Relay<'a> {
     attached: &'a mut HashMap<String, serde_json::Value>,
     /// The member's own list, if it is itself a merged profile.
     origins: Option<Vec<SessionOrigin>>,
+    exit: Option<Exit>,
+    activity: Activity,
     records: Batch,
 }
 
@@ -163,7 +189,9 @@ impl ProfileSink for Relay<'_> {
     fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
         let (records, label) = (&mut self.records, self.label);
         records.push(chunk);
+        self.activity.add_to_checksum(&records.commands);
         self.renumbering.apply(records);
+        self.activity.add(records);
         records.definitions.retain_mut(|definition| match definition {
             Definition::Attachment(it) if it.name == origin::ATTACHMENT => {
                 self.origins = Vec::deserialize(&it.content).ok();
@@ -191,6 +219,7 @@ impl ProfileSink for Relay<'_> {
     }
 
     fn end(&mut self, ending: &Ending) -> Result<()> {
+        self.exit = ending.exit;
         self.write(Chunk::Notices(ending.notice().as_slice()))
     }
 }

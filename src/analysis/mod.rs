@@ -2,9 +2,11 @@
 
 mod alignment;
 mod busy;
+mod cards;
 mod catalog;
 mod caveats;
 mod clocks;
+pub(crate) mod code;
 mod diff;
 mod durations;
 mod excerpt;
@@ -14,7 +16,9 @@ mod merge;
 pub(crate) mod names;
 mod origin;
 mod profile;
+pub(crate) mod ranks;
 mod renumber;
+mod repeats;
 mod report;
 mod sampling;
 mod scan;
@@ -27,6 +31,7 @@ mod survey;
 mod sweep;
 mod tallies;
 mod timeline;
+mod unknown;
 
 pub use busy::{DeviceUse, Gap};
 pub use catalog::ProfileCatalog;

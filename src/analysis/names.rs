@@ -9,6 +9,7 @@ use crate::profile::{CommandKind, DeviceId, ProcessId, QueueId, Work};
 
 /// A name for each process, device and queue of a profile. No two of a kind are equal.
 pub struct Names<'a> {
+    catalog: &'a ProfileCatalog,
     origins: &'a [SessionOrigin],
     process_origins: HashMap<ProcessId, &'a SessionOrigin>,
     processes: BTreeMap<ProcessId, String>,
@@ -21,7 +22,6 @@ impl<'a> Names<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let (catalog, origins) = (&profile.catalog, &profile.origins[..]);
         let process_origins = by_member(origins, |origin| &origin.processes);
-        let device_origins = by_member(origins, |origin| &origin.devices);
         let label = |origin: Option<&&'a SessionOrigin>| {
             origin.map(|origin| origin.label.as_str()).filter(|label| !label.is_empty())
         };
@@ -29,20 +29,28 @@ impl<'a> Names<'a> {
         let processes = catalog.processes.values().map(|process| {
             let name = if process.name.is_empty() { "process" } else { &process.name };
             let pid = (process.pid != 0).then(|| format!("pid {}", process.pid));
-            let origin = label(process_origins.get(&process.id));
-            (process.id, qualified(name, [pid.as_deref(), origin]), process.id.0)
+            let origin = process_origins.get(&process.id);
+            let origin_rank = origin.and_then(|origin| origin.rank);
+            let is_labelled = label(origin).is_some() && process.rank == origin_rank;
+            let rank = process.rank.filter(|_| !is_labelled).map(|rank| format!("rank {rank}"));
+            (
+                process.id,
+                qualified(name, [pid.as_deref(), rank.as_deref(), label(origin)]),
+                process.id.0,
+            )
         });
         let processes = distinct(processes);
 
-        let roots = catalog.devices.values().filter(|device| device.parent.is_none());
-        let roots = distinct(roots.map(|device| {
-            let name = qualified(&device.name, [label(device_origins.get(&device.id))]);
-            (device.id, name, device.index)
-        }));
-        let devices = distinct(catalog.devices.keys().map(|&id| {
+        let roots = root_names(catalog, origins);
+        let mut devices = distinct(catalog.devices.keys().map(|&id| {
             let root = catalog.lineage(id).last().and_then(|root| roots.get(&root.id));
             (id, catalog.device_name_under(root.map(String::as_str), id), id.0)
         }));
+        for (&id, same) in &catalog.same_devices {
+            if let Some(name) = devices.get(same).cloned() {
+                devices.insert(id, name);
+            }
+        }
 
         let queues = distinct(catalog.queues.values().map(|queue| {
             let name = match queue.name.as_str() {
@@ -55,7 +63,7 @@ impl<'a> Names<'a> {
             };
             (queue.id, name, queue.id.0)
         }));
-        Self { origins, process_origins, processes, devices, queues }
+        Self { catalog, origins, process_origins, processes, devices, queues }
     }
 
     /// The executable and its pid, and in a merged profile its rank and host.
@@ -73,14 +81,49 @@ impl<'a> Names<'a> {
         self.queues.get(&id).map_or("unknown queue", String::as_str)
     }
 
-    /// The session that a process belongs to.
+    /// A process's own rank, or else that of its session.
     #[cfg_attr(not(feature = "interchange"), expect(dead_code, reason = "only exports use it"))]
+    pub fn rank(&self, id: ProcessId) -> Option<u32> {
+        let own = self.catalog.processes.get(&id).and_then(|process| process.rank);
+        own.or_else(|| self.origin(id)?.rank)
+    }
+
+    /// The session that a process belongs to.
     pub fn origin(&self, id: ProcessId) -> Option<&'a SessionOrigin> {
         match self.origins {
             [only] => Some(only),
             _ => self.process_origins.get(&id).copied(),
         }
     }
+}
+
+/// The names of the devices that are no part of another.
+fn root_names(catalog: &ProfileCatalog, origins: &[SessionOrigin]) -> BTreeMap<DeviceId, String> {
+    let mut owners = by_member(origins, |origin| &origin.devices);
+    for (id, same) in &catalog.same_devices {
+        if owners.get(id).map(|it| &it.label) != owners.get(same).map(|it| &it.label) {
+            owners.remove(same);
+        }
+    }
+    let hosts: HashMap<&str, &str> =
+        origins.iter().filter_map(|it| Some((it.boot.as_deref()?, it.host.as_deref()?))).collect();
+    let mut named = Vec::new();
+    let mut uses: HashMap<(String, u32), u32> = HashMap::default();
+    for device in catalog.devices.values().filter(|device| device.parent.is_none()) {
+        let place = match owners.get(&device.id) {
+            Some(owner) => Some(owner.label.as_str()).filter(|label| !label.is_empty()),
+            None if hosts.len() > 1 => device.boot.as_deref().and_then(|it| hosts.get(it).copied()),
+            None => None,
+        };
+        *uses.entry((qualified(&device.name, [place]), device.index)).or_default() += 1;
+        named.push((device, place));
+    }
+    distinct(named.into_iter().map(|(device, place)| {
+        // Ranks that each see one GPU all call it device 0.
+        let shares_index = uses[&(qualified(&device.name, [place]), device.index)] > 1;
+        let address = device.pci_address.as_deref().filter(|_| shares_index);
+        (device.id, qualified(&device.name, [place, address]), device.index)
+    }))
 }
 
 /// A long C++ name without what tells kernels apart least: its return type, parameters and namespaces.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ProfileCatalog;
-use crate::profile::{DeviceId, ProcessId, SessionInfo};
+use crate::profile::{DeviceId, Exit, ProcessId, SessionInfo};
 
 /// The attachment in which a merged profile lists its [`SessionOrigin`]s.
 pub(super) const ATTACHMENT: &str = "origins";
@@ -18,6 +18,21 @@ pub struct SessionOrigin {
     pub host: Option<String>,
     /// Its rank, under a parallel launcher.
     pub rank: Option<u32>,
+    /// How many ranks its launcher started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
+    /// See [`SessionInfo::job`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// See [`HostInfo::boot`](crate::profile::HostInfo::boot).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot: Option<String>,
+    /// How its program ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit: Option<Exit>,
+    /// In a merged profile, the host times of its beginning and of its last record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lasted_ns: Option<[u64; 2]>,
     /// How far its host times may lie from the profile's clock. `None` is unaligned.
     pub alignment_error_ns: Option<u64>,
     /// What turns its host times into Unix times, where known.
@@ -35,6 +50,9 @@ impl SessionOrigin {
         Self {
             host: host.map(|host| host.name.clone()).filter(|name| !name.is_empty()),
             rank: info.rank,
+            ranks: info.ranks,
+            job: info.job.clone(),
+            boot: host.map(|host| host.boot.clone()).filter(|boot| !boot.is_empty()),
             alignment_error_ns: Some(0),
             unix_offset_ns: host
                 .filter(|host| host.unix_ns != 0)
@@ -43,12 +61,36 @@ impl SessionOrigin {
         }
     }
 
-    pub(super) fn all(info: &SessionInfo, catalog: &ProfileCatalog) -> Vec<Self> {
+    pub(super) fn abnormal_end(&self) -> Option<String> {
+        let exit = self.exit.filter(|exit| exit.is_abnormal())?;
+        if self.label.is_empty() {
+            return Some(format!("the program {exit}"));
+        }
+        Some(format!("{}: the program {exit}", self.label))
+    }
+
+    /// The end that stands for all: a signal, or else a failure, or else success if all are known.
+    pub(super) fn worst_exit(origins: &[Self]) -> Option<Exit> {
+        let severity = |exit: &Option<Exit>| match exit {
+            Some(Exit::Signal(_)) => 0,
+            Some(exit) if exit.is_abnormal() => 1,
+            None => 2,
+            Some(_) => 3,
+        };
+        origins.iter().map(|origin| origin.exit).min_by_key(severity)?
+    }
+
+    pub(super) fn all(
+        info: &SessionInfo,
+        catalog: &ProfileCatalog,
+        exit: Option<Exit>,
+    ) -> Vec<Self> {
         let listed = catalog.attachments.get(ATTACHMENT);
         listed.and_then(|listed| Vec::deserialize(listed).ok()).unwrap_or_else(|| {
             vec![Self {
                 processes: catalog.processes.keys().copied().collect(),
                 devices: catalog.devices.keys().copied().collect(),
+                exit,
                 ..Self::of(info)
             }]
         })

@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::path::Path;
 
+use super::caveats::Shortfalls;
 use super::input::Input;
 use super::survey::Survey;
-use super::{Merged, ProfileCatalog, Progress, SessionOrigin, TimedCommand, Timeline};
-use crate::profile::{Chunk, Ending, Notice, Recording, SessionInfo};
+use super::{Caveats, Merged, ProfileCatalog, Progress, SessionOrigin, TimedCommand, Timeline};
+use crate::profile::{Chunk, Ending, Exit, Notice, Recording, SessionInfo};
 use crate::{ProfileSink, Result};
 
 /// A stored profile. Its events stay in the recording, and are streamed on each visit.
@@ -23,6 +24,8 @@ pub struct Profile {
     pub origins: Vec<SessionOrigin>,
     /// The host time of its first command, from which outputs count time.
     pub start_ns: u64,
+    /// How its program ended, if that is known. Of several, an abnormal end is the one given.
+    pub exit: Option<Exit>,
     recording: RefCell<Box<dyn Recording>>,
 }
 
@@ -55,10 +58,23 @@ impl Profile {
     }
 
     pub(super) fn surveyed(survey: Survey, recording: impl Recording + 'static) -> Self {
-        let Survey { info, catalog, timeline, notices, start_ns } = survey;
-        let origins = SessionOrigin::all(&info, &catalog);
+        let Survey { info, catalog, timeline, mut notices, start_ns, exit } = survey;
+        let origins = SessionOrigin::all(&info, &catalog, exit);
+        notices.extend(super::ranks::faults(&origins, &catalog));
         let recording = RefCell::new(Box::new(recording) as _);
-        Self { info, catalog, timeline, notices, origins, start_ns, recording }
+        Self { info, catalog, timeline, notices, origins, start_ns, exit, recording }
+    }
+
+    /// One line for each program that was killed or exited with a code other than zero.
+    pub fn abnormal_ends(&self) -> Vec<String> {
+        self.origins.iter().filter_map(SessionOrigin::abnormal_end).collect()
+    }
+
+    /// How far a host time may lie from the profile's one clock. `None` if a session is unaligned.
+    pub fn alignment_error_ns(&self) -> Option<u64> {
+        self.origins
+            .iter()
+            .try_fold(0, |widest, origin| Some(origin.alignment_error_ns?.max(widest)))
     }
 
     /// Whether nothing that was asked for is missing.
@@ -71,9 +87,14 @@ impl Profile {
         super::caveats::dropped(&self.notices)
     }
 
-    /// Its notices, and what its clocks add to them.
-    pub(super) fn all_notices(&self) -> Vec<Notice> {
-        [self.notices.clone(), super::caveats::clock_notices(self)].concat()
+    /// What the readers of an output must be told, once its commands have been counted.
+    pub(super) fn caveats(&self, shortfalls: &Shortfalls) -> Caveats {
+        let notices = [self.notices.clone(), super::caveats::clock_notices(self)].concat();
+        Caveats {
+            exit: self.exit,
+            abnormal_ends: self.abnormal_ends(),
+            ..shortfalls.caveats(notices)
+        }
     }
 
     /// Streams every chunk to `visit`.

@@ -2,14 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::cards::Location;
 use crate::profile::*;
 
 /// The ids that a merged profile has given out.
 #[derive(Default)]
 pub(super) struct Numbering {
     last: [u32; IdKind::COUNT],
-    /// Devices by boot, PCI address and API.
-    cards: HashMap<[String; 3], u32>,
+    /// Devices by where they are, their API and their name.
+    cards: HashMap<(Location, String, String), u32>,
     /// Kernels by program and description. Every rank defines the same ones.
     kernels: HashMap<KernelInfo, u32>,
     programs: HashMap<(String, Option<String>), u32>,
@@ -96,6 +97,14 @@ impl<'a> Renumbering<'a> {
         for sample in &mut records.metrics {
             self.shift([&mut sample.host_ns]);
         }
+        for notice in &mut records.notices {
+            if let Notice::Paused(Pause { begin_ns, end_ns, program_began_ns }) = notice {
+                self.shift([begin_ns, end_ns]);
+                if let Some(began_ns) = program_began_ns {
+                    self.shift([began_ns]);
+                }
+            }
+        }
     }
 
     /// Learns from a definition that still has its old ids. One that an earlier recording has
@@ -131,10 +140,9 @@ impl<'a> Renumbering<'a> {
     }
 
     /// Ranks that use one card share its device, so that its busy time is counted once.
-    fn define_device(&mut self, device: &DeviceInfo) {
-        let is_card = device.parent.is_none() && !self.boot.is_empty();
-        let address = device.pci_address.clone().filter(|_| is_card);
-        let key = address.map(|address| [self.boot.into(), address, device.api.clone()]);
+    fn define_device(&mut self, device: &mut DeviceInfo) {
+        device.boot.get_or_insert_with(|| self.boot.into());
+        let key = Location::of(device).map(|at| (at, device.api.clone(), device.name.clone()));
         let known = key.as_ref().and_then(|key| self.numbering.cards.get(key)).copied();
         // Partitions of one card can have the same address, and stay apart.
         let known = known.filter(|id| !self.own_devices.contains(id));

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::input::Input;
-use super::{DeviceUse, Finding, Gap, Profile, Progress, Selection, Untimed, summary};
+use super::{Caveats, DeviceUse, Finding, Gap, Profile, Progress, Selection, Untimed, summary};
 use crate::Result;
-use crate::profile::{CommandKind, Notice};
+use crate::profile::{CommandKind, Exit, Notice};
 
 /// Which commands a report holds, and how it is split into rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,6 +37,11 @@ pub enum Grouping {
 /// Statistics for each kernel and each kind of transfer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
+    /// How the program ended, if that is known. Of several, an abnormal end is the one given.
+    pub exit: Option<Exit>,
+    /// One line for each program that was killed or exited with a code other than zero.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub abnormal_ends: Vec<String>,
     /// Nothing that was asked for is missing.
     pub complete: bool,
     /// How many records are known to be lost.
@@ -66,8 +71,20 @@ pub struct ReportRow {
     pub name: String,
     /// The kind of command.
     pub kind: CommandKind,
-    /// Tells apart kernels of one name from different programs.
+    /// The program that the kernel came from.
     pub program: Option<String>,
+    /// The kernel's vector registers, where they are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vgprs: Option<u32>,
+    /// Its scalar registers, likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sgprs: Option<u32>,
+    /// Its local (shared) memory, where that is all that may tell its code from other code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_bytes: Option<u64>,
+    /// What tells its code from that of other rows of its name, such as `40 registers`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
     /// The launch shape or the byte count, when rows are split by it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shape: Option<String>,
@@ -124,6 +141,13 @@ pub struct ReportRow {
     pub submit_share: f64,
 }
 
+impl ReportRow {
+    /// Whether its durations count towards the devices' time, and so have a share.
+    pub fn is_device_time(&self) -> bool {
+        !self.encloses && self.kind != CommandKind::CopyHostToHost
+    }
+}
+
 impl Report {
     /// Reads a profile's commands and sums them up.
     pub fn of(profile: &Profile, options: &ReportOptions) -> Result<Self> {
@@ -147,8 +171,27 @@ impl Report {
         Self::of(&Profile::of_inputs(inputs)?, options)
     }
 
-    /// One line for each thing that is lost, untimed or worth knowing.
+    /// What its readers must be told.
+    pub fn caveats(&self) -> Caveats {
+        Caveats {
+            exit: self.exit,
+            abnormal_ends: self.abnormal_ends.clone(),
+            complete: self.complete,
+            dropped: self.dropped,
+            untimed: self.untimed.clone(),
+            notices: self.notices.clone(),
+        }
+    }
+
+    /// One line for each abnormal end, and each thing that is lost, untimed or worth knowing.
     pub fn remarks(&self) -> Vec<String> {
-        super::caveats::remarks(&self.untimed, &self.notices)
+        self.caveats().remarks()
+    }
+
+    /// What even a quiet recorder tells: every remark but the one about sampling, which was asked for.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut caveats = self.caveats();
+        caveats.untimed.retain(|untimed| !untimed.is_by_choice());
+        caveats.remarks()
     }
 }

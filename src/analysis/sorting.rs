@@ -20,12 +20,8 @@ pub(super) struct SlidingSort {
 impl SlidingSort {
     const WINDOW: usize = 1 << 17;
 
-    pub fn new(devices: usize) -> Self {
-        Self {
-            waiting: vec![Vec::new(); devices],
-            count: 0,
-            sweeps: vec![Sweep::default(); devices],
-        }
+    pub fn new(sweeps: Vec<Sweep>) -> Self {
+        Self { waiting: vec![Vec::new(); sweeps.len()], count: 0, sweeps }
     }
 
     pub fn add(&mut self, device: u32, intervals: &[Interval]) {

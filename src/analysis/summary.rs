@@ -13,8 +13,9 @@ use crate::profile::Recording;
 use crate::store::{Derived, ProfileFile, derived};
 use crate::{At, Result};
 
-/// Another release may work things out differently, so it ignores the summary and scans.
-const MAKER: &str = concat!("gpuscope ", env!("CARGO_PKG_VERSION"), "\n");
+/// Another release may work things out differently, so it ignores the summary and scans. Raise the
+/// revision with any change to the results, for the builds between two releases.
+const MAKER: &str = concat!("gpuscope ", env!("CARGO_PKG_VERSION"), " revision 2\n");
 
 /// Scans a finished `.gscope` file, appends a summary that makes later reading quick, and returns
 /// the report. Errors call the file `name`.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{LiveTimeline, ProfileCatalog, Timeline};
-use crate::profile::{Chunk, Command, Ending, Notice, QueueId, Recording, SessionInfo};
+use crate::profile::{Chunk, Command, Ending, Exit, Notice, QueueId, Recording, SessionInfo};
 use crate::{ProfileSink, Result};
 
 /// What a first pass learns.
@@ -15,6 +15,7 @@ pub(super) struct Survey {
     pub timeline: Timeline,
     pub notices: Vec<Notice>,
     pub start_ns: u64,
+    pub exit: Option<Exit>,
 }
 
 impl Survey {
@@ -26,14 +27,22 @@ impl Survey {
             recording.play(&mut pass)?;
         }
         let timeline = pass.timeline.timeline_since(0);
-        let (catalog, clock_notices) = pass.timeline.into_parts();
+        let (mut catalog, clock_notices) = pass.timeline.into_parts();
+        catalog.join_apis();
         pass.notices.extend(clock_notices);
         Notice::merge(&mut pass.notices);
         let firsts: Vec<_> = pass.firsts.into_values().flatten().collect();
         let starts = timeline.time(&firsts).filter_map(|timed| Some(timed.ran()?.0));
         let start_ns =
             starts.chain(pass.first_enqueue_ns).min().or(pass.first_other_ns).unwrap_or(0);
-        Ok(Self { info: pass.info, catalog, timeline, notices: pass.notices, start_ns })
+        Ok(Self {
+            info: pass.info,
+            catalog,
+            timeline,
+            notices: pass.notices,
+            start_ns,
+            exit: pass.exit,
+        })
     }
 }
 
@@ -43,6 +52,7 @@ struct Pass {
     timeline: LiveTimeline,
     notices: Vec<Notice>,
     merged_notices: usize,
+    exit: Option<Exit>,
     first_enqueue_ns: Option<u64>,
     first_other_ns: Option<u64>,
     /// For commands with no enqueue time: each queue's first, and the one with its lowest tick.
@@ -98,7 +108,10 @@ impl ProfileSink for Pass {
     }
 
     fn end(&mut self, ending: &Ending) -> Result<()> {
-        self.notices.extend(ending.notice());
+        if let Some(notice) = ending.notice() {
+            self.notices.push(notice);
+        }
+        self.exit = ending.exit;
         Ok(())
     }
 }

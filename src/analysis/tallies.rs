@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::caveats::Shortfalls;
+use super::code::{Code, name_variants};
 use super::durations::Durations;
 use super::sampling::SampledSum;
 use super::{Caveats, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
@@ -54,13 +55,15 @@ struct RowKey {
     group: Option<(u32, String)>,
     name: String,
     kind: CommandKind,
-    program: Option<String>,
+    code: Code,
     shape: Option<String>,
     encloses: bool,
 }
 
 #[derive(Default)]
 struct Tally {
+    /// That of its first command.
+    program: Option<String>,
     calls: u64,
     not_sampled: u64,
     bytes: u64,
@@ -103,17 +106,31 @@ impl Tallies {
 
     /// The report so far. `complete` and `dropped` follow from `notices`.
     pub fn report(&mut self, notices: Vec<Notice>) -> Report {
+        self.report_with(self.shortfalls.caveats(notices))
+    }
+
+    pub(super) fn report_with(&mut self, caveats: Caveats) -> Report {
         let mut rows: Vec<_> = (self.rows.iter())
             .map(|(key, &row)| {
                 let group = key.group.as_ref().map(|group| group.0);
                 (group, self.tallies[row as usize].row(key.clone(), self.histogram_bins))
             })
             .collect();
-        rows.sort_by_key(|(group, row)| (*group, row.encloses, Reverse(row.total_ns)));
+        rows.sort_by_key(|(group, row)| (*group, !row.is_device_time(), Reverse(row.total_ns)));
         let mut commands: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
         fill_shares(&mut commands);
-        let Caveats { complete, dropped, untimed, notices } = self.shortfalls.caveats(notices);
-        Report { complete, dropped, commands, untimed, notices, ..Report::default() }
+        name_variants(&mut commands);
+        let Caveats { exit, abnormal_ends, complete, dropped, untimed, notices } = caveats;
+        Report {
+            exit,
+            abnormal_ends,
+            complete,
+            dropped,
+            commands,
+            untimed,
+            notices,
+            ..Report::default()
+        }
     }
 
     /// Returns the number of the command's row.
@@ -167,13 +184,14 @@ impl Tallies {
             group: group.map(|(number, name)| (number, name.into())),
             name: catalog.name_of(work).into_owned(),
             kind: work.kind,
-            program: catalog.program_of(work).map(ProgramInfo::identity),
+            code: Code::of(work, catalog),
             shape: by_shape
                 .then(|| if is_full { "other shapes".into() } else { catalog.shape_of(work) }),
             encloses: encloses(command),
         };
         let row = *self.rows.entry(key).or_insert_with(|| {
-            self.tallies.push(Tally::default());
+            let program = catalog.program_of(work).map(ProgramInfo::identity);
+            self.tallies.push(Tally { program, ..Tally::default() });
             self.tallies.len() as u32 - 1
         });
         match by_shape && !is_full {
@@ -207,14 +225,18 @@ impl Tallies {
 
 fn fill_shares(rows: &mut [ReportRow]) {
     let sum = |part: fn(&ReportRow) -> u64| {
-        rows.iter().filter(|row| !row.encloses).map(|row| part(row) as f64).sum::<f64>().max(1.0)
+        rows.iter()
+            .filter(|row| row.is_device_time())
+            .map(|row| part(row) as f64)
+            .sum::<f64>()
+            .max(1.0)
     };
     let (total, queued, submit) = (
         sum(|row| row.total_ns),
         sum(|row| row.queued_ns.unwrap_or(0)),
         sum(|row| row.submit_ns.unwrap_or(0)),
     );
-    for row in rows.iter_mut().filter(|row| !row.encloses) {
+    for row in rows.iter_mut().filter(|row| row.is_device_time()) {
         row.share = row.total_ns as f64 / total;
         row.queued_share = row.queued_ns.unwrap_or(0) as f64 / queued;
         row.submit_share = row.submit_ns.unwrap_or(0) as f64 / submit;
@@ -245,7 +267,7 @@ impl Tally {
     }
 
     fn row(&mut self, key: RowKey, bins: usize) -> ReportRow {
-        let RowKey { group, name, kind, program, shape, encloses } = key;
+        let RowKey { group, name, kind, code, shape, encloses } = key;
         let (timed, unseen) = (self.durations.count(), self.not_sampled);
         let total_ns = self.execute.estimate(unseen);
         let interval = (unseen > 0).then(|| self.execute.interval(unseen));
@@ -253,7 +275,11 @@ impl Tally {
         ReportRow {
             name,
             kind,
-            program,
+            program: self.program.clone(),
+            vgprs: code.vgprs,
+            sgprs: code.sgprs,
+            local_bytes: code.local_bytes,
+            variant: None,
             shape,
             group: group.map(|(_, name)| name),
             encloses,

@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 
 use crate::analysis::summary::summarise;
-use crate::analysis::{Caveats, Moments, Part, Profile, Selection};
+use crate::analysis::{Caveats, Moments, Part, Profile, Selection, ranks};
 use crate::profile::{Chunk, Ending};
 use crate::store::FileSink;
 use crate::{At, ProfileSink, Result};
@@ -25,8 +25,12 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
             Part::EarlierMemory(events) => sink.write(Chunk::Memory(events)),
             Part::Other(chunk) => sink.write(chunk),
         })?;
-    sink.write(Chunk::Notices(&caveats.notices))?;
-    sink.end(&Ending::default())?;
+    // Every reading finds these again, and a later merge may bring the missing ranks.
+    let about_ranks = ranks::faults(&profile.origins, &profile.catalog);
+    let mut notices = caveats.notices.clone();
+    notices.retain(|notice| !about_ranks.contains(notice));
+    sink.write(Chunk::Notices(&notices))?;
+    sink.end(&Ending { error: None, exit: profile.exit })?;
     summarise(SCRATCH, &file)?;
     file.rewind().at(SCRATCH)?;
     io::copy(&mut file, output)?;

@@ -14,6 +14,7 @@ use crate::profile::*;
 use crate::{Result, text};
 
 const CLOCK_SAMPLES: u64 = 200;
+const ABORTED_STATUS: u64 = 10;
 const DATA_LOSS_STATUS: u64 = 15;
 const NOWHERE: Place = Place { device: NONE, queue: NONE };
 
@@ -361,7 +362,13 @@ impl Writer<'_> {
         }
         let is_cut_short =
             caveats.notices.iter().any(|notice| matches!(notice, Notice::Incomplete { .. }));
-        let status = if is_cut_short { DATA_LOSS_STATUS } else { 0 };
+        let status = if !caveats.abnormal_ends.is_empty() {
+            ABORTED_STATUS
+        } else if is_cut_short {
+            DATA_LOSS_STATUS
+        } else {
+            0
+        };
         self.frame(
             "session",
             NOWHERE,

@@ -22,6 +22,7 @@ pub fn write(
     let key = |column: &str| format!(",\"{column}\":");
     let keys = Keys { texts: TEXT_COLUMNS.map(key), numbers: NUMBER_COLUMNS.map(key) };
     let mut line = Vec::new();
+    write_notices(&profile.abnormal_ends(), output)?;
     let caveats = profile.for_each_part(selection, |part| match part {
         Part::Commands(commands) => commands.iter().try_for_each(|timed| {
             line.clear();
@@ -32,12 +33,20 @@ pub fn write(
         Part::Other(chunk) => Ok(write_others(chunk, catalog, &names, &mut line, output)?),
         Part::EarlierMemory(_) => Ok(()),
     })?;
-    for text in caveats.remarks() {
-        writeln!(output, r#"{{"type":"notice","text":{}}}"#, json!(text))?;
-    }
-    let Caveats { complete, dropped, .. } = caveats;
-    writeln!(output, r#"{{"type":"end","complete":{complete},"dropped":{dropped}}}"#)?;
+    write_notices(&caveats.shortfalls(), output)?;
+    let Caveats { complete, dropped, exit, .. } = caveats;
+    let exit = json!(exit);
+    writeln!(
+        output,
+        r#"{{"type":"end","complete":{complete},"dropped":{dropped},"exit":{exit}}}"#
+    )?;
     Ok(caveats)
+}
+
+fn write_notices(texts: &[String], output: &mut dyn Write) -> io::Result<()> {
+    texts
+        .iter()
+        .try_for_each(|text| writeln!(output, r#"{{"type":"notice","text":{}}}"#, json!(text)))
 }
 
 struct Keys {
@@ -139,7 +148,7 @@ fn write_others(
 ) -> io::Result<()> {
     let owner = |id: ProcessId| Owner {
         host: names.origin(id).and_then(|origin| origin.host.as_deref()),
-        rank: names.origin(id).and_then(|origin| origin.rank),
+        rank: names.rank(id),
         pid: catalog.processes.get(&id).map(|process| process.pid).filter(|&pid| pid != 0),
     };
     let quantity = |id: SeriesId| {

@@ -37,6 +37,7 @@ pub fn write(profile: &Profile, selection: &Selection, output: Output<'_>) -> Re
         group.write(rows.texts(), &mut file)?;
     }
     for (key, value) in [
+        ("gpuscope.exit", serde_json::json!(caveats.exit).to_string()),
         ("gpuscope.complete", caveats.complete.to_string()),
         ("gpuscope.dropped", caveats.dropped.to_string()),
         ("gpuscope.remarks", serde_json::json!(caveats.remarks()).to_string()),

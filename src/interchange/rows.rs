@@ -152,7 +152,8 @@ impl<'a, T> Rows<'a, T> {
     fn queue(&mut self, id: QueueId) -> QueueCells {
         *self.queues.entry(id).or_insert_with(|| {
             let (queue, process) = (self.catalog.queues.get(&id), self.catalog.process_of(id));
-            let origin = self.names.origin(queue.map(|queue| queue.process).unwrap_or_default());
+            let process_id = queue.map(|queue| queue.process).unwrap_or_default();
+            let origin = self.names.origin(process_id);
             let texts = [
                 origin.and_then(|origin| origin.host.as_deref()),
                 process.map(|process| process.name.as_str()),
@@ -162,7 +163,7 @@ impl<'a, T> Rows<'a, T> {
             QueueCells {
                 texts: texts.map(|text| self.texts.add(text)),
                 pid: process.map(|process| process.pid.into()).filter(|&pid| pid != 0),
-                rank: origin.and_then(|origin| origin.rank).map(u64::from),
+                rank: self.names.rank(process_id).map(u64::from),
                 alignment_error_ns: origin.and_then(|origin| origin.alignment_error_ns),
                 unix_offset_ns: origin.and_then(|origin| origin.unix_offset_ns),
             }

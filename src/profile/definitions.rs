@@ -82,10 +82,20 @@ pub struct DeviceInfo {
     /// in all profiles of one machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
+    /// In a merged profile, the [`boot`](super::HostInfo::boot) of the machine that it is in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot: Option<String>,
     /// For a sub-device, the device that it is part of.
     pub parent: Option<DeviceId>,
     /// Its place among its parent's sub-devices, or among the devices of its API.
     pub index: u32,
+}
+
+impl DeviceInfo {
+    /// Whether its name is that of one of NVIDIA's MIG instances, which have their card's address.
+    pub fn is_mig_instance(&self) -> bool {
+        self.name.split_whitespace().any(|word| word == "MIG")
+    }
 }
 
 /// A timer domain. One device can have several.

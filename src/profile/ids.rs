@@ -109,6 +109,7 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
             api: _,
             pci_address: _,
             instance: _,
+            boot: _,
             index: _,
         }) => {
             visit(IdKind::Device, &mut id.0);

@@ -32,8 +32,13 @@ impl Noise {
         ((u128::from(self.0) * u128::from(limit)) >> 64) as u64
     }
 
+    /// Above 0, and up to 1.
+    pub fn uniform(&mut self) -> f64 {
+        (self.below(1 << 40) + 1) as f64 / (1u64 << 40) as f64
+    }
+
     pub fn normal(&mut self) -> f64 {
-        let [a, b] = [(); 2].map(|()| (self.below(1 << 40) + 1) as f64 / (1u64 << 40) as f64);
+        let [a, b] = [(); 2].map(|()| self.uniform());
         (-2.0 * a.ln()).sqrt() * (std::f64::consts::TAU * b).cos()
     }
 }
@@ -43,6 +48,7 @@ impl Noise {
 pub struct Build {
     pub info: SessionInfo,
     pub records: Batch,
+    pub ending: Ending,
     kernels: Vec<String>,
 }
 
@@ -51,6 +57,7 @@ impl Build {
         let mut build = Self {
             info: SessionInfo { name: "app".into(), ..Default::default() },
             records: Batch::default(),
+            ending: Ending::default(),
             kernels: Vec::new(),
         };
         build.define(Definition::Process(Process {
@@ -155,11 +162,23 @@ impl Build {
         self
     }
 
+    /// Gives the latest device a name and a PCI address.
+    pub fn on_card(&mut self, name: &str, address: &str) -> &mut DeviceInfo {
+        let mut devices = self.records.definitions.iter_mut().filter_map(|it| match it {
+            Definition::Device(device) => Some(device),
+            _ => None,
+        });
+        let device = devices.next_back().unwrap();
+        device.name = name.into();
+        device.pci_address = Some(address.into());
+        device
+    }
+
     pub fn recording(&self) -> MemorySink {
         let mut sink = MemorySink::new();
         sink.begin(&self.info).unwrap();
         self.records.chunks().try_for_each(|chunk| sink.write(chunk)).unwrap();
-        sink.end(&Ending::default()).unwrap();
+        sink.end(&self.ending).unwrap();
         sink
     }
 
@@ -172,7 +191,7 @@ impl Build {
         let mut sink = FileSink::create(&path).unwrap();
         sink.begin(&self.info).unwrap();
         self.records.chunks().try_for_each(|chunk| sink.write(chunk)).unwrap();
-        sink.end(&Ending::default()).unwrap();
+        sink.end(&self.ending).unwrap();
         path
     }
 }

@@ -5,11 +5,15 @@ mod build;
 mod common;
 mod details;
 mod diffs;
+mod endings;
 mod exports;
 mod fleets;
+mod identity;
+mod idle;
 mod iree;
 mod merging;
 mod pages;
+mod ranks;
 mod released;
 mod reports;
 mod summaries;
@@ -56,6 +60,13 @@ fn rows(inputs: &[&Path], kind: &str, options: &[&str]) -> Vec<Value> {
 fn pick<'a>(objects: impl IntoIterator<Item = &'a Value>, keys: &[&str]) -> Value {
     let values = |object: &Value| Value::from_iter(keys.iter().map(|key| object[key].clone()));
     objects.into_iter().map(values).collect()
+}
+
+/// The data that the page of `inputs` is drawn from.
+fn page_data(inputs: &[&Path]) -> Value {
+    let page = std::fs::read_to_string(export(inputs, "html", &[])).unwrap();
+    let (_, data) = page.split_once(r#"type="application/json">"#).unwrap();
+    serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
 }
 
 fn list(value: &Value) -> &[Value] {

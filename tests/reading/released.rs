@@ -36,7 +36,21 @@ fn assert_keeps(then: &Value, now: &Value, place: &str) {
 }
 
 fn assert_same_report(name: &str, now: &Value) {
-    assert_keeps(&serde_json::from_str(&expected(name, "report.json")).unwrap(), now, name);
+    let mut then: Value = serde_json::from_str(&expected(name, "report.json")).unwrap();
+    let mut now = now.clone();
+    if then["complete"] == false || !list(&then["untimed"]).is_empty() {
+        // It called idle the time in which lost and untimed commands may have run.
+        for report in [&mut then, &mut now] {
+            report["gaps"].take();
+            for device in report["devices"].as_array_mut().unwrap() {
+                let not_busy =
+                    ["idle_ns", "unknown_ns"].map(|key| device[key].take().as_u64().unwrap_or(0));
+                device["idle_ns"] = not_busy.iter().sum::<u64>().into();
+                device["short_gaps_ns"].take();
+            }
+        }
+    }
+    assert_keeps(&then, &now, name);
 }
 
 fn assert_same_rows(name: &str, profile: &Path) {

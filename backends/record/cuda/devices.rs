@@ -61,13 +61,17 @@ impl Devices {
         let unknown = || CuDevice { name: format!("CUDA device {ordinal}"), ..CuDevice::default() };
         let facts = self.described.remove(&ordinal).unwrap_or_else(unknown);
         let identity = format!("cuda {} {} {}", facts.name, facts.pci_address, facts.instance);
-        let device = DeviceInfo {
+        let mut device = DeviceInfo {
             name: facts.name,
             api: "cuda".into(),
             pci_address: Some(facts.pci_address.to_lowercase()).filter(|it| !it.is_empty()),
             index: ordinal as u32,
             ..DeviceInfo::default()
         };
+        // A whole card is known by its address, under any API and in any profile.
+        if device.is_mig_instance() {
+            device.instance = Some(format!("{:x}", facts.instance));
+        }
         let id = output.define_device(identity, device);
         // CUPTI has put its times on the host clock, but with no bound. The correlator gives them one.
         let clock = output.define_clock(Clock {

@@ -12,7 +12,7 @@ use gpuscope::profile::MemorySink;
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{Error, Result};
 
-use crate::output::{TableOrJson, print, print_json};
+use crate::output::{TableOrJson, print, print_abnormal_ends, print_json};
 use crate::table::table;
 
 /// Show each device clock's frequency, drift and error bound, live or from a profile
@@ -42,6 +42,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let clocks = profile.clock_summaries()?;
     if args.format == TableOrJson::Json {
         print_json(&serde_json::json!({
+            "exit": profile.exit,
+            "abnormal_ends": profile.abnormal_ends(),
             "complete": profile.is_complete(),
             "drift_limit": DriftLimit::default(),
             "clocks": clocks,
@@ -59,6 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "Brackets",
         "Contradictions",
     ];
+    print_abnormal_ends(&profile.abnormal_ends())?;
     print(table(&header, 1, clocks.iter().map(row)))?;
     print("")?;
     for line in clocks

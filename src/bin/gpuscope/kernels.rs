@@ -10,7 +10,7 @@ use gpuscope::text::{count, duration, printable};
 use gpuscope::{Error, Result};
 use serde::Serialize;
 
-use crate::output::{TableOrJson, print, print_json};
+use crate::output::{TableOrJson, print, print_abnormal_ends, print_json};
 use crate::table::table;
 
 /// List kernels with their programs and resources
@@ -32,6 +32,8 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Listing<'a> {
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    abnormal_ends: &'a [String],
     kernels: Vec<KernelRow<'a>>,
     programs: Vec<ProgramRow<'a>>,
     /// What the file holds or lacks that the lists do not show.
@@ -63,7 +65,7 @@ struct ProgramRow<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let CodeFile { mut objects, unread } = read(&args.file)?;
+    let (CodeFile { mut objects, unread }, abnormal_ends) = read(&args.file)?;
     if let Some(target) = &args.target {
         objects.retain(|object| object.is_for(target));
         if objects.is_empty() {
@@ -73,27 +75,35 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 .at(args.file.display()));
         }
     }
-    let listing = Listing::of(&objects, &unread);
+    let listing = Listing { abnormal_ends: &abnormal_ends, ..Listing::of(&objects, &unread) };
     match args.format {
         TableOrJson::Json => print_json(&listing)?,
-        TableOrJson::Table => print(listing.tables())?,
+        TableOrJson::Table => {
+            print_abnormal_ends(&abnormal_ends)?;
+            print(listing.tables())?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn read(path: &Path) -> Result<CodeFile> {
+/// The code in a file, and for a profile its abnormal ends.
+fn read(path: &Path) -> Result<(CodeFile, Vec<String>)> {
     if !is_profile(path) {
-        return CodeFile::open(path);
+        return Ok((CodeFile::open(path)?, Vec::new()));
     }
     let profile = Profile::open(path)?;
     let losses = profile.notices.iter().filter(|notice| notice.is_loss());
     let unread = losses.map(ToString::to_string).collect();
-    Ok(CodeFile { objects: CodeObject::all_in(&profile.catalog), unread })
+    Ok((
+        CodeFile { objects: CodeObject::all_in(&profile.catalog), unread },
+        profile.abnormal_ends(),
+    ))
 }
 
 impl<'a> Listing<'a> {
     fn of(objects: &'a [CodeObject], notices: &'a [String]) -> Self {
-        let mut listing = Self { kernels: Vec::new(), programs: Vec::new(), notices };
+        let mut listing =
+            Self { abnormal_ends: &[], kernels: Vec::new(), programs: Vec::new(), notices };
         for CodeObject { program, kernels } in objects {
             let (identity, target) = (program.identity(), program.target.as_deref());
             listing.kernels.extend(kernels.iter().map(|kernel| KernelRow {

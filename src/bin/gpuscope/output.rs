@@ -36,6 +36,21 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     Ok(stdout.flush()?)
 }
 
+/// One line for each text, with `mark` in front.
+pub fn marked<'a>(mark: &str, texts: impl IntoIterator<Item = &'a String>) -> String {
+    let lines: Vec<_> =
+        texts.into_iter().map(|text| format!("{mark} {}", printable(text))).collect();
+    lines.join("\n")
+}
+
+/// Tells of each program that ended abnormally, above whatever is printed next.
+pub fn print_abnormal_ends(ends: &[String]) -> Result<()> {
+    if ends.is_empty() {
+        return Ok(());
+    }
+    print(format_args!("{}\n", marked("!", ends)))
+}
+
 /// Tells the user something on standard error.
 pub fn tell(text: impl Display) {
     // With standard error gone there is no one to tell.

@@ -4,7 +4,7 @@
  */
 /**
  * @typedef {number | null} Maybe
- * @typedef {{name: string, program: string | null, calls: number, timed: number, total_ns: number,
+ * @typedef {{name: string, variant: string | null, calls: number, timed: number, total_ns: number,
  *   estimated: boolean, share: Maybe, mean_ns: Maybe, min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe,
  *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[]}} Kernel
  * @typedef {{name: string, device: string, unit: string, points: number[][]}} Metric
@@ -13,10 +13,11 @@
  *   segments: number[][][]}} Clock
  * @typedef {object} Data
  * @property {{version: string, complete: boolean, processes: number, calls: number, timed: number,
- *   total_ns: number, estimated: boolean, bytes: number, span_ns: Maybe, bound_ns: Maybe}} summary
+ *   total_ns: number, estimated: boolean, bytes: number, span_ns: Maybe, bound_ns: Maybe,
+ *   is_aligned: boolean, abnormal_end: string | null}} summary
  * @property {Listed<string>} remarks
  * @property {Listed<string>} findings
- * @property {Listed<{name: string, busy_ns: number, idle_ns: number, unplaced: number}>} devices
+ * @property {Listed<{name: string, busy_ns: number, idle_ns: number, unknown_ns: number}>} devices
  * @property {Listed<{after: string, before: string, device: string, start_ns: number,
  *   duration_ns: number}>} gaps
  * @property {Listed<Kernel>} kernels

@@ -41,7 +41,7 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
     let since_start = |ns: u64| ns.wrapping_sub(profile.start_ns) as i64;
 
     let devices = report.devices.iter().map(|it| {
-        json!({"name": label(&it.device), "busy_ns": it.busy_ns, "idle_ns": it.idle_ns, "unplaced": it.unplaced})
+        json!({"name": label(&it.device), "busy_ns": it.busy_ns, "idle_ns": it.idle_ns, "unknown_ns": it.unknown_ns})
     });
     let gaps = report.gaps.iter().map(|gap| {
         json!({
@@ -56,6 +56,8 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         .filter(|clock| clock.commands > 0)
         .filter_map(|clock| clock.max_error_ns)
         .max();
+    // Times are shown on one clock, so a bound on them needs every session aligned with it.
+    let bound_ns = bound_ns.zip(profile.alignment_error_ns()).map(|(a, b)| a.saturating_add(b));
     let clocks = clocks.iter().zip(profile.timeline.maps().values()).map(|(clock, map)| {
         json!({
             "device": label(&clock.device), "method": label(&clock.method), "frequency_hz": clock.frequency_hz,
@@ -85,22 +87,24 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         script = [include_str!("common.js"), include_str!("timeline.js"), include_str!("page.js")]
             .concat(),
     )?;
-    let Report { complete, dropped, untimed, notices, .. } = report;
-    Ok(Caveats { complete, dropped, untimed, notices })
+    Ok(report.caveats())
 }
 
 fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
     let rows = || report.commands.iter().filter(|row| !row.encloses);
+    let device_times = rows().filter(|row| row.is_device_time()).map(|row| row.total_ns);
     let sum = |part: fn(&ReportRow) -> u64| rows().map(part).fold(0, u64::saturating_add);
     let first = report.devices.iter().map(|device| device.from_ns).min();
     let last = report.devices.iter().map(|device| device.to_ns).max();
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "complete": report.complete,
+        "abnormal_end": report.abnormal_ends.first().map(|text| label(text)),
+        "is_aligned": profile.alignment_error_ns().is_some(),
         "processes": profile.catalog.processes.len(),
         "calls": sum(|row| row.calls),
         "timed": sum(|row| row.timed),
-        "total_ns": sum(|row| row.total_ns),
+        "total_ns": device_times.fold(0, u64::saturating_add),
         "estimated": rows().any(|row| row.estimated),
         "bytes": sum(|row| row.bytes),
         "span_ns": first.zip(last).map(|(first, last)| last - first),
@@ -111,9 +115,9 @@ fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
 fn kernel(row: &ReportRow) -> Value {
     json!({
         "name": shortened(&text::printable(&row.name), NAME_CHARACTERS),
-        "program": row.program.as_deref().map(label),
+        "variant": row.variant.as_deref().map(label),
         "calls": row.calls, "timed": row.timed, "total_ns": row.total_ns, "estimated": row.estimated,
-        "share": (!row.encloses).then_some(row.share as f32),
+        "share": row.is_device_time().then_some(row.share as f32),
         "mean_ns": row.mean_ns, "min_ns": row.min_ns, "p50_ns": row.p50_ns, "p99_ns": row.p99_ns,
         "max_ns": row.max_ns, "gb_per_s": row.gb_per_s, "histogram": row.histogram,
     })

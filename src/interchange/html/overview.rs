@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use super::coarse::{Cell, Coarse};
 use super::{encode, label};
 use crate::Result;
+use crate::analysis::code::Code;
 use crate::analysis::{Moments, Names, Part, Profile, Report, Selection};
-use crate::profile::{Chunk, ProgramInfo, QueueId, SeriesId};
+use crate::profile::{Chunk, QueueId, SeriesId};
 
 /// Further queues share one lane.
 const MAX_QUEUES: usize = 128;
@@ -72,7 +73,7 @@ impl<'a> Overview<'a> {
         let (mut queues, mut series, mut rows) =
             (HashMap::default(), HashMap::default(), HashMap::default());
         let keys =
-            report.commands.iter().map(|row| (row.name.clone(), row.kind, row.program.clone()));
+            report.commands.iter().map(|row| (row.name.clone(), row.kind, Code::of_row(row)));
         let (row_of_key, catalog): (HashMap<_, _>, _) = (keys.zip(0..).collect(), &profile.catalog);
         profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
             match part {
@@ -84,8 +85,8 @@ impl<'a> Overview<'a> {
                             continue;
                         };
                         let row = *rows.entry((work.kernel, work.kind)).or_insert_with(|| {
-                            let program = catalog.program_of(work).map(ProgramInfo::identity);
-                            let key = (catalog.name_of(work).into_owned(), work.kind, program);
+                            let code = Code::of(work, catalog);
+                            let key = (catalog.name_of(work).into_owned(), work.kind, code);
                             row_of_key.get(&key).copied().unwrap_or(row_of_key.len())
                         });
                         let busy_ns = end_ns - start_ns;

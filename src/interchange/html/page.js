@@ -44,22 +44,27 @@ function showSummary() {
     deviceCount === 1 ? devices.items[0].name : plural(deviceCount, "device"),
     ...(summary.processes > 1 ? [`${count(summary.processes)} processes`] : []),
   ].join(" · ");
-  select("#status").textContent = summary.complete ? "Nothing lost" : "Incomplete";
-  select("#status").className = summary.complete ? "" : "incomplete";
+  const problems = [summary.abnormal_end, summary.complete ? null : "Incomplete"].filter(Boolean).join(" · ");
+  select("#status").textContent = problems || "Nothing lost";
+  select("#status").className = problems ? "incomplete" : "";
   select("#footer").textContent = `gpuscope ${summary.version}`;
 
   const busy = devices.items.reduce((sum, device) => sum + device.busy_ns, 0);
   const idle = devices.items.reduce((sum, device) => sum + device.idle_ns, 0);
-  const atLeast = devices.items.some((device) => device.unplaced > 0) ? "≥ " : "";
+  const unknown = devices.items.reduce((sum, device) => sum + device.unknown_ns, 0);
+  const whole = busy + idle + unknown;
+  const atLeast = unknown ? "≥ " : "";
   const untimed = summary.calls - summary.timed;
   const names = plural(kernels.items.length + kernels.omitted, "name");
   const tiles = [
     ["Commands", count(summary.calls), untimed ? `${count(untimed)} untimed` : `${names}, all timed`],
     ["Elapsed", duration(summary.span_ns), "first start to last end"],
     ["Device time", (summary.estimated ? "~" : "") + duration(summary.total_ns), "all durations added up"],
-    ["Busy", busy + idle ? atLeast + percent(busy / (busy + idle)) : "–", deviceCount > 1 ? "over all devices" : "of the device's time"],
+    ["Busy", whole ? atLeast + percent(busy / whole) : "–", deviceCount > 1 ? "over all devices" : "of the device's time"],
     ...(summary.bytes ? [["Transferred", bytes(summary.bytes), "by all transfers"]] : []),
-    ["Clock bound", summary.bound_ns === null ? "unknown" : `± ${duration(summary.bound_ns)}`, "the widest on any time"],
+    summary.bound_ns === null
+      ? ["Clock bound", "unknown", summary.is_aligned ? "no command has a place" : "the files are not aligned"]
+      : ["Clock bound", `± ${duration(summary.bound_ns)}`, "the widest on any time"],
   ];
   for (const [name, value, detail] of tiles) {
     const parts = [element("p", "muted", name), element("b", "", value), element("p", "muted", detail)];
@@ -94,19 +99,15 @@ function histogram({ histogram: bins, min_ns, max_ns }, colour) {
 
 function showKernels() {
   /**
-   * @typedef {Kernel & {colour: string, isAmbiguous: boolean}} Row
+   * @typedef {Kernel & {colour: string}} Row
    * @typedef {[string, keyof Kernel, ((row: Row) => Node | string)?]} Column
    */
-  const uses = Map.groupBy(data.kernels.items, (kernel) => kernel.name);
-  const rows = data.kernels.items.map((kernel, index) => {
-    return { ...kernel, colour: colourOf(index), isAmbiguous: uses.get(kernel.name)?.length !== 1 };
-  });
+  const rows = data.kernels.items.map((kernel, index) => ({ ...kernel, colour: colourOf(index) }));
   /** @param {Row} row */
   const name = (row) => {
     const swatch = element("span", "swatch");
     swatch.style.background = row.colour;
-    const program = row.isAmbiguous && row.program ? ` [program ${row.program}]` : "";
-    return element("span", "name", swatch, row.name + program);
+    return element("span", "name", swatch, row.variant ? `${row.name} [${row.variant}]` : row.name);
   };
   /** @type {Column[]} */
   const allColumns = [
@@ -165,13 +166,13 @@ function showKernels() {
 
 /** @param {Timeline} timeline */
 function showDevices(timeline) {
-  const devices = data.devices.items.map(({ name, busy_ns, idle_ns, unplaced }) => {
-    const fraction = busy_ns / Math.max(1, busy_ns + idle_ns);
-    const [atLeast, atMost] = unplaced ? ["≥ ", "≤ "] : ["", ""];
-    const use = element("span", "", atLeast + percent(fraction), bar(fraction, "var(--accent)"));
-    return tableRow(name, atLeast + duration(busy_ns), atMost + duration(idle_ns), use);
+  const hasUnknown = data.devices.items.some((device) => device.unknown_ns > 0);
+  const devices = data.devices.items.map(({ name, busy_ns, idle_ns, unknown_ns }) => {
+    const fraction = busy_ns / Math.max(1, busy_ns + idle_ns + unknown_ns);
+    const use = element("span", "", (unknown_ns ? "≥ " : "") + percent(fraction), bar(fraction, "var(--accent)"));
+    return tableRow(name, duration(busy_ns), duration(idle_ns), ...(hasUnknown ? [duration(unknown_ns)] : []), use);
   });
-  fillTable("#devices", ["Name", "Busy", "Idle", "In use"], data.devices, devices);
+  fillTable("#devices", ["Name", "Busy", "Idle", ...(hasUnknown ? ["Unknown"] : []), "In use"], data.devices, devices);
   const gaps = data.gaps.items.map(({ after, before, device, start_ns, duration_ns }) => {
     const between = element("span", "name", `${after} → ${before}`);
     const place = devices.length > 1 ? element("p", "muted", device) : "";

@@ -45,6 +45,11 @@ pub fn draw(
         first_ns: None,
         undrawable: 0,
     };
+    let start_ns = profile.start_ns.min(MAX_NS);
+    // A viewer folds its groups, so an abnormal end is the name of one.
+    if let ends @ [first, ..] = &profile.abnormal_ends()[..] {
+        scene.remarks(&format!("gpuscope: {first}"), ends, start_ns);
+    }
     let mut caveats = profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
         Ok(match part {
             Part::Commands(commands) => {
@@ -66,7 +71,7 @@ pub fn draw(
             format!("{count} host events have an impossible time or value, and are not drawn");
         caveats.notices.push(Notice::Note { text });
     }
-    scene.remarks(&caveats.remarks(), profile.start_ns.min(MAX_NS));
+    scene.remarks("gpuscope", &caveats.shortfalls(), start_ns);
     scene.tracks.canvas.close();
     scene.send(0)?;
     Ok(caveats)
@@ -218,11 +223,11 @@ impl<C: Canvas> Scene<'_, C> {
         self.send(SEND_BYTES)
     }
 
-    fn remarks(&mut self, remarks: &[String], start_ns: u64) {
+    fn remarks(&mut self, group: &str, remarks: &[String], start_ns: u64) {
         if remarks.is_empty() {
             return;
         }
-        let parent = self.tracks.declare("gpuscope", Track::Group { parent: None });
+        let parent = self.tracks.declare(group, Track::Group { parent: None });
         for remark in remarks {
             // A track each, so that the words show without a click.
             let track = self.tracks.declare(remark, Track::Lane { parent });

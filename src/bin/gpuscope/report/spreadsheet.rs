@@ -6,7 +6,7 @@ use gpuscope::analysis::Report;
 use gpuscope::text::spreadsheet_text;
 
 pub fn write_csv(report: &Report) -> io::Result<()> {
-    const COLUMNS: [&str; 25] = [
+    const COLUMNS: [&str; 27] = [
         "name",
         "kind",
         "program",
@@ -32,6 +32,8 @@ pub fn write_csv(report: &Report) -> io::Result<()> {
         "complete",
         "dropped",
         "group",
+        "variant",
+        "abnormal_end",
     ];
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS)?;
@@ -39,6 +41,7 @@ pub fn write_csv(report: &Report) -> io::Result<()> {
         let mut fields = serde_json::to_value(row)?;
         fields["complete"] = report.complete.into();
         fields["dropped"] = report.dropped.into();
+        fields["abnormal_end"] = report.abnormal_ends.first().cloned().into();
         writer.write_record(COLUMNS.map(|column| match &fields[column] {
             serde_json::Value::Null => String::new(),
             serde_json::Value::String(text) => spreadsheet_text(text).into_owned(),

@@ -1,12 +1,11 @@
 //! A report as tables for people.
 
-use std::collections::HashMap;
-
 use gpuscope::analysis::{Report, ReportRow};
 use gpuscope::internals::abbreviated;
 use gpuscope::profile::Notice;
 use gpuscope::text::{count, duration, printable};
 
+use crate::output::marked;
 use crate::table::{Stream, Table};
 
 /// Longer names are abbreviated, except where rows are split by shape. With its mark, one fills
@@ -16,7 +15,7 @@ const NAME_CHARACTERS: usize = 79;
 /// The whole report for people.
 pub fn tables(report: &Report, stream: Stream) -> String {
     let show = |table: Table| table.fitted_to(stream);
-    let mut sections = Vec::new();
+    let mut sections = vec![marked("!", &report.abnormal_ends)];
     for rows in report.commands.chunk_by(|a, b| a.group == b.group) {
         sections.extend(rows[0].group.as_ref().map(|group| format!("== {}", printable(group))));
         let labels = labels(rows);
@@ -34,13 +33,9 @@ pub fn tables(report: &Report, stream: Stream) -> String {
     }
     sections.extend((!report.devices.is_empty()).then(|| show(devices(report))));
     sections.extend((!report.gaps.is_empty()).then(|| show(gaps(report))));
-    let lines = |mark: &str, lines: Vec<String>| {
-        let lines: Vec<_> =
-            lines.iter().map(|line| format!("{mark} {}", printable(line))).collect();
-        (!lines.is_empty()).then(|| lines.join("\n"))
-    };
-    sections.extend(lines("*", report.findings.iter().map(|it| it.text.clone()).collect()));
-    sections.extend(lines("!", report.remarks()));
+    sections.push(marked("*", report.findings.iter().map(|finding| &finding.text)));
+    sections.push(marked("!", &report.caveats().shortfalls()));
+    sections.retain(|section| !section.is_empty());
     sections.join("\n\n")
 }
 
@@ -49,7 +44,7 @@ fn percent(fraction: f64) -> String {
 }
 
 fn share(row: &ReportRow, share: f64) -> String {
-    if row.encloses { "-".into() } else { percent(share) }
+    if row.is_device_time() { percent(share) } else { "-".into() }
 }
 
 fn total(row: &ReportRow, ns: u64) -> String {
@@ -57,6 +52,14 @@ fn total(row: &ReportRow, ns: u64) -> String {
         ReportRow { timed: 0, .. } => "-".into(),
         ReportRow { estimated: true, .. } => format!("~{}", duration(ns)),
         _ => duration(ns),
+    }
+}
+
+fn interval(row: &ReportRow) -> String {
+    match (row.total_low_ns, row.total_high_ns) {
+        (Some(low), Some(high)) => format!("{} to {}", duration(low), duration(high)),
+        (Some(low), None) => format!("≥{} (too few timed)", duration(low)),
+        (None, _) => String::new(),
     }
 }
 
@@ -85,9 +88,7 @@ fn kernels(rows: &[ReportRow], labels: &[String]) -> Table {
             count(row.calls),
             count(row.timed),
             total(row, row.total_ns),
-            row.total_low_ns.map_or(String::new(), |low| {
-                format!("{} to {}", duration(low), row.total_high_ns.map_or("?".into(), duration))
-            }),
+            interval(row),
             share(row, row.share),
             time(row.mean_ns),
             time(row.min_ns),
@@ -123,19 +124,28 @@ fn submission(rows: &[ReportRow], labels: &[String]) -> Table {
 
 fn devices(report: &Report) -> Table {
     let since_start = |ns: u64| duration(ns.saturating_sub(report.start_ns));
+    let has_unknown = report.devices.iter().any(|device| device.unknown_ns > 0);
+    let mut header = vec!["Device", "From", "To", "Busy", "Idle"];
+    if has_unknown {
+        header.push("Unknown");
+    }
+    header.push("In use");
     let cells = report.devices.iter().map(|device| {
-        // Commands with no place in time may have filled some of the gaps.
-        let (at_least, at_most) = if device.unplaced > 0 { ("≥", "≤") } else { ("", "") };
-        [
+        let mut cells = vec![
             device.device.clone(),
             since_start(device.from_ns),
             since_start(device.to_ns),
-            format!("{at_least}{}", duration(device.busy_ns)),
-            format!("{at_most}{}", duration(device.idle_ns)),
-            format!("{at_least}{}", percent(device.utilisation())),
-        ]
+            duration(device.busy_ns),
+            duration(device.idle_ns),
+        ];
+        if has_unknown {
+            cells.push(duration(device.unknown_ns));
+        }
+        let at_least = if device.unknown_ns > 0 { "≥" } else { "" };
+        cells.push(format!("{at_least}{}", percent(device.utilisation())));
+        cells
     });
-    Table::new(&["Device", "From", "To", "Busy", "Idle", "In use"], 1, cells)
+    Table::new(&header, 1, cells)
 }
 
 fn gaps(report: &Report) -> Table {
@@ -151,19 +161,10 @@ fn gaps(report: &Report) -> Table {
     }
 }
 
-/// Each row's name, with its program where the name alone is ambiguous, and its shape.
+/// Each row's name, with its variant where the name alone is ambiguous, and its shape.
 fn labels(rows: &[ReportRow]) -> Vec<String> {
-    let mut sole_program = HashMap::new();
-    for row in rows {
-        let sole = sole_program.entry(&row.name).or_insert(Some(&row.program));
-        *sole = sole.filter(|program| **program == row.program);
-    }
     let label = |row: &ReportRow| {
-        let program = row.program.as_ref().filter(|_| sole_program[&row.name].is_none());
-        let details = program
-            .map(|program| format!("program {program}"))
-            .into_iter()
-            .chain(row.shape.clone());
+        let details = [&row.variant, &row.shape].into_iter().flatten();
         details.fold(
             abbreviated(&row.name, if row.shape.is_some() { usize::MAX } else { NAME_CHARACTERS }),
             |label, detail| format!("{label} [{detail}]"),

@@ -1,0 +1,98 @@
+//! Which kernels of one name are the same code.
+
+use foldhash::HashMap;
+
+use super::{ProfileCatalog, ReportRow};
+use crate::profile::{CommandKind, ProgramInfo, Work};
+
+/// What is known of a kernel's code. It is equal in every process that runs that code.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Code {
+    program: Option<String>,
+    pub vgprs: Option<u32>,
+    pub sgprs: Option<u32>,
+    pub local_bytes: Option<u64>,
+}
+
+impl Code {
+    pub fn of(work: &Work, catalog: &ProfileCatalog) -> Self {
+        let Some(kernel) = catalog.kernels.get(&work.kernel) else { return Self::default() };
+        let program = lasting(catalog.program_of(work).map(ProgramInfo::identity));
+        // A launch can choose its own shared memory, so that tells code apart only where nothing
+        // else may: under CUDA, a name that several modules hold has no program.
+        let is_ambiguous =
+            program.is_none() && catalog.names_without_program.contains(&kernel.name);
+        let local_bytes = kernel.local_bytes.filter(|_| is_ambiguous);
+        Self { program, vgprs: kernel.vgprs, sgprs: kernel.sgprs, local_bytes }
+    }
+
+    pub fn of_row(row: &ReportRow) -> Self {
+        let &ReportRow { vgprs, sgprs, local_bytes, .. } = row;
+        Self { program: lasting(row.program.clone()), vgprs, sgprs, local_bytes }
+    }
+}
+
+/// A program's identity, if it is the same in other processes.
+fn lasting(program: Option<String>) -> Option<String> {
+    program.filter(|name| !is_module_number(name))
+}
+
+/// CUDA numbers a process's modules as it loads them, so the number says nothing about the code.
+fn is_module_number(program: &str) -> bool {
+    program.strip_prefix("module ").is_some_and(|number| number.parse::<u64>().is_ok())
+}
+
+/// What differs between the rows of one name.
+#[derive(Clone, Copy, Default)]
+struct Differences {
+    program: bool,
+    vgprs: bool,
+    sgprs: bool,
+    local_bytes: bool,
+}
+
+/// Gives each row whose name has other code too the words that tell it apart.
+pub(super) fn name_variants(rows: &mut [ReportRow]) {
+    let codes: Vec<_> = rows.iter().map(Code::of_row).collect();
+    let mut by_name: HashMap<(String, CommandKind), (&Code, Differences)> = HashMap::default();
+    for (row, code) in rows.iter().zip(&codes) {
+        let entry = by_name.entry((row.name.clone(), row.kind));
+        let (first, differences) = entry.or_insert((code, Differences::default()));
+        differences.program |= first.program != code.program;
+        differences.vgprs |= first.vgprs != code.vgprs;
+        differences.sgprs |= first.sgprs != code.sgprs;
+        differences.local_bytes |= first.local_bytes != code.local_bytes;
+    }
+    for (row, code) in rows.iter_mut().zip(&codes) {
+        let (_, differences) = by_name[&(row.name.clone(), row.kind)];
+        row.variant = describe(code, differences);
+    }
+}
+
+fn describe(code: &Code, differences: Differences) -> Option<String> {
+    let mut words = Vec::new();
+    if differences.program
+        && let Some(program) = &code.program
+    {
+        words.push(format!("program {program}"));
+    }
+    if differences.vgprs
+        && let Some(count) = code.vgprs
+    {
+        words.push(format!("{count} registers"));
+    }
+    if differences.sgprs
+        && let Some(count) = code.sgprs
+    {
+        words.push(format!("{count} scalar registers"));
+    }
+    if differences.local_bytes
+        && let Some(bytes) = code.local_bytes
+    {
+        words.push(format!("{bytes} B shared"));
+    }
+    if words.is_empty() {
+        return None;
+    }
+    Some(words.join(", "))
+}

@@ -1,0 +1,153 @@
+//! Whether the sessions of a merged profile are all the ranks of one launch.
+//!
+//! This is worked out on every reading and is never stored, because a later merge can bring the
+//! ranks that are missing now.
+
+use std::collections::BTreeMap;
+
+use super::{ProfileCatalog, SessionOrigin};
+use crate::profile::Notice;
+use crate::text;
+
+const SECOND: u64 = 1_000_000_000;
+/// How long after the last record of all the others a rank may begin, on one host.
+const LOCAL_SKEW_NS: u64 = SECOND;
+/// The same between hosts, which a launcher reaches one after another.
+const REMOTE_SKEW_NS: u64 = 5 * SECOND;
+/// How wrong a wall clock is taken to be when its host does not say.
+const UNKNOWN_CLOCK_ERROR_NS: u64 = 60 * SECOND;
+const MAX_LISTED_RANGES: usize = 8;
+
+/// One rank, and the session that holds it.
+struct Rank<'a> {
+    number: u32,
+    count: Option<u32>,
+    session: usize,
+    origin: &'a SessionOrigin,
+}
+
+/// A notice for missing ranks, and one for ranks of different runs.
+pub(crate) fn faults(origins: &[SessionOrigin], catalog: &ProfileCatalog) -> Vec<Notice> {
+    // One file is what it says it is: one rank, or one machine's share.
+    if origins.len() < 2 {
+        return Vec::new();
+    }
+    let ranks = ranks(origins, catalog);
+    let evidence = other_job(&ranks)
+        .or_else(|| other_count(&ranks))
+        .or_else(|| repeated(&ranks))
+        .or_else(|| other_time(&ranks));
+    let mixed = evidence.map(|why| format!("these ranks are not of one run: {why}"));
+    [mixed, missing(&ranks)]
+        .into_iter()
+        .flatten()
+        .map(|cause| Notice::Incomplete { cause })
+        .collect()
+}
+
+/// In order of their numbers.
+fn ranks<'a>(origins: &'a [SessionOrigin], catalog: &ProfileCatalog) -> Vec<Rank<'a>> {
+    let mut ranks = Vec::new();
+    for (session, origin) in origins.iter().enumerate() {
+        let mut held = BTreeMap::new();
+        for process in origin.processes.iter().filter_map(|id| catalog.processes.get(id)) {
+            if let Some(number) = process.rank {
+                held.insert(number, process.ranks.or(origin.ranks));
+            }
+        }
+        if held.is_empty()
+            && let Some(number) = origin.rank
+        {
+            held.insert(number, origin.ranks);
+        }
+        ranks.extend(held.into_iter().map(|(number, count)| Rank {
+            number,
+            count,
+            session,
+            origin,
+        }));
+    }
+    ranks.sort_by_key(|rank| rank.number);
+    ranks
+}
+
+fn other_job(ranks: &[Rank<'_>]) -> Option<String> {
+    let mut origins = ranks.iter().map(|rank| rank.origin).filter(|origin| origin.job.is_some());
+    let first = origins.next()?;
+    let other = origins.find(|origin| origin.job != first.job)?;
+    Some(format!("{} and {} come from different launches", first.label, other.label))
+}
+
+fn other_count(ranks: &[Rank<'_>]) -> Option<String> {
+    let mut counts = ranks.iter().filter_map(|rank| Some((&rank.origin.label, rank.count?)));
+    let (first, count) = counts.next()?;
+    let (other, other_count) = counts.find(|(_, other_count)| *other_count != count)?;
+    Some(format!("{first} is one of {count}, and {other} is one of {other_count}"))
+}
+
+fn repeated(ranks: &[Rank<'_>]) -> Option<String> {
+    let [first, second] = ranks.array_windows().find(|[a, b]| a.number == b.number)?;
+    let (first_label, second_label) = (&first.origin.label, &second.origin.label);
+    Some(format!("{first_label} and {second_label} both hold rank {}", first.number))
+}
+
+/// A launcher can reuse its token or give none, but it starts its ranks together.
+fn other_time(ranks: &[Rank<'_>]) -> Option<String> {
+    let mut sessions: Vec<_> = ranks
+        .iter()
+        .filter_map(|rank| Some((rank.origin.lasted_ns?, rank.session, rank.origin)))
+        .collect();
+    sessions.sort_by_key(|&(lasted_ns, session, _)| (lasted_ns, session));
+    let &([_, mut ended_ns], _, mut last) = sessions.first()?;
+    for ([began_ns, last_ns], _, origin) in sessions {
+        let gap_ns = began_ns.saturating_sub(ended_ns);
+        if gap_ns > allowed_gap_ns(last, origin) {
+            let gap = text::duration(gap_ns);
+            return Some(format!("{} began {gap} after {} had ended", origin.label, last.label));
+        }
+        if last_ns > ended_ns {
+            (ended_ns, last) = (last_ns, origin);
+        }
+    }
+    None
+}
+
+fn allowed_gap_ns(a: &SessionOrigin, b: &SessionOrigin) -> u64 {
+    if a.boot.is_some() && a.boot == b.boot {
+        return LOCAL_SKEW_NS;
+    }
+    let errors = [a, b].map(|origin| origin.alignment_error_ns.unwrap_or(UNKNOWN_CLOCK_ERROR_NS));
+    errors.into_iter().fold(REMOTE_SKEW_NS, u64::saturating_add)
+}
+
+/// Where no session says how many there were, only the ranks below the highest can be missed.
+fn missing(ranks: &[Rank<'_>]) -> Option<String> {
+    let count = ranks.iter().filter_map(|rank| rank.count).max();
+    let present = ranks.iter().map(|rank| u64::from(rank.number));
+    let mut absent = Vec::new();
+    let mut expected = 0;
+    for number in present.chain([count.map_or(0, u64::from)]) {
+        if number > expected {
+            absent.push(expected..number);
+        }
+        expected = number + 1;
+    }
+    let total: u64 = absent.iter().map(|range| range.end - range.start).sum();
+    let mut listed = Vec::new();
+    for range in absent.iter().take(MAX_LISTED_RANGES) {
+        listed.push(match range.end - range.start {
+            1 => range.start.to_string(),
+            _ => format!("{} to {}", range.start, range.end - 1),
+        });
+    }
+    if absent.len() > MAX_LISTED_RANGES {
+        listed.push("and more".into());
+    }
+    let listed = listed.join(", ");
+    let of = count.map_or(String::new(), |count| format!(" of {count}"));
+    match total {
+        0 => None,
+        1 => Some(format!("rank {listed}{of} is missing")),
+        _ => Some(format!("{} ranks{of} are missing: {listed}", text::count(total))),
+    }
+}

@@ -1,0 +1,147 @@
+//! Time in which a device may have run something that a report does not time.
+//!
+//! It has two sources. Notices tell of times in which commands went unrecorded. And a command that
+//! is left out or untimed still has a record, which limits when it can have run.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::ProfileCatalog;
+use super::caveats::WINDOW;
+use super::sweep::{FIRST_UNKNOWN_ROW, Interval};
+use crate::profile::{Command, CommandKind, KernelId, Notice, Outcome, QueueId, Work};
+
+/// Past this many on one queue, commands that wait for an end share one.
+const MAX_OPEN: usize = 1 << 12;
+
+/// Whether a notice tells of commands that are missing, and may have run at any time.
+pub(super) fn hides_commands(notice: &Notice) -> bool {
+    match notice {
+        Notice::Excluded { cause, .. } => cause != WINDOW,
+        other => other.is_loss(),
+    }
+}
+
+/// Version 0.2.0 wrote its pauses as words, which do not place them on the host clock. One at the
+/// very start lies before every command.
+fn is_unplaced_pause(notice: &Notice) -> bool {
+    let Notice::Note { text } = notice else { return false };
+    if let Some(times) = text.strip_prefix("recording was paused from ") {
+        return !times.starts_with("0 ns ");
+    }
+    text.starts_with("the profile was paused")
+}
+
+/// The times in which commands went unrecorded. They are in order and do not overlap.
+#[derive(Clone, Debug, Default)]
+pub(super) struct BlindSpots(Arc<[Range<u64>]>);
+
+impl BlindSpots {
+    pub fn of(notices: &[Notice]) -> Self {
+        let mut spots = Vec::new();
+        for notice in notices {
+            if let Notice::Paused(pause) = notice {
+                spots.push(pause.begin_ns..pause.end_ns.max(pause.begin_ns));
+            } else if hides_commands(notice) || is_unplaced_pause(notice) {
+                spots.push(0..u64::MAX);
+            }
+        }
+        spots.sort_by_key(|spot| spot.start);
+        spots.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        Self(spots.into())
+    }
+
+    /// The beginning of the first that ends after `ns`.
+    #[inline]
+    pub fn first_ending_after(&self, ns: u64) -> Option<u64> {
+        let place = self.0.partition_point(|spot| spot.end <= ns);
+        self.0.get(place).map(|spot| spot.start)
+    }
+}
+
+/// Gives the intervals of the commands that a report leaves out or cannot time.
+#[derive(Default)]
+pub(super) struct UnknownCommands {
+    rows: HashMap<(KernelId, CommandKind), u32>,
+    /// By row, from [`FIRST_UNKNOWN_ROW`].
+    works: Vec<Work>,
+    /// Commands that the host never saw finished. Until a later command on an in-order queue
+    /// ends one, its `end_ns` is its enqueue.
+    open: HashMap<QueueId, VecDeque<Interval>>,
+}
+
+impl UnknownCommands {
+    /// The interval of a command that ran at a known time, and is left out.
+    pub fn left_out(&mut self, work: &Work, start_ns: u64, end_ns: u64) -> Interval {
+        let row = *self.rows.entry((work.kernel, work.kind)).or_insert_with(|| {
+            self.works.push(*work);
+            FIRST_UNKNOWN_ROW.saturating_add(self.works.len() as u32 - 1)
+        });
+        Interval { start_ns, end_ns, row, device: 0 }
+    }
+
+    /// A command with no place ran after its enqueue, and before the host saw it finished.
+    pub fn add_untimed(&mut self, command: &Command, intervals: &mut Vec<Interval>) {
+        let enqueued_ns = command.host.enqueue_begin_ns;
+        let mut interval = self.left_out(&command.work, enqueued_ns, enqueued_ns);
+        let done_ns = command.host.seen_done_ns;
+        if done_ns > enqueued_ns && command.outcome != Outcome::Unfinished {
+            interval.end_ns = done_ns;
+            intervals.push(interval);
+            return;
+        }
+        if enqueued_ns == 0 {
+            // No command is known to be later than this one.
+            interval.end_ns = u64::MAX;
+        }
+        let open = self.open.entry(command.queue).or_default();
+        let is_full = open.len() >= MAX_OPEN;
+        match open.back_mut() {
+            Some(last) if is_full => {
+                last.start_ns = last.start_ns.min(interval.start_ns);
+                last.end_ns = last.end_ns.max(interval.end_ns);
+            }
+            _ => open.push_back(interval),
+        }
+    }
+
+    /// On an in-order queue, a command starts only once those enqueued before it have ended.
+    #[inline]
+    pub fn end_earlier(&mut self, command: &Command, start_ns: u64, intervals: &mut Vec<Interval>) {
+        if self.open.is_empty() {
+            return;
+        }
+        let Some(open) = self.open.get_mut(&command.queue) else { return };
+        while let Some(earlier) = open.pop_front_if(|it| it.end_ns < command.host.enqueue_begin_ns)
+        {
+            intervals.push(Interval { end_ns: start_ns.max(earlier.start_ns), ..earlier });
+        }
+    }
+
+    /// What nothing has ended may have run to the end of the profile.
+    pub fn take_endless(&mut self) -> Vec<(QueueId, Interval)> {
+        let mut endless = Vec::new();
+        for (queue, open) in self.open.drain() {
+            if let Some(first) = open.into_iter().min() {
+                endless.push((queue, Interval { end_ns: u64::MAX, ..first }));
+            }
+        }
+        endless.sort();
+        endless
+    }
+
+    /// The name of the command that a row stands for.
+    pub fn name(&self, row: u32, catalog: &ProfileCatalog) -> Option<String> {
+        let work = self.works.get(row.checked_sub(FIRST_UNKNOWN_ROW)? as usize)?;
+        Some(catalog.name_of(work).into_owned())
+    }
+}

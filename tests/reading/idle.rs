@@ -1,0 +1,164 @@
+//! Time that may have been busy is unknown, and never idle.
+
+use gpuscope::analysis::{Report, ReportOptions, Selection};
+use gpuscope::profile::*;
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::build::{Build, T0};
+use crate::common::seeded;
+use crate::{export, folder, list, page_data, pick, report};
+
+/// Three commands of 1 µs, 9 µs apart.
+fn three() -> Build {
+    let mut build = Build::new();
+    for (name, start) in [("kept", 0), ("other", 10_000), ("kept", 20_000)] {
+        build.run(1, name, start, start + 1000);
+    }
+    build
+}
+
+fn only_kept() -> ReportOptions {
+    let selection = Selection { names: vec!["kept".into()], ..Selection::default() };
+    ReportOptions { selection, ..ReportOptions::default() }
+}
+
+/// Busy, idle and unknown.
+fn times(report: &Report) -> [u64; 3] {
+    let device = &report.devices[0];
+    [device.busy_ns, device.idle_ns, device.unknown_ns]
+}
+
+fn pause(begin: u64, end: u64) -> Notice {
+    Notice::Paused(Pause { begin_ns: T0 + begin, end_ns: T0 + end, program_began_ns: Some(T0) })
+}
+
+#[test]
+fn a_command_that_is_filtered_out_is_no_gap() {
+    let report = three().report(&only_kept());
+    assert_eq!(times(&report), [2000, 18_000, 1000]);
+    let gaps: Vec<_> =
+        report.gaps.iter().map(|gap| (&*gap.after, &*gap.before, gap.duration_ns)).collect();
+    assert_eq!(gaps, [("kept", "other", 9000), ("other", "kept", 9000)]);
+}
+
+#[test]
+fn a_filtered_export_knows_no_idle_time_and_a_window_does() {
+    let folder = folder();
+    let path = three().save(&folder, "a.gscope");
+    let exported = |options: &[&str]| {
+        let report = report(&[&export(&[&path], "gscope", options)], &[]);
+        pick(list(&report["devices"]), &["idle_ns", "unknown_ns"])
+    };
+    assert_eq!(exported(&["--filter", "kept"]), json!([[0, 19_000]]));
+    assert_eq!(exported(&["--to", "15us"]), json!([[9000, 0]]));
+}
+
+#[test]
+fn a_pause_is_unknown_until_the_next_command() {
+    let mut build = three();
+    build.records.notices.push(pause(3000, 5000));
+    let report = build.report(&ReportOptions::default());
+    assert_eq!(times(&report), [3000, 11_000, 7000]);
+    assert_eq!(
+        report.remarks(),
+        ["recording was paused from 3.00 µs to 5.00 µs after the program started"]
+    );
+    let folder = folder();
+    assert_eq!(
+        page_data(&[&build.save(&folder, "a.gscope")])["devices"]["items"][0]["unknown_ns"],
+        7000
+    );
+}
+
+#[test]
+fn a_pause_moves_with_its_host_in_a_merge() {
+    let folder = folder();
+    let mut paused = three();
+    paused.records.notices.push(pause(3000, 5000));
+    let paused = paused.on_host("beta", 1, (1 << 60) + 1_000_000, None).save(&folder, "b.gscope");
+    let other = Build::new().on_host("alpha", 0, 1 << 60, None).save(&folder, "a.gscope");
+    assert_eq!(report(&[&other, &paused], &[])["devices"][0]["unknown_ns"], 7000);
+}
+
+#[test]
+fn what_is_missing_at_no_known_time_leaves_nothing_idle() {
+    let note = |text: &str| Notice::Note { text: text.into() };
+    for (notice, idle_ns) in [
+        (Notice::Dropped { count: 1, cause: "full".into() }, 0),
+        (Notice::Incomplete { cause: "a process was not traced".into() }, 0),
+        (Notice::Excluded { count: 1, cause: "the filter".into() }, 0),
+        (note("recording was paused from 1.20 s to 2.00 s after the program started"), 0),
+        (note("the profile was paused, and holds nothing from those times"), 0),
+        (note("recording was paused from 0 ns to 2.00 s after the program started"), 18_000),
+    ] {
+        let mut build = three();
+        build.records.notices.push(notice.clone());
+        let report = build.report(&ReportOptions::default());
+        assert_eq!(times(&report), [3000, idle_ns, 18_000 - idle_ns], "{notice}");
+        assert_eq!(report.gaps.is_empty(), idle_ns == 0);
+    }
+}
+
+#[test]
+fn an_untimed_command_holds_all_the_time_in_which_it_can_have_run() {
+    let with_untimed = |queue: u32, outcome: Outcome, seen_done_ns: u64| {
+        let mut build = Build::new();
+        build.run(1, "k", 0, 1000);
+        let command = build.run(queue, "k", 4500, 5000);
+        command.outcome = outcome;
+        command.ticks = Ticks::default();
+        command.host.seen_done_ns = seen_done_ns;
+        build.run(1, "k", 10_000, 11_000);
+        build.run(1, "k", 20_000, 21_000);
+        times(&build.report(&ReportOptions::default()))
+    };
+    assert_eq!(with_untimed(1, Outcome::Finished, T0 + 6000), [3000, 16_000, 2000]);
+    // The next command of its queue ends it, and one of another queue does not.
+    assert_eq!(with_untimed(1, Outcome::NotSampled, 0), [3000, 12_000, 6000]);
+    assert_eq!(with_untimed(2, Outcome::Unfinished, 0), [3000, 3000, 15_000]);
+}
+
+#[test]
+fn a_copy_from_host_to_host_is_not_device_time() {
+    let mut build = three();
+    build.command(2, Work::transfer(CommandKind::CopyHostToHost, 1 << 20), 0, 50_000);
+    let report = build.report(&ReportOptions::default());
+    assert_eq!(times(&report), [3000, 18_000, 0]);
+    let last = report.commands.last().unwrap();
+    assert_eq!((last.kind, last.total_ns, last.share), (CommandKind::CopyHostToHost, 50_000, 0.0));
+    assert_eq!(report.findings, []);
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn no_gap_holds_a_command_or_a_pause(
+        commands in prop::collection::vec((1..3u32, 0..3u8, 0..30_000u64, 1..900u64), 1..30),
+        pauses in prop::collection::vec((0..30_000u64, 1..2000u64), 0..3),
+    ) {
+        let mut build = Build::new();
+        build.run(1, "kept", 15_000, 15_001);
+        let mut taken = Vec::new();
+        for (queue, fate, start, length) in commands {
+            let command = build.run(queue, if fate == 0 { "other" } else { "kept" }, start, start + length);
+            if fate == 1 {
+                command.ticks = Ticks::default();
+            }
+            taken.push(T0 + start..T0 + start + length);
+        }
+        for (start, length) in pauses {
+            build.records.notices.push(pause(start, start + length));
+            taken.push(T0 + start..T0 + start + length);
+        }
+        let report = build.report(&only_kept());
+        let is_free = |ns: &u64| !taken.iter().any(|range| range.contains(ns));
+        for gap in &report.gaps {
+            prop_assert!((gap.start_ns..gap.start_ns + gap.duration_ns).all(|ns| is_free(&ns)));
+        }
+        let device = &report.devices[0];
+        prop_assert!(device.idle_ns <= (device.from_ns..device.to_ns).filter(is_free).count() as u64);
+        prop_assert_eq!(times(&report).iter().sum::<u64>(), device.to_ns - device.from_ns);
+    }
+}
