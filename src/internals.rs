@@ -15,5 +15,6 @@ pub use crate::clock::timebase::FrequencyEstimator;
 pub use crate::counters::tasks::*;
 pub use crate::profile::watch::watch_clocks;
 pub use crate::store::block::MAGIC;
+pub use crate::store::live::refuse_live_profile;
 pub use crate::topology::combine::Combined;
 pub use crate::topology::select::{aggregate, base_edge, restore_socket_crossing};

@@ -9,6 +9,7 @@ mod decoder;
 pub(crate) mod derived;
 mod frames;
 mod json;
+pub(crate) mod live;
 mod player;
 mod reader;
 mod rows;

@@ -39,8 +39,9 @@ struct Blocks {
 }
 
 impl FileSink {
-    /// Creates the file at `path`, replacing any that is there.
+    /// Creates the file at `path`, replacing any that is there unless a recorder is writing it.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        super::live::refuse_live_profile(path.as_ref())?;
         let name = path.as_ref().display();
         Ok(Self::new(&name.to_string(), File::create(&path).at(name)?))
     }

@@ -12,6 +12,8 @@ mod identity;
 mod idle;
 mod iree;
 mod merging;
+#[cfg(target_os = "linux")]
+mod outputs;
 mod pages;
 mod ranks;
 mod released;

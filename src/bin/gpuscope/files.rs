@@ -1,10 +1,15 @@
-//! Output files, which appear whole or not at all and never replace an input.
+//! Output files, which appear whole or not at all and never replace an input or a live profile.
+
+mod draft;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use gpuscope::internals::refuse_live_profile;
 use gpuscope::{At, Error, Result};
+
+use self::draft::Draft;
 
 /// Whether `path` is standard output, or exists and is no plain file, as a pipe or a device.
 pub fn is_stream(path: &Path) -> bool {
@@ -31,7 +36,7 @@ pub fn write_file<T>(
 pub struct PendingFile {
     path: PathBuf,
     /// `None` for what cannot be replaced: standard output, a pipe or a device.
-    draft: Option<tempfile::NamedTempFile>,
+    draft: Option<Draft>,
 }
 
 impl PendingFile {
@@ -40,42 +45,33 @@ impl PendingFile {
             return Ok(Self { path: path.into(), draft: None });
         }
         refuse_to_overwrite(path, inputs)?;
+        refuse_live_profile(path)?;
         // A link is written through, not replaced.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let folder = target.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        // Opened by hand so that it gets the permissions of any new file, not a temporary one's.
-        let create = |draft: &Path| File::create_new(draft);
-        let draft = tempfile::Builder::new()
-            .prefix(".gpuscope-")
-            .make_in(folder, create)
-            .at(path.display())?;
-        if let Ok(existing) = fs::metadata(&target) {
-            draft.as_file().set_permissions(existing.permissions()).at(path.display())?;
-        }
+        let draft = Draft::beside(&target).at(path.display())?;
         Ok(Self { path: target, draft: Some(draft) })
     }
 
     pub fn writer(&self) -> Result<Box<dyn Write + Send>> {
         Ok(match &self.draft {
-            Some(draft) => Box::new(draft.as_file().try_clone().at(self.path.display())?),
+            Some(draft) => Box::new(draft.writer().at(self.path.display())?),
             None if self.path == Path::new("-") => Box::new(io::stdout()),
             None => Box::new(File::create(&self.path).at(self.path.display())?),
         })
     }
 
     pub fn commit(self) -> Result<()> {
-        let persist =
-            |draft: tempfile::NamedTempFile| draft.persist(&self.path).map_err(io::Error::from);
-        self.draft.map(persist).transpose().map(drop).at(self.path.display())
+        let Some(draft) = self.draft else { return Ok(()) };
+        // A recorder may have taken the name while the draft was being written.
+        refuse_live_profile(&self.path)?;
+        draft.publish(&self.path).at(self.path.display())
     }
 }
 
 pub fn refuse_to_overwrite(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     let Ok(target) = fs::canonicalize(path) else { return Ok(()) };
-    match inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target)) {
-        true => {
-            Err(Error::invalid_argument("the output would replace an input").at(path.display()))
-        }
-        false => Ok(()),
+    if inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target)) {
+        return Err(Error::invalid_argument("the output would replace an input").at(path.display()));
     }
+    Ok(())
 }
