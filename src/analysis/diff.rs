@@ -5,10 +5,14 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::significance::{Estimate, Side, holm};
+use super::measures::{self, Measure, is_slower_throughout};
+use super::significance::{Estimate, PermutationTest, normal_chance};
 use super::{Progress, Report, ReportOptions, ReportRow, Selection};
 use crate::profile::CommandKind;
-use crate::{Error, Result};
+use crate::{Error, Result, text};
+
+/// Real noise has longer tails than the normal curve, so a t-test gets only this part of alpha.
+const NORMAL_SHARE: f64 = 0.05;
 
 /// What is compared, for each kernel in each run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -33,11 +37,14 @@ pub struct DiffOptions {
     pub threshold: f64,
     /// The chance that noise alone makes any of the kernels a regression.
     pub alpha: f64,
+    /// The most that noise slows every call of a run, as a fraction. It matters only where the
+    /// runs are too few to show their own noise.
+    pub max_noise: f64,
 }
 
 impl Default for DiffOptions {
     fn default() -> Self {
-        Self { statistic: Statistic::Mean, threshold: 0.05, alpha: 0.01 }
+        Self { statistic: Statistic::Mean, threshold: 0.05, alpha: 0.01, max_noise: 0.4 }
     }
 }
 
@@ -57,7 +64,7 @@ impl ComparedRun {
         selection: &Selection,
         progress: Option<Progress>,
     ) -> Result<Vec<Self>> {
-        super::input::refuse_repeats(paths)?;
+        super::input::refuse_copies(paths)?;
         let options = ReportOptions { selection: selection.clone(), ..ReportOptions::default() };
         let open = |path: &Path| {
             let report = Report::of_files(&[path], &options, progress.clone())?;
@@ -123,6 +130,13 @@ pub struct Comparison {
     /// How strict it was.
     #[serde(flatten)]
     pub options: DiffOptions,
+    /// No kernel is slower, and every run is whole.
+    pub passed: bool,
+    /// One line for each run that ended abnormally or is incomplete. Any fails the comparison.
+    pub broken_runs: Vec<String>,
+    /// Whether there are runs enough to keep to `alpha` whatever the noise. If not, only changes
+    /// beyond `max_noise` are decided.
+    pub enough_runs: bool,
     /// How many kernels are slower.
     pub regressions: usize,
     /// The worst first.
@@ -136,107 +150,155 @@ impl Comparison {
     ///
     /// It is an error if no kernel is timed on both sides: a gate must not pass on nothing.
     pub fn of(base: &[ComparedRun], new: &[ComparedRun], options: &DiffOptions) -> Result<Self> {
-        let mut kernels: BTreeMap<(&str, CommandKind), [Option<Side>; 2]> = BTreeMap::new();
-        for (side, runs) in [base, new].into_iter().enumerate() {
-            for ComparedRun { report, .. } in runs {
-                let mut rows: BTreeMap<_, Vec<&ReportRow>> = BTreeMap::new();
-                for row in &report.commands {
-                    rows.entry((row.name.as_str(), row.kind)).or_default().push(row);
-                }
-                for (key, rows) in rows {
-                    let estimates = kernels.entry(key).or_default()[side].get_or_insert_default();
-                    estimates.0.extend(estimate(&rows, options.statistic, report.complete));
-                }
-            }
-        }
-        let mut commands: Vec<_> =
-            kernels.into_iter().map(|(key, sides)| change(key, sides)).collect();
-        if commands.iter().all(|kernel| kernel.change.is_none()) {
+        let runs = || base.iter().chain(new);
+        let broken_runs: Vec<_> = runs().flat_map(ComparedRun::breaks).collect();
+        let kernels = kernels(base, new, options.statistic);
+        let compared = kernels.values().filter(|kernel| kernel.is_timed_on_both_sides()).count();
+        if compared == 0 {
+            let why =
+                "no command is timed in both the base and the new runs, so nothing can be compared";
             return Err(Error::failed_precondition(
-                "no command is timed in both the base and the new runs, so nothing can be compared",
+                [broken_runs, vec![why.into()]].concat().join("\n"),
             ));
         }
-        holm(commands.iter_mut().filter_map(|kernel| kernel.p_value.as_mut()).collect());
-        commands.iter_mut().for_each(|kernel| kernel.judge(options));
+
+        let test = PermutationTest::new(base.len(), new.len(), options.threshold, options.alpha);
+        let enough_runs = test.least_chance() <= options.alpha;
+        let estimates: Vec<_> = kernels.values().map(|kernel| &kernel.estimates[..]).collect();
+        let mut commands = Vec::new();
+        for ((&(name, kind), kernel), chance) in kernels.iter().zip(test.chances(&estimates)) {
+            let is_beyond_noise = if enough_runs {
+                chance <= options.alpha
+            } else {
+                kernel.has_changed_grossly(options, compared)
+            };
+            let base = measures::typical(kernel.base_runs());
+            let new = measures::typical(kernel.new_runs());
+            let change = base.zip(new).map(|(base, new)| new.ns / base.ns - 1.0);
+            let verdict = kernel.verdict(change, options.threshold, is_beyond_noise);
+            let p_value = change.map(|_| chance);
+            commands.push(Change { name: name.into(), kind, verdict, base, new, change, p_value });
+        }
         let size = |kernel: &Change| kernel.change.unwrap_or(0.0).abs();
         commands.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(size(b).total_cmp(&size(a))));
 
-        let remarks_of = |run: &ComparedRun| {
-            let remarks = run.report.remarks().into_iter();
-            remarks.map(|remark| format!("{}: {remark}", run.name)).collect::<Vec<_>>()
-        };
-        let mut remarks: Vec<_> = base.iter().chain(new).flat_map(remarks_of).collect();
-        if base.len() + new.len() < 3 {
-            remarks.push(
-                "one run on each side shows no variation to judge by: give five of each".into(),
-            );
+        let mut remarks = Vec::new();
+        if !enough_runs {
+            remarks.push(too_few_runs(base.len(), new.len(), options));
+        }
+        for run in runs() {
+            let shortfalls = run.report.caveats().shortfalls();
+            remarks.extend(shortfalls.iter().map(|remark| format!("{}: {remark}", run.name)));
         }
         let regressions = commands.iter().filter(|it| it.verdict == Verdict::Regression).count();
-        Ok(Self { options: *options, regressions, commands, remarks })
-    }
-}
-
-/// One run's statistic, over the rows of one name.
-fn estimate(rows: &[&ReportRow], statistic: Statistic, is_complete: bool) -> Option<Estimate> {
-    let timed = || rows.iter().filter(|row| row.timed > 0);
-    let sum = |part: &dyn Fn(&ReportRow) -> f64| timed().map(|row| part(row)).sum::<f64>();
-    let measured = |row: &ReportRow| (row.timed + row.not_sampled) as f64;
-    let (total, count) = (sum(&|row| row.total_ns as f64), sum(&measured));
-    let calls = rows.iter().map(|row| row.calls as f64).sum();
-    let ns = match statistic {
-        Statistic::Mean => total / count,
-        Statistic::Median => sum(&|row| row.p50_ns.unwrap_or(0) as f64 * measured(row)) / count,
-        Statistic::Total => total / count * calls,
-    };
-    let variance = sum(&|row| match (row.estimated, row.total_high_ns) {
-        (false, _) => 0.0,
-        (true, Some(high)) => {
-            (high.saturating_sub(row.total_ns) as f64 / 1.96 / total.max(1.0)).powi(2)
-        }
-        (true, None) => f64::INFINITY,
-    });
-    // A run that lost records has a total that is too small by an unknown amount.
-    let variance =
-        if statistic == Statistic::Total && !is_complete { f64::INFINITY } else { variance };
-    (count > 0.0).then(|| Estimate { log_ns: ns.max(1.0).ln(), variance, calls })
-}
-
-fn change((name, kind): (&str, CommandKind), sides: [Option<Side>; 2]) -> Change {
-    let verdict = match &sides {
-        [None, _] => Verdict::Added,
-        [_, None] => Verdict::Removed,
-        _ => Verdict::Inconclusive,
-    };
-    let sides = sides.map(Option::unwrap_or_default);
-    let [base, new] = sides.each_ref().map(|side| {
-        let runs = side.0.len();
-        (runs > 0).then(|| Typical {
-            runs,
-            ns: side.mean().exp(),
-            noise: side.variance().map(f64::sqrt),
-            calls: side.0.iter().map(|run| run.calls).sum::<f64>() / runs as f64,
+        let passed = regressions == 0 && broken_runs.is_empty();
+        Ok(Self {
+            options: *options,
+            passed,
+            broken_runs,
+            enough_runs,
+            regressions,
+            commands,
+            remarks,
         })
-    });
-    let change = base.zip(new).map(|(base, new)| new.ns / base.ns - 1.0);
-    Change {
-        name: name.into(),
-        kind,
-        verdict,
-        base,
-        new,
-        change,
-        p_value: sides[0].p_value(&sides[1]),
     }
 }
 
-impl Change {
-    fn judge(&mut self, options: &DiffOptions) {
-        let (Some(change), Some(p_value)) = (self.change, self.p_value) else { return };
-        self.verdict = match change {
-            _ if change.abs() <= options.threshold => Verdict::Unchanged,
-            _ if p_value > options.alpha => Verdict::Inconclusive,
-            0.0.. => Verdict::Regression,
-            _ => Verdict::Improvement,
-        };
+impl ComparedRun {
+    /// Why it cannot stand for its program: a run that stops early looks faster.
+    fn breaks(&self) -> Vec<String> {
+        let mut reasons = self.report.abnormal_ends.clone();
+        if !self.report.complete {
+            reasons.push("the profile is incomplete".into());
+        }
+        reasons.iter().map(|reason| format!("{}: {reason}", self.name)).collect()
+    }
+}
+
+fn too_few_runs(base: usize, new: usize, options: &DiffOptions) -> String {
+    let is_enough = |&runs: &usize| {
+        PermutationTest::new(runs, runs, options.threshold, options.alpha).least_chance()
+            <= options.alpha
+    };
+    let remedy = match (1..=20).find(is_enough) {
+        Some(runs) => format!("give {runs} of each"),
+        None => "choose a larger alpha".into(),
+    };
+    if base + new < 3 {
+        return format!("one run on each side is too few to decide anything: {remedy}");
+    }
+    format!(
+        "{} against {new} are too few to decide on a change of under {:.0}%: {remedy}",
+        text::counted(base, "run", "runs"),
+        options.max_noise * 100.0,
+    )
+}
+
+/// One kernel, or one kind of transfer, in all the runs.
+#[derive(Default)]
+struct Kernel {
+    /// The base runs that timed it, and the new ones. `None` if no run of that side has it at all.
+    sides: [Option<Vec<Measure>>; 2],
+    estimates: Vec<Estimate>,
+}
+
+fn kernels<'a>(
+    base: &'a [ComparedRun],
+    new: &'a [ComparedRun],
+    statistic: Statistic,
+) -> BTreeMap<(&'a str, CommandKind), Kernel> {
+    let mut kernels: BTreeMap<_, Kernel> = BTreeMap::new();
+    for (run, ComparedRun { report, .. }) in base.iter().chain(new).enumerate() {
+        let mut rows: BTreeMap<_, Vec<&ReportRow>> = BTreeMap::new();
+        for row in &report.commands {
+            rows.entry((row.name.as_str(), row.kind)).or_default().push(row);
+        }
+        for (key, rows) in rows {
+            let kernel = kernels.entry(key).or_default();
+            let side = kernel.sides[usize::from(run >= base.len())].get_or_insert_default();
+            if let Some(measure) = Measure::of(run, &rows, statistic) {
+                kernel.estimates.push(measure.estimate);
+                side.push(measure);
+            }
+        }
+    }
+    kernels
+}
+
+impl Kernel {
+    fn base_runs(&self) -> &[Measure] {
+        self.sides[0].as_deref().unwrap_or_default()
+    }
+
+    fn new_runs(&self) -> &[Measure] {
+        self.sides[1].as_deref().unwrap_or_default()
+    }
+
+    fn is_timed_on_both_sides(&self) -> bool {
+        !self.base_runs().is_empty() && !self.new_runs().is_empty()
+    }
+
+    /// What few runs can still show: a change that is beyond both their spread and any stall.
+    fn has_changed_grossly(&self, options: &DiffOptions, compared_kernels: usize) -> bool {
+        let base = measures::side(self.base_runs());
+        let new = measures::side(self.new_runs());
+        if normal_chance(&base, &new) * compared_kernels as f64 > options.alpha * NORMAL_SHARE {
+            return false;
+        }
+        if new.mean > base.mean {
+            return is_slower_throughout(self.new_runs(), self.base_runs(), options.max_noise);
+        }
+        is_slower_throughout(self.base_runs(), self.new_runs(), options.max_noise)
+    }
+
+    fn verdict(&self, change: Option<f64>, threshold: f64, is_beyond_noise: bool) -> Verdict {
+        match (&self.sides, change) {
+            ([None, _], _) => Verdict::Added,
+            ([_, None], _) => Verdict::Removed,
+            (_, Some(change)) if change.abs() <= threshold => Verdict::Unchanged,
+            (_, Some(0.0..)) if is_beyond_noise => Verdict::Regression,
+            (_, Some(_)) if is_beyond_noise => Verdict::Improvement,
+            _ => Verdict::Inconclusive,
+        }
     }
 }

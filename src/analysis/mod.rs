@@ -12,6 +12,7 @@ mod durations;
 mod excerpt;
 mod findings;
 pub(crate) mod input;
+mod measures;
 mod merge;
 pub(crate) mod names;
 mod origin;

@@ -1,6 +1,17 @@
 //! Totals over launches of which only some were timed.
+//!
+//! Student's interval alone is far too short for skewed durations: a sample that has missed the
+//! long launches has both a low mean and a small spread. So each end also allows for as many
+//! launches as can all have escaped the draw, and takes them to be unlike any that was timed.
 
 use super::student;
+
+/// The chance of a miss that each end of the interval may have.
+const TAIL: f64 = 0.025;
+/// A launch that escaped is taken to last this many times the mean, or as long as the longest.
+const STALL_FACTOR: f64 = 100.0;
+/// Fewer draws say too little about the mean to bound anything by it.
+const MIN_DRAWS: u64 = 20;
 
 /// A sum over launches, of which some were only counted.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,6 +23,7 @@ pub(super) struct SampledSum {
     sampled: f64,
     sampled_squares: f64,
     sampled_count: u64,
+    sampled_max: u64,
 }
 
 impl SampledSum {
@@ -21,6 +33,7 @@ impl SampledSum {
             self.sampled += value as f64;
             self.sampled_squares += (value as f64).powi(2);
             self.sampled_count += 1;
+            self.sampled_max = self.sampled_max.max(value);
         } else {
             self.certain = self.certain.saturating_add(value);
             self.certain_count += 1;
@@ -40,7 +53,7 @@ impl SampledSum {
         self.certain.saturating_add((self.sampled + mean * unseen as f64).round() as u64)
     }
 
-    /// A 95% interval for [`estimate`](Self::estimate). With under two samples it has no upper end.
+    /// A 95% interval for [`estimate`](Self::estimate). With few draws it has no upper end.
     pub fn interval(&self, unseen: u64) -> (u64, Option<u64>) {
         if self.sampled_count < 2 {
             return (self.estimate(0), None);
@@ -49,11 +62,18 @@ impl SampledSum {
         let variance =
             ((self.sampled_squares - self.sampled.powi(2) / count) / (count - 1.0)).max(0.0);
         let spread = (variance * unseen_count * (1.0 + unseen_count / count)).sqrt();
-        let margin = (student::point_95(count - 1.0) * spread).ceil() as u64;
+        let margin = student::point_95(count - 1.0) * spread;
+        // This many particular launches all escape the draw with a chance of `TAIL`.
+        let escaped = (-TAIL.ln() / (count / unseen_count).ln_1p()).min(unseen_count);
+        let mean = self.sampled / count;
         let estimate = self.estimate(unseen);
-        (
-            estimate.saturating_sub(margin).max(self.estimate(0)),
-            Some(estimate.saturating_add(margin)),
-        )
+        let below = (margin + escaped * mean).ceil() as u64;
+        let low = estimate.saturating_sub(below).max(self.estimate(0));
+        if self.sampled_count < MIN_DRAWS {
+            return (low, None);
+        }
+        let stall = (STALL_FACTOR * mean).max(self.sampled_max as f64);
+        let above = (margin + escaped * stall).ceil() as u64;
+        (low, Some(estimate.saturating_add(above)))
     }
 }

@@ -1,84 +1,186 @@
 //! Whether two sets of runs differ by more than their own variation explains.
+//!
+//! It is Westfall and Young's permutation test. If both sides ran the same program, every way to
+//! split the runs into two sides was as likely as the real one, whatever the shape of the noise.
+//! So a kernel's chance is the share of splits in which any kernel looks as changed as it does.
 
 use super::student::upper_tail;
 
-/// One run's value. Noise scales with a duration, so it is kept as a logarithm.
+/// Where there are more splits than is worth trying, between these many are drawn at random.
+const MIN_DRAWS: f64 = 2000.0;
+const MAX_DRAWS: f64 = 1e6;
+/// A change must exceed this many standard errors of sampling.
+const SAMPLING_ERRORS: f64 = 2.5;
+/// Scores that differ by less than this part are equal, but for rounding.
+const ROUNDING: f64 = 1e-9;
+/// Keeps the score of runs that agree exactly finite, and above what rounding can move.
+const LEAST_VARIANCE: f64 = 1e-12;
+
+/// One kernel in one run. Noise scales with a duration, so it is kept as a logarithm.
 #[derive(Clone, Copy)]
 pub(super) struct Estimate {
+    /// The run's place among all the runs. The base runs come first.
+    pub run: usize,
     pub log_ns: f64,
     /// What sampling alone adds to it. Infinite if that is unknown.
     pub variance: f64,
-    pub calls: f64,
 }
 
-/// The runs of one side.
-#[derive(Clone, Default)]
-pub(super) struct Side(pub Vec<Estimate>);
+/// The runs of one side, by Welford's method.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Side {
+    count: f64,
+    pub mean: f64,
+    squares: f64,
+    sampling_variances: f64,
+}
 
 impl Side {
-    fn count(&self) -> f64 {
-        self.0.len() as f64
-    }
-
-    pub fn mean(&self) -> f64 {
-        self.0.iter().map(|run| run.log_ns).sum::<f64>() / self.count()
+    pub fn add(&mut self, estimate: &Estimate) {
+        self.count += 1.0;
+        let step = estimate.log_ns - self.mean;
+        self.mean += step / self.count;
+        self.squares += step * (estimate.log_ns - self.mean);
+        self.sampling_variances += estimate.variance;
     }
 
     /// The variance between runs.
     pub fn variance(&self) -> Option<f64> {
-        let mean = self.mean();
-        let squares: f64 = self.0.iter().map(|run| (run.log_ns - mean).powi(2)).sum();
-        (self.0.len() > 1).then(|| squares / (self.count() - 1.0))
+        (self.count > 1.0).then(|| self.squares / (self.count - 1.0))
     }
 
-    fn sampling_variance(&self) -> f64 {
-        self.0.iter().map(|run| run.variance).sum::<f64>() / self.count()
-    }
-
-    /// The one-sided chance of so large a difference. `None` if the runs cannot tell.
-    pub fn p_value(&self, other: &Self) -> Option<f64> {
-        let (few, many) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
-        let (m, n) = (few.count(), many.count());
-        if few.0.is_empty() || !(few.sampling_variance() + many.sampling_variance()).is_finite() {
-            return None;
-        }
-        // Runs that agree better than their sampling allows have only been lucky.
-        const LEAST: f64 = 1e-18;
-        let many_variance = many.variance()?.max(many.sampling_variance()).max(LEAST);
-        let few_variance =
-            few.variance().unwrap_or(many_variance).max(few.sampling_variance()).max(LEAST);
-        let distance = (few.mean() - many.mean()).abs();
-
-        // Student's test errs when the smaller side is the noisier, and Welch's when that side
-        // happens to show only one of several modes. The more cautious one decides.
-        let pooled = ((m - 1.0) * few_variance + (n - 1.0) * many_variance) / (m + n - 2.0);
-        let student =
-            upper_tail(distance / (pooled / m + pooled / n).sqrt(), (m + n - 2.0) as usize);
-        let (a, b) = (few_variance / m, many_variance / n);
-        let freedom = match few.0.len() {
-            1 => n - 1.0,
-            _ if m == n => m + n - 2.0,
-            _ => (a + b).powi(2) / (a * a / (m - 1.0) + b * b / (n - 1.0)),
-        };
-        let welch = upper_tail(distance / (a + b).sqrt(), (freedom as usize).max(1));
-        Some(student.max(welch).max(few.chance_by_rank(many)))
-    }
-
-    /// A lone run among the others' values is no rarer than its rank says, whatever their shape.
-    fn chance_by_rank(&self, others: &Self) -> f64 {
-        let [lone] = self.0[..] else { return 0.0 };
-        let direction = (lone.log_ns - others.mean()).signum();
-        let beyond = others.0.iter().filter(|run| (run.log_ns - lone.log_ns) * direction >= 0.0);
-        beyond.count() as f64 / others.count()
+    /// What its mean varies by. Runs that agree better than their sampling allows were only lucky.
+    fn variance_of_mean(&self, between_runs: f64) -> f64 {
+        between_runs.max(self.sampling_variances / self.count).max(LEAST_VARIANCE) / self.count
     }
 }
 
-/// Holm's adjustment: each becomes the chance that any of so many tests looks as rare.
-pub(super) fn holm(mut p_values: Vec<&mut f64>) {
-    p_values.sort_by(|a, b| a.total_cmp(b));
-    let (count, mut floor) = (p_values.len(), 0.0f64);
-    for (rank, p_value) in p_values.into_iter().enumerate() {
-        floor = floor.max(*p_value * (count - rank) as f64).min(1.0);
-        *p_value = floor;
+/// Student's t for how much slower `new` is, and its degrees of freedom.
+fn student(base: &Side, new: &Side) -> Option<(f64, usize)> {
+    let freedom = base.count + new.count - 2.0;
+    if base.count == 0.0 || new.count == 0.0 || freedom < 1.0 {
+        return None;
     }
+    let pooled = (base.squares + new.squares) / freedom;
+    let variance = base.variance_of_mean(pooled) + new.variance_of_mean(pooled);
+    Some(((new.mean - base.mean) / variance.sqrt(), freedom as usize))
+}
+
+/// The one-sided chance of so large a difference, if the noise were normal.
+pub(super) fn normal_chance(base: &Side, new: &Side) -> f64 {
+    student(base, new).map_or(1.0, |(t, freedom)| upper_tail(t.abs(), freedom))
+}
+
+/// The test for one number of runs on each side.
+pub(super) struct PermutationTest {
+    base_runs: usize,
+    new_runs: usize,
+    threshold: f64,
+    /// How many splits there are.
+    splits: f64,
+    /// How many it is worth trying.
+    draws: f64,
+}
+
+impl PermutationTest {
+    pub fn new(base_runs: usize, new_runs: usize, threshold: f64, alpha: f64) -> Self {
+        let mut splits = 1.0;
+        for chosen in 1..=new_runs {
+            splits = splits * (base_runs + chosen) as f64 / chosen as f64;
+        }
+        let draws = (20.0 / alpha).clamp(MIN_DRAWS, MAX_DRAWS).ceil();
+        Self { base_runs, new_runs, threshold, splits, draws }
+    }
+
+    /// No kernel's chance can be lower than this, however much it has changed.
+    pub fn least_chance(&self) -> f64 {
+        1.0 / self.splits.min(self.draws)
+    }
+
+    /// For each kernel, the chance that noise alone moves any of them this far in its direction.
+    pub fn chances(&self, kernels: &[&[Estimate]]) -> Vec<f64> {
+        let mut is_new = vec![false; self.base_runs];
+        is_new.resize(self.base_runs + self.new_runs, true);
+        let scores: Vec<_> = kernels.iter().map(|kernel| self.score(kernel, &is_new)).collect();
+        if scores.iter().all(|&score| score == 0.0) {
+            return vec![1.0; kernels.len()];
+        }
+        let varying: Vec<_> = kernels.iter().filter(|kernel| self.can_score(kernel)).collect();
+        let mut slowest = Vec::new();
+        let mut fastest = Vec::new();
+        self.for_each_split(is_new, |is_new| {
+            let scores = varying.iter().map(|kernel| self.score(kernel, is_new));
+            let (low, high) =
+                scores.fold((0.0, 0.0), |(low, high), it| (it.min(low), it.max(high)));
+            slowest.push(high);
+            fastest.push(-low);
+        });
+        slowest.sort_by(f64::total_cmp);
+        fastest.sort_by(f64::total_cmp);
+        let chance = |score: &f64| {
+            let extremes = if *score > 0.0 { &slowest } else { &fastest };
+            let milder = extremes.partition_point(|&it| it < score.abs() * (1.0 - ROUNDING));
+            (extremes.len() - milder) as f64 / extremes.len() as f64
+        };
+        scores.iter().map(chance).collect()
+    }
+
+    /// Zero for a change within the threshold, so that such kernels cost the others no power.
+    fn score(&self, kernel: &[Estimate], is_new: &[bool]) -> f64 {
+        let mut sides = [Side::default(); 2];
+        for estimate in kernel {
+            sides[usize::from(is_new[estimate.run])].add(estimate);
+        }
+        let [base, new] = &sides;
+        let shift = new.mean - base.mean;
+        if shift.exp_m1().abs() <= self.threshold {
+            return 0.0;
+        }
+        // A sampled run and a whole one differ even for one program, so no split can judge that.
+        let sampling_variance = base.variance_of_mean(0.0) + new.variance_of_mean(0.0);
+        if shift.abs() <= SAMPLING_ERRORS * sampling_variance.sqrt() {
+            return 0.0;
+        }
+        student(base, new).map_or(0.0, |(t, _)| t)
+    }
+
+    fn can_score(&self, kernel: &[Estimate]) -> bool {
+        let logs = || kernel.iter().map(|estimate| estimate.log_ns);
+        let range = logs().fold(f64::MIN, f64::max) - logs().fold(f64::MAX, f64::min);
+        range.exp_m1() > self.threshold
+    }
+
+    /// Visits the real split, and then every other or a random choice of them.
+    fn for_each_split(&self, mut is_new: Vec<bool>, mut visit: impl FnMut(&[bool])) {
+        visit(&is_new);
+        if self.splits <= self.draws {
+            while next_permutation(&mut is_new) {
+                visit(&is_new);
+            }
+            return;
+        }
+        // The seed is fixed, so that the same files always get the same verdict.
+        let mut state = 0;
+        for _ in 1..self.draws as usize {
+            for last in 1..is_new.len() {
+                is_new.swap(last, (split_mix(&mut state) % (last as u64 + 1)) as usize);
+            }
+            visit(&is_new);
+        }
+    }
+}
+
+/// Steps to the next arrangement in lexical order, unless this is the last.
+fn next_permutation(flags: &mut [bool]) -> bool {
+    let Some(rise) = flags.windows(2).rposition(|pair| pair == [false, true]) else { return false };
+    flags.swap(rise, rise + 1);
+    flags[rise + 1..].sort_unstable();
+    true
+}
+
+fn split_mix(state: &mut u64) -> u64 {
+    *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let mixed = (*state ^ (*state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ (mixed >> 31)
 }

@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::common::{capped, seeded, stdout};
+use crate::common::{capped, seeded};
 use crate::edits::Edit;
 use crate::readers::{INPUT, READERS, Reader, arguments};
 
@@ -52,7 +52,10 @@ fn a_summary_with_impossible_counts_is_worked_out_again() {
     let (seed, path) = ((reader.seeds)().pop().unwrap(), folder.path().join(INPUT));
     let answer = |input: &[u8], command| {
         (reader.save)(input, &path);
-        stdout(capped().args(arguments(command, &path)))
+        // The seed is incomplete, so a comparison fails.
+        let output = capped().args(arguments(command, &path)).output().unwrap();
+        assert!(!output.stdout.is_empty(), "{output:?}");
+        (output.status, output.stdout)
     };
     let parts = reader.parts(&seed);
     for (from_end, key, command) in

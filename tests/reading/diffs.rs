@@ -2,104 +2,68 @@
 
 use std::path::PathBuf;
 
-use gpuscope::analysis::{
-    ComparedRun, Comparison, DiffOptions, Report, ReportRow, Statistic, Verdict,
-};
-use gpuscope::profile::{Outcome, Ticks};
+use gpuscope::analysis::{ComparedRun, Comparison, DiffOptions, Statistic, Verdict};
+use gpuscope::profile::{Exit, Notice, Outcome, Ticks};
 
-use crate::build::{Build, Noise, hostile, hostile_names};
+use crate::build::{Build, hostile, hostile_names};
 use crate::common::{failure, gpuscope, json, snapshot, stdout};
 use crate::folder;
 
-/// A run in which each kernel has one call of the given length.
-fn run(lengths_ns: impl IntoIterator<Item = f64>) -> ComparedRun {
-    thread_local!(static ROW: ReportRow = {
-        let mut build = Build::new();
-        build.run(1, "k", 0, 1);
-        build.report(&Default::default()).commands.remove(0)
-    });
-    let row = |(index, ns): (usize, f64)| ReportRow {
-        name: index.to_string(),
-        total_ns: ns as u64,
-        ..ROW.with(Clone::clone)
-    };
-    let commands = lengths_ns.into_iter().enumerate().map(row).collect();
-    ComparedRun {
-        name: "run".into(),
-        report: Report { complete: true, commands, ..Report::default() },
-    }
-}
-
+/// Compares runs in which one kernel has five calls of the given length.
 fn compare(base_ms: &[f64], new_ms: &[f64]) -> Comparison {
-    let runs = |lengths: &[f64]| lengths.iter().map(|ms| run([ms * 1e6])).collect::<Vec<_>>();
+    let run = |ms: &f64| {
+        let mut build = Build::new();
+        for _ in 0..5 {
+            build.run(1, "k", 0, (ms * 1e6) as u64);
+        }
+        ComparedRun { name: "run".into(), report: build.report(&Default::default()) }
+    };
+    let runs = |lengths: &[f64]| lengths.iter().map(run).collect::<Vec<_>>();
     Comparison::of(&runs(base_ms), &runs(new_ms), &DiffOptions::default()).unwrap()
-}
-
-/// How many of 1,000 comparisons fail, when the first kernel is slower by `factor`.
-fn failures(runs: [usize; 2], kernels: usize, factor: f64) -> usize {
-    let mut noise = Noise(7);
-    let mut side = |count, factor| {
-        let mut length =
-            |kernel| 1e6 * (1.0 + 0.02 * noise.normal()) * if kernel == 0 { factor } else { 1.0 };
-        (0..count).map(|_| run((0..kernels).map(&mut length))).collect::<Vec<_>>()
-    };
-    let mut fails = || {
-        Comparison::of(&side(runs[0], 1.0), &side(runs[1], factor), &DiffOptions::default())
-            .unwrap()
-            .regressions
-            > 0
-    };
-    (0..1000).filter(|_| fails()).count()
-}
-
-#[test]
-fn noise_of_two_percent_fails_at_most_one_comparison_in_a_hundred() {
-    for (runs, kernels) in [([3, 3], 1), ([5, 5], 1), ([10, 2], 1), ([10, 1], 1), ([5, 5], 20)] {
-        let failures = failures(runs, kernels, 1.0);
-        assert!(failures <= 10, "{failures} with {runs:?} runs of {kernels} kernels");
-    }
-}
-
-#[test]
-fn a_slowdown_of_ten_percent_fails() {
-    for (runs, kernels, least) in
-        [([3, 3], 1, 850), ([5, 5], 1, 995), ([5, 5], 20, 950), ([10, 1], 1, 900)]
-    {
-        let failures = failures(runs, kernels, 1.1);
-        assert!(failures >= least, "{failures} with {runs:?} runs of {kernels} kernels");
-    }
 }
 
 #[test]
 fn a_new_run_in_the_slower_of_two_modes_is_no_regression() {
     let even = [22.5, 25.5, 22.55, 25.45, 22.45, 25.55];
     let rare = [&[22.5; 19][..], &[25.5]].concat();
-    for (base, new) in
-        [(&even[..], &[25.2][..]), (&rare, &[25.2]), (&even.repeat(4), &[25.2, 25.25, 25.15])]
-    {
+    for (base, new) in [
+        (&even[..], &[25.2][..]),
+        (&rare, &[25.2]),
+        (&[22.5; 5], &[25.5]),
+        (&even.repeat(4), &[25.2, 25.25, 25.15]),
+    ] {
         assert_eq!(compare(base, new).commands[0].verdict, Verdict::Inconclusive);
     }
-    assert_eq!(compare(&even, &[40.0]).regressions, 1);
+    assert_eq!(compare(&even, &[50.0]).regressions, 1);
 }
 
 #[test]
-fn chances_are_those_of_the_t_tables() {
-    // Logarithms of -s, 0 and s against a shift give t = shift / (s * sqrt(1/3 + 1/n)).
-    for (runs, t, chance) in
-        [(3, 3.747, 0.01), (3, 2.132, 0.05), (1, 6.965, 0.01), (2, 4.541, 0.01)]
-    {
-        let shift = t * 0.1 * (1.0 / 3.0 + 1.0 / f64::from(runs)).sqrt();
-        let spread: &[f64] = match runs {
-            1 => &[0.0],
-            2 => &[-0.1 / 2f64.sqrt(), 0.1 / 2f64.sqrt()],
-            _ => &[-0.1, 0.0, 0.1],
-        };
-        let new: Vec<_> = spread.iter().map(|log| (shift + log).exp()).collect();
-        let found = compare(&[-0.1, 0.0, 0.1].map(f64::exp), &new).commands[0].p_value.unwrap();
-        // Two runs against three leave Welch's test two degrees of freedom, and it is the more cautious.
-        let chance = if runs == 2 { 0.0226 } else { chance };
-        assert!((found - chance).abs() < 1e-4, "{runs} runs: {found}");
-    }
+fn a_chance_is_the_share_of_splits_that_look_as_changed() {
+    let chance = |base: &[f64], new: &[f64]| compare(base, new).commands[0].p_value.unwrap();
+    let fast = [10.0, 10.1, 10.2, 10.3, 10.4];
+    let slow = [20.0, 20.1, 20.2, 20.3, 20.4];
+    assert_eq!(chance(&fast, &slow), 1.0 / 252.0);
+    assert_eq!(chance(&slow, &fast), 1.0 / 252.0);
+    assert_eq!(chance(&fast[..3], &slow[..3]), 1.0 / 20.0);
+    assert_eq!(chance(&fast, &slow[..1]), 1.0 / 6.0);
+    assert_eq!(chance(&[10.0, 20.1, 10.2], &[20.0]), 2.0 / 4.0);
+    assert_eq!(chance(&fast.repeat(4), &slow.repeat(4)), 1.0 / 2000.0);
+}
+
+#[test]
+fn too_few_runs_are_told_and_decide_only_gross_changes() {
+    let few = compare(&[10.0, 10.1, 10.2], &[12.0, 12.1, 12.2]);
+    assert_eq!((few.enough_runs, few.commands[0].verdict), (false, Verdict::Inconclusive));
+    assert_eq!(
+        few.remarks,
+        ["3 runs against 3 are too few to decide on a change of under 40%: give 5 of each"]
+    );
+    assert_eq!(compare(&[10.0, 10.1, 10.2], &[18.0, 18.1, 18.2]).regressions, 1);
+    assert_eq!(
+        compare(&[18.0, 18.1, 18.2], &[10.0, 10.1, 10.2]).commands[0].verdict,
+        Verdict::Improvement
+    );
+    assert_eq!(compare(&[10.0], &[100.0]).commands[0].verdict, Verdict::Inconclusive);
 }
 
 #[test]
@@ -115,14 +79,14 @@ fn a_sampled_run_is_scaled_up_and_trusted_no_further_than_its_interval() {
                 Some(_) => {}
             }
         }
-        vec![ComparedRun { name: "run".into(), report: build.report(&Default::default()) }; 3]
+        vec![ComparedRun { name: "run".into(), report: build.report(&Default::default()) }; 5]
     };
     let options = DiffOptions { statistic: Statistic::Total, ..Default::default() };
     let verdict = |new: Vec<ComparedRun>| {
         Comparison::of(&run(&[1000; 64], 64), &new, &options).unwrap().commands[0].verdict
     };
     assert_eq!(verdict(run(&[1000; 4], 64)), Verdict::Unchanged);
-    assert_eq!(verdict(run(&[1200; 4], 64)), Verdict::Regression);
+    assert_eq!(verdict(run(&[1200; 32], 64)), Verdict::Regression);
     assert_eq!(verdict(run(&[200, 2200, 400, 2000], 64)), Verdict::Inconclusive);
     assert_eq!(verdict(run(&[5000], 64)), Verdict::Inconclusive);
 }
@@ -137,7 +101,7 @@ fn diff(base: &[PathBuf], new: &[PathBuf], format: &str) -> std::process::Comman
 fn the_command_prints_each_form_and_exits_with_1_on_a_regression() {
     let folder = folder();
     let side = |name: &str, kernels: [(&str, u64); 4]| {
-        [0, 1, 2].map(|run| {
+        [0, 1, 2, 3, 4].map(|run| {
             let mut build = Build::new();
             for (kernel, ns) in kernels {
                 build.run(1, kernel, 0, ns + run * 100);
@@ -163,6 +127,48 @@ fn the_command_prints_each_form_and_exits_with_1_on_a_regression() {
 
     let empty = [Build::new().save(&folder, "empty.gscope")];
     assert!(failure(&mut diff(&base, &empty, "table"), 1).contains("nothing can be compared"));
+}
+
+#[test]
+fn a_run_that_died_or_is_incomplete_never_passes() {
+    let folder = folder();
+    let save = |name: &str, change: &dyn Fn(&mut Build)| {
+        let mut build = Build::new();
+        build.run(1, "k", 0, 1000);
+        change(&mut build);
+        [build.save(&folder, name)]
+    };
+    let whole = save("whole.gscope", &|build| build.ending.exit = Some(Exit::Code(0)));
+    let killed = save("killed.gscope", &|build| build.ending.exit = Some(Exit::Signal(9)));
+    let failed = save("failed.gscope", &|build| build.ending.exit = Some(Exit::Code(3)));
+    let lossy = save("lossy.gscope", &|build| {
+        build.records.notices.push(Notice::Dropped { count: 1, cause: "full".into() })
+    });
+    assert_eq!(json(&mut diff(&whole, &whole, "json"))["passed"], true);
+    for (base, new, why) in [
+        (&whole, &killed, "killed.gscope: the program was killed by SIGKILL"),
+        (&failed, &whole, "failed.gscope: the program exited with code 3"),
+        (&whole, &lossy, "lossy.gscope: the profile is incomplete"),
+    ] {
+        let output = diff(base, new, "table").output().unwrap();
+        let table = String::from_utf8(output.stdout).unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert!(table.lines().next().unwrap().ends_with(why), "{table}");
+    }
+    let stillborn = save("stillborn.gscope", &|build| {
+        build.records.commands.clear();
+        build.ending.exit = Some(Exit::Signal(11));
+    });
+    assert!(failure(&mut diff(&whole, &stillborn, "table"), 1).contains("SIGSEGV"));
+}
+
+#[test]
+fn a_copy_is_not_another_run() {
+    let folder = folder();
+    let mut build = Build::new();
+    build.on_host("alpha", 0, 1 << 60, None).run(1, "k", 0, 1000);
+    let copies = ["a.gscope", "b.gscope"].map(|name| build.save(&folder, name));
+    assert!(failure(&mut diff(&copies, &copies[..1], "table"), 1).contains("is the same run as"));
 }
 
 #[test]

@@ -131,7 +131,10 @@ fn what_we_write_reads_back_in_every_command() {
         assert_eq!(after["dropped"], before["dropped"]);
         assert_eq!(after["devices"][0]["busy_ns"], before["devices"][0]["busy_ns"]);
         succeed(gpuscope().arg("clock").arg(&copy));
-        succeed(gpuscope().arg("diff").arg(&original).arg("--against").arg(&copy));
+        let diff =
+            gpuscope().arg("diff").arg(&original).arg("--against").arg(&copy).output().unwrap();
+        assert_eq!(diff.status.success(), before["complete"] == true);
+        assert!(String::from_utf8(diff.stdout).unwrap().contains("unchanged"));
     }
 }
 

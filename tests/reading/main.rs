@@ -12,6 +12,7 @@ mod identity;
 mod idle;
 mod iree;
 mod merging;
+mod odds;
 #[cfg(target_os = "linux")]
 mod outputs;
 mod pages;

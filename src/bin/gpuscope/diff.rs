@@ -9,11 +9,11 @@ use gpuscope::analysis::{
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{ErrorKind, Result};
 
-use crate::output::{print, print_json};
+use crate::output::{marked, print, print_json};
 use crate::report::sources::{Choice, with_progress};
 use crate::table::table;
 
-/// Compare kernels between two sets of runs, and exit with 1 if one is slower
+/// Compare kernels between two sets of runs, and exit with 1 if one is slower or a run is not whole
 #[derive(clap::Args)]
 #[command(after_help = "Each file is one run. Five runs a side is a good start.
 
@@ -39,6 +39,9 @@ pub struct Args {
     /// The chance that noise alone fails the whole comparison
     #[arg(long, value_name = "CHANCE", value_parser = chance, default_value_t = DiffOptions::default().alpha)]
     alpha: f64,
+    /// With too few runs for --alpha: the most that noise slows every call of a run, in percent
+    #[arg(long, value_name = "PERCENT", value_parser = percent, default_value_t = DiffOptions::default().max_noise * 100.0)]
+    max_noise: f64,
     #[command(flatten)]
     choice: Choice,
 }
@@ -70,6 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         statistic: args.statistic,
         threshold: args.threshold / 100.0,
         alpha: args.alpha,
+        max_noise: args.max_noise / 100.0,
     };
     let comparison = Comparison::of(&open(&args.base)?, &open(&args.against)?, &options)?;
     let printed = match args.format {
@@ -80,7 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match printed {
         // A reader that has gone away must not turn a regression into a success.
         Err(error) if error.kind() != ErrorKind::ClosedPipe => Err(error),
-        _ => Ok(if comparison.regressions > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS }),
+        _ => Ok(if comparison.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
     }
 }
 
@@ -126,23 +130,39 @@ fn conclusion(comparison: &Comparison) -> String {
         format!("{} {name}{}", same.len(), if plural { "s" } else { "" })
     };
     let verdicts = comparison.commands.chunk_by(|a, b| a.verdict == b.verdict).map(tally);
-    let lead = if comparison.regressions == 0 { "No regression: " } else { "" };
+    let is_inconclusive = comparison.commands.iter().any(|it| it.verdict == Verdict::Inconclusive);
+    let lead = if !comparison.broken_runs.is_empty() {
+        "Failed, as a run died or is incomplete: "
+    } else if comparison.regressions > 0 {
+        ""
+    } else if is_inconclusive && !comparison.enough_runs {
+        "Too few runs to decide: "
+    } else {
+        "No regression: "
+    };
     format!("{lead}{}.", verdicts.collect::<Vec<_>>().join(", "))
 }
 
 fn as_table(comparison: &Comparison) -> String {
     let rows = comparison.commands.iter().map(|kernel| cells(kernel, kernel.name.clone()));
-    let text = format!("{}\n\n{}", table(&HEADER, 1, rows), conclusion(comparison));
-    comparison.remarks.iter().fold(text, |text, remark| text + "\n! " + &printable(remark))
+    let mut lines = Vec::new();
+    if !comparison.broken_runs.is_empty() {
+        lines.push(marked("!", &comparison.broken_runs) + "\n");
+    }
+    lines.push(table(&HEADER, 1, rows) + "\n");
+    lines.push(conclusion(comparison));
+    if !comparison.remarks.is_empty() {
+        lines.push(marked("!", &comparison.remarks));
+    }
+    lines.join("\n")
 }
 
 fn as_markdown(comparison: &Comparison) -> String {
     let line = |cells: &[String]| format!("| {} |", cells.join(" | "));
-    let mut lines = vec![
-        format!("**{}**\n", conclusion(comparison)),
-        line(&HEADER.map(String::from)),
-        "|:--|--:|--:|--:|--:|--:|:--|".into(),
-    ];
+    let mut lines = vec![format!("**{}**\n", conclusion(comparison))];
+    lines.extend(comparison.broken_runs.iter().map(|run| format!("> {}\n", markdown_text(run))));
+    lines.push(line(&HEADER.map(String::from)));
+    lines.push("|:--|--:|--:|--:|--:|--:|:--|".into());
     for kernel in &comparison.commands {
         lines.push(line(&cells(kernel, format!("<code>{}</code>", markdown_text(&kernel.name)))));
     }
@@ -154,7 +174,9 @@ fn as_markdown(comparison: &Comparison) -> String {
 fn markdown_text(text: &str) -> String {
     let mut escaped = String::new();
     for character in printable(text).chars() {
-        escaped.extend((character.is_ascii_punctuation() && character != ',').then_some('\\'));
+        if character.is_ascii_punctuation() && character != ',' {
+            escaped.push('\\');
+        }
         escaped.push(character);
     }
     escaped
