@@ -6,7 +6,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 
 #[inline(always)]
 fn read_clock(clock: libc::clockid_t) -> u64 {
@@ -56,7 +57,21 @@ pub fn check(result: libc::c_int) -> io::Result<libc::c_int> {
 }
 
 /// Starts a thread that takes none of the program's signals.
+///
+/// The C library ends the process if a new thread finds no memory for its thread-local storage. So
+/// the program is held until the thread has it, but not for ever: the caller may hold a lock of the
+/// dynamic linker's that the thread needs.
 pub fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let (started, has_started) = mpsc::sync_channel(1);
+    spawn_with_signals_blocked(move || {
+        let _ = started.send(thread_id());
+        body();
+    })?;
+    let _ = has_started.recv_timeout(Duration::from_millis(200));
+    Ok(())
+}
+
+fn spawn_with_signals_blocked(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // SAFETY: the sets are plain data, and the caller's mask is put back.
     unsafe {
         let mut all = std::mem::zeroed();

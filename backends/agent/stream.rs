@@ -17,6 +17,8 @@ use crate::protocol::wire::{Class, Header, Put, Sendable};
 const WORDS_IN_KIB: usize = 1024 / 8;
 const WORDS_IN_MIB: usize = 1024 * WORDS_IN_KIB;
 const FIRST_RING: usize = 128 * WORDS_IN_KIB;
+/// A limit on file sizes that allows less is a shortage, which may pass.
+const SMALLEST_RING: usize = 4 * WORDS_IN_KIB;
 /// A larger ring is given up once the burst that needed it is over.
 const LARGEST_KEPT_RING: usize = 8 * WORDS_IN_MIB;
 const LARGEST_RING: usize = 64 * WORDS_IN_MIB;
@@ -55,7 +57,7 @@ impl Stream {
 
     /// Sends a message, now or as soon as there is room. One that is lost is counted.
     #[inline(always)]
-    pub fn send(&mut self, message: &impl Sendable) {
+    pub fn send<M: Sendable>(&mut self, message: &M) {
         let words = message.words();
         if let Some(ring) = &mut self.ring
             && self.unsent.is_empty()
@@ -68,7 +70,12 @@ impl Stream {
             );
             return;
         }
-        self.send_slowly(message);
+        if std::mem::needs_drop::<M>() {
+            self.send_slowly(message);
+        } else {
+            // With a copy made here, the fast path can keep the fields in registers.
+            self.send_slowly(&message.clone());
+        }
     }
 
     /// Sends what is still unsent, and gives back the memory that a burst took. Call it from time
@@ -87,6 +94,10 @@ impl Stream {
         if self.link.is_closed() {
             return;
         }
+        // First, so that the message which finds a shortage over is not dropped for want of room.
+        if !self.unsent.is_empty() {
+            self.send_unsent_if_due();
+        }
         let limit = if M::CLASS == Class::Definition { 2 * MOST_UNSENT } else { MOST_UNSENT };
         if self.unsent.len() < limit && self.unsent.try_reserve(message.words()).is_ok() {
             message.put(&mut self.unsent);
@@ -94,6 +105,10 @@ impl Stream {
         } else {
             self.link.control.dropped.fetch_add(1, Relaxed);
         }
+        self.send_unsent_if_due();
+    }
+
+    fn send_unsent_if_due(&mut self) {
         if os::now_ns() >= self.retry_at_ns {
             self.send_unsent();
         }
@@ -104,7 +119,7 @@ impl Stream {
         while let Some(&first_word) = self.unsent.get(sent) {
             let words = Header::from_word(first_word).words;
             let has_room = self.make_room(words);
-            if !has_room && words < largest_allowed_ring() / 2 {
+            if !has_room && may_fit_later(words) {
                 self.retry_at_ns = os::now_ns() + RETRY_NS;
                 break;
             }
@@ -136,9 +151,11 @@ impl Stream {
     }
 
     fn add_first_ring(&mut self, words: usize) -> bool {
-        let hello = hello();
-        self.add_ring(FIRST_RING, hello.words() + words);
+        // More than the longest file name needs. A `Hello` takes memory, so it is made only later.
+        const HELLO_WORDS: usize = 128;
+        self.add_ring(FIRST_RING, HELLO_WORDS + words);
         let Some(ring) = &mut self.ring else { return false };
+        let hello = hello();
         ring.write(hello.words(), |cursor| hello.put(cursor));
         true
     }
@@ -173,6 +190,11 @@ fn hello() -> Hello {
         hello.job = launch.job.map(u64::from);
     }
     hello
+}
+
+fn may_fit_later(words: usize) -> bool {
+    let largest = largest_allowed_ring();
+    words < largest / 2 || largest < SMALLEST_RING
 }
 
 /// The limit on file sizes holds for shared memory too, and passing it raises a signal.

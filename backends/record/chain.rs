@@ -71,6 +71,9 @@ impl Chain {
 }
 
 fn copy_messages(unread: &mut Unread<'_>, budget: usize, messages: &mut Words) -> Progress {
+    if unread.is_overwritten {
+        return Progress::Garbled;
+    }
     let limit = messages.len() + budget;
     while let Some(first_word) = unread.next() {
         let length = Header::from_word(first_word).words;

@@ -25,14 +25,16 @@ pub struct Writer<M> {
     memory: M,
     mask: usize,
     written: u64,
-    /// The reader's position when it was last needed, which spares a shared cache line.
-    read: u64,
+    /// How far there was room when the reader's position was last needed, which spares a shared
+    /// cache line.
+    limit: u64,
 }
 
 impl<M: Deref<Target = [Word]>> Writer<M> {
     /// `memory` is zeroed, and holds the header and a power of two of data.
     pub fn new(memory: M) -> Option<Self> {
-        Some(Self { mask: mask_for(memory.len())?, memory, written: 0, read: 0 })
+        let mask = mask_for(memory.len())?;
+        Some(Self { memory, mask, written: 0, limit: mask as u64 + 1 })
     }
 
     pub fn capacity(&self) -> usize {
@@ -53,28 +55,31 @@ impl<M: Deref<Target = [Word]>> Writer<M> {
         if self.fits(words) {
             return true;
         }
-        self.read = self.memory[READ].load(Acquire);
+        // The program can scribble on the ring, and must not make room that way.
+        let read = self.memory[READ].load(Acquire).min(self.written);
+        self.limit = read + self.capacity() as u64;
         self.fits(words)
     }
 
     #[inline(always)]
     fn fits(&self, words: usize) -> bool {
-        let unread = self.written.wrapping_sub(self.read);
-        unread.saturating_add(words as u64) <= self.capacity() as u64
+        self.written + words as u64 <= self.limit
     }
 
     /// Publishes the `words` that `fill` puts. [`has_room`](Self::has_room) must have allowed them.
     #[inline(always)]
     pub fn write(&mut self, words: usize, fill: impl Fn(&mut Cursor<'_>)) {
-        let data = &self.memory[HEADER_WORDS..];
-        let start = self.written as usize & self.mask;
+        let (header, data) = self.memory.split_at(HEADER_WORDS);
+        // The mask never has the top bit. Saying so spares a check for overflow below.
+        let start = self.written as usize & self.mask & (usize::MAX >> 1);
+        let written = self.written + words as u64;
         // Nearly every message lies in one piece, and then its stores need no arithmetic.
         match data.get(start..start + words) {
             Some(piece) => fill(&mut Cursor { data: piece, index: 0, mask: usize::MAX }),
             None => fill(&mut Cursor { data, index: start, mask: self.mask }),
         }
-        self.written += words as u64;
-        self.memory[WRITTEN].store(self.written, Release);
+        header[WRITTEN].store(written, Release);
+        self.written = written;
     }
 }
 
@@ -97,23 +102,30 @@ pub struct Reader<M> {
     memory: M,
     mask: usize,
     read: u64,
+    /// The last position of the writer that could not be true.
+    false_position: Option<u64>,
 }
 
 impl<M: Deref<Target = [Word]>> Reader<M> {
     pub fn new(memory: M) -> Option<Self> {
-        Some(Self { mask: mask_for(memory.len())?, memory, read: 0 })
+        Some(Self { mask: mask_for(memory.len())?, memory, read: 0, false_position: None })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.memory[WRITTEN].load(Acquire) == self.read
+        let written = self.memory[WRITTEN].load(Acquire);
+        written == self.read || Some(written) == self.false_position
     }
 
     /// Lends the unread words to `take`. Those that it consumes go back to the writer.
     pub fn read<T>(&mut self, take: impl FnOnce(&mut Unread<'_>) -> T) -> T {
-        let published = self.memory[WRITTEN].load(Acquire).wrapping_sub(self.read);
-        // The program can scribble on its own memory, so the writer's position is not trusted.
-        let left = published.min(self.mask as u64 + 1) as usize;
-        let mut unread = Unread { data: &self.memory[HEADER_WORDS..], position: self.read, left };
+        let written = self.memory[WRITTEN].load(Acquire);
+        let data = &self.memory[HEADER_WORDS..];
+        let mut unread = Unread { data, position: self.read, left: 0, is_overwritten: false };
+        // The program can scribble on its own memory. The writer's next message mends its position.
+        match written.checked_sub(self.read) {
+            Some(published) if published <= data.len() as u64 => unread.left = published as usize,
+            _ => unread.is_overwritten = self.false_position.replace(written) != Some(written),
+        }
         let taken = take(&mut unread);
         self.read = unread.position;
         self.memory[READ].store(self.read, Release);
@@ -126,6 +138,8 @@ pub struct Unread<'a> {
     data: &'a [Word],
     position: u64,
     left: usize,
+    /// The writer's position has just been found false, so words may be lost.
+    pub is_overwritten: bool,
 }
 
 impl Iterator for Unread<'_> {

@@ -197,7 +197,7 @@ pub enum Class {
 }
 
 /// One message, as the agent sends it.
-pub trait Sendable {
+pub trait Sendable: Clone {
     const CLASS: Class;
 
     /// Its length, with the header.
