@@ -8,6 +8,7 @@ use libloading::Library;
 use opencl_sys::*;
 use serde::{Deserialize, Serialize};
 
+use super::pci;
 use crate::backends::library;
 use crate::backends::tape::Tape;
 use crate::{Error, Result};
@@ -198,24 +199,22 @@ impl Loader {
             compute_units: self.value(device.0, CL_DEVICE_MAX_COMPUTE_UNITS),
             global_memory_bytes: self.value(device.0, CL_DEVICE_GLOBAL_MEM_SIZE),
             host_unified_memory: unified.map(|unified| unified != CL_FALSE),
-            pci: self.value(device.0, CL_DEVICE_PCI_BUS_INFO_KHR),
+            pci: pci::address(|name, words| self.fill(device.0, name, words)),
         }
     }
 
     /// A property of fixed size, if the device has it. `T` is an integer or an array of them.
     pub fn value<T: Copy + Default>(&self, device: cl_device_id, name: cl_uint) -> Option<T> {
-        let mut value = T::default();
+        let mut value = [T::default()];
+        self.fill(device, name, &mut value).then_some(value[0])
+    }
+
+    /// Returns whether the device has the property. `T` is an integer or an array of them.
+    fn fill<T: Copy>(&self, device: cl_device_id, name: cl_uint, values: &mut [T]) -> bool {
+        let size = size_of_val(values);
+        let output = values.as_mut_ptr().cast();
         // SAFETY: the driver writes at most the stated size, and any bits are a valid `T`.
-        let status = unsafe {
-            (self.get_device_info)(
-                device,
-                name,
-                size_of::<T>(),
-                (&raw mut value).cast(),
-                null_mut(),
-            )
-        };
-        (status == CL_SUCCESS).then_some(value)
+        unsafe { (self.get_device_info)(device, name, size, output, null_mut()) == CL_SUCCESS }
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod api;
 mod clock;
+#[path = "../agent/opencl/pci.rs"]
+mod pci;
 mod topology;
 mod write_queue;
 

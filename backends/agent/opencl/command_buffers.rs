@@ -6,30 +6,47 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use opencl_sys::cl_command_queue;
 
-use super::route::Handle;
+use super::query::Handle;
 use crate::os::lock;
+use crate::per_process::{ApiState, PerProcess};
+use crate::process::Process;
+
+static BUFFERS: PerProcess<CommandBuffers> = PerProcess::new();
 
 /// An entry outlives its buffer, until another buffer takes the address.
 #[derive(Default)]
-pub struct CommandBuffers(Mutex<HashMap<Handle, Vec<Handle>>>);
+struct CommandBuffers(Mutex<HashMap<Handle, Vec<Handle>>>);
 
-impl CommandBuffers {
-    pub fn created(&self, buffer: *mut c_void, queues: &[cl_command_queue]) {
-        let queues = queues.iter().map(|queue| queue.expose_provenance()).collect();
-        lock(&self.0).insert(buffer.addr(), queues);
+impl ApiState for CommandBuffers {
+    fn new(_: &'static Process, _: Option<&Self>) -> Self {
+        Self::default()
     }
+}
 
-    /// The first of the `chosen` queues, or else of the buffer's own, and whether it is the only one.
-    pub fn queue_of(
-        &self,
-        buffer: *mut c_void,
-        chosen: &[cl_command_queue],
-    ) -> Option<(cl_command_queue, bool)> {
-        if let [first, others @ ..] = chosen {
-            return (!first.is_null()).then_some((*first, others.is_empty()));
+/// The queue that a buffer's enqueue is counted on.
+pub struct FirstQueue {
+    pub handle: cl_command_queue,
+    pub is_only_queue: bool,
+}
+
+pub fn created(process: &'static Process, buffer: *mut c_void, queues: &[cl_command_queue]) {
+    let queues = queues.iter().map(|queue| queue.expose_provenance()).collect();
+    lock(&BUFFERS.get(process).0).insert(buffer.addr(), queues);
+}
+
+/// The first of the queues that the enqueue has `chosen`, or else of the buffer's own.
+pub fn first_queue(
+    process: &'static Process,
+    buffer: *mut c_void,
+    chosen: &[cl_command_queue],
+) -> Option<FirstQueue> {
+    if let Some(&handle) = chosen.first() {
+        if handle.is_null() {
+            return None;
         }
-        let buffers = lock(&self.0);
-        let (&first, others) = buffers.get(&buffer.addr())?.split_first()?;
-        Some((first as cl_command_queue, others.is_empty()))
+        return Some(FirstQueue { handle, is_only_queue: chosen.len() == 1 });
     }
+    let buffers = lock(&BUFFERS.get(process).0);
+    let own = buffers.get(&buffer.addr())?;
+    Some(FirstQueue { handle: *own.first()? as cl_command_queue, is_only_queue: own.len() == 1 })
 }

@@ -1,4 +1,7 @@
 //! Devices, sub-devices and their timers.
+//!
+//! A device is described once, when its first queue is made. A sub-device is described when it is
+//! made, since only then is its place in the partition known, and it may have a released one's address.
 
 use std::ptr;
 use std::sync::{Arc, Mutex};
@@ -6,21 +9,32 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use opencl_sys::*;
 
-use super::route::{Handle, Route, info, platform_version, text};
-use crate::opencl::messages::{ClDevice, ClTimer};
+use super::dispatch::Dispatch;
+use super::messages::{ClDevice, ClTimer};
+use super::pci;
+use super::query::{Handle, info, info_text, platform_version};
 use crate::os::{self, lock};
+use crate::per_process::{ApiState, PerProcess};
 use crate::process::Process;
 use crate::stream::Stream;
 
-pub struct Device {
-    pub handle: Handle,
-    facts: ClDevice,
-    parent: Option<Arc<Device>>,
-    route: &'static Route,
-}
+static DEVICES: PerProcess<Devices> = PerProcess::new();
 
 #[derive(Default)]
-pub struct Devices(Mutex<HashMap<Handle, Arc<Device>>>);
+struct Devices(Mutex<HashMap<Handle, Arc<Device>>>);
+
+impl ApiState for Devices {
+    fn new(_: &'static Process, _: Option<&Self>) -> Self {
+        Self::default()
+    }
+}
+
+pub struct Device {
+    pub handle: Handle,
+    pub parent: Option<Arc<Device>>,
+    facts: ClDevice,
+    dispatch: &'static Dispatch,
+}
 
 impl Device {
     pub fn id(&self) -> u64 {
@@ -28,139 +42,160 @@ impl Device {
     }
 
     /// Sends its definition, after those of the devices that it is part of.
-    pub fn introduce(&self, stream: &mut Stream) {
+    pub fn define(&self, stream: &mut Stream) {
         if let Some(parent) = &self.parent {
-            parent.introduce(stream);
+            parent.define(stream);
         }
         stream.send(&self.facts);
     }
 
-    fn has_timer(&self) -> bool {
-        self.parent.is_none() && self.facts.timer_ticks != 0
+    /// Sends the tightest of a few readings, since the first warms the caches.
+    fn sample_timer(&self, process: &Process) {
+        if self.facts.timer_ticks == 0 {
+            return;
+        }
+        let readings = (0..3).filter_map(|_| self.timer_reading());
+        if let Some(best) = readings.min_by_key(|reading| reading.after_ns - reading.before_ns) {
+            process.send(&best);
+        }
+    }
+
+    fn timer_reading(&self) -> Option<ClTimer> {
+        let before_ns = os::now_ns();
+        // SAFETY: only a whole device has a timer. It stays valid for ever, and has answered before.
+        let ticks = unsafe { read_timer(self.dispatch, self.handle as cl_device_id) }.ok()?;
+        let after_ns = os::now_ns();
+        let boottime_ns = os::boottime_ns();
+        Some(ClTimer { device: self.id(), ticks, before_ns, after_ns, boottime_ns })
     }
 }
 
-impl Devices {
-    /// # Safety
-    /// `device` is valid.
-    pub unsafe fn get(
-        &self,
-        process: &'static Process,
-        route: &'static Route,
-        device: cl_device_id,
-    ) -> Arc<Device> {
-        if let Some(known) = lock(&self.0).get(&device.addr()) {
-            return known.clone();
-        }
-        // SAFETY: the caller vouches for the device.
-        let new = Arc::new(unsafe {
-            // A forked child has not seen its parent's sub-devices made.
-            let parent =
-                info::<cl_device_id>(route.next.clGetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE);
-            let parent = parent.filter(|&parent| !parent.is_null() && parent != device);
-            describe(
-                process,
-                route,
-                device,
-                parent.map(|parent| self.get(process, route, parent)),
-                None,
-            )
-        });
-        let device = lock(&self.0).entry(device.addr()).or_insert(new).clone();
-        process.with_stream(|stream| device.introduce(stream));
-        sample_timer(process, &device);
-        device
+/// The device with this handle, which is described if it is new.
+///
+/// # Safety
+/// `handle` is valid.
+pub unsafe fn get(
+    process: &'static Process,
+    dispatch: &'static Dispatch,
+    handle: cl_device_id,
+) -> Arc<Device> {
+    let devices = &DEVICES.get(process).0;
+    if let Some(known) = lock(devices).get(&handle.addr()) {
+        return known.clone();
     }
+    // A forked child has not seen its parent's sub-devices made.
+    // SAFETY: the caller vouches for the device.
+    let parent = unsafe { info(dispatch.next.clGetDeviceInfo, handle, CL_DEVICE_PARENT_DEVICE) };
+    let parent = parent.filter(|&parent: &cl_device_id| !parent.is_null() && parent != handle);
+    // SAFETY: a sub-device keeps its parent.
+    let parent = parent.map(|parent| unsafe { get(process, dispatch, parent) });
+    // SAFETY: the caller vouches for the device.
+    let new = unsafe { describe(process, dispatch, handle, parent) };
+    let device = lock(devices).entry(handle.addr()).or_insert(Arc::new(new)).clone();
+    process.with_stream(|stream| device.define(stream));
+    device.sample_timer(process);
+    device
+}
 
-    /// # Safety
-    /// The devices are valid.
-    pub unsafe fn partition(
-        &self,
-        process: &'static Process,
-        route: &'static Route,
-        parent: cl_device_id,
-        parts: &[cl_device_id],
-    ) {
-        // SAFETY: the caller vouches for the devices.
-        let parent = unsafe { self.get(process, route, parent) };
-        for (index, &part) in parts.iter().enumerate() {
-            // SAFETY: as above.
-            let device = Arc::new(unsafe {
-                describe(process, route, part, Some(parent.clone()), Some(index))
-            });
-            process.with_stream(|stream| device.introduce(stream));
-            lock(&self.0).insert(part.addr(), device);
-        }
+/// # Safety
+/// The devices are valid.
+pub unsafe fn partitioned(
+    process: &'static Process,
+    dispatch: &'static Dispatch,
+    parent: cl_device_id,
+    parts: &[cl_device_id],
+) {
+    // SAFETY: the caller vouches for the devices.
+    let parent = unsafe { get(process, dispatch, parent) };
+    for (index, &part) in parts.iter().enumerate() {
+        // SAFETY: as above.
+        let mut device = unsafe { describe(process, dispatch, part, Some(parent.clone())) };
+        device.facts.index = index as u64;
+        process.with_stream(|stream| device.define(stream));
+        lock(&DEVICES.get(process).0).insert(part.addr(), Arc::new(device));
     }
+}
 
-    pub fn sample_timers(&self, process: &'static Process) {
-        let timed: Vec<_> =
-            lock(&self.0).values().filter(|device| device.has_timer()).cloned().collect();
-        timed.iter().for_each(|device| sample_timer(process, device));
+pub fn sample_timers(process: &'static Process) {
+    let known = lock(&DEVICES.get(process).0);
+    let mut devices = Vec::new();
+    if devices.try_reserve(known.len()).is_err() {
+        return;
+    }
+    devices.extend(known.values().cloned());
+    drop(known);
+    for device in devices {
+        device.sample_timer(process);
     }
 }
 
 /// # Safety
-/// `device` is valid.
+/// `handle` is valid.
 unsafe fn describe(
-    process: &'static Process,
-    route: &'static Route,
-    device: cl_device_id,
+    process: &Process,
+    dispatch: &'static Dispatch,
+    handle: cl_device_id,
     parent: Option<Arc<Device>>,
-    index: Option<usize>,
 ) -> Device {
-    let (next, ask) = (&route.next, route.next.clGetDeviceInfo);
-    // SAFETY: the caller vouches for the device, and each type is the one that the specification gives.
-    unsafe {
-        let platform = info(ask, device, CL_DEVICE_PLATFORM).unwrap_or(ptr::null_mut());
-        let pci = info(ask, device, CL_DEVICE_PCI_BUS_INFO_KHR);
-        // Older drivers' tables end before this call, and loaders do not check.
-        let may_have_timer =
-            parent.is_none() && platform_version(next.clGetPlatformInfo, platform) >= Some((2, 1));
-        let timer =
-            if may_have_timer { read_timer(route, device) } else { Err(CL_INVALID_OPERATION) };
-        let facts = ClDevice {
+    let ask = dispatch.next.clGetDeviceInfo;
+    let ask_platform = dispatch.next.clGetPlatformInfo;
+    // SAFETY: the caller vouches for the device, and each type is the specification's.
+    let platform = unsafe { info(ask, handle, CL_DEVICE_PLATFORM) }.unwrap_or(ptr::null_mut());
+    // SAFETY: as above.
+    let mut facts = unsafe {
+        let compute_units: Option<cl_uint> = info(ask, handle, CL_DEVICE_MAX_COMPUTE_UNITS);
+        let resolution: Option<usize> = info(ask, handle, CL_DEVICE_PROFILING_TIMER_RESOLUTION);
+        ClDevice {
             id: process.new_id(),
             parent: parent.as_ref().map_or(0, |parent| parent.id()),
-            index: index.or_else(|| index_in_platform(route, platform, device)).unwrap_or(0) as u64,
-            platform: text(next.clGetPlatformInfo, platform, CL_PLATFORM_NAME).unwrap_or_default(),
-            name: text(ask, device, CL_DEVICE_NAME).unwrap_or_default(),
-            pci_address: pci.map_or_else(
-                String::new,
-                |[domain, bus, slot, function]: [cl_uint; 4]| {
-                    format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}")
-                },
-            ),
-            compute_units: info::<cl_uint>(ask, device, CL_DEVICE_MAX_COMPUTE_UNITS)
-                .unwrap_or(0)
-                .into(),
-            timer_resolution_ns: info::<usize>(ask, device, CL_DEVICE_PROFILING_TIMER_RESOLUTION)
-                .unwrap_or(0) as u64,
-            timer_ticks: timer.unwrap_or(0),
-            timer_error: timer.err().unwrap_or(0).unsigned_abs().into(),
-        };
-        Device { handle: device.addr(), facts, parent, route }
+            index: index_in_platform(dispatch, platform, handle).unwrap_or(0) as u64,
+            platform: info_text(ask_platform, platform, CL_PLATFORM_NAME).unwrap_or_default(),
+            name: info_text(ask, handle, CL_DEVICE_NAME).unwrap_or_default(),
+            pci_address: pci_address(dispatch, handle).unwrap_or_default(),
+            compute_units: compute_units.unwrap_or(0).into(),
+            timer_resolution_ns: resolution.unwrap_or(0) as u64,
+            ..ClDevice::default()
+        }
+    };
+
+    let mut timer = Err(CL_INVALID_OPERATION);
+    // Older drivers' tables end before the timer, and loaders do not check.
+    // SAFETY: the platform is the device's.
+    if parent.is_none() && unsafe { platform_version(ask_platform, platform) } >= Some((2, 1)) {
+        // SAFETY: the version has been checked.
+        timer = unsafe { read_timer(dispatch, handle) };
     }
+    match timer {
+        Ok(ticks) => facts.timer_ticks = ticks,
+        Err(error) => facts.timer_error = error.unsigned_abs().into(),
+    }
+    Device { handle: handle.addr(), parent, facts, dispatch }
+}
+
+/// # Safety
+/// `device` is valid.
+unsafe fn pci_address(dispatch: &Dispatch, device: cl_device_id) -> Option<String> {
+    let ask = dispatch.next.clGetDeviceInfo?;
+    let [domain, bus, slot, function] = pci::address(|name, words| {
+        let size = size_of_val(words);
+        // SAFETY: the caller vouches for the device, and the words have the size that is passed.
+        unsafe { ask(device, name, size, words.as_mut_ptr().cast(), ptr::null_mut()) == CL_SUCCESS }
+    })?;
+    Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"))
 }
 
 /// # Safety
 /// `platform` is valid.
 unsafe fn index_in_platform(
-    route: &Route,
+    dispatch: &Dispatch,
     platform: cl_platform_id,
     device: cl_device_id,
 ) -> Option<usize> {
-    let mut devices = [ptr::null_mut(); 256];
+    const ROOM: cl_uint = 256;
+    let list = dispatch.next.clGetDeviceIDs?;
+    let mut devices = [ptr::null_mut(); ROOM as usize];
     // SAFETY: the array has the length that is passed.
-    unsafe {
-        route.next.clGetDeviceIDs?(
-            platform,
-            CL_DEVICE_TYPE_ALL,
-            256,
-            devices.as_mut_ptr(),
-            ptr::null_mut(),
-        )
-    };
+    unsafe { list(platform, CL_DEVICE_TYPE_ALL, ROOM, devices.as_mut_ptr(), ptr::null_mut()) };
     devices.iter().position(|&listed| listed == device)
 }
 
@@ -168,34 +203,12 @@ unsafe fn index_in_platform(
 ///
 /// # Safety
 /// `device` is valid, and of OpenCL 2.1 or later.
-unsafe fn read_timer(route: &Route, device: cl_device_id) -> Result<u64, cl_int> {
-    let (read, mut ticks, mut host) =
-        (route.next.clGetDeviceAndHostTimer.ok_or(CL_INVALID_OPERATION)?, 0, 0);
+unsafe fn read_timer(dispatch: &Dispatch, device: cl_device_id) -> Result<u64, cl_int> {
+    let read = dispatch.next.clGetDeviceAndHostTimer.ok_or(CL_INVALID_OPERATION)?;
+    let mut ticks = 0;
     // SAFETY: the caller vouches for the device.
-    match unsafe { read(device, &mut ticks, &mut host) } {
+    match unsafe { read(device, &mut ticks, &mut 0) } {
         CL_SUCCESS => Ok(ticks),
         error => Err(error),
-    }
-}
-
-fn sample_timer(process: &'static Process, device: &Device) {
-    let sample = |_| {
-        let before_ns = os::now_ns();
-        // SAFETY: a whole device stays valid for the life of the process, and this one has answered before.
-        let ticks = unsafe { read_timer(device.route, device.handle as cl_device_id) }.ok()?;
-        Some(ClTimer {
-            device: device.id(),
-            ticks,
-            before_ns,
-            after_ns: os::now_ns(),
-            boottime_ns: os::boottime_ns(),
-        })
-    };
-    // The first try warms the caches.
-    let tries = if device.has_timer() { 0..3 } else { 0..0 };
-    if let Some(best) =
-        tries.filter_map(sample).min_by_key(|timer| timer.after_ns - timer.before_ns)
-    {
-        process.send(&best);
     }
 }

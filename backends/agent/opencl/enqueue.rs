@@ -1,4 +1,8 @@
-//! The path that every command takes.
+//! The path that every command takes, and so the agent's hot path.
+//!
+//! Before the call it decides whether the command is timed, and if so asks the runtime for an event.
+//! After a successful call it sends the command at once, so that a killed program loses none, and
+//! leaves the event with its queue to be harvested.
 
 use std::ptr;
 use std::sync::MutexGuard;
@@ -6,14 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use opencl_sys::*;
 
-use super::harvest;
-use super::queue::{Pending, Queue, Slot};
-use super::route::Route;
-use crate::opencl::messages::ClEnqueue;
-use crate::opencl::messages::enqueue::{BLOCKING, BY_CHANCE, UNTIMED};
-use crate::opencl::shielded;
-use crate::os::{self, lock};
-use crate::process::Process;
+use super::dispatch::Dispatch;
+use super::messages::ClEnqueue;
+use super::messages::enqueue::{BLOCKING, BY_CHANCE, MAY_RETURN_EARLY, UNTIMED};
+use super::queue::{PendingEvent, Queue, QueueState};
+use super::{harvest, kernels, queues, watcher};
+use crate::os;
+use crate::process::{Process, with_process};
+
+/// A thread that launches this many commands with no wait harvests them itself.
+const HARVEST_THRESHOLD: usize = 512;
 
 /// The program's call.
 pub struct Call {
@@ -30,16 +36,57 @@ pub struct Call {
 impl Call {
     /// A call that has no kernel and does not block.
     #[inline(always)]
-    pub fn of(queue: cl_command_queue, command: cl_uint, event: *mut cl_event) -> Self {
+    pub fn new(queue: cl_command_queue, command: cl_uint, event: *mut cl_event) -> Self {
         Self { queue, command, kernel: ptr::null_mut(), blocking: CL_FALSE, event }
+    }
+
+    /// Only a blocking call that hands the host data must have waited for its command. One that takes
+    /// the host's data may return once it has a copy, as OpenCL 1.2 says of a blocking write.
+    #[inline(always)]
+    fn blocking_flags(&self) -> u64 {
+        if self.blocking == CL_FALSE {
+            return 0;
+        }
+        match self.command {
+            CL_COMMAND_READ_BUFFER
+            | CL_COMMAND_READ_BUFFER_RECT
+            | CL_COMMAND_READ_IMAGE
+            | CL_COMMAND_MAP_BUFFER
+            | CL_COMMAND_MAP_IMAGE
+            | CL_COMMAND_SVM_MAP => BLOCKING,
+            _ => BLOCKING | MAY_RETURN_EARLY,
+        }
     }
 }
 
-/// A command's bytes, global size and local size.
-pub type Size = (u64, [u64; 3], [u64; 3]);
+/// How much a command does.
+#[derive(Default)]
+pub struct Size {
+    pub bytes: u64,
+    pub global: [u64; 3],
+    pub local: [u64; 3],
+}
 
-pub fn bytes(count: u64) -> Size {
-    (count, [0; 3], [0; 3])
+impl Size {
+    pub fn of_bytes(bytes: u64) -> Self {
+        Self { bytes, ..Self::default() }
+    }
+}
+
+/// What is decided before the call.
+struct Plan {
+    queue: &'static Queue,
+    /// `UNTIMED` and `BY_CHANCE`.
+    flags: u64,
+}
+
+/// What is known after a successful call.
+struct Enqueued {
+    /// Null if it is not timed.
+    event: cl_event,
+    size: Size,
+    begin_ns: u64,
+    end_ns: u64,
 }
 
 /// Makes the call through `forward`, and records it if it succeeds.
@@ -49,194 +96,202 @@ pub fn bytes(count: u64) -> Size {
 /// # Safety
 /// `call` holds the program's own arguments, and `forward` writes an event where it is told to.
 #[inline(always)]
-pub unsafe fn traced(
-    route: &'static Route,
+pub unsafe fn trace(
+    dispatch: &'static Dispatch,
     call: Call,
     forward: impl FnOnce(*mut cl_event) -> cl_int,
     size: impl FnOnce(&'static Process) -> Size,
 ) -> cl_int {
     // SAFETY: the caller vouches for the arguments.
-    let Some((slot, flags)) = shielded(|process| unsafe { plan(process, route, &call) }) else {
-        return forward(call.event);
-    };
-    let is_timed = flags & UNTIMED == 0;
+    let plan = with_process(|process| unsafe { plan(process, dispatch, &call) });
+    let Some(plan) = plan.flatten() else { return forward(call.event) };
+    let is_timed = plan.flags & UNTIMED == 0;
     let mut own_event = ptr::null_mut();
-    let event = if call.event.is_null() && is_timed { &raw mut own_event } else { call.event };
+    let output = if is_timed && call.event.is_null() { &raw mut own_event } else { call.event };
+
     let begin_ns = os::now_ns();
-    let status = forward(event);
+    let status = forward(output);
     let end_ns = os::now_ns();
     if status != CL_SUCCESS {
         return status;
     }
-    shielded(|process| {
-        let (bytes, global, local) = size(process);
-        // SAFETY: the call succeeded, so it wrote the event, and its kernel is valid.
-        let (event, (mut queue, Sighting { kernel, .. })) = unsafe {
-            let event = if is_timed { event.read() } else { ptr::null_mut() };
-            if !event.is_null() && !call.event.is_null() {
-                route.next.clRetainEvent?(event);
-            }
-            (event, lock_for_kernel(process, route, slot, call.kernel))
-        };
-        if begin_ns < std::mem::replace(&mut queue.last_return_ns, end_ns) {
-            queue.had_overlapping_calls = true;
+
+    with_process(|process| {
+        let mut event = own_event;
+        if is_timed && !call.event.is_null() {
+            // SAFETY: the call succeeded, so it wrote the event.
+            event = unsafe { retain(dispatch, call.event.read()) };
         }
-        queue.last_command += 1;
-        let (queue_id, id) = (queue.facts.id, queue.last_command);
-        let flags = flags
-            | if event.is_null() { UNTIMED } else { 0 }
-            | if call.blocking != 0 { BLOCKING } else { 0 };
-        let (thread, command) = (os::thread_id(), call.command.into());
-        let message = ClEnqueue {
-            queue: queue_id,
-            id,
-            thread,
-            command,
-            flags,
-            kernel,
-            bytes,
-            global,
-            local,
-            begin_ns,
-            end_ns,
-        };
-        queue.stream.as_mut()?.send(&message);
-        if !event.is_null() {
-            queue.pending.push_back(Pending { event: event.addr(), queue: queue_id, id });
-        }
-        let has_piled_up = id % harvest::PILE == 0
-            && queue.pending.len() as u64 >= harvest::PILE / 2
-            && queue.is_in_order();
-        drop(queue);
-        if call.blocking != 0 {
-            harvest::after_wait(slot, None);
-        } else if has_piled_up {
-            harvest::between_launches(slot);
-        }
-        Some(())
+        let enqueued = Enqueued { event, size: size(process), begin_ns, end_ns };
+        // SAFETY: the call succeeded, so its kernel is valid.
+        unsafe { record(process, dispatch, &call, plan, enqueued) };
     });
     status
 }
 
-/// The queue's slot and the command's flags, or `None` if it is not to be recorded.
+/// `None` if the command is not to be recorded.
 ///
 /// # Safety
 /// `call` holds the program's own arguments.
 #[inline(always)]
 unsafe fn plan(
     process: &'static Process,
-    route: &'static Route,
+    dispatch: &'static Dispatch,
     call: &Call,
-) -> Option<(&'static Slot, u64)> {
+) -> Option<Plan> {
     if !process.is_recording() {
         return None;
     }
     // SAFETY: the caller vouches for the queue.
-    let slot = unsafe { crate::opencl::state(process).queues.in_use(process, route, call.queue) }?;
+    let queue = unsafe { queues::find_or_register(process, dispatch, call.queue) }?;
+    if !queue.is_profiled.load(Relaxed) {
+        return Some(Plan { queue, flags: UNTIMED });
+    }
     let one_in = process.link.control.sample.load(Relaxed);
-    let flags = if !slot.is_profiled.load(Relaxed) {
-        UNTIMED
-    } else if one_in > 1 && !call.kernel.is_null() {
-        // SAFETY: the caller vouches for the kernel.
-        unsafe { sampling_flags(process, route, slot, call.kernel, one_in) }
-    } else {
+    if one_in <= 1 || call.kernel.is_null() {
+        return Some(Plan { queue, flags: 0 });
+    }
+    // SAFETY: the caller vouches for the kernel.
+    let (mut state, kernel) = unsafe { lock_with_kernel(process, dispatch, queue, call.kernel) };
+    // A kernel's first launch on a queue is always timed, so that a rare kernel has a time too.
+    let flags = if kernel != 0 && state.sampler.is_first_launch(kernel) {
         0
+    } else if state.sampler.is_sampled(one_in) {
+        BY_CHANCE
+    } else {
+        BY_CHANCE | UNTIMED
     };
-    Some((slot, flags))
+    Some(Plan { queue, flags })
 }
 
-/// A kernel's first launch on a queue is always timed, so that a rare kernel has a time too.
+/// Takes a reference of our own to the program's event. Null if there can be none.
 ///
 /// # Safety
-/// `kernel` is the program's own argument.
-unsafe fn sampling_flags(
+/// `event` is null or valid.
+unsafe fn retain(dispatch: &Dispatch, event: cl_event) -> cl_event {
+    let Some(retain) = dispatch.next.clRetainEvent else { return ptr::null_mut() };
+    if !event.is_null() {
+        // SAFETY: the caller vouches for the event.
+        unsafe { retain(event) };
+    }
+    event
+}
+
+/// # Safety
+/// The call's kernel is null or valid.
+#[inline(always)]
+unsafe fn record(
     process: &'static Process,
-    route: &Route,
-    slot: &'static Slot,
-    kernel: cl_kernel,
-    one_in: u64,
-) -> u64 {
+    dispatch: &Dispatch,
+    call: &Call,
+    plan: Plan,
+    enqueued: Enqueued,
+) {
+    let Plan { queue, mut flags } = plan;
+    let Enqueued { event, size, begin_ns, end_ns } = enqueued;
+    flags |= call.blocking_flags();
+    let thread = os::thread_id();
+
     // SAFETY: the caller vouches for the kernel.
-    match unsafe { lock_for_kernel(process, route, slot, kernel) } {
-        (_, Sighting { is_first: true, .. }) => 0,
-        (mut queue, _) => BY_CHANCE | if queue.draws_lot(one_in) { 0 } else { UNTIMED },
+    let (mut state, kernel) = unsafe { lock_with_kernel(process, dispatch, queue, call.kernel) };
+    if state.last_command == 0 {
+        define_queue(queue, &state);
+    }
+    if !state.is_watched {
+        watcher::watch(process, queue, &mut state);
+    }
+    // A failed allocation would end the program.
+    let keeps_event = !event.is_null() && state.new_events.try_reserve(1).is_ok();
+    if !keeps_event {
+        flags |= UNTIMED;
+    }
+    if begin_ns < state.last_return_ns {
+        state.had_overlapping_calls = true;
+    }
+    state.last_return_ns = end_ns;
+    state.last_command += 1;
+    let message = ClEnqueue {
+        queue: state.facts.id,
+        id: state.last_command,
+        thread,
+        command: call.command.into(),
+        flags,
+        kernel,
+        bytes: size.bytes,
+        global: size.global,
+        local: size.local,
+        begin_ns,
+        end_ns,
+    };
+    if keeps_event {
+        let event = event.expose_provenance();
+        state.new_events.push(PendingEvent { event, queue: message.queue, command: message.id });
+    }
+    let is_harvest_due =
+        keeps_event && state.new_events.len() % HARVEST_THRESHOLD == 0 && state.is_in_order();
+    queue.stream.lock().send(&message);
+    drop(state);
+
+    if !keeps_event
+        && !event.is_null()
+        && let Some(release) = dispatch.next.clReleaseEvent
+    {
+        // SAFETY: this is our reference.
+        unsafe { release(event) };
+    }
+    if call.blocking != CL_FALSE {
+        harvest::after_wait(queue);
+    } else if is_harvest_due {
+        harvest::between_launches(queue);
     }
 }
 
-#[derive(Default)]
-struct Sighting {
-    /// Zero for no kernel, or for one that the runtime does not name.
-    kernel: u64,
-    is_first: bool,
+#[cold]
+fn define_queue(queue: &Queue, state: &QueueState) {
+    let mut stream = queue.stream.lock();
+    if let Some(device) = &state.device {
+        device.define(&mut stream);
+    }
+    stream.send(&state.facts);
 }
 
-/// Locks a queue, with a stream that has been told of `kernel`.
+/// Locks a queue, and gives the id of `kernel` in its stream. That is zero for no kernel, and for one
+/// that the runtime does not name.
 ///
 /// # Safety
 /// `kernel` is null or the program's own argument.
 #[inline(always)]
-unsafe fn lock_for_kernel(
+unsafe fn lock_with_kernel(
     process: &'static Process,
-    route: &Route,
-    slot: &'static Slot,
+    dispatch: &Dispatch,
+    queue: &'static Queue,
     kernel: cl_kernel,
-) -> (MutexGuard<'static, Queue>, Sighting) {
-    let queue = lock_with_stream(process, slot);
+) -> (MutexGuard<'static, QueueState>, u64) {
+    let mut state = queue.lock();
     if kernel.is_null() {
-        return (queue, Sighting::default());
+        return (state, 0);
     }
-    match queue.kernel_ids.get(&kernel.addr()) {
-        Some(&id)
-            if queue.kernel_generation == crate::opencl::state(process).programs.generation() =>
-        {
-            (queue, Sighting { kernel: id, is_first: false })
-        }
-        _ => {
-            drop(queue);
-            // SAFETY: the caller vouches for the kernel.
-            let sighting = unsafe { introduce(process, route, slot, kernel) };
-            (lock_with_stream(process, slot), sighting.unwrap_or_default())
-        }
+    if let Some(id) = state.kernel_cache.get(kernel) {
+        return (state, id);
     }
-}
-
-#[inline(always)]
-fn lock_with_stream(process: &'static Process, slot: &'static Slot) -> MutexGuard<'static, Queue> {
-    let mut queue = lock(&slot.queue);
-    if queue.stream.is_none() {
-        crate::opencl::state(process).queues.activate(process, slot, &mut queue);
-    }
-    queue
+    drop(state);
+    // SAFETY: the caller vouches for the kernel.
+    let id = unsafe { cache_kernel(process, dispatch, queue, kernel) };
+    (queue.lock(), id.unwrap_or(0))
 }
 
 /// # Safety
 /// `kernel` is the program's own argument.
 #[cold]
-unsafe fn introduce(
+unsafe fn cache_kernel(
     process: &'static Process,
-    route: &Route,
-    slot: &'static Slot,
+    dispatch: &Dispatch,
+    queue: &Queue,
     kernel: cl_kernel,
-) -> Option<Sighting> {
-    let programs = &crate::opencl::state(process).programs;
-    let generation = programs.generation();
-    let device = lock(&slot.queue).device.as_ref()?.handle;
+) -> Option<u64> {
+    let device = queue.lock().device.clone()?;
     // SAFETY: the caller vouches for the kernel.
-    let identity = unsafe { programs.identify(process, route, kernel, device) }?;
-    let (id, is_first) = (identity.id, !lock(&slot.queue).introduced.contains(&identity.id));
-    // SAFETY: the kernel has just answered, and a queue keeps its device.
-    let facts = is_first.then(|| unsafe { programs.describe(route, identity, kernel, device) });
-
-    let mut queue = lock_with_stream(process, slot);
-    let stream = queue.stream.as_mut()?;
-    if let Some((program, kernel)) = facts {
-        stream.send(&program);
-        stream.send(&kernel);
-    }
-    if std::mem::replace(&mut queue.kernel_generation, generation) != generation {
-        queue.kernel_ids.clear();
-    }
-    queue.kernel_ids.insert(kernel.addr(), id);
-    queue.introduced.insert(id);
-    Some(Sighting { kernel: id, is_first })
+    let id = unsafe { kernels::define(process, dispatch, kernel, &device, queue.stream) }?;
+    queue.lock().kernel_cache.insert(kernel, id);
+    Some(id)
 }

@@ -1,269 +1,260 @@
-//! Reads the times of finished events, and gives the events back.
+//! Reads the times of finished events, and releases the events.
 //!
-//! It looks only at the queue that was waited on, and only at the front of it, so its cost does not
-//! grow with the work that is blocked.
+//! The program's threads harvest after each of their waits, because the program may exit or count
+//! references next. They look only at the front of the queue that was waited on, so the cost does
+//! not grow with the work that is blocked. The watcher harvests what they leave.
+//!
+//! Each command is sent with a host time by which it was done, and the clock's bounds rest on that.
+//! So the time is given only on proof: a `clFinish` that began after the enqueue had returned, the
+//! event's own status, or that of a later event on a queue whose order we know.
 
+use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{MutexGuard, TryLockError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::{hint, mem};
 
-use opencl_sys::*;
+use opencl_sys::{CL_COMPLETE, cl_event, cl_int};
 
-use super::queue::{Pending, Slot};
-use super::route::{Entered, Handle, Route, info};
-use crate::opencl::messages::ClDone;
-use crate::os::{self, lock};
+use super::dispatch::ReentryGuard;
+use super::events::{EventReader, Proof};
+use super::messages::ClDone;
+use super::queue::{HarvestState, Queue};
+use super::retry;
+use crate::os;
 
-/// How many events are read between two visits to the queue's lock.
+/// How many events are read between two visits to the stream's lock.
 const BATCH: usize = 64;
+/// The lock's holder can be this thread, or be stuck behind the callback that this thread is in.
+const PATIENCE: Duration = Duration::from_millis(100);
 
-/// A thread that launches this many commands with no wait harvests them itself.
-pub const PILE: u64 = 512;
-
-/// A wait that has returned: every command of `queue` up to `last_command` was done at `seen_ns`.
+/// A `clFinish` has returned: every command of `queue` up to `last_command` was done at `seen_ns`.
 #[derive(Clone, Copy)]
-pub struct Finished {
+pub struct Finish {
     pub queue: u64,
     pub last_command: u64,
     pub seen_ns: u64,
 }
 
-/// The right to remove a queue's pending events.
+/// Holds a queue's harvest lock, and with it the events that were pending when it was made.
 pub struct Harvester {
-    slot: &'static Slot,
-    route: &'static Route,
+    queue: &'static Queue,
+    pending: MutexGuard<'static, HarvestState>,
+    reader: EventReader,
     is_in_order: bool,
-    /// It stops as soon as the launching thread wants the turn.
-    gives_way: bool,
-    _entered: Entered,
-    _turn: MutexGuard<'static, ()>,
+    had_overlapping_calls: bool,
+    /// The watcher's stops as soon as one of the program's threads wants the lock.
+    yields_to_program: bool,
+    _reentry: ReentryGuard,
 }
 
-/// Harvests what is done before the program goes on, since it may exit or count references next.
-pub fn after_wait(slot: &'static Slot, finished: Option<Finished>) {
-    if let Some(harvester) = Harvester::wait_for(slot) {
-        harvester.harvest_front(finished);
+/// Harvests after a wait that does not say which commands are done.
+pub fn after_wait(queue: &'static Queue) {
+    if let Some(mut harvester) = Harvester::after_wait(queue) {
+        harvester.harvest_front();
     }
+}
+
+pub fn after_finish(queue: &'static Queue, finish: Finish) {
+    let Some(mut harvester) = Harvester::after_wait(queue) else { return };
+    // Ids of queues grow too, so an address's earlier queue comes first.
+    let last = (finish.queue, finish.last_command);
+    let count = harvester.pending.events.partition_point(|next| (next.queue, next.command) <= last);
+    harvester.harvest_first(count, Proof::DoneAt(finish.seen_ns));
 }
 
 /// Harvests for a thread that launches without a pause. The watcher cannot: NVIDIA's driver lets
 /// such a thread keep its lock, and the watcher then reads a hundred events a second.
 #[cold]
-pub fn between_launches(slot: &'static Slot) {
-    /// That driver also asks the GPU anew for each answer, at six times the cost, until it has seen
-    /// the queue empty. So a queue that is about to empty is given a moment to.
-    const NEARLY_EMPTY: usize = 8;
-    const MOMENT_NS: u64 = 40_000;
-
-    slot.is_hot.store(true, Relaxed);
-    let Some(harvester) = Harvester::try_for(slot) else { return };
-    let last = lock(&slot.queue).pending.len().saturating_sub(1);
-    if harvester.status_at(last.saturating_sub(NEARLY_EMPTY)) == Some(CL_COMPLETE) {
-        let deadline_ns = os::now_ns() + MOMENT_NS;
-        while harvester.status_at(last) > Some(CL_COMPLETE) && os::now_ns() < deadline_ns {}
-    }
-    harvester.harvest_front(None);
+pub fn between_launches(queue: &'static Queue) {
+    queue.is_harvested_by_program.store(true, Relaxed);
+    let Some(mut harvester) = Harvester::try_new(queue) else { return };
+    harvester.let_queue_drain();
+    harvester.harvest_front();
 }
 
 impl Harvester {
-    /// The watcher's turn, unless the launching thread is doing the work.
-    pub fn if_idle(slot: &'static Slot) -> Option<Self> {
-        let harvester = (!slot.is_hot.swap(false, Relaxed)).then(|| Self::try_for(slot))??;
-        Some(Self { gives_way: true, ..harvester })
+    pub fn try_new(queue: &'static Queue) -> Option<Self> {
+        Self::new(queue, retry::try_lock(&queue.harvest)?)
     }
 
-    pub fn try_for(slot: &'static Slot) -> Option<Self> {
-        let turn = match slot.harvester.try_lock() {
-            Ok(turn) => turn,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return None,
-        };
-        let queue = lock(&slot.queue);
+    /// Waits a bounded time for the lock.
+    pub fn wait_for(queue: &'static Queue) -> Option<Self> {
+        Self::new(queue, retry::lock_within(&queue.harvest, PATIENCE)?)
+    }
+
+    /// `None` also if the program has been harvesting this queue itself.
+    pub fn for_watcher(queue: &'static Queue) -> Option<Self> {
+        // The program harvests only the front, which on an out-of-order queue can be blocked.
+        if queue.is_harvested_by_program.swap(false, Relaxed) && queue.lock().is_in_order() {
+            return None;
+        }
+        let mut harvester = Self::try_new(queue)?;
+        harvester.yields_to_program = harvester.is_in_order;
+        Some(harvester)
+    }
+
+    fn after_wait(queue: &'static Queue) -> Option<Self> {
+        queue.is_harvested_by_program.store(true, Relaxed);
+        Self::wait_for(queue)
+    }
+
+    fn new(queue: &'static Queue, mut pending: MutexGuard<'static, HarvestState>) -> Option<Self> {
+        let mut state = queue.lock();
+        let dispatch = state.dispatch?;
+        let reader = EventReader::new(dispatch)?;
+        // In a shortage of memory the events wait, where a failed allocation would end the program.
+        let count = pending.events.len() + state.new_events.len();
+        pending.results.try_reserve(count.min(BATCH)).ok()?;
+        if pending.events.is_empty() {
+            // The two lists trade their buffers, and nothing is copied.
+            let empty = mem::take(&mut pending.events).into();
+            pending.events = mem::replace(&mut state.new_events, empty).into();
+        } else if pending.events.try_reserve(state.new_events.len()).is_ok() {
+            pending.events.extend(state.new_events.drain(..));
+        }
         Some(Self {
-            slot,
-            route: queue.route?,
-            _entered: queue.route?.enter(),
-            is_in_order: queue.is_in_order(),
-            gives_way: false,
-            _turn: turn,
+            queue,
+            pending,
+            reader,
+            is_in_order: state.is_in_order(),
+            had_overlapping_calls: state.had_overlapping_calls,
+            yields_to_program: false,
+            _reentry: dispatch.enter(),
         })
     }
 
-    /// The wait is bounded: the holder can be this thread, or be stuck behind the callback that we are in.
-    pub fn wait_for(slot: &'static Slot) -> Option<Self> {
-        Self::try_for(slot).or_else(|| {
-            lock(&slot.queue).route?;
-            let began = Instant::now();
-            std::iter::repeat_with(|| std::thread::sleep(Duration::from_micros(20)))
-                .take_while(|()| began.elapsed() < Duration::from_millis(100))
-                .find_map(|()| Self::try_for(slot))
-        })
+    pub fn is_empty(&self) -> bool {
+        self.pending.events.is_empty()
     }
 
-    /// Harvests up to the first event that is not done.
-    pub fn harvest_front(&self, finished: Option<Finished>) {
-        if let Some(Finished { queue, last_command, seen_ns }) = finished {
-            // Ids of queues grow too, so an address's earlier queue comes first.
-            let count = lock(&self.slot.queue)
-                .pending
-                .partition_point(|next| (next.queue, next.id) <= (queue, last_command));
-            self.harvest(count, Some(seen_ns), true);
-            return;
-        }
-        if self.is_in_order {
-            let count = self.count_complete();
-            let is_proven = !lock(&self.slot.queue).had_overlapping_calls;
-            self.harvest(count, is_proven.then(os::now_ns), true);
-        }
-        // What is left has failed, or is on a queue that keeps no order.
-        let is_done = |status| status < CL_COMPLETE || status == CL_COMPLETE && !self.is_in_order;
-        while self.status_at(0).is_some_and(is_done)
-            && self.harvest(1, Some(os::now_ns()), true) > 0
-        {}
-    }
-
-    /// Harvests every event that is done, wherever it is in the queue.
-    pub fn harvest_all(&self) {
-        self.harvest_front(None);
-        if !self.is_in_order {
-            let count = lock(&self.slot.queue).pending.len();
-            self.harvest(count, None, false);
-            lock(&self.slot.queue).pending.retain(|pending| pending.event != 0);
-        }
+    /// Frees the room that past events took, if none is left.
+    pub fn shrink(&mut self) {
+        self.pending.events.shrink_to_fit();
+        self.pending.results.shrink_to_fit();
     }
 
     /// Whether we still hold a reference to `event`.
     pub fn holds(&self, event: cl_event) -> bool {
-        lock(&self.slot.queue).pending.iter().rev().any(|pending| pending.event == event.addr())
+        self.pending.events.iter().rev().any(|pending| pending.event == event.addr())
     }
 
-    fn status(&self, event: Handle) -> cl_int {
-        // SAFETY: we hold a reference to the event. One that no longer answers counts as failed.
-        unsafe {
-            info(
-                self.route.next.clGetEventInfo,
-                event as cl_event,
-                CL_EVENT_COMMAND_EXECUTION_STATUS,
-            )
+    /// Harvests up to the first event that is not done.
+    pub fn harvest_front(&mut self) {
+        if !self.is_in_order {
+            self.harvest_first(self.pending.events.len(), Proof::AskStatus);
+            return;
         }
-        .unwrap_or(CL_INVALID_EVENT)
+        let count = self.count_complete();
+        if self.had_overlapping_calls {
+            self.harvest_first(count, Proof::AskStatus);
+        } else {
+            self.harvest_first(count, Proof::DoneAt(os::now_ns()));
+        }
+        // A failed command is never complete, and must not hold up the rest.
+        while self.status_at(0).is_some_and(|status| status < CL_COMPLETE) {
+            if self.harvest_first(1, Proof::DoneAt(os::now_ns())) == 0 {
+                break;
+            }
+        }
     }
 
-    fn status_at(&self, index: usize) -> Option<cl_int> {
-        let event = lock(&self.slot.queue).pending.get(index)?.event;
-        Some(if event == 0 { CL_INVALID_EVENT } else { self.status(event) })
+    /// Harvests every event that is done, wherever it is in the queue.
+    pub fn harvest_all(&mut self) {
+        if self.is_in_order {
+            return self.harvest_front();
+        }
+        let HarvestState { events, results } = &mut *self.pending;
+        events.retain(|pending| {
+            if results.len() == BATCH {
+                send(self.queue, results);
+            }
+            // SAFETY: an event that is taken leaves the list.
+            !unsafe { self.reader.take(pending, Proof::AskStatus, results) }
+        });
+        send(self.queue, results);
     }
 
-    /// On an in-order queue one complete event proves all before it, so a few questions are enough.
-    /// That matters where each one takes a lock that the launching thread needs.
+    /// NVIDIA's driver asks the GPU anew for each answer, at six times the cost, until it has seen
+    /// the queue empty. So a queue that is about to empty is given a moment to.
+    fn let_queue_drain(&self) {
+        const NEARLY_EMPTY: usize = 8;
+        const MOMENT_NS: u64 = 40_000;
+
+        let last = self.pending.events.len().saturating_sub(1);
+        if self.status_at(last.saturating_sub(NEARLY_EMPTY)) != Some(CL_COMPLETE) {
+            return;
+        }
+        let deadline_ns = os::now_ns() + MOMENT_NS;
+        while self.status_at(last) > Some(CL_COMPLETE) && os::now_ns() < deadline_ns {
+            hint::spin_loop();
+        }
+    }
+
+    /// On an in-order queue one complete event proves all before it, so a bisection is enough. That
+    /// matters where each question takes a lock that the launching thread needs.
     fn count_complete(&self) -> usize {
-        let (mut low, mut high) = (0, lock(&self.slot.queue).pending.len());
+        let mut low = 0;
+        let mut high = self.pending.events.len();
+        // Most often all are complete, so the last is asked first.
         let mut probe = high;
         while low < high {
-            match self.status_at(probe - 1) == Some(CL_COMPLETE) {
-                true => low = probe,
-                false => high = probe - 1,
+            if self.status_at(probe - 1) == Some(CL_COMPLETE) {
+                low = probe;
+            } else {
+                high = probe - 1;
             }
             probe = (low + high).div_ceil(2);
         }
         low
     }
 
-    /// Harvests among the first `count` events, and returns how many it removed. With `seen_ns`
-    /// they are known to be done. With `from_front` it stops at one that is not.
-    fn harvest(&self, count: usize, seen_ns: Option<u64>, from_front: bool) -> usize {
-        let (mut batch, mut results) = ([Pending::default(); BATCH], [const { None }; BATCH]);
-        let mut visited = 0;
-        while visited < count {
-            let start = if from_front { 0 } else { visited };
-            let mut length = (count - visited).min(BATCH);
-            batch
-                .iter_mut()
-                .zip(lock(&self.slot.queue).pending.range(start..start + length))
-                .for_each(|(to, from)| *to = *from);
-            let blocked_at = (0..length).find(|&index| {
-                results[index] = self.read(&batch[index], seen_ns);
-                from_front && results[index].is_none() && batch[index].event != 0
-            });
-            length = blocked_at.unwrap_or(length);
-            self.publish(&results[..length], start, from_front);
-            for (pending, _) in
-                batch.iter().zip(&results[..length]).filter(|(_, result)| result.is_some())
-            {
-                // SAFETY: this is our reference, and it has left the queue.
-                self.route
-                    .next
-                    .clReleaseEvent
-                    .map(|release| unsafe { release(pending.event as cl_event) });
-            }
-            visited += length;
-            if blocked_at.is_some() {
+    /// Harvests the first `count` events, or up to one that is not done. Returns how many it did.
+    fn harvest_first(&mut self, count: usize, proof: Proof) -> usize {
+        let mut harvested = 0;
+        while harvested < count && !self.must_yield() {
+            // The watcher may have to yield at any moment, and one event can take it milliseconds.
+            let most = if self.yields_to_program { 1 } else { BATCH };
+            let wanted = most.min(count - harvested);
+            let taken = self.harvest_batch(wanted, proof);
+            harvested += taken;
+            if taken < wanted {
                 break;
             }
         }
-        visited
+        harvested
     }
 
-    fn publish(&self, results: &[Option<ClDone>], start: usize, from_front: bool) {
-        let queue = &mut *lock(&self.slot.queue);
-        if let Some(stream) = &mut queue.stream {
-            for done in results.iter().flatten() {
-                stream.send(done);
+    fn harvest_batch(&mut self, count: usize, proof: Proof) -> usize {
+        let reader = self.reader;
+        let HarvestState { events, results } = &mut *self.pending;
+        for pending in events.range(..count) {
+            // SAFETY: the events that are taken leave the list below.
+            if !unsafe { reader.take(pending, proof, results) } {
+                break;
             }
         }
-        if from_front {
-            queue.pending.drain(..results.len());
-        } else {
-            let harvested = queue
-                .pending
-                .range_mut(start..)
-                .zip(results)
-                .filter(|(_, result)| result.is_some());
-            harvested.for_each(|(pending, _)| pending.event = 0);
-        }
+        let taken = results.len();
+        events.drain(..taken);
+        send(self.queue, results);
+        taken
     }
 
-    /// `None` while the command is not done.
-    #[inline(always)]
-    fn read(&self, pending: &Pending, seen_ns: Option<u64>) -> Option<ClDone> {
-        let seen_ns = match seen_ns {
-            _ if pending.event == 0 || self.gives_way && self.slot.is_hot.load(Relaxed) => {
-                return None;
-            }
-            Some(seen_ns) => seen_ns,
-            None => (self.status(pending.event) <= CL_COMPLETE).then(os::now_ns)?,
-        };
-        // SAFETY: we hold a reference to the event, and each of these is a `cl_ulong`.
-        let tick = |name| unsafe {
-            info::<cl_ulong>(
-                self.route.next.clGetEventProfilingInfo,
-                pending.event as cl_event,
-                name,
-            )
-        };
-        let done =
-            ClDone { queue: pending.queue, id: pending.id, failed: 0, ticks: [0; 4], seen_ns };
-        let or_zero = |name| tick(name).unwrap_or(0);
-        let ticks = match or_zero(CL_PROFILING_COMMAND_END) {
-            0 => [0; 4],
-            ended => [
-                or_zero(CL_PROFILING_COMMAND_QUEUED),
-                or_zero(CL_PROFILING_COMMAND_SUBMIT),
-                or_zero(CL_PROFILING_COMMAND_START),
-                ended,
-            ],
-        };
-        // An end alone proves nothing: NVIDIA's driver leaves an earlier event's in one that never ran.
-        if ticks[0] == 0 {
-            let status = self.status(pending.event);
-            let failed = (status < CL_COMPLETE).into();
-            return (status <= CL_COMPLETE).then(|| ClDone {
-                failed,
-                ticks,
-                seen_ns: os::now_ns(),
-                ..done
-            });
-        }
-        Some(ClDone { ticks, ..done })
+    fn must_yield(&self) -> bool {
+        self.yields_to_program && self.queue.is_harvested_by_program.load(Relaxed)
     }
+
+    fn status_at(&self, index: usize) -> Option<cl_int> {
+        Some(self.reader.status(self.pending.events.get(index)?))
+    }
+}
+
+fn send(queue: &Queue, results: &mut Vec<ClDone>) {
+    if results.is_empty() {
+        return;
+    }
+    let mut stream = queue.stream.lock();
+    for result in results.iter() {
+        stream.send(result);
+    }
+    results.clear();
 }

@@ -1,207 +1,114 @@
-//! Programs, and the names and resources of their kernels.
+//! From a kernel object to the id that its launches carry.
+//!
+//! Finding a kernel's name and program takes several calls into the runtime, so each queue caches
+//! the ids by the objects' addresses. A new kernel can have the address of one that was released, so
+//! making any kernel starts a new generation, which empties every cache at its next use.
 
-use std::ffi::{CStr, c_char};
-use std::hash::Hasher;
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use opencl_sys::*;
-use twox_hash::XxHash64;
 
-use super::route::{Handle, Route, bytes, info, text};
-use crate::opencl::messages::{ClKernel, ClProgram};
-use crate::os::{escaped, lock};
+use super::devices::Device;
+use super::dispatch::Dispatch;
+use super::messages::ClKernel;
+use super::programs;
+use super::query::{Handle, info, info_text};
+use super::streams::SharedStream;
+use crate::os::lock;
 use crate::process::Process;
 
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+pub fn start_generation() {
+    GENERATION.fetch_add(1, Relaxed);
+}
+
 #[derive(Default)]
-pub struct Programs {
-    /// An entry outlives its program, until another program takes the address.
-    by_handle: Mutex<HashMap<Handle, Program>>,
-    /// Grows with each new kernel, which can have the address of one that was released.
-    generation: AtomicU64,
+pub struct KernelCache {
+    generation: u64,
+    ids: HashMap<Handle, u64>,
+    /// A loop of one kernel is spared the table.
+    last: Option<(Handle, u64)>,
 }
 
-#[derive(Clone, Default)]
-struct Program {
-    /// Its id is zero until one of its kernels is launched.
-    facts: ClProgram,
-    /// The id of each kernel on each device.
-    kernels: HashMap<(String, Handle), u64>,
-}
-
-/// XXH64 of the parts, one after the other.
-pub fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
-    let mut hasher = XxHash64::with_seed(0);
-    parts.into_iter().for_each(|part| hasher.write(part));
-    hasher.finish()
-}
-
-impl Programs {
-    pub fn inherited(&self) -> Self {
-        let fresh = |(handle, program): (&Handle, &Program)| {
-            (
-                *handle,
-                Program {
-                    facts: ClProgram { id: 0, ..program.facts.clone() },
-                    ..Program::default()
-                },
-            )
-        };
-        let by_handle =
-            self.by_handle.try_lock().map(|programs| programs.iter().map(fresh).collect());
-        Self { by_handle: Mutex::new(by_handle.unwrap_or_default()), ..Self::default() }
-    }
-
+impl KernelCache {
     #[inline(always)]
-    pub fn generation(&self) -> u64 {
-        self.generation.load(Relaxed)
-    }
-
-    pub fn kernel_created(&self) {
-        self.generation.fetch_add(1, Relaxed);
-    }
-
-    pub fn created(&self, program: cl_program, facts: ClProgram) {
-        if !program.is_null() {
-            lock(&self.by_handle).insert(program.addr(), Program { facts, ..Program::default() });
+    pub fn get(&mut self, kernel: cl_kernel) -> Option<u64> {
+        if self.generation != GENERATION.load(Relaxed) {
+            return None;
         }
-    }
-
-    /// What is known of a program, as it stands before a build with `options`.
-    ///
-    /// # Safety
-    /// The arguments are the program's own to a build call.
-    pub unsafe fn before_build(
-        &self,
-        route: &Route,
-        program: cl_program,
-        options: *const c_char,
-    ) -> ClProgram {
-        // SAFETY: the runtime checks the handle as it would for the build, and the options are a C string.
-        let (source, options) = unsafe {
-            (bytes(route.next.clGetProgramInfo, program, CL_PROGRAM_SOURCE), options_of(options))
-        };
-        let of_source =
-            source.filter(|source| !source.is_empty()).map(|source| hash([&source[..]]));
-        ClProgram {
-            hash: of_source.or_else(|| self.facts_of(program).hash),
-            options,
-            ..ClProgram::default()
+        if let Some((handle, id)) = self.last
+            && handle == kernel.addr()
+        {
+            return Some(id);
         }
+        let id = *self.ids.get(&kernel.addr())?;
+        self.last = Some((kernel.addr(), id));
+        Some(id)
     }
 
-    /// A linked program's hash covers its inputs and their options, and its time includes theirs.
-    ///
-    /// # Safety
-    /// `options` is null or a C string.
-    pub unsafe fn linked_from(
-        &self,
-        inputs: &[cl_program],
-        options: *const c_char,
-        link_ns: Option<u64>,
-    ) -> ClProgram {
-        let inputs: Vec<_> = inputs.iter().map(|&input| self.facts_of(input)).collect();
-        let described: Option<String> = inputs
-            .iter()
-            .map(|input| Some(format!("{:x} {}\n", input.hash?, input.options)))
-            .collect();
-        ClProgram {
-            id: 0,
-            hash: described.map(|described| hash([described.as_bytes()])),
-            // SAFETY: the caller vouches for the options.
-            options: unsafe { options_of(options) },
-            build_ns: inputs.iter().map(|input| input.build_ns).chain([link_ns]).sum(),
+    /// The program is using `kernel`, so no other has taken its address since `id` was found.
+    pub fn insert(&mut self, kernel: cl_kernel, id: u64) {
+        let generation = GENERATION.load(Relaxed);
+        if self.generation != generation {
+            self.generation = generation;
+            self.ids.clear();
+            self.last = None;
         }
-    }
-
-    fn facts_of(&self, program: cl_program) -> ClProgram {
-        lock(&self.by_handle)
-            .get(&program.addr())
-            .map(|program| program.facts.clone())
-            .unwrap_or_default()
-    }
-
-    /// A kernel's id, which is the same for every kernel object of that name in that build.
-    ///
-    /// # Safety
-    /// `kernel` is the program's own argument to an enqueue.
-    pub unsafe fn identify(
-        &self,
-        process: &'static Process,
-        route: &Route,
-        kernel: cl_kernel,
-        device: Handle,
-    ) -> Option<Identity> {
-        // SAFETY: the runtime checks the handle as it would for the enqueue.
-        let (name, program) = unsafe {
-            let ask = route.next.clGetKernelInfo;
-            (
-                text(ask, kernel, CL_KERNEL_FUNCTION_NAME)?,
-                info::<cl_program>(ask, kernel, CL_KERNEL_PROGRAM)?,
-            )
-        };
-        let mut programs = lock(&self.by_handle);
-        let known = programs.entry(program.addr()).or_default();
-        if known.facts.id == 0 {
-            known.facts.id = process.new_id();
-        }
-        let id = *known.kernels.entry((name.clone(), device)).or_insert_with(|| process.new_id());
-        Some(Identity { id, name, program })
-    }
-
-    /// # Safety
-    /// `kernel` and `device` are valid.
-    pub unsafe fn describe(
-        &self,
-        route: &Route,
-        identity: Identity,
-        kernel: cl_kernel,
-        device: Handle,
-    ) -> (ClProgram, ClKernel) {
-        let ask = |name| {
-            // Each is a `size_t` or a `cl_ulong`, and `value` has room for either.
-            let (ask, mut value) = (route.next.clGetKernelWorkGroupInfo?, 0u64);
-            // SAFETY: the caller vouches for the handles.
-            let status = unsafe {
-                ask(
-                    kernel,
-                    device as cl_device_id,
-                    name,
-                    8,
-                    (&raw mut value).cast(),
-                    ptr::null_mut(),
-                )
-            };
-            (status == CL_SUCCESS).then_some(value)
-        };
-        let program = self.facts_of(identity.program);
-        let kernel = ClKernel {
-            id: identity.id,
-            program: program.id,
-            name: identity.name,
-            preferred_multiple: ask(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
-            local_bytes: ask(CL_KERNEL_LOCAL_MEM_SIZE),
-            private_bytes: ask(CL_KERNEL_PRIVATE_MEM_SIZE),
-        };
-        (program, kernel)
+        self.ids.insert(kernel.addr(), id);
     }
 }
 
-pub struct Identity {
-    pub id: u64,
-    name: String,
-    program: cl_program,
+/// The kernel's id on `device`, once `stream` has its definition. `None` if the runtime does not
+/// name it.
+///
+/// # Safety
+/// `handle` is the program's own argument to an enqueue on `device`.
+pub unsafe fn define(
+    process: &'static Process,
+    dispatch: &Dispatch,
+    handle: cl_kernel,
+    device: &Device,
+    stream: &SharedStream,
+) -> Option<u64> {
+    let ask = dispatch.next.clGetKernelInfo;
+    // SAFETY: the runtime checks the handle as it would for the enqueue.
+    let name = unsafe { info_text(ask, handle, CL_KERNEL_FUNCTION_NAME) }?;
+    // SAFETY: as above.
+    let program = unsafe { info(ask, handle, CL_KERNEL_PROGRAM) }?;
+    // SAFETY: the kernel has just answered, and a queue keeps its device.
+    let resource = |name| unsafe { work_group_info(dispatch, handle, device, name) };
+    let kernel = programs::kernel(process, program, name, device, || ClKernel {
+        preferred_multiple: resource(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
+        local_bytes: resource(CL_KERNEL_LOCAL_MEM_SIZE),
+        private_bytes: resource(CL_KERNEL_PRIVATE_MEM_SIZE),
+        ..ClKernel::default()
+    });
+    // Held until the definition is sent, so that no other thread's launch gets ahead of it.
+    let mut defined_in = lock(&kernel.defined_in);
+    if defined_in.insert(stream.index) {
+        let mut stream = stream.lock();
+        stream.send(&kernel.program);
+        stream.send(&kernel.facts);
+    }
+    Some(kernel.facts.id)
 }
 
 /// # Safety
-/// `options` is null or a C string.
-unsafe fn options_of(options: *const c_char) -> String {
-    if options.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller vouches for the string.
-    escaped(unsafe { CStr::from_ptr(options) }.to_bytes())
+/// The handles are valid, and the answer to `name` is a `size_t` or a `cl_ulong`.
+unsafe fn work_group_info(
+    dispatch: &Dispatch,
+    kernel: cl_kernel,
+    device: &Device,
+    name: cl_uint,
+) -> Option<u64> {
+    let ask = dispatch.next.clGetKernelWorkGroupInfo?;
+    let device = device.handle as cl_device_id;
+    let mut value = 0u64;
+    // SAFETY: the caller vouches for the handles, and `value` has room for either type.
+    let status = unsafe { ask(kernel, device, name, 8, (&raw mut value).cast(), ptr::null_mut()) };
+    (status == CL_SUCCESS).then_some(value)
 }

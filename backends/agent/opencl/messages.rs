@@ -102,6 +102,9 @@ pub mod enqueue {
     pub const UNTIMED: u64 = 1;
     /// Chance decided whether to time it.
     pub const BY_CHANCE: u64 = 2;
-    /// The call returned only once the command had finished.
+    /// The program waited in the call. It returned only once the command had finished, unless
+    /// [`MAY_RETURN_EARLY`] is set too.
     pub const BLOCKING: u64 = 4;
+    /// The return of this blocking call does not prove that the command had finished.
+    pub const MAY_RETURN_EARLY: u64 = 8;
 }

@@ -1,66 +1,47 @@
 //! The OpenCL collector.
 //!
-//! No lock of the agent's is held across a call into the runtime, except the one that admits a
-//! single harvester, which is waited for only briefly. A runtime calls the program's callbacks
-//! under locks of its own, and those callbacks call back into us.
+//! A loader brings the agent in as a `layer`, or as a driver (`icd`). Either way the program's calls
+//! reach our `hooks`, which pass them on through a `dispatch` table. Every queue gets profiling
+//! turned on, and every `enqueue` asks for an event and is sent to the recorder at once. The times
+//! follow when the event is harvested (`harvest`): after the program's own waits, or by the
+//! `watcher` thread. `properties` and `references` hide all this from the program.
+//!
+//! # Locks
+//!
+//! A runtime calls the program's callbacks under locks of its own, and those callbacks call back
+//! into us. So no lock of ours is held across a call into the runtime, except a queue's harvest lock
+//! and the watcher's round lock, and the program's threads wait for those only for a bounded time.
+//! The order is: round, harvest, queue state, and last a stream or any one table.
+//!
+//! # Forks
+//!
+//! Each module keeps its state in a `PerProcess`, so a child starts afresh. It inherits only what it
+//! cannot ask the runtime again: which queues hide their profiling, and how programs were built.
 
 mod command_buffers;
 mod devices;
+mod dispatch;
+mod driver_table;
 mod enqueue;
+mod events;
 mod harvest;
 mod hooks;
+mod icd;
+mod includes;
 mod kernels;
 mod layer;
 mod memory;
 #[allow(dead_code, reason = "the recorder uses the other half")]
 mod messages;
+mod pci;
+mod programs;
 mod properties;
+mod query;
 mod queue;
+mod queues;
 mod references;
-mod route;
-mod table;
-mod vendors;
+mod retry;
+mod streams;
 mod watcher;
 
-use crate::per_process::{ApiState, PerProcess};
-use crate::process::{Process, with_process};
 use crate::protocol::wire;
-
-static STATE: PerProcess<State> = PerProcess::new();
-
-#[inline(always)]
-fn state(process: &'static Process) -> &'static State {
-    STATE.get(process)
-}
-
-#[inline(always)]
-fn shielded<T>(bookkeeping: impl FnOnce(&'static Process) -> Option<T>) -> Option<T> {
-    with_process(bookkeeping).flatten()
-}
-
-fn note(bookkeeping: impl FnOnce(&'static Process)) {
-    with_process(bookkeeping);
-}
-
-/// What the collector knows in one process.
-#[derive(Default)]
-pub struct State {
-    queues: queue::Queues,
-    devices: devices::Devices,
-    programs: kernels::Programs,
-    command_buffers: command_buffers::CommandBuffers,
-    allocations: memory::Allocations,
-    mappings: memory::Mappings,
-    watcher: watcher::Watcher,
-}
-
-impl ApiState for State {
-    /// A forked child can go on using its parent's queues and programs.
-    fn new(_: &'static Process, parent: Option<&Self>) -> Self {
-        parent.map_or_else(Self::default, |parent| Self {
-            queues: parent.queues.inherited(),
-            programs: parent.programs.inherited(),
-            ..Self::default()
-        })
-    }
-}

@@ -1,85 +1,106 @@
 //! Turns profiling on for each queue, and keeps the program from noticing that.
+//!
+//! A queue remembers what the program asked for. Questions about its properties are answered from
+//! that, and its events refuse their times as they would have.
 
-use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use opencl_sys::*;
 
-use super::queue::slot_of;
-use super::route::{Route, answer};
-use crate::opencl::shielded;
-use crate::os::lock;
-use crate::process::Process;
+use super::dispatch::Dispatch;
+use super::query::{Reply, array};
+use super::queue::HiddenProfiling;
+use super::queues;
+use crate::process::{Process, with_process};
+
+const PROFILING: cl_command_queue_properties = CL_QUEUE_PROFILING_ENABLE;
+
+/// Makes a queue through a call that takes its properties as bits.
+///
+/// # Safety
+/// `create` returns null or a valid queue.
+pub unsafe fn create_queue_from_bits(
+    dispatch: &'static Dispatch,
+    bits: cl_command_queue_properties,
+    create: impl Fn(cl_command_queue_properties) -> cl_command_queue,
+) -> cl_command_queue {
+    let profiled = (bits & PROFILING == 0).then_some(bits | PROFILING);
+    // SAFETY: the caller vouches for `create`.
+    unsafe { create_queue(dispatch, bits, profiled, HiddenProfiling::default(), create) }
+}
+
+/// Makes a queue through a call that takes its properties as a list.
+///
+/// # Safety
+/// `list` is the program's own, and `create` returns null or a valid queue.
+pub unsafe fn create_queue_from_list(
+    dispatch: &'static Dispatch,
+    list: *const cl_queue_properties,
+    create: impl Fn(*const cl_queue_properties) -> cl_command_queue,
+) -> cl_command_queue {
+    // SAFETY: the caller vouches for the list.
+    let asked = unsafe { copy_list(list) };
+    let profiled = with_profiling(&asked);
+    let profiled = profiled.as_ref().map(Vec::as_ptr);
+    // SAFETY: the caller vouches for `create`.
+    unsafe { create_queue(dispatch, list, profiled, HiddenProfiling { asked }, create) }
+}
+
+/// Tries the `profiled` properties, if there are any. If that fails, the program gets the queue or
+/// the error that it would have got alone.
+///
+/// # Safety
+/// `create` returns null or a valid queue.
+unsafe fn create_queue<Properties>(
+    dispatch: &'static Dispatch,
+    asked: Properties,
+    profiled: Option<Properties>,
+    hidden: HiddenProfiling,
+    create: impl Fn(Properties) -> cl_command_queue,
+) -> cl_command_queue {
+    let mut handle = ptr::null_mut();
+    if let Some(profiled) = profiled
+        && Process::current().is_some_and(|process| !process.link.is_closed())
+    {
+        handle = create(profiled);
+    }
+    let mut hidden = Some(hidden);
+    if handle.is_null() {
+        handle = create(asked);
+        hidden = None;
+    }
+    // SAFETY: the caller vouches for the queue.
+    with_process(|process| unsafe { queues::register(process, dispatch, handle, hidden) });
+    handle
+}
 
 /// The program's property list, with its terminator. Empty if it gave none.
 ///
 /// # Safety
 /// `list` is null or is pairs that end in a zero.
 unsafe fn copy_list(list: *const cl_queue_properties) -> Vec<cl_queue_properties> {
-    // SAFETY: the caller vouches that every key before the zero has a value.
-    unsafe {
-        let length = (!list.is_null())
-            .then(|| (0..).step_by(2).find(|&index| *list.add(index) == 0))
-            .flatten();
-        super::route::array(list, length.map_or(0, |length| length + 1)).to_vec()
+    if list.is_null() {
+        return Vec::new();
     }
+    let mut end = 0;
+    // SAFETY: the caller vouches that every key before the zero has a value.
+    while unsafe { list.add(end).read() } != 0 {
+        end += 2;
+    }
+    // SAFETY: the terminator is at `end`.
+    unsafe { array(list, end + 1) }.to_vec()
 }
 
 /// `list` with profiling on, unless it has that already or is for a queue that only the device uses.
 fn with_profiling(list: &[cl_queue_properties]) -> Option<Vec<cl_queue_properties>> {
     let mut pairs = list.as_chunks::<2>().0.to_vec();
     match pairs.iter_mut().find(|[key, _]| *key == CL_QUEUE_PROPERTIES.into()) {
-        Some([_, bits]) if *bits & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE) != 0 => {
-            return None;
-        }
-        Some([_, bits]) => *bits |= CL_QUEUE_PROFILING_ENABLE,
-        None => pairs.push([CL_QUEUE_PROPERTIES.into(), CL_QUEUE_PROFILING_ENABLE]),
+        Some([_, bits]) if *bits & (PROFILING | CL_QUEUE_ON_DEVICE) != 0 => return None,
+        Some([_, bits]) => *bits |= PROFILING,
+        None => pairs.push([CL_QUEUE_PROPERTIES.into(), PROFILING]),
     }
     Some([pairs.as_flattened(), &[0]].concat())
-}
-
-/// Makes a queue with `profiled` if there is such a call and it succeeds, or else as the program asked.
-///
-/// # Safety
-/// Each closure returns null or a valid queue.
-pub unsafe fn create_queue(
-    route: &'static Route,
-    asked: Vec<cl_queue_properties>,
-    profiled: Option<impl FnOnce() -> cl_command_queue>,
-    as_asked: impl FnOnce() -> cl_command_queue,
-) -> cl_command_queue {
-    let is_wanted = Process::current().is_some_and(|process| !process.link.is_closed());
-    let (queue, hidden) = match profiled
-        .filter(|_| is_wanted)
-        .map(|create| create())
-        .filter(|queue| !queue.is_null())
-    {
-        Some(queue) => (queue, Some(asked)),
-        None => (as_asked(), None),
-    };
-    // SAFETY: the caller vouches for the queue.
-    shielded(|process| unsafe {
-        crate::opencl::state(process).queues.register(process, route, queue, hidden)
-    });
-    queue
-}
-
-/// [`create_queue`], for the calls that take a list.
-///
-/// # Safety
-/// `list` is the program's own, and `create` returns null or a valid queue.
-pub unsafe fn create_queue_from_list(
-    route: &'static Route,
-    list: *const cl_queue_properties,
-    create: impl Fn(*const cl_queue_properties) -> cl_command_queue,
-) -> cl_command_queue {
-    // SAFETY: the caller vouches for both.
-    unsafe {
-        let (asked, create) = (copy_list(list), &create);
-        let profiled = with_profiling(&asked).map(|list| move || create(list.as_ptr()));
-        create_queue(route, asked, profiled, || create(list))
-    }
 }
 
 /// Turns `bits` on or off as the program sees them, but never turns profiling off. The queue then
@@ -87,34 +108,34 @@ pub unsafe fn create_queue_from_list(
 ///
 /// # Safety
 /// The arguments are the program's own to `clSetCommandQueueProperty`.
-pub unsafe fn change(
-    route: &'static Route,
-    queue: cl_command_queue,
+pub unsafe fn set_property(
+    dispatch: &'static Dispatch,
+    handle: cl_command_queue,
     bits: cl_command_queue_properties,
-    enables: bool,
+    enable: cl_bool,
     before: *mut cl_command_queue_properties,
     forward: impl FnOnce(cl_command_queue_properties) -> cl_int,
 ) -> cl_int {
-    let Some(slot) = shielded(|process| crate::opencl::state(process).queues.find(queue)) else {
+    let Some(queue) = with_process(|process| queues::find(process, handle)).flatten() else {
         return forward(bits);
     };
-    let status = forward(if enables { bits } else { bits & !CL_QUEUE_PROFILING_ENABLE });
-    shielded(|process| {
-        (status == CL_SUCCESS).then_some(())?;
-        let (hidden, references) =
-            (lock(&slot.queue).hidden.clone(), slot.references.load(Relaxed));
+    let status = forward(if enable == CL_FALSE { bits & !PROFILING } else { bits });
+    if status != CL_SUCCESS {
+        return status;
+    }
+    with_process(|process| {
+        let mut hidden = queue.lock().hidden_profiling.clone();
         if hidden.is_some() && !before.is_null() {
             // SAFETY: the runtime has just written it.
-            unsafe { *before &= !CL_QUEUE_PROFILING_ENABLE };
+            unsafe { *before &= !PROFILING };
         }
-        let hidden = match bits & CL_QUEUE_PROFILING_ENABLE {
-            0 => hidden,
-            _ => (!enables).then(|| hidden.unwrap_or_default()),
-        };
+        if bits & PROFILING != 0 {
+            hidden = if enable == CL_FALSE { Some(hidden.unwrap_or_default()) } else { None };
+        }
+        let references = queue.references.load(Relaxed);
         // SAFETY: the runtime has just accepted the queue.
-        unsafe { crate::opencl::state(process).queues.register(process, route, queue, hidden) }?;
-        slot.references.store(references, Relaxed);
-        Some(())
+        unsafe { queues::register(process, dispatch, handle, hidden) };
+        queue.references.store(references, Relaxed);
     });
     status
 }
@@ -124,45 +145,43 @@ pub unsafe fn change(
 /// # Safety
 /// The arguments are the program's own to `clGetCommandQueueInfo`.
 pub unsafe fn queue_info(
-    queue: cl_command_queue,
+    handle: cl_command_queue,
     name: cl_uint,
-    (size, value, size_output): (usize, *mut c_void, *mut usize),
-    forward: impl Fn(usize, *mut c_void, *mut usize) -> cl_int,
+    reply: Reply,
+    forward: impl Fn(Reply) -> cl_int,
 ) -> cl_int {
-    let hidden = shielded(|process| {
-        lock(&crate::opencl::state(process).queues.find(queue)?.queue).hidden.clone()
-    });
-    match (hidden, name) {
-        (Some(asked), CL_QUEUE_PROPERTIES_ARRAY) => match forward(0, ptr::null_mut(), &mut 0) {
-            // SAFETY: the caller vouches for the pointers.
-            CL_SUCCESS => unsafe { answer(&asked, size, value, size_output) },
-            error => error,
-        },
-        (Some(_), CL_QUEUE_PROPERTIES) => {
-            let (status, bits) =
-                (forward(size, value, size_output), value.cast::<cl_command_queue_properties>());
-            if status == CL_SUCCESS
-                && !bits.is_null()
-                && size >= size_of::<cl_command_queue_properties>()
-            {
-                // SAFETY: the runtime has just written it.
-                unsafe { bits.write_unaligned(bits.read_unaligned() & !CL_QUEUE_PROFILING_ENABLE) };
-            }
-            status
+    let hidden =
+        with_process(|process| queues::find(process, handle)?.lock().hidden_profiling.clone());
+    let Some(hidden) = hidden.flatten() else { return forward(reply) };
+    if name == CL_QUEUE_PROPERTIES_ARRAY {
+        // A runtime older than this question must still refuse it.
+        let mut size = 0;
+        let status = forward(Reply { size: 0, value: ptr::null_mut(), size_output: &mut size });
+        if status != CL_SUCCESS {
+            return status;
         }
-        _ => forward(size, value, size_output),
+        // SAFETY: the caller vouches for the reply.
+        return unsafe { reply.write(&hidden.asked) };
     }
+    let status = forward(reply);
+    let bits = reply.value.cast::<cl_command_queue_properties>();
+    let has_bits = !bits.is_null() && reply.size >= size_of::<cl_command_queue_properties>();
+    if name == CL_QUEUE_PROPERTIES && status == CL_SUCCESS && has_bits {
+        // SAFETY: the runtime has just written it.
+        unsafe { bits.write_unaligned(bits.read_unaligned() & !PROFILING) };
+    }
+    status
 }
 
 /// Whether an event has times only because we asked for them.
 ///
 /// # Safety
 /// `event` is the program's own argument to an OpenCL call.
-pub unsafe fn has_hidden_times(route: &Route, event: cl_event) -> bool {
-    let hidden = shielded(|process| {
-        crate::opencl::state(process).queues.any_hidden.load(Relaxed).then_some(())?;
-        // SAFETY: the caller vouches for the event.
-        lock(&unsafe { slot_of(process, route, event) }?.queue).hidden.as_ref().map(drop)
-    });
-    hidden.is_some()
+pub unsafe fn has_hidden_times(dispatch: &Dispatch, event: cl_event) -> bool {
+    if !queues::any_hides_profiling() {
+        return false;
+    }
+    // SAFETY: the caller vouches for the event.
+    let queue = with_process(|process| unsafe { queues::find_by_event(process, dispatch, event) });
+    queue.flatten().is_some_and(|queue| queue.lock().hidden_profiling.is_some())
 }

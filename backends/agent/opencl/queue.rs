@@ -1,244 +1,130 @@
-//! Each queue's stream, names and unfinished events.
+//! What the agent keeps for one command queue.
+//!
+//! A launching thread adds events under the `state` lock, which is never held for long. A harvester
+//! moves them all to `harvest` at once, and can then call the runtime with no launch waiting for it.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use foldhash::{HashMap, HashSet};
-use opencl_sys::*;
+use foldhash::HashSet;
+use opencl_sys::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, cl_queue_properties};
 
 use super::devices::Device;
-use super::route::{Handle, Route, info};
-use crate::opencl::messages::ClQueue;
+use super::dispatch::Dispatch;
+use super::kernels::KernelCache;
+use super::messages::{ClDone, ClQueue};
+use super::query::Handle;
+use super::streams::SharedStream;
 use crate::os::lock;
-use crate::process::Process;
-use crate::stream::Stream;
 
-/// Whatever queue lives at one address. It is never freed, so a thread can keep it without a count.
-#[derive(Default)]
-pub struct Slot {
-    pub queue: Mutex<Queue>,
-    /// Admits one harvester at a time. Only its holder removes pending events.
-    pub harvester: Mutex<()>,
-    /// Whether the runtime times its commands. It can be read without the lock.
+/// It serves each queue that the runtime puts at one address. It is never freed, so a thread can keep
+/// it with no count, and the events of a released queue can still be harvested.
+pub struct Queue {
+    pub stream: &'static SharedStream,
+    state: Mutex<QueueState>,
+    pub harvest: Mutex<HarvestState>,
+    /// Whether the runtime times its commands.
     pub is_profiled: AtomicBool,
-    /// Its launching thread has harvested since the watcher last looked.
-    pub is_hot: AtomicBool,
+    /// One of the program's own threads has harvested since the watcher last looked.
+    pub is_harvested_by_program: AtomicBool,
     /// The program's own references, so zero means that it is unknown or released.
     pub references: AtomicU64,
 }
 
 #[derive(Default)]
-pub struct Queue {
+pub struct QueueState {
     pub facts: ClQueue,
-    pub route: Option<&'static Route>,
+    pub dispatch: Option<&'static Dispatch>,
     pub device: Option<Arc<Device>>,
-    /// If we turned profiling on: the property list that the program gave, which may be empty.
-    pub hidden: Option<Vec<cl_queue_properties>>,
+    pub hidden_profiling: Option<HiddenProfiling>,
     pub last_command: u64,
     /// When the last enqueue returned.
     pub last_return_ns: u64,
-    /// Whether two enqueues ever ran at once. `pending` may then not be in the runtime's order.
+    /// Whether two enqueues ever ran at once. Our order may then not be the runtime's.
     pub had_overlapping_calls: bool,
-    /// In order of enqueue. Each holds one reference to its event.
-    pub pending: VecDeque<Pending>,
-    pub stream: Option<Stream>,
-    /// The id of each kernel object, as of one generation of kernels.
-    pub kernel_ids: HashMap<Handle, u64>,
-    pub kernel_generation: u64,
-    /// The kernels that `stream` has been told of.
-    pub introduced: HashSet<u64>,
-    pub random: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Pending {
-    /// Zero once it has been harvested out of turn.
-    pub event: Handle,
-    pub queue: u64,
-    pub id: u64,
+    /// Those that no harvester has taken yet, in order of enqueue.
+    pub new_events: Vec<PendingEvent>,
+    /// Whether it is on the watcher's list.
+    pub is_watched: bool,
+    pub kernel_cache: KernelCache,
+    pub sampler: Sampler,
 }
 
 #[derive(Default)]
-pub struct Queues {
-    slots: RwLock<HashMap<Handle, &'static Slot>>,
-    /// The slots that hold a stream, and so may have pending events.
-    active: Mutex<Vec<&'static Slot>>,
-    spare_streams: Mutex<Vec<Stream>>,
-    /// Whether any queue has profiling that the program did not ask for.
-    pub any_hidden: AtomicBool,
+pub struct HarvestState {
+    /// In order of enqueue.
+    pub events: VecDeque<PendingEvent>,
+    /// Times that have been read and not yet sent.
+    pub results: Vec<ClDone>,
 }
 
-thread_local! {
-    static LAST_USED: Cell<Option<(*const Queues, Handle, &'static Slot)>> = const { Cell::new(None) };
+/// Profiling is on, though the program did not ask for it.
+#[derive(Clone, Default)]
+pub struct HiddenProfiling {
+    /// The property list that the program gave, with its terminator. Empty if it gave none.
+    pub asked: Vec<cl_queue_properties>,
 }
 
-impl Queues {
-    /// Keeps only what must stay hidden. The rest is learnt again on first use.
-    pub fn inherited(&self) -> Self {
-        let inherited = Self::default();
-        for (&handle, slot) in self.slots.try_read().iter().flat_map(|slots| slots.iter()) {
-            if let Some(hidden) = slot.queue.try_lock().ok().and_then(|queue| queue.hidden.clone())
-            {
-                lock(&inherited.slot_at(handle).queue).hidden = Some(hidden);
-                inherited.any_hidden.store(true, Relaxed);
-            }
-        }
-        inherited
-    }
-
-    #[inline(always)]
-    pub fn find(&self, queue: cl_command_queue) -> Option<&'static Slot> {
-        match LAST_USED.get() {
-            Some((owner, handle, slot)) if handle == queue.addr() && std::ptr::eq(owner, self) => {
-                Some(slot)
-            }
-            _ => self.look_up(queue.addr()),
-        }
-    }
-
-    fn look_up(&self, handle: Handle) -> Option<&'static Slot> {
-        let slot = *self.slots.read().unwrap_or_else(PoisonError::into_inner).get(&handle)?;
-        LAST_USED.set(Some((self, handle, slot)));
-        Some(slot)
-    }
-
-    fn slot_at(&self, handle: Handle) -> &'static Slot {
-        self.slots
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(handle)
-            .or_insert_with(|| Box::leak(Box::default()))
-    }
-
-    pub fn active(&self) -> Vec<&'static Slot> {
-        lock(&self.active).clone()
-    }
-
-    /// The slot of a queue that is in use. One that we did not see made is taken as it is.
-    ///
-    /// # Safety
-    /// `queue` is the program's own argument to an OpenCL call.
-    #[inline(always)]
-    pub unsafe fn in_use(
-        &self,
-        process: &'static Process,
-        route: &'static Route,
-        queue: cl_command_queue,
-    ) -> Option<&'static Slot> {
-        match self.find(queue) {
-            Some(slot) if slot.references.load(Relaxed) > 0 => Some(slot),
-            // SAFETY: the caller vouches for the queue.
-            slot => unsafe {
-                self.register(
-                    process,
-                    route,
-                    queue,
-                    slot.and_then(|slot| lock(&slot.queue).hidden.clone()),
-                )
-            },
-        }
-    }
-
-    /// # Safety
-    /// `queue` is the program's own argument to an OpenCL call, or its result.
-    #[cold]
-    pub unsafe fn register(
-        &self,
-        process: &'static Process,
-        route: &'static Route,
-        queue: cl_command_queue,
-        hidden: Option<Vec<cl_queue_properties>>,
-    ) -> Option<&'static Slot> {
-        let ask = route.next.clGetCommandQueueInfo.filter(|_| !queue.is_null());
-        // SAFETY: the runtime checks the queue as it would for the program, and a queue's device is valid.
-        let (properties, device) = unsafe {
-            let properties: cl_command_queue_properties = info(ask, queue, CL_QUEUE_PROPERTIES)?;
-            (
-                properties,
-                crate::opencl::state(process).devices.get(
-                    process,
-                    route,
-                    info(ask, queue, CL_QUEUE_DEVICE)?,
-                ),
-            )
-        };
-        self.any_hidden.fetch_or(hidden.is_some(), Relaxed);
-        let slot = self.slot_at(queue.addr());
-        let mut state = lock(&slot.queue);
-        *state = Queue {
-            facts: ClQueue { id: process.new_id(), device: device.id(), properties },
-            route: Some(route),
-            device: Some(device),
-            hidden,
-            // The address's last queue can still have events that we have not read.
-            pending: std::mem::take(&mut state.pending),
-            stream: state.stream.take(),
-            random: process.key.wrapping_mul(2 * process.new_id() + 1) | 1,
-            ..Queue::default()
-        };
-        state.introduce();
-        slot.is_profiled.store(properties & CL_QUEUE_PROFILING_ENABLE != 0, Relaxed);
-        slot.references.store(1, Relaxed);
-        drop(state);
-        crate::opencl::state(process).watcher.start(process);
-        Some(slot)
-    }
-
-    /// Gives a queue a stream, at its first command.
-    #[cold]
-    pub fn activate(&self, process: &'static Process, slot: &'static Slot, queue: &mut Queue) {
-        queue.stream =
-            Some(lock(&self.spare_streams).pop().unwrap_or_else(|| process.new_stream()));
-        queue.introduce();
-        lock(&self.active).push(slot);
-    }
-
-    /// Takes the stream of a queue that is released and has nothing pending, for the next queue.
-    pub fn retire_if_done(&self, slot: &'static Slot) {
-        let mut queue = lock(&slot.queue);
-        if slot.references.load(Relaxed) == 0
-            && queue.pending.is_empty()
-            && let Some(stream) = queue.stream.take()
-        {
-            (queue.pending, queue.kernel_ids, queue.introduced) = Default::default();
-            lock(&self.spare_streams).push(stream);
-            lock(&self.active).retain(|other| !std::ptr::eq(*other, slot));
-        }
-    }
-}
-
-/// The slot of an event's queue.
-///
-/// # Safety
-/// `event` is the program's own argument to an OpenCL call.
-pub unsafe fn slot_of(
-    process: &'static Process,
-    route: &Route,
-    event: cl_event,
-) -> Option<&'static Slot> {
-    // SAFETY: the runtime checks the event as it would for the program.
-    crate::opencl::state(process).queues.find(unsafe {
-        info(route.next.clGetEventInfo.filter(|_| !event.is_null()), event, CL_EVENT_COMMAND_QUEUE)
-    }?)
+/// A command whose times have not been read. We hold one reference to its event.
+#[derive(Clone, Copy)]
+pub struct PendingEvent {
+    pub event: Handle,
+    pub queue: u64,
+    pub command: u64,
 }
 
 impl Queue {
-    pub fn is_in_order(&self) -> bool {
-        self.facts.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
-    }
-
-    fn introduce(&mut self) {
-        if let (Some(stream), Some(device)) = (&mut self.stream, &self.device) {
-            device.introduce(stream);
-            stream.send(&self.facts);
+    pub fn new(stream: &'static SharedStream) -> Self {
+        Self {
+            stream,
+            state: Mutex::default(),
+            harvest: Mutex::default(),
+            is_profiled: AtomicBool::new(false),
+            is_harvested_by_program: AtomicBool::new(false),
+            references: AtomicU64::new(0),
         }
     }
 
-    /// True about once in `one_in` calls, with no period that a program's own could match.
-    pub fn draws_lot(&mut self, one_in: u64) -> bool {
+    #[inline(always)]
+    pub fn lock(&self) -> MutexGuard<'_, QueueState> {
+        lock(&self.state)
+    }
+
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, QueueState>> {
+        self.state.try_lock().ok()
+    }
+}
+
+impl QueueState {
+    pub fn is_in_order(&self) -> bool {
+        self.facts.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+}
+
+/// Chooses the launches that are timed under `--sample`.
+#[derive(Default)]
+pub struct Sampler {
+    /// Of an xorshift generator, which has no period that a program's own could match.
+    random: u64,
+    launched_kernels: HashSet<u64>,
+}
+
+impl Sampler {
+    pub fn new(seed: u64) -> Self {
+        Self { random: seed | 1, ..Self::default() }
+    }
+
+    pub fn is_first_launch(&mut self, kernel: u64) -> bool {
+        // A program can make kernels without end. Forgetting them only times a few more launches.
+        if self.launched_kernels.len() >= 1 << 16 {
+            self.launched_kernels.clear();
+        }
+        self.launched_kernels.insert(kernel)
+    }
+
+    /// True about once in `one_in` calls.
+    pub fn is_sampled(&mut self, one_in: u64) -> bool {
         self.random ^= self.random << 13;
         self.random ^= self.random >> 7;
         self.random ^= self.random << 17;

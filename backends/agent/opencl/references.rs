@@ -1,99 +1,92 @@
 //! Keeps our references to events from showing in a count, or from keeping anything alive.
+//!
+//! An event holds its queue and its context. So before the program counts their references, or lets
+//! them go, the events that are done are harvested. An event's own count is corrected instead.
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 
 use opencl_sys::*;
 
+use super::dispatch::Dispatch;
 use super::harvest::{self, Harvester};
-use super::queue::{Slot, slot_of};
-use super::route::Route;
-use crate::opencl::{note, shielded};
-use crate::process::Process;
+use super::queue::Queue;
+use super::{queues, watcher};
+use crate::process::with_process;
 
-/// Answers a question about an event without counting our reference, and harvests when the answer
-/// is that it is complete.
+/// Answers `CL_EVENT_REFERENCE_COUNT` without counting our reference.
 ///
 /// # Safety
 /// The arguments are the program's own to `clGetEventInfo`.
-pub unsafe fn event_info(
-    route: &Route,
+pub unsafe fn event_reference_count(
+    dispatch: &Dispatch,
     event: cl_event,
-    name: cl_uint,
     value: *mut c_void,
     forward: impl FnOnce() -> cl_int,
 ) -> cl_int {
-    // SAFETY: the caller vouches for the event.
-    let slot = |process: &'static Process| unsafe { slot_of(process, route, event) };
-    // Keeping the turn keeps our reference from going between the runtime's answer and our correction.
-    let holder = shielded(|process| {
-        let harvester =
-            Harvester::wait_for((name == CL_EVENT_REFERENCE_COUNT).then(|| slot(process))??)?;
-        harvester.holds(event).then_some(harvester)
+    // The lock keeps our reference from going between the runtime's answer and our correction.
+    let holder = with_process(|process| {
+        // SAFETY: the caller vouches for the event.
+        let queue = unsafe { queues::find_by_event(process, dispatch, event) }?;
+        Harvester::wait_for(queue).filter(|harvester| harvester.holds(event))
     });
+    let holder = holder.flatten();
     let status = forward();
-    let value = value.cast::<cl_int>();
-    if status == CL_SUCCESS && !value.is_null() {
-        // SAFETY: for these two names the runtime has just written 32 bits there.
-        unsafe {
-            if holder.is_some() {
-                value.write_unaligned(value.read_unaligned() - 1);
-            } else if name == CL_EVENT_COMMAND_EXECUTION_STATUS
-                && value.read_unaligned() == CL_COMPLETE
-            {
-                shielded(|process| {
-                    Harvester::try_for(slot(process)?)
-                        .map(|harvester| harvester.harvest_front(None))
-                });
-            }
-        }
+    if holder.is_some() && status == CL_SUCCESS && !value.is_null() {
+        let count = value.cast::<cl_uint>();
+        // SAFETY: the runtime has just written it.
+        unsafe { count.write_unaligned(count.read_unaligned().wrapping_sub(1)) };
     }
     status
 }
 
-pub fn queue_retained(queue: cl_command_queue) {
-    let retain = |count: u64| (count > 0).then_some(count + 1);
-    shielded(|process| {
-        crate::opencl::state(process)
-            .queues
-            .find(queue)?
-            .references
-            .fetch_update(Relaxed, Relaxed, retain)
-            .ok()
+pub fn queue_retained(handle: cl_command_queue) {
+    with_process(|process| {
+        if let Some(queue) = queues::find(process, handle) {
+            // A queue with no count is registered anew at its next command.
+            let add_one = |count: u64| (count > 0).then_some(count + 1);
+            let _ = queue.references.fetch_update(Relaxed, Relaxed, add_one);
+        }
     });
 }
 
-/// Counts one release by the program, before the runtime hears of it.
-pub fn queue_released(queue: cl_command_queue) -> Option<&'static Slot> {
-    shielded(|process| {
-        let slot = crate::opencl::state(process).queues.find(queue)?;
-        let before = slot.references.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
-        (before == Ok(1)).then_some(slot)
-    })
+/// Counts the release before the runtime hears of it, and can give the address to another queue.
+pub fn release_queue(handle: cl_command_queue, forward: impl FnOnce() -> cl_int) -> cl_int {
+    let Some(queue) = with_process(|process| queues::find(process, handle)).flatten() else {
+        return forward();
+    };
+    let before = queue.references.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+    let status = forward();
+    if before == Ok(1) {
+        with_process(|_| harvest::after_wait(queue));
+    }
+    status
 }
 
-/// Gives back the finished events of a queue that the program has let go, so that it can be freed.
-pub fn after_last_release(slot: &'static Slot) {
-    note(|process| {
-        harvest::after_wait(slot, None);
-        crate::opencl::state(process).queues.retire_if_done(slot);
+pub fn harvest_queue(handle: cl_command_queue) {
+    with_process(|process| {
+        if let Some(queue) = queues::find(process, handle) {
+            harvest_all(queue);
+        }
     });
 }
 
-/// Gives back the finished events of a queue, each of which holds it.
-pub fn give_back_events_of(queue: cl_command_queue) {
-    shielded(|process| {
-        Harvester::wait_for(crate::opencl::state(process).queues.find(queue)?)
-            .map(|harvester| harvester.harvest_all())
+pub fn harvest_every_queue() {
+    with_process(|process| watcher::watched(process).for_each(harvest_all));
+}
+
+pub fn harvest_released_queues() {
+    with_process(|process| {
+        for queue in watcher::watched(process) {
+            if queue.references.load(Relaxed) == 0 {
+                harvest_all(queue);
+            }
+        }
     });
 }
 
-/// Gives back every finished event that could hold a context.
-pub fn give_back_events(of_released_queues_only: bool) {
-    note(|process| {
-        let slots = crate::opencl::state(process).queues.active().into_iter();
-        let slots =
-            slots.filter(|slot| !of_released_queues_only || slot.references.load(Relaxed) == 0);
-        slots.filter_map(Harvester::wait_for).for_each(|harvester| harvester.harvest_all());
-    });
+fn harvest_all(queue: &'static Queue) {
+    if let Some(mut harvester) = Harvester::wait_for(queue) {
+        harvester.harvest_all();
+    }
 }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use opencl_sys::*;
 
 use super::definitions::Definitions;
-use super::messages::enqueue::{BLOCKING, BY_CHANCE, UNTIMED};
+use super::messages::enqueue::{BLOCKING, BY_CHANCE, MAY_RETURN_EARLY, UNTIMED};
 use super::messages::{ClDone, ClEnqueue};
 use crate::backends::record::output::Output;
 use crate::profile::{Command, CommandKind, HostTimestamps, Outcome, SpanKind, Ticks, Work};
@@ -95,6 +95,7 @@ fn command_of(enqueue: &ClEnqueue, known: &Definitions) -> Command {
     } else {
         Outcome::NotSampled
     };
+    let has_waited = enqueue.flags & (BLOCKING | MAY_RETURN_EARLY) == BLOCKING;
     Command {
         id: enqueue.id,
         queue: known.queue(enqueue.queue).id,
@@ -110,7 +111,7 @@ fn command_of(enqueue: &ClEnqueue, known: &Definitions) -> Command {
         host: HostTimestamps {
             enqueue_begin_ns: enqueue.begin_ns,
             enqueue_end_ns: enqueue.end_ns,
-            seen_done_ns: if enqueue.flags & BLOCKING != 0 { enqueue.end_ns } else { 0 },
+            seen_done_ns: if has_waited { enqueue.end_ns } else { 0 },
         },
         ..Command::default()
     }

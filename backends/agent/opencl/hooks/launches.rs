@@ -1,17 +1,24 @@
 //! The hooks that launch kernels.
 
-use super::*;
+use opencl_sys::*;
 
-hooks! { route next forward;
+use super::macros::hooks;
+use super::types::{Events, Sizes};
+use crate::opencl::enqueue::{Call, Size, trace};
+use crate::opencl::query::array;
+
+hooks! { dispatch next forward;
     fn clEnqueueNDRangeKernel(queue: cl_command_queue, kernel: cl_kernel, dimensions: cl_uint, offset: Sizes, global: Sizes, local: Sizes, waits: cl_uint, wait_list: Events, event: *mut cl_event) -> cl_int {
-        let call = Call { kernel, ..Call::of(queue, CL_COMMAND_NDRANGE_KERNEL, event) };
+        let call = Call { kernel, ..Call::new(queue, CL_COMMAND_NDRANGE_KERNEL, event) };
         let forward = |event| next(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
-        traced(route, call, forward, |_| (0, extent(global, dimensions), extent(local, dimensions)))
+        let size = |_| Size { bytes: 0, global: extent(global, dimensions), local: extent(local, dimensions) };
+        trace(dispatch, call, forward, size)
     }
 
     fn clEnqueueTask(queue: cl_command_queue, kernel: cl_kernel, waits: cl_uint, wait_list: Events, event: *mut cl_event) -> cl_int {
-        let call = Call { kernel, ..Call::of(queue, CL_COMMAND_TASK, event) };
-        traced(route, call, |event| next(queue, kernel, waits, wait_list, event), |_| (0, [1, 0, 0], [1, 0, 0]))
+        let call = Call { kernel, ..Call::new(queue, CL_COMMAND_TASK, event) };
+        let forward = |event| next(queue, kernel, waits, wait_list, event);
+        trace(dispatch, call, forward, |_| Size { bytes: 0, global: [1, 0, 0], local: [1, 0, 0] })
     }
 }
 
@@ -21,5 +28,10 @@ hooks! { route next forward;
 unsafe fn extent(sizes: Sizes, dimensions: cl_uint) -> [u64; 3] {
     // SAFETY: the caller vouches for the length.
     let sizes = unsafe { array(sizes, dimensions as usize) };
-    std::array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size as u64))
+    match *sizes {
+        [x] => [x as u64, 0, 0],
+        [x, y] => [x as u64, y as u64, 0],
+        [x, y, z, ..] => [x as u64, y as u64, z as u64],
+        [] => [0; 3],
+    }
 }

@@ -1,11 +1,20 @@
 //! `cl_khr_command_buffer`. Its commands have no events, so a buffer counts as one command.
 
-use super::*;
-use crate::opencl::route::info;
+use std::ptr;
+
+use opencl_sys::*;
+
+use super::targets::extension_hooks;
+use crate::opencl::command_buffers;
+use crate::opencl::dispatch::Dispatch;
+use crate::opencl::enqueue::{Call, Size, trace};
+use crate::opencl::hooks::types::{Events, Pointer, Status};
+use crate::opencl::query::{array, info};
+use crate::process::with_process;
 
 type Queues = *const cl_command_queue;
 
-extension_hooks! { route next forward;
+extension_hooks! { dispatch next forward;
     fn clCreateCommandBufferKHR(count: cl_uint, queues: Queues, list: *const cl_command_buffer_properties_khr, status: Status) -> Pointer {
         created(forward(), queues, count)
     }
@@ -15,16 +24,19 @@ extension_hooks! { route next forward;
     }
 
     fn clEnqueueCommandBufferKHR(count: cl_uint, queues: Queues, buffer: Pointer, waits: cl_uint, wait_list: Events, event: *mut cl_event) -> cl_int {
-        let chosen = shielded(|process| {
-            process.is_recording().then_some(())?;
-            crate::opencl::state(process).command_buffers.queue_of(buffer, array(queues, count as usize))
+        let queue = with_process(|process| {
+            if !process.is_recording() {
+                return None;
+            }
+            command_buffers::first_queue(process, buffer, array(queues, count as usize))
         });
-        let Some((queue, is_only_queue)) = chosen else { return forward() };
-        if is_only_queue {
-            mark_start(route, queue, waits, wait_list);
+        let Some(queue) = queue.flatten() else { return forward() };
+        if queue.is_only_queue {
+            mark_start(dispatch, queue.handle, waits, wait_list);
         }
-        let call = Call::of(queue, CL_COMMAND_COMMAND_BUFFER_KHR, event);
-        traced(route, call, |event| next(count, queues, buffer, waits, wait_list, event), |_| bytes(0))
+        let call = Call::new(queue.handle, CL_COMMAND_COMMAND_BUFFER_KHR, event);
+        let forward = |event| next(count, queues, buffer, waits, wait_list, event);
+        trace(dispatch, call, forward, |_| Size::default())
     }
 }
 
@@ -34,7 +46,7 @@ unsafe fn created(buffer: Pointer, queues: Queues, count: cl_uint) -> Pointer {
     if !buffer.is_null() {
         // SAFETY: the caller vouches for the queues.
         let queues = unsafe { array(queues, count as usize) };
-        note(|process| crate::opencl::state(process).command_buffers.created(buffer, queues));
+        with_process(|process| command_buffers::created(process, buffer, queues));
     }
     buffer
 }
@@ -45,20 +57,21 @@ unsafe fn created(buffer: Pointer, queues: Queues, count: cl_uint) -> Pointer {
 /// # Safety
 /// The arguments are the program's own to `clEnqueueCommandBufferKHR`.
 unsafe fn mark_start(
-    route: &'static Route,
+    dispatch: &'static Dispatch,
     queue: cl_command_queue,
     waits: cl_uint,
     wait_list: Events,
 ) {
-    // SAFETY: the runtime checks the arguments as it would for the program.
-    unsafe {
-        let properties: Option<cl_command_queue_properties> =
-            info(route.next.clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES);
-        if properties.is_some_and(|bits| bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0)
-            && let Some(mark) = route.next.clEnqueueMarkerWithWaitList
-        {
-            let call = Call::of(queue, CL_COMMAND_MARKER, ptr::null_mut());
-            traced(route, call, |event| mark(queue, waits, wait_list, event), |_| bytes(0));
-        }
+    let Some(mark) = dispatch.next.clEnqueueMarkerWithWaitList else { return };
+    // SAFETY: the runtime checks the queue as it would for the program.
+    let properties: Option<cl_command_queue_properties> =
+        unsafe { info(dispatch.next.clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES) };
+    if properties.is_none_or(|bits| bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0) {
+        return;
     }
+    let call = Call::new(queue, CL_COMMAND_MARKER, ptr::null_mut());
+    // SAFETY: it checks the wait list in the same way.
+    unsafe {
+        trace(dispatch, call, |event| mark(queue, waits, wait_list, event), |_| Size::default())
+    };
 }

@@ -1,8 +1,14 @@
 //! The enqueues of `cl_intel_unified_shared_memory`.
 
-use super::*;
+use std::ffi::c_void;
 
-transfers! { extension_hooks route process;
+use opencl_sys::*;
+
+use super::targets::extension_hooks;
+use crate::opencl::hooks::macros::transfers;
+use crate::opencl::hooks::types::Pointer;
+
+transfers! { extension_hooks dispatch process;
     clEnqueueMemcpyINTEL(blocking: cl_bool, to: Pointer, from: *const c_void, size: usize)
         => CL_COMMAND_MEMCPY_INTEL, blocking, size as u64;
     clEnqueueMemFillINTEL(pointer: Pointer, pattern: *const c_void, pattern_size: usize, size: usize)
