@@ -24,7 +24,7 @@ static void check(cl_int result, int line) {
 /* For calls that return an object, and are given `&status`. */
 #define MADE(call) ({ __auto_type made = call; CHECK(status); made; })
 
-static double seconds(void) {
+static inline double seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec + now.tv_nsec * 1e-9;
@@ -43,7 +43,7 @@ static void open_device(void) {
   context = MADE(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
 }
 
-static cl_program build(const char *source, const char *options) {
+static inline cl_program build(const char *source, const char *options) {
   cl_program program = MADE(clCreateProgramWithSource(context, 1, &source, NULL, &status));
   CHECK(clBuildProgram(program, 0, NULL, options, NULL, NULL));
   return program;
@@ -53,4 +53,4 @@ static cl_command_queue new_queue(cl_command_queue_properties properties) {
   return MADE(clCreateCommandQueue(context, device, properties, &status));
 }
 
-static cl_mem new_buffer(size_t bytes) { return MADE(clCreateBuffer(context, 0, bytes, NULL, &status)); }
+static inline cl_mem new_buffer(size_t bytes) { return MADE(clCreateBuffer(context, 0, bytes, NULL, &status)); }

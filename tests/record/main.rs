@@ -19,6 +19,8 @@ mod linux {
     mod failures;
     mod gpu;
     mod harmless;
+    mod identity;
+    mod losses;
     mod outputs;
     mod plain;
     mod processes;
@@ -26,5 +28,6 @@ mod linux {
     mod ring_model;
     mod run;
     mod signals;
+    mod stand_in;
     mod suites;
 }

@@ -1,6 +1,7 @@
 //! Real runtimes behind clocks that are offset, drift, or cannot be read.
 
 use super::run::{Run, program};
+use super::stand_in::steps;
 use crate::common::{gpuscope, json};
 
 #[test]
@@ -83,4 +84,14 @@ fn on_debian_pocl_nothing_on_a_queue_of_two_threads_is_seen_done_before_it_ends(
     for command in run.records().commands {
         assert!(command.ticks.ended <= command.host.seen_done_ns, "{command:?}");
     }
+}
+
+#[test]
+#[ignore = "needs an OpenCL loader"]
+fn the_return_of_a_blocking_write_is_no_evidence_that_it_has_ended() {
+    // The stand-in's ticks are the host clock.
+    let commands = steps("make_queue write_and_read").succeed().records().commands;
+    let [write, read] = commands[..] else { panic!("{commands:?}") };
+    assert!(write.ticks.ended <= write.host.seen_done_ns, "{write:?}");
+    assert_eq!(read.host.seen_done_ns, read.host.enqueue_end_ns);
 }

@@ -28,7 +28,9 @@ pub fn program(name: &str) -> PathBuf {
         let (compiler, source, flags): (_, _, &[_]) = match name {
             "clload" => ("cc", repository("tests/rigs/clload.c"), &["-lOpenCL"]),
             "opener" | "signal_log" => ("cc", own(&format!("{name}.c")), &[]),
-            "odd_layer" => ("cc", own("odd_layer.c"), &["-shared", "-fPIC"]),
+            "odd_layer" | "stand_in_opencl" => {
+                ("cc", own(&format!("{name}.c")), &["-shared", "-fPIC"])
+            }
             "ranges" | "odd_cuda_user" => ("cc", own(&format!("{name}.c")), &["-ldl"]),
             "libodd_cuda" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..3]),
             "libodd_cuda_12_4" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..4]),
