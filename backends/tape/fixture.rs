@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::{At, Error, Result};
 
 /// The newest fixture version that this build reads, and the one that it writes.
-pub const FIXTURE_VERSION: u32 = 1;
+pub const FIXTURE_VERSION: u32 = 2;
 
 const MAX_FIXTURE_BYTES: u64 = 4 << 30;
 const MAX_LINE_BYTES: u64 = 64 << 20;
