@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::placing::Placing;
 use crate::analysis::{Report, ReportOptions, Tallies};
-use crate::profile::{Chunk, Ending, Notice, SessionInfo};
+use crate::profile::{Chunk, Ending, Exit, Notice, SessionInfo};
 use crate::{ProfileSink, Result, lock};
 
 /// A sink that keeps the statistics of `gpuscope report`, and no record.
@@ -22,6 +22,7 @@ struct State {
     placing: Placing,
     tallies: Tallies,
     notices: Vec<Notice>,
+    exit: Option<Exit>,
 }
 
 impl LiveStatistics {
@@ -40,7 +41,12 @@ impl LiveStatistics {
     /// Busy time and findings need a whole profile, and are left empty.
     pub fn report(&self) -> Report {
         let state = &mut *lock(&self.state);
-        state.tallies.report(state.notices.clone())
+        let mut report = state.tallies.report(state.notices.clone());
+        report.exit = state.exit;
+        if let Some(exit) = state.exit.filter(|exit| exit.is_abnormal()) {
+            report.abnormal_ends.push(format!("the program {exit}"));
+        }
+        report
     }
 }
 
@@ -79,6 +85,7 @@ impl ProfileSink for LiveStatistics {
     fn end(&mut self, ending: &Ending) -> Result<()> {
         let mut state = lock(&self.state);
         state.count(true);
+        state.exit = ending.exit;
         state.notices.extend(ending.notice());
         Ok(())
     }

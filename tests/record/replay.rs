@@ -103,6 +103,8 @@ fn pytorch_training_steps_give_their_golden_table() {
         .clock_summaries()
         .unwrap();
     assert!(clocks[0].commands > 50 && clocks[0].outside_host_window == 0, "{clocks:?}");
+    // Its only tight evidence is the wait with which PyTorch ends each synchronous copy.
+    assert!(clocks[0].median_error_ns.is_some_and(|ns| ns < 10_000), "{clocks:?}");
 }
 
 #[test]

@@ -50,8 +50,9 @@ impl Calls {
     pub fn add(&mut self, record: &[u8], round: u64, waits: &mut Waits, output: &mut Output<'_>) {
         let key = function_key(KIND.of(record), call::FUNCTION.of(record));
         let Some(function) = self.functions.get(&key) else { return };
+        let correlation = call::CORRELATION.of(record);
         // A call of the runtime shares its id with the call of the driver that it makes.
-        let Entry::Vacant(entry) = self.recent.entry(call::CORRELATION.of(record)) else { return };
+        let Entry::Vacant(entry) = self.recent.entry(correlation) else { return };
         let thread = call::THREAD.of(record) as u32;
         let begin_ns = call::START.of(record);
         let end_ns = call::END.of(record);
@@ -66,7 +67,9 @@ impl Calls {
             && is_wait
             && has_succeeded
         {
-            waits.add(scope, begin_ns, end_ns, round);
+            let previous = self.get(correlation.wrapping_sub(1)).unwrap_or_default();
+            let follows_copy = previous.thread == thread && previous.role == Some(Role::AsyncCopy);
+            waits.add(scope, begin_ns..end_ns, follows_copy, round);
         }
         if function.role == Role::NewStream {
             waits.has_only_default_stream = false;

@@ -11,12 +11,20 @@ const WARP_SIZE: u32 = 32;
 
 /// A kernel as it is launched: dynamic shared memory can differ from launch to launch.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Variant {
+struct Shape {
     /// An index into [`Names::names`].
     name: Option<u32>,
     registers: u32,
     shared_bytes: u64,
     local_bytes: u64,
+}
+
+/// A [`Shape`], and which loaded function had it. CUPTI keeps a copy of the name for each.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Variant {
+    shape: Shape,
+    context: u64,
+    name_address: u64,
 }
 
 struct Name {
@@ -38,6 +46,10 @@ pub(super) struct Names {
     by_text: HashMap<String, u32>,
     by_address: HashMap<u64, u32>,
     kernels: HashMap<Variant, KernelId>,
+    /// How many functions of each shape each context has launched.
+    functions_seen: HashMap<(Shape, u64), u32>,
+    /// By shape, and by the number of the function among those that have it.
+    definitions: HashMap<(Shape, u32), KernelId>,
     programs: HashMap<u64, ProgramId>,
 }
 
@@ -65,12 +77,14 @@ impl Names {
     /// The name is looked up now, while its address still means it.
     #[inline]
     pub fn variant_of(&self, record: &[u8]) -> Variant {
-        Variant {
-            name: self.by_address.get(&kernel::NAME.of(record)).copied(),
+        let name_address = kernel::NAME.of(record);
+        let shape = Shape {
+            name: self.by_address.get(&name_address).copied(),
             registers: kernel::REGISTERS.of(record) as u32,
             shared_bytes: kernel::STATIC_SHARED.of(record) + kernel::DYNAMIC_SHARED.of(record),
             local_bytes: kernel::LOCAL.of(record),
-        }
+        };
+        Variant { shape, context: kernel::CONTEXT.of(record), name_address }
     }
 
     /// The id of a variant, which is defined if it is new.
@@ -79,16 +93,40 @@ impl Names {
         if let Some(&id) = self.kernels.get(&variant) {
             return id;
         }
+        let key = (variant.shape, self.number_of(variant));
+        let id = match self.definitions.get(&key) {
+            Some(&id) => id,
+            None => self.define(key.0, key.1, output),
+        };
+        self.definitions.insert(key, id);
+        self.kernels.insert(variant, id);
+        id
+    }
+
+    /// CUPTI gives no code to hash. A mangled name holds its template's arguments, so it is one
+    /// kernel in any module. Compilers such as Triton give one plain name to different code, so
+    /// those functions are numbered as they are first launched, which is alike in every rank.
+    fn number_of(&mut self, variant: Variant) -> u32 {
+        let name = variant.shape.name.map(|name| &self.names[name as usize].text);
+        if name.is_none_or(|name| name.starts_with("_Z")) {
+            return 1;
+        }
+        let seen = self.functions_seen.entry((variant.shape, variant.context)).or_default();
+        *seen += 1;
+        *seen
+    }
+
+    fn define(&mut self, shape: Shape, number: u32, output: &mut Output<'_>) -> KernelId {
         let mut kernel = KernelInfo {
             name: "unnamed kernel".into(),
             simd_width: Some(WARP_SIZE),
-            vgprs: Some(variant.registers),
-            local_bytes: Some(variant.shared_bytes),
+            vgprs: Some(shape.registers),
+            local_bytes: Some(shape.shared_bytes),
             // CUPTI gives zero even for a kernel that has a stack frame.
-            scratch_bytes: Some(variant.local_bytes).filter(|&bytes| bytes > 0),
+            scratch_bytes: Some(shape.local_bytes).filter(|&bytes| bytes > 0),
             ..KernelInfo::default()
         };
-        if let Some(name) = variant.name {
+        if let Some(name) = shape.name {
             let name = &self.names[name as usize];
             kernel.name = demangle(&name.text).into_owned();
             // A launch record does not name its module, so a name that several hold gets none.
@@ -96,9 +134,11 @@ impl Names {
                 kernel.program = self.program(module, output);
             }
         }
-        let id = output.define_kernel(kernel);
-        self.kernels.insert(variant, id);
-        id
+        if number > 1 {
+            let name = format!("variant {number}");
+            kernel.program = output.define_program(ProgramInfo { name, ..ProgramInfo::default() });
+        }
+        output.define_kernel(kernel)
     }
 
     fn program(&mut self, module: u64, output: &mut Output<'_>) -> ProgramId {

@@ -4,9 +4,12 @@
 //! cost of tracing. So a wait counts in only two cases:
 //!
 //! - There is nothing else that it could be for: the process has no other stream, or context.
-//! - It blocked. An idle stream returns at once, so if just one has work and none waits for another,
-//!   it was that one. In case the thread was only descheduled, such a wait must also agree with
-//!   CUPTI's own times, and so it can narrow a bound but never move a time.
+//! - Only one has had work, none waits for another, and the wait shows that it had work to wait
+//!   for. Either it blocked, which a wait for something idle does not, or it is the second half of
+//!   a synchronous copy, as PyTorch makes them. In case the thread was only descheduled, such a wait
+//!   must also agree with CUPTI's own times, and so it can narrow a bound but never move a time.
+
+use std::ops::Range;
 
 use foldhash::HashSet;
 
@@ -41,9 +44,10 @@ pub(super) struct Waits {
 }
 
 impl Waits {
-    /// Takes a wait that succeeded.
+    /// Takes a wait that succeeded. `follows_copy`: its thread's previous call enqueued a copy.
     #[inline]
-    pub fn add(&mut self, scope: Scope, begin_ns: u64, end_ns: u64, round: u64) {
+    pub fn add(&mut self, scope: Scope, host_ns: Range<u64>, follows_copy: bool, round: u64) {
+        let Range { start: begin_ns, end: end_ns } = host_ns;
         let has_no_other = match scope {
             Scope::Stream => self.has_only_default_stream,
             Scope::Context => self.contexts.len() <= 1,
@@ -53,7 +57,7 @@ impl Waits {
         if has_no_other {
             self.waits.push(Wait { scope, is_proven: true, begin_ns, end_ns, round });
         }
-        if end_ns.saturating_sub(begin_ns) >= SHORTEST_BLOCK_NS {
+        if follows_copy || end_ns.saturating_sub(begin_ns) >= SHORTEST_BLOCK_NS {
             let scope = if scope == Scope::Context { scope } else { Scope::Stream };
             self.waits.push(Wait { scope, is_proven: false, begin_ns, end_ns, round });
         }

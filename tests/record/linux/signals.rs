@@ -127,6 +127,14 @@ fn the_profile_and_the_recorder_end_as_the_program_did() {
         let run = Run::of(&["-q", "--capture", "run.jsonl"], "sh", &["-c", script]).finish();
         let status = run.output.status;
         assert_eq!(status.signal().map(Exit::Signal).or(status.code().map(Exit::Code)), Some(exit));
+        assert_eq!(run.report().exit, Some(exit));
+        assert!(run.stderr().contains(&exit.to_string()), "{}", run.stderr());
+        let mut replay = crate::common::gpuscope();
+        replay.current_dir(&run.folder).args(["replay", "run.jsonl", "--format=json"]);
+        assert_eq!(crate::common::json(&mut replay)["exit"], serde_json::json!(exit));
+        let streamed =
+            crate::common::gpuscope().args(["record", "-o", "-", "sh", "-c", script]).output();
+        assert!(String::from_utf8_lossy(&streamed.unwrap().stderr).contains(&exit.to_string()));
     }
 }
 

@@ -15,6 +15,8 @@ pub enum Scope {
 pub enum Role {
     /// It gives one command.
     Launch,
+    /// It gives one copy, and does not wait for it.
+    AsyncCopy,
     /// It can give several.
     Batch,
     /// It gives a copy, and can wait for it.
@@ -58,7 +60,8 @@ pub fn role_of(name: &str) -> Option<Role> {
         _ if UNSEEN.iter().any(|start| verb.starts_with(start)) => Role::Unseen,
         _ if is_copy && verb.contains("Batch") => Role::Batch,
         _ if is_copy && !verb.contains("Async") => Role::BlockingCopy,
-        _ if is_copy || verb.starts_with("Launch") || verb.starts_with("Memset") => Role::Launch,
+        _ if is_copy => Role::AsyncCopy,
+        _ if verb.starts_with("Launch") || verb.starts_with("Memset") => Role::Launch,
         _ => return None,
     })
 }

@@ -162,6 +162,27 @@ fn the_arguments_in_pytorchs_range_names_do_not_make_new_names() {
 }
 
 #[test]
+fn functions_of_one_plain_name_stay_apart_and_match_across_processes_and_contexts() {
+    let process = |name: &str, first_address: u64| {
+        let mut messages = Vec::new();
+        for (function, context, launches) in [(0, 1, 1), (1, 1, 20), (2, 2, 300)] {
+            let address = first_address + function;
+            messages.push(json!({"cu_text": {"address": address, "text": name}}));
+            let fields = [(kernel::NAME, address), (kernel::CONTEXT, context)];
+            messages.extend(vec![record(layout::CONCURRENT_KERNEL, &fields); launches]);
+        }
+        messages
+    };
+    for (name, expected) in [("triton_poi_0", &[40, 602][..]), ("_Z4fillPf", &[642])] {
+        let profile = Profile::read(replay(&[process(name, 100), process(name, 200)])).unwrap();
+        let report = gpuscope::analysis::Report::of(&profile, &Default::default()).unwrap();
+        let mut calls: Vec<_> = report.commands.iter().map(|row| row.calls).collect();
+        calls.sort_unstable();
+        assert_eq!(calls, expected);
+    }
+}
+
+#[test]
 fn a_command_waits_for_a_call_that_comes_late() {
     let messages = [vec![ran(1)], vec![flush(); 10], vec![called("cuLaunch", 1)]].concat();
     assert_eq!(replay(&[messages]).records().commands[0].host.enqueue_begin_ns, time(1, 0));
