@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{ProfileCatalog, ReportRow};
-use crate::profile::{CommandKind, ProgramInfo, Work};
+use crate::profile::{KernelId, ProgramInfo};
 
 /// What is known of a kernel's code. It is equal in every process that runs that code.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,9 +15,9 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn of(work: &Work, catalog: &ProfileCatalog) -> Self {
-        let Some(kernel) = catalog.kernels.get(&work.kernel) else { return Self::default() };
-        let program = lasting(catalog.program_of(work).map(ProgramInfo::identity));
+    pub fn of(kernel: KernelId, catalog: &ProfileCatalog) -> Self {
+        let Some(kernel) = catalog.kernels.get(&kernel) else { return Self::default() };
+        let program = lasting(catalog.programs.get(&kernel.program).map(ProgramInfo::identity));
         // A launch can choose its own shared memory, so that tells code apart only where nothing
         // else may: under CUDA, a name that several modules hold has no program.
         let is_ambiguous =
@@ -42,7 +42,7 @@ fn is_module_number(program: &str) -> bool {
     program.strip_prefix("module ").is_some_and(|number| number.parse::<u64>().is_ok())
 }
 
-/// What differs between the rows of one name.
+/// What differs between the kernels of one name.
 #[derive(Clone, Copy, Default)]
 struct Differences {
     program: bool,
@@ -51,22 +51,17 @@ struct Differences {
     local_bytes: bool,
 }
 
-/// Gives each row whose name has other code too the words that tell it apart.
-pub(super) fn name_variants(rows: &mut [ReportRow]) {
-    let codes: Vec<_> = rows.iter().map(Code::of_row).collect();
-    let mut by_name: HashMap<(String, CommandKind), (&Code, Differences)> = HashMap::default();
-    for (row, code) in rows.iter().zip(&codes) {
-        let entry = by_name.entry((row.name.clone(), row.kind));
-        let (first, differences) = entry.or_insert((code, Differences::default()));
+/// For each kernel whose name has other code too, the words that tell it apart.
+pub fn variants(kernels: &[(&str, Code)]) -> Vec<Option<String>> {
+    let mut by_name: HashMap<&str, (&Code, Differences)> = HashMap::default();
+    for (name, code) in kernels {
+        let (first, differences) = by_name.entry(name).or_insert((code, Differences::default()));
         differences.program |= first.program != code.program;
         differences.vgprs |= first.vgprs != code.vgprs;
         differences.sgprs |= first.sgprs != code.sgprs;
         differences.local_bytes |= first.local_bytes != code.local_bytes;
     }
-    for (row, code) in rows.iter_mut().zip(&codes) {
-        let (_, differences) = by_name[&(row.name.clone(), row.kind)];
-        row.variant = describe(code, differences);
-    }
+    kernels.iter().map(|(name, code)| describe(code, by_name[name].1)).collect()
 }
 
 fn describe(code: &Code, differences: Differences) -> Option<String> {

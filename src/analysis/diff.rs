@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
+use super::input::Input;
 use super::measures::{self, Measure, is_slower_throughout};
+use super::merge::info_of;
 use super::significance::{Estimate, PermutationTest, normal_chance};
 use super::{Progress, Report, ReportOptions, ReportRow, Selection};
-use crate::profile::CommandKind;
+use crate::profile::{CommandKind, Notice, Recording, SessionInfo};
 use crate::{Error, Result, text};
 
 /// Real noise has longer tails than the normal curve, so a t-test gets only this part of alpha.
@@ -64,13 +67,45 @@ impl ComparedRun {
         selection: &Selection,
         progress: Option<Progress>,
     ) -> Result<Vec<Self>> {
-        super::input::refuse_copies(paths)?;
         let options = ReportOptions { selection: selection.clone(), ..ReportOptions::default() };
-        let open = |path: &Path| {
-            let report = Report::of_files(&[path], &options, progress.clone())?;
-            Ok(Self { name: path.display().to_string(), report })
-        };
-        paths.iter().map(|path| open(path.as_ref())).collect()
+        let mut sessions = Sessions::default();
+        let mut runs = Vec::new();
+        for (path, mut input) in paths.iter().zip(Input::all(paths, None)?) {
+            let mut report = Report::of_files(&[path], &options, progress.clone())?;
+            let name = input.name().to_owned();
+            if let Some(text) = sessions.add(&name, info_of(&mut input)?) {
+                report.notices.push(Notice::Note { text });
+            }
+            runs.push(Self { name, report });
+        }
+        Ok(runs)
+    }
+}
+
+/// The sessions of one side. Files of one run would hide the variation between runs.
+#[derive(Default)]
+struct Sessions {
+    /// The first file with each host name and beginning.
+    beginnings: HashMap<(String, u64), String>,
+    first_rank: Option<u32>,
+}
+
+impl Sessions {
+    /// Says why a file is no further run, if it seems not to be.
+    fn add(&mut self, name: &str, info: SessionInfo) -> Option<String> {
+        if let Some(rank) = info.rank
+            && *self.first_rank.get_or_insert(rank) != rank
+        {
+            return Some(format!(
+                "it is rank {rank}, and counts as a run: merge each run's ranks first"
+            ));
+        }
+        let host = info.host.filter(|host| host.unix_ns != 0)?;
+        let first = self.beginnings.entry((host.name, host.unix_ns)).or_insert_with(|| name.into());
+        if first == name {
+            return None;
+        }
+        Some(format!("it is the same run as {first}, so the noise is understated"))
     }
 }
 

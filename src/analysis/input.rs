@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::profile::Recording;
 use crate::store::{self, ProfileFile};
@@ -79,20 +79,6 @@ fn refuse_repeats(paths: &[impl AsRef<Path>]) -> Result<()> {
     for path in paths.iter().map(AsRef::as_ref) {
         if fs::canonicalize(path).is_ok_and(|path| !seen.insert(path)) {
             return Err(Error::invalid_argument("this file is given twice").at(path.display()));
-        }
-    }
-    Ok(())
-}
-
-/// Two files of one session are not two runs: they would hide the variation between runs.
-pub(super) fn refuse_copies(paths: &[impl AsRef<Path>]) -> Result<()> {
-    let mut seen = HashMap::default();
-    for mut input in Input::all(paths, None)? {
-        let info = super::merge::info_of(&mut input)?;
-        let Some(host) = info.host.filter(|host| host.unix_ns != 0) else { continue };
-        if let Some(first) = seen.insert((host.name, host.unix_ns), input.name.clone()) {
-            let error = Error::invalid_argument(format!("this is the same run as {first}"));
-            return Err(error.at(input.name));
         }
     }
     Ok(())

@@ -22,6 +22,7 @@ const MAX_LISTED_RANGES: usize = 8;
 struct Rank<'a> {
     number: u32,
     count: Option<u32>,
+    job: Option<&'a str>,
     session: usize,
     origin: &'a SessionOrigin,
 }
@@ -46,36 +47,33 @@ pub(crate) fn faults(origins: &[SessionOrigin], catalog: &ProfileCatalog) -> Vec
 }
 
 /// In order of their numbers.
-fn ranks<'a>(origins: &'a [SessionOrigin], catalog: &ProfileCatalog) -> Vec<Rank<'a>> {
+fn ranks<'a>(origins: &'a [SessionOrigin], catalog: &'a ProfileCatalog) -> Vec<Rank<'a>> {
     let mut ranks = Vec::new();
     for (session, origin) in origins.iter().enumerate() {
         let mut held = BTreeMap::new();
         for process in origin.processes.iter().filter_map(|id| catalog.processes.get(id)) {
-            if let Some(number) = process.rank {
-                held.insert(number, process.ranks.or(origin.ranks));
-            }
+            let Some(number) = process.rank else { continue };
+            let count = process.ranks.or(origin.ranks);
+            let job = process.job.as_deref().or(origin.job.as_deref());
+            held.insert(number, Rank { number, count, job, session, origin });
         }
         if held.is_empty()
             && let Some(number) = origin.rank
         {
-            held.insert(number, origin.ranks);
+            let job = origin.job.as_deref();
+            ranks.push(Rank { number, count: origin.ranks, job, session, origin });
         }
-        ranks.extend(held.into_iter().map(|(number, count)| Rank {
-            number,
-            count,
-            session,
-            origin,
-        }));
+        ranks.extend(held.into_values());
     }
     ranks.sort_by_key(|rank| rank.number);
     ranks
 }
 
 fn other_job(ranks: &[Rank<'_>]) -> Option<String> {
-    let mut origins = ranks.iter().map(|rank| rank.origin).filter(|origin| origin.job.is_some());
-    let first = origins.next()?;
-    let other = origins.find(|origin| origin.job != first.job)?;
-    Some(format!("{} and {} come from different launches", first.label, other.label))
+    let mut known = ranks.iter().filter(|rank| rank.job.is_some());
+    let first = known.next()?;
+    let other = known.find(|rank| rank.job != first.job)?;
+    Some(format!("{} and {} come from different launches", first.origin.label, other.origin.label))
 }
 
 fn other_count(ranks: &[Rank<'_>]) -> Option<String> {

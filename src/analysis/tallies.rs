@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::caveats::Shortfalls;
-use super::code::{Code, name_variants};
+use super::code::{Code, variants};
 use super::durations::Durations;
 use super::sampling::SampledSum;
 use super::{Caveats, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
@@ -184,7 +184,7 @@ impl Tallies {
             group: group.map(|(number, name)| (number, name.into())),
             name: catalog.name_of(work).into_owned(),
             kind: work.kind,
-            code: Code::of(work, catalog),
+            code: Code::of(work.kernel, catalog),
             shape: by_shape
                 .then(|| if is_full { "other shapes".into() } else { catalog.shape_of(work) }),
             encloses: encloses(command),
@@ -220,6 +220,13 @@ impl Tallies {
         let mut names = vec![""; self.tallies.len()];
         self.rows.iter().for_each(|(key, &row)| names[row as usize] = &key.name);
         names
+    }
+}
+
+fn name_variants(rows: &mut [ReportRow]) {
+    let kernels: Vec<_> = rows.iter().map(|row| (row.name.as_str(), Code::of_row(row))).collect();
+    for (variant, row) in variants(&kernels).into_iter().zip(rows) {
+        row.variant = variant;
     }
 }
 

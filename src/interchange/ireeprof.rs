@@ -14,7 +14,7 @@ use crate::profile::*;
 use crate::{Result, text};
 
 const CLOCK_SAMPLES: u64 = 200;
-const ABORTED_STATUS: u64 = 10;
+const FRAME_NAME: &str = "gpuscope";
 const DATA_LOSS_STATUS: u64 = 15;
 const NOWHERE: Place = Place { device: NONE, queue: NONE };
 
@@ -369,8 +369,10 @@ impl Writer<'_> {
         } else {
             0
         };
-        self.frame(
+        let name = caveats.abnormal_ends.first().map_or(FRAME_NAME, String::as_str);
+        self.named_frame(
             "session",
+            name,
             NOWHERE,
             &[],
             &[(frame::KIND, frame_kind::END), (frame::STATUS, status)],
@@ -391,8 +393,19 @@ impl Writer<'_> {
         payload: &[u8],
         more: &[(Field, u64)],
     ) -> io::Result<()> {
+        self.named_frame(content_type, FRAME_NAME, place, payload, more)
+    }
+
+    fn named_frame(
+        &mut self,
+        content_type: &str,
+        name: &str,
+        place: Place,
+        payload: &[u8],
+        more: &[(Field, u64)],
+    ) -> io::Result<()> {
         use frame::*;
-        let (content_type, name) = (format!("{TYPE_PREFIX}{content_type}"), "gpuscope");
+        let content_type = format!("{TYPE_PREFIX}{content_type}");
         let lengths =
             [BYTES, content_type.len(), name.len(), payload.len()].map(|bytes| bytes as u64);
         let fields = [

@@ -2,13 +2,24 @@
 
 use foldhash::HashMap;
 
+use crate::analysis::code::{Code, variants};
 use crate::analysis::{Names, Profile, ProfileCatalog, TimedCommand};
 use crate::clock::{Faults, HostTime};
 use crate::profile::{CommandKind, KernelId, Outcome, ProgramInfo, QueueId, Work};
 
 /// The columns that hold text.
-pub const TEXT_COLUMNS: [&str; 9] =
-    ["name", "kind", "program", "host", "process", "device", "queue_name", "outcome", "faults"];
+pub const TEXT_COLUMNS: [&str; 10] = [
+    "name",
+    "kind",
+    "program",
+    "host",
+    "process",
+    "device",
+    "queue_name",
+    "outcome",
+    "faults",
+    "variant",
+];
 
 /// The columns that hold whole numbers.
 pub const NUMBER_COLUMNS: [&str; 25] = [
@@ -50,6 +61,7 @@ pub struct Rows<'a, T> {
     catalog: &'a ProfileCatalog,
     names: &'a Names<'a>,
     texts: Texts<T>,
+    variants: HashMap<KernelId, Option<String>>,
     works: HashMap<(KernelId, CommandKind), WorkCells>,
     queues: HashMap<QueueId, QueueCells>,
     endings: HashMap<(Outcome, Faults), [Option<u32>; 2]>,
@@ -69,7 +81,7 @@ impl<T> Texts<T> {
 
 #[derive(Clone, Copy)]
 struct WorkCells {
-    texts: [Option<u32>; 3],
+    texts: [Option<u32>; 4],
     simd_width: Option<u64>,
 }
 
@@ -86,7 +98,14 @@ impl<'a, T> Rows<'a, T> {
     pub fn new(profile: &'a Profile, names: &'a Names<'a>, encode: fn(&str) -> T) -> Self {
         let (works, queues, endings) = Default::default();
         let texts = Texts { encode, encoded: Vec::new() };
-        Self { catalog: &profile.catalog, names, texts, works, queues, endings }
+        let catalog = &profile.catalog;
+        let kernels: Vec<_> = catalog
+            .kernels
+            .values()
+            .map(|it| (it.name.as_str(), Code::of(it.id, catalog)))
+            .collect();
+        let variants = catalog.kernels.keys().copied().zip(variants(&kernels)).collect();
+        Self { catalog, names, texts, variants, works, queues, endings }
     }
 
     pub fn texts(&self) -> &[T] {
@@ -97,7 +116,7 @@ impl<'a, T> Rows<'a, T> {
     pub fn row(&mut self, timed: &TimedCommand<'_>) -> Row {
         let TimedCommand { command, phases, placement } = timed;
         let (work, host) = (&command.work, &command.host);
-        let WorkCells { texts: [name, kind, program], simd_width } = self.work(work);
+        let WorkCells { texts: [name, kind, program, variant], simd_width } = self.work(work);
         let queue = self.queue(command.queue);
         let [host_name, process, device, queue_name] = queue.texts;
         let [outcome, faults] = self.ending(command.outcome, phases.faults);
@@ -105,7 +124,10 @@ impl<'a, T> Rows<'a, T> {
         let at = |time: Option<HostTime>| time.map(|time| time.ns);
         let start_ns = at(placement.started);
         Row {
-            texts: [name, kind, program, host_name, process, device, queue_name, outcome, faults],
+            texts: [
+                name, kind, program, host_name, process, device, queue_name, outcome, faults,
+                variant,
+            ],
             numbers: [
                 queue.pid,
                 start_ns,
@@ -141,7 +163,8 @@ impl<'a, T> Rows<'a, T> {
             let (name, kernel) =
                 (self.catalog.name_of(work), self.catalog.kernels.get(&work.kernel));
             let program = self.catalog.program_of(work).map(ProgramInfo::identity);
-            let texts = [Some(&*name), Some(work.kind.name()), program.as_deref()];
+            let variant = self.variants.get(&work.kernel).and_then(Option::as_deref);
+            let texts = [Some(&*name), Some(work.kind.name()), program.as_deref(), variant];
             WorkCells {
                 texts: texts.map(|text| self.texts.add(text)),
                 simd_width: kernel.and_then(|kernel| kernel.simd_width).map(u64::from),

@@ -163,12 +163,14 @@ fn a_run_that_died_or_is_incomplete_never_passes() {
 }
 
 #[test]
-fn a_copy_is_not_another_run() {
+fn a_copy_or_another_rank_is_not_another_run() {
     let folder = folder();
     let mut build = Build::new();
     build.on_host("alpha", 0, 1 << 60, None).run(1, "k", 0, 1000);
     let copies = ["a.gscope", "b.gscope"].map(|name| build.save(&folder, name));
-    assert!(failure(&mut diff(&copies, &copies[..1], "table"), 1).contains("is the same run as"));
+    assert!(stdout(&mut diff(&copies, &copies[..1], "table")).contains("is the same run as"));
+    build.on_host("alpha", 1, 1 << 60, None).save(&folder, "b.gscope");
+    assert!(stdout(&mut diff(&copies, &copies[..1], "table")).contains("merge each run's ranks"));
 }
 
 #[test]

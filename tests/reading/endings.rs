@@ -65,7 +65,9 @@ fn every_command_and_format_names_the_signal() {
     assert_eq!(lines.last().unwrap()["exit"], json!({"signal": 9}));
     assert_eq!(page_data(&[&path])["summary"]["abnormal_end"], KILLED);
     assert_eq!(first_line("report", &export(&[&path], "gscope", &[])), format!("! {KILLED}"));
-    assert_eq!(report(&[&export(&[&path], "ireeprof", &[])], &[])["complete"], false);
+    let through_iree = report(&[&export(&[&path], "ireeprof", &[])], &[]);
+    assert_eq!(through_iree["complete"], false);
+    assert!(through_iree["notices"].to_string().contains(KILLED));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use gpuscope::profile::*;
 use serde_json::{Value, json};
 
 use crate::build::Build;
-use crate::{export, folder, list, page_data, pick, report};
+use crate::{export, folder, list, page_data, pick, report, rows};
 
 const ADDRESS: &str = "0000:03:00.0";
 const MIG: &str = "H100 MIG 1g.10gb";
@@ -97,6 +97,8 @@ fn a_module_number_splits_no_row_and_registers_do() {
         launch(&mut build, 3, module(number), 32);
         build.save(&folder, &format!("{number}.gscope"))
     });
+    let exported = pick(&rows(&[&a], "command", &[]), &["variant"]);
+    assert_eq!(exported, json!([["64 registers"], ["64 registers"], ["32 registers"]]));
     let expected = json!([["64 registers", 4], ["32 registers", 2]]);
     assert_eq!(pick(list(&report(&[&a, &b], &[])["commands"]), &["variant", "calls"]), expected);
     assert_eq!(

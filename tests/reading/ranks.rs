@@ -87,7 +87,7 @@ fn ranks_of_two_runs_are_told_by_job_count_number_or_time() {
 #[test]
 fn ranks_inside_one_file_are_named_and_counted() {
     let folder = folder();
-    let node = |host: &str, numbers: [u32; 2]| {
+    let node = |host: &str, job: &str, numbers: [u32; 2]| {
         let mut build = Build::new();
         build.on_host(host, 0, UNIX, None).info.rank = None;
         for (id, number) in (1..).zip(numbers) {
@@ -98,6 +98,7 @@ fn ranks_inside_one_file_are_named_and_counted() {
                 name: "app".into(),
                 rank: Some(number),
                 ranks: Some(4),
+                job: Some(job.into()),
             }));
             build.define(Definition::Queue(QueueInfo {
                 id: QueueId(id),
@@ -109,13 +110,17 @@ fn ranks_inside_one_file_are_named_and_counted() {
         }
         build.save(&folder, &format!("{host}.gscope"))
     };
-    let alpha = node("alpha", [0, 1]);
+    let alpha = node("alpha", "first", [0, 1]);
     let groups = pick(list(&report(&[&alpha], &["--by", "process"])["commands"]), &["group"]);
     assert_eq!(groups, json!([["app (pid 1, rank 0)"], ["app (pid 2, rank 1)"]]));
     assert_eq!(pick(&rows(&[&alpha], "command", &[]), &["rank"]), json!([[0], [1]]));
     assert_eq!(faults(&[&alpha]), [""; 0]);
-    assert_eq!(faults(&[&alpha, &node("beta", [2, 3])]), [""; 0]);
-    assert_eq!(faults(&[&alpha, &node("gamma", [3, 3])]), ["rank 2 of 4 is missing"]);
+    assert_eq!(faults(&[&alpha, &node("beta", "first", [2, 3])]), [""; 0]);
+    assert_eq!(faults(&[&alpha, &node("gamma", "first", [3, 3])]), ["rank 2 of 4 is missing"]);
+    assert_eq!(
+        faults(&[&alpha, &node("delta", "second", [2, 3])]),
+        ["these ranks are not of one run: alpha and delta come from different launches"]
+    );
 }
 
 #[test]

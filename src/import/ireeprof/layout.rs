@@ -105,6 +105,8 @@ pub mod frame_kind {
     pub const END: u64 = 3;
 }
 
+/// Our own export gives it to a program that ended abnormally, and names the last frame with how.
+pub const ABORTED_STATUS: u64 = 10;
 pub const TRUNCATED_FLAG: u64 = 1;
 pub const HAS_HASH_FLAG: u64 = 1;
 

@@ -90,7 +90,11 @@ impl<R: Read + Seek> Player<'_, R> {
                 has_uncounted_loss |= count == 0 && frame::FLAGS.of(&header) & TRUNCATED_FLAG != 0;
                 self.chunk()?;
             } else if let (true, status @ 1..) = (has_ended, frame::STATUS.of(&header)) {
-                ending.error = Some(Error::data_loss(format!("IREE status {status}")));
+                let mut message = format!("IREE status {status}");
+                if status == ABORTED_STATUS {
+                    message = format!("{message}: {}", self.frames.name());
+                }
+                ending.error = Some(Error::data_loss(message));
             }
         }
         self.events.name_the_rest();

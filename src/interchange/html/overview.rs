@@ -85,7 +85,7 @@ impl<'a> Overview<'a> {
                             continue;
                         };
                         let row = *rows.entry((work.kernel, work.kind)).or_insert_with(|| {
-                            let code = Code::of(work, catalog);
+                            let code = Code::of(work.kernel, catalog);
                             let key = (catalog.name_of(work).into_owned(), work.kind, code);
                             row_of_key.get(&key).copied().unwrap_or(row_of_key.len())
                         });
