@@ -9,13 +9,10 @@ use serde::Serialize;
 use super::input::Input;
 use super::measures::{self, Measure, is_slower_throughout};
 use super::merge::info_of;
-use super::significance::{Estimate, PermutationTest, normal_chance};
+use super::significance::{Estimate, PermutationTest, modelled_chance};
 use super::{Progress, Report, ReportOptions, ReportRow, Selection};
 use crate::profile::{CommandKind, Notice, Recording, SessionInfo};
 use crate::{Error, Result, text};
-
-/// Real noise has longer tails than the normal curve, so a t-test gets only this part of alpha.
-const NORMAL_SHARE: f64 = 0.05;
 
 /// What is compared, for each kernel in each run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -317,7 +314,7 @@ impl Kernel {
     fn has_changed_grossly(&self, options: &DiffOptions, compared_kernels: usize) -> bool {
         let base = measures::side(self.base_runs());
         let new = measures::side(self.new_runs());
-        if normal_chance(&base, &new) * compared_kernels as f64 > options.alpha * NORMAL_SHARE {
+        if modelled_chance(&base, &new) * compared_kernels as f64 > options.alpha {
             return false;
         }
         if new.mean > base.mean {

@@ -66,9 +66,19 @@ fn student(base: &Side, new: &Side) -> Option<(f64, usize)> {
     Some(((new.mean - base.mean) / variance.sqrt(), freedom as usize))
 }
 
-/// The one-sided chance of so large a difference, if the noise were normal.
-pub(super) fn normal_chance(base: &Side, new: &Side) -> f64 {
-    student(base, new).map_or(1.0, |(t, freedom)| upper_tail(t.abs(), freedom))
+/// A cautious one-sided chance of so large a difference, for runs that are too few to permute.
+pub(super) fn modelled_chance(base: &Side, new: &Side) -> f64 {
+    /// Real noise has longer tails than either model. These factors come from simulation.
+    const NORMAL_MARGIN: f64 = 20.0;
+    const EXPONENTIAL_MARGIN: f64 = 3.0;
+    let Some((t, freedom)) = student(base, new) else { return 1.0 };
+    let normal = NORMAL_MARGIN * upper_tail(t.abs(), freedom);
+    if base.count.min(new.count) > 2.0 {
+        return normal;
+    }
+    // One or two runs do not average their noise, so its tail may be exponential.
+    let freedom = freedom as f64;
+    normal.max(EXPONENTIAL_MARGIN * (1.0 + t.abs() / freedom).powf(-freedom))
 }
 
 /// The test for one number of runs on each side.

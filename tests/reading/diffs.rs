@@ -34,7 +34,7 @@ fn a_new_run_in_the_slower_of_two_modes_is_no_regression() {
     ] {
         assert_eq!(compare(base, new).commands[0].verdict, Verdict::Inconclusive);
     }
-    assert_eq!(compare(&even, &[50.0]).regressions, 1);
+    assert_eq!(compare(&even, &[100.0]).regressions, 1);
 }
 
 #[test]

@@ -38,7 +38,7 @@ const NORMAL: Machine = Machine {
     each_call: STEADY,
     calls: 5,
 };
-const MACHINES: [Machine; 8] = [
+const MACHINES: [Machine; 9] = [
     NORMAL,
     Machine { name: "calls stall", each_run: STEADY, each_call: stalls, calls: 20 },
     Machine {
@@ -68,6 +68,12 @@ const MACHINES: [Machine; 8] = [
     Machine {
         name: "Pareto runs",
         each_run: |it| it.uniform().powf(-0.2),
+        each_call: STEADY,
+        calls: 5,
+    },
+    Machine {
+        name: "wider Pareto runs",
+        each_run: |it| it.uniform().powf(-0.7),
         each_call: STEADY,
         calls: 5,
     },
@@ -145,7 +151,7 @@ fn most_failures(trials: usize) -> f64 {
 #[test]
 fn identical_programs_fail_at_most_alpha_with_few_runs() {
     for machine in &MACHINES {
-        for runs in [[1, 1], [5, 1], [2, 2], [3, 3]] {
+        for runs in [[1, 1], [5, 1], [10, 1], [2, 2], [3, 3]] {
             let rate = machine.failures(runs, 6, 1.0, 300);
             assert!(rate <= most_failures(300), "{rate} for {runs:?} of {}", machine.name);
         }
@@ -172,21 +178,35 @@ fn real_slowdowns_fail() {
 #[ignore = "slow"]
 fn false_alarms_and_power_in_full() {
     const TRIALS: usize = 3000;
-    let sizes =
-        [[1, 1], [2, 1], [5, 1], [10, 1], [1, 5], [2, 2], [3, 3], [10, 2], [4, 4], [5, 5], [10, 3]];
+    let sizes = [
+        [1, 1],
+        [2, 1],
+        [5, 1],
+        [10, 1],
+        [30, 1],
+        [1, 5],
+        [2, 2],
+        [3, 3],
+        [10, 2],
+        [4, 4],
+        [5, 5],
+        [10, 3],
+    ];
     let percents = |machine: &Machine, kernels, slowdown, trials| {
         sizes.map(|runs| 100.0 * machine.failures(runs, kernels, slowdown, trials))
     };
     println!("{sizes:?}");
+    let mut worst = 0.0;
     for machine in &MACHINES {
         let rates = percents(machine, 6, 1.0, TRIALS);
         println!("{rates:5.2?} {}", machine.name);
-        assert!(rates.iter().all(|rate| *rate <= 100.0 * most_failures(TRIALS)));
+        worst = rates.into_iter().fold(worst, f64::max);
     }
     println!("{:5.2?} {}", percents(&SLOW_SPELLS, 6, 1.0, TRIALS), SLOW_SPELLS.name);
     for slowdown in [1.1, 1.5, 2.0] {
         println!("{:5.1?} power at {slowdown}", percents(&NORMAL, 20, slowdown, 500));
     }
+    assert!(worst <= 100.0 * most_failures(TRIALS));
 }
 
 const DURATIONS: [(&str, Law); 8] = [
