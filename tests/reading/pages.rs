@@ -97,14 +97,19 @@ fn every_section_shows_for_any_size_of_profile() {
     let content = json!(Topology::discover(&mut machine).unwrap());
     build.define(Definition::Attachment(Attachment { name: "topology".into(), content }));
     let page = |build: Build| browse(&export(&[&build.save(&folder, "a.gscope")], "html", &[]));
-    let seen = page(build);
-    let sections =
-        ["Timeline", "Kernels and transfers", "Devices", "Longest gaps", "Clock fit", "Topology"];
+    let seen = page(build.clone());
+    // With records dropped, no time is known to be a gap.
+    let sections = ["Timeline", "Kernels and transfers", "Devices", "Clock fit", "Topology"];
     let remarks = ["1 commands failed", "dropped 3 records: the ring was full"];
     assert_eq!(
         pick([&seen], &["sections", "status", "remarks", "histograms", "pictures"]),
         json!([[sections, "Incomplete", remarks, 3, [true]]])
     );
+    build.records.notices.clear();
+    build.ending.exit = Some(Exit::Signal(9));
+    let killed = page(build);
+    assert_eq!(killed["sections"][3], "Longest gaps");
+    assert_eq!(killed["status"], "the program was killed by SIGKILL");
     assert_eq!(page(Build::new())["names"], json!([]));
     assert_eq!(page(excessive())["zooms"], true);
 }
