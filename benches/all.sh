@@ -15,9 +15,9 @@ gpuscope=$PWD/target/release/gpuscope
 
 overhead() {
   echo "instructions added to a launch: gpuscope (target 1250), then cliloader -d and -cdt"
-  "$SHARED/tools/added-instructions" "$work/clload" "$gpuscope" record -o "$work/run.gscope" --
+  tests/rigs/added-instructions "$work/clload" "$gpuscope" record -o "$work/run.gscope" --
   for mode in -d -cdt; do
-    CLI_DumpDir=$work "$SHARED/tools/added-instructions" "$work/clload" "$cliloader" "$mode"
+    CLI_DumpDir=$work tests/rigs/added-instructions "$work/clload" "$cliloader" "$mode"
   done
   cargo bench --quiet --bench overhead -- "$work/clload" --peer "$cliloader" --scenario "$work/scenario"
 }
