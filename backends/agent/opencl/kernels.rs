@@ -31,23 +31,22 @@ pub struct KernelCache {
     generation: u64,
     ids: HashMap<Handle, u64>,
     /// A loop of one kernel is spared the table.
-    last: Option<(Handle, u64)>,
+    last_handle: Handle,
+    last_id: u64,
 }
 
 impl KernelCache {
+    /// `kernel` is not null.
     #[inline(always)]
     pub fn get(&mut self, kernel: cl_kernel) -> Option<u64> {
         if self.generation != GENERATION.load(Relaxed) {
             return None;
         }
-        if let Some((handle, id)) = self.last
-            && handle == kernel.addr()
-        {
-            return Some(id);
+        if self.last_handle != kernel.addr() {
+            self.last_id = *self.ids.get(&kernel.addr())?;
+            self.last_handle = kernel.addr();
         }
-        let id = *self.ids.get(&kernel.addr())?;
-        self.last = Some((kernel.addr(), id));
-        Some(id)
+        Some(self.last_id)
     }
 
     /// The program is using `kernel`, so no other has taken its address since `id` was found.
@@ -56,7 +55,7 @@ impl KernelCache {
         if self.generation != generation {
             self.generation = generation;
             self.ids.clear();
-            self.last = None;
+            self.last_handle = 0;
         }
         self.ids.insert(kernel.addr(), id);
     }

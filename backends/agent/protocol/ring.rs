@@ -69,16 +69,18 @@ impl<M: Deref<Target = [Word]>> Writer<M> {
     /// Publishes the `words` that `fill` puts. [`has_room`](Self::has_room) must have allowed them.
     #[inline(always)]
     pub fn write(&mut self, words: usize, fill: impl Fn(&mut Cursor<'_>)) {
-        let (header, data) = self.memory.split_at(HEADER_WORDS);
-        // The mask never has the top bit. Saying so spares a check for overflow below.
-        let start = self.written as usize & self.mask & (usize::MAX >> 1);
+        let memory = &*self.memory;
+        // Every ring has under 2^32 words. Saying so spares the checks for overflow below.
+        let start = (self.written as usize & self.mask) as u32 as usize;
         let written = self.written + words as u64;
         // Nearly every message lies in one piece, and then its stores need no arithmetic.
-        match data.get(start..start + words) {
+        match memory.get(HEADER_WORDS + start..HEADER_WORDS + start + words) {
             Some(piece) => fill(&mut Cursor { data: piece, index: 0, mask: usize::MAX }),
-            None => fill(&mut Cursor { data, index: start, mask: self.mask }),
+            None => {
+                fill(&mut Cursor { data: &memory[HEADER_WORDS..], index: start, mask: self.mask })
+            }
         }
-        header[WRITTEN].store(written, Release);
+        memory[WRITTEN].store(written, Release);
         self.written = written;
     }
 }

@@ -5,7 +5,6 @@ use opencl_sys::*;
 use super::macros::hooks;
 use super::types::{Events, Sizes};
 use crate::opencl::enqueue::{Call, Size, trace};
-use crate::opencl::query::array;
 
 hooks! { dispatch next forward;
     fn clEnqueueNDRangeKernel(queue: cl_command_queue, kernel: cl_kernel, dimensions: cl_uint, offset: Sizes, global: Sizes, local: Sizes, waits: cl_uint, wait_list: Events, event: *mut cl_event) -> cl_int {
@@ -26,12 +25,12 @@ hooks! { dispatch next forward;
 /// `sizes` is null or has `dimensions` values.
 #[inline(always)]
 unsafe fn extent(sizes: Sizes, dimensions: cl_uint) -> [u64; 3] {
-    // SAFETY: the caller vouches for the length.
-    let sizes = unsafe { array(sizes, dimensions as usize) };
-    match *sizes {
-        [x] => [x as u64, 0, 0],
-        [x, y] => [x as u64, y as u64, 0],
-        [x, y, z, ..] => [x as u64, y as u64, z as u64],
-        [] => [0; 3],
+    if sizes.is_null() {
+        return [0; 3];
     }
+    // SAFETY: the caller vouches for the length.
+    let size = |axis| {
+        if axis < dimensions { (unsafe { sizes.add(axis as usize).read() }) as u64 } else { 0 }
+    };
+    [size(0), size(1), size(2)]
 }
