@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 
 use super::run::{Run, program};
 
-/// A folder for `OCL_ICD_VENDORS` that names the stand-in alone.
+/// A folder for `OCL_ICD_VENDORS` that names the stand-in alone. The CUDA toolkit's loader needs
+/// the last slash.
 pub static VENDORS: LazyLock<PathBuf> = LazyLock::new(|| {
     let driver = program("stand_in_opencl");
-    let folder = driver.with_file_name("stand-in-vendors");
+    let folder = driver.with_file_name("stand-in-vendors/");
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join("stand-in.icd"), format!("{}\n", driver.display())).unwrap();
     folder
