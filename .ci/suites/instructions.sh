@@ -26,7 +26,7 @@ cc -O2 -shared -fPIC -o "$work/stand_in.so" tests/programs/stand_in_opencl.c
 echo "$work/stand_in.so" >"$work/stand_in.icd"
 launch=$(OCL_ICD_VENDORS=$work/ LAUNCHES=41000 tests/rigs/added-instructions "$work/clload" \
   "$target/debug/gpuscope" record -q -o "$work/run.gscope" --)
-at_most 600 "An OpenCL launch" "$launch"
+at_most 575 "An OpenCL launch" "$launch"
 
 cargo rustc -q --release --lib --no-default-features --features capi --crate-type rlib,cdylib
 rustc -O --edition 2024 -o "$work/from_rust" tests/rigs/dispatch.rs \

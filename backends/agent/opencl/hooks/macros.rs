@@ -8,7 +8,7 @@
 //!
 //! A body is unsafe code. It may trust the arguments as far as the runtime would, or has.
 
-/// Declares one hook, with a small copy for each index and one body for them all.
+/// Declares one hook, with a small copy for each index, which calls its body.
 ///
 /// `find_target` takes an index to a `target`, and `resolve` takes that to `dispatch` and `next`.
 macro_rules! hook {
@@ -21,9 +21,8 @@ macro_rules! hook {
         unsafe extern "C" fn $name<const INDEX: usize>($($argument: $type),*) -> $result {
             use $crate::opencl::hooks::types::Failure;
 
-            // With the C convention and the target last, a copy has the least to move.
             #[allow(clippy::too_many_arguments, reason = "they are OpenCL's")]
-            unsafe extern "C" fn body($($argument: $type,)* $target: &'static $target_type) -> $result {
+            unsafe fn body<const IS_FIRST: bool>($($argument: $type,)* $target: &'static $target_type) -> $result {
                 type Next = Option<unsafe extern "C" fn($($type),*) -> $result>;
                 // SAFETY: the arguments are the program's own to this call, so they are what OpenCL
                 // specifies for it. Bodies follow a pointer only where the runtime would, or has.
@@ -41,7 +40,13 @@ macro_rules! hook {
 
             let Some(target) = $find_target(INDEX) else { return Failure::VALUE };
             // SAFETY: as above.
-            unsafe { body($($argument,)* target) }
+            unsafe {
+                // Most processes have one table. Its copy has a body to itself, which is inlined.
+                if INDEX == 0 {
+                    return body::<true>($($argument,)* target);
+                }
+                body::<false>($($argument,)* target)
+            }
         }
     };
 }
