@@ -28,9 +28,12 @@ unsafe fn extent(sizes: Sizes, dimensions: cl_uint) -> [u64; 3] {
     if sizes.is_null() {
         return [0; 3];
     }
-    // SAFETY: the caller vouches for the length.
     let size = |axis| {
-        if axis < dimensions { (unsafe { sizes.add(axis as usize).read() }) as u64 } else { 0 }
+        if axis >= dimensions {
+            return 0;
+        }
+        // SAFETY: the caller vouches for the length.
+        unsafe { sizes.add(axis as usize).read() as u64 }
     };
     [size(0), size(1), size(2)]
 }
