@@ -45,6 +45,12 @@ pub trait Backend: Send {
     fn activity(&self) -> Result<Box<dyn ActivitySource>> {
         Err(Error::unimplemented("this backend collects no activity"))
     }
+
+    /// The backends that it stands for, with their names. A session takes the sources of each.
+    #[doc(hidden)]
+    fn members(&self) -> Vec<(&str, &dyn Backend)> {
+        Vec::new()
+    }
 }
 
 /// How to open backends.

@@ -1,7 +1,8 @@
 //! People publish profiles and fixtures, and build options and messages often hold paths.
 
+use std::sync::LazyLock;
+
 /// Takes the home folder and the user's name out of texts.
-#[derive(Clone, Default)]
 pub struct Scrubber {
     /// The longest first, since one can lie inside another.
     homes: Vec<String>,
@@ -10,7 +11,12 @@ pub struct Scrubber {
 
 impl Scrubber {
     /// For the user who runs this process.
-    pub(crate) fn of_this_user() -> Self {
+    pub(crate) fn of_this_user() -> &'static Self {
+        static SCRUBBER: LazyLock<Scrubber> = LazyLock::new(Scrubber::look_up);
+        &SCRUBBER
+    }
+
+    fn look_up() -> Self {
         let variable = |name| std::env::var(name).unwrap_or_default();
         let mut homes = vec![variable("HOME")];
         let mut names = vec![variable("USER"), variable("LOGNAME"), variable("SUDO_USER")];

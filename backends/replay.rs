@@ -78,8 +78,11 @@ fn recorded_session(
     registry: &Registry,
     agents: Option<Box<dyn ActivitySource>>,
 ) -> Result<Session> {
-    let Setup { suppliers: wanted, filter } = recorded(tape, "setup")?;
+    let Setup { suppliers: wanted, filter, is_tolerant } = recorded(tape, "setup")?;
     let mut session = Session::new().with_filter(filter);
+    if is_tolerant {
+        session = session.tolerating_failures();
+    }
     if let Some(agents) = agents {
         session = session.with_activity(agents);
     }

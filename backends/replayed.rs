@@ -47,6 +47,10 @@ impl Backend for Replay {
         Ok(self.probe.first(|backend| backend.metrics())?.1)
     }
 
+    fn members(&self) -> Vec<(&str, &dyn Backend)> {
+        self.probe.opened.iter().map(|it| (it.name.as_str(), it.backend.as_ref())).collect()
+    }
+
     fn activity(&self) -> Result<Box<dyn ActivitySource>> {
         Ok(self.probe.first(|backend| backend.activity())?.1)
     }

@@ -41,6 +41,7 @@ pub enum ErrorKind {
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
+    #[serde(default)]
     message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     remedy: Option<String>,

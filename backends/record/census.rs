@@ -62,8 +62,8 @@ pub(super) struct Census {
     apis: TracedApis,
     agent: PathBuf,
     members: BTreeMap<Pid, Member>,
-    /// Members that have ended. An agent's word can still be on its way.
-    ended: Vec<(Pid, Member)>,
+    /// Members that have ended. An announcement can still be on its way.
+    ended: BTreeMap<Pid, Member>,
     /// The APIs to which the agent has attached, in each process.
     attached: HashMap<Pid, HashSet<u32>>,
     tallies: BTreeMap<Gap, Tally>,
@@ -76,7 +76,7 @@ impl Census {
             apis,
             agent,
             members: BTreeMap::new(),
-            ended: Vec::new(),
+            ended: BTreeMap::new(),
             attached: HashMap::default(),
             tallies: BTreeMap::new(),
         }
@@ -96,22 +96,15 @@ impl Census {
         !self.members.is_empty()
     }
 
-    /// Takes the agents' word. `receive` gives all that has been sent, and so all that any process
-    /// which has ended will ever send.
-    pub fn hear_agents(&mut self, receive: impl FnOnce() -> Vec<(Pid, u32)>) {
-        let ended = std::mem::take(&mut self.ended);
-        let mut words = HashMap::<Pid, Vec<u32>>::default();
-        for (pid, api) in receive() {
+    /// Takes the APIs that agents have announced, and then counts the processes that have ended.
+    pub fn take_announcements(&mut self, announcements: Vec<(Pid, u32)>) {
+        for (pid, api) in announcements {
             self.attached.entry(pid).or_default().insert(api);
-            words.entry(pid).or_default().push(api);
-        }
-        for (pid, apis) in &words {
-            if let Some(member) = self.members.get_mut(pid) {
-                member.clear_suspicion(apis);
+            if let Some(member) = self.members.get_mut(&pid).or(self.ended.get_mut(&pid)) {
+                member.clear_suspicion(api);
             }
         }
-        for (pid, mut member) in ended {
-            member.clear_suspicion(words.get(&pid).map_or(&[], Vec::as_slice));
+        for (pid, member) in std::mem::take(&mut self.ended) {
             self.attached.remove(&pid);
             self.count(pid, &member);
         }
@@ -227,14 +220,15 @@ impl Member {
 
     /// Whether its mappings are worth reading again.
     fn has_changed(&mut self, pid: Pid, stat: &Stat) -> bool {
-        if stat.virtual_bytes == self.virtual_bytes && self.refused_reads != 1 {
+        let is_second_try = self.refused_reads == 1;
+        if stat.virtual_bytes == self.virtual_bytes && !is_second_try {
             return false;
         }
         let library_kilobytes = procfs::library_kilobytes(pid);
         let has_new_library = library_kilobytes != self.library_kilobytes;
-        // The agent's own word is not due again, and a traced process allocates all the time.
+        // A traced process maps memory all the time, and its agent announces any further API.
         let may_have_device = !self.has_agent && self.read_at.elapsed() >= LOOK_FOR_DEVICES_EVERY;
-        if !has_new_library && !may_have_device && self.refused_reads != 1 {
+        if !has_new_library && !may_have_device && !is_second_try {
             return false;
         }
         self.virtual_bytes = stat.virtual_bytes;
@@ -257,10 +251,10 @@ impl Member {
         self.gaps.iter().any(|gap| matches!(gap, Gap::Unreached { api, .. } if *api == name))
     }
 
-    fn clear_suspicion(&mut self, attached: &[u32]) {
+    fn clear_suspicion(&mut self, attached: u32) {
         self.gaps.retain(|gap| match gap {
-            Gap::Unreached { api, .. } => !attached.contains(&kind_of(api)),
-            Gap::Hidden => attached.is_empty(),
+            Gap::Unreached { api, .. } => kind_of(api) != attached,
+            Gap::Hidden => false,
             Gap::UntracedApi(_) | Gap::StillRunning => true,
         });
     }

@@ -60,14 +60,15 @@ impl Inbox {
         }
     }
 
-    /// Whether a delivery would hold a message.
-    pub fn has_messages(&mut self) -> bool {
+    /// Takes the rings that have arrived, and returns whether a delivery would hold a message.
+    pub fn poll(&mut self) -> bool {
         self.accept();
         self.senders.values().any(|sender| sender.streams.values().any(Chain::has_messages))
     }
 
-    /// Whether any process of the program, or any other that has loaded the agent, is running.
-    pub fn has_running_process(&mut self) -> bool {
+    /// Brings up to date what is known of the processes. Returns whether any of the program's, or any
+    /// other that has loaded the agent, is running.
+    pub fn look_at_processes(&mut self) -> bool {
         let is_any_in_tree = lock(&self.census).look();
         self.accept();
         self.look_for_exits();
@@ -81,16 +82,15 @@ impl Inbox {
 
     fn accept(&mut self) {
         let mut rings = Vec::new();
-        lock(&self.census).hear_agents(|| {
-            let mut attached = Vec::new();
-            self.listener.accept(|Arrival { pid, greeting, file }| match greeting {
-                Greeting::Attached(api) => attached.push((pid, api)),
-                Greeting::Ring(place) => {
-                    rings.push((pid, place, file.as_ref().and_then(Ring::map)))
-                }
-            });
-            attached
+        let mut announcements = Vec::new();
+        // Locked first: a process that it knows to have ended has then sent all that it ever will.
+        let mut census = lock(&self.census);
+        self.listener.accept(|Arrival { pid, greeting, file }| match greeting {
+            Greeting::Attached(api) => announcements.push((pid, api)),
+            Greeting::Ring(place) => rings.push((pid, place, file.as_ref().and_then(Ring::map))),
         });
+        census.take_announcements(announcements);
+        drop(census);
         for (pid, place, ring) in rings {
             let Some(ring) = ring else {
                 self.has_lost_ring = true;
@@ -174,7 +174,7 @@ impl Transport for Inbox {
     }
 
     fn close(&mut self) -> Vec<Delivery<Words>> {
-        self.has_running_process();
+        self.look_at_processes();
         let mut deliveries = self.deliver();
         let mut still_running = Vec::new();
         for (process, sender) in std::mem::take(&mut self.senders) {

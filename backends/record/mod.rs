@@ -101,8 +101,7 @@ pub use recorder::exit_like;
 ///
 /// It is an error only if the program could not be started, and then the sink is untouched. The kind
 /// is `InvalidArgument` if it is not found, and `FailedPrecondition` if it cannot be run. After
-/// any later failure the program runs on, and [`Recorded::failure`] says what happened. Signals are
-/// passed on to the program only if no other thread takes them, so call it before starting any.
+/// any later failure the program runs on, and [`Recorded::failure`] says what happened.
 pub fn record(
     options: RecordOptions,
     registry: &super::Registry,

@@ -22,14 +22,14 @@ pub struct RecordOptions {
     pub sample: u32,
     /// Start paused, and resume after this long.
     pub delay: Option<Duration>,
-    /// Start paused. SIGUSR2 then resumes and SIGUSR1 pauses, and neither is passed on.
+    /// Start paused. In a standalone recorder SIGUSR2 then resumes and SIGUSR1 pauses.
     pub start_paused: bool,
     /// Pause this long after recording first began.
     pub duration: Option<Duration>,
     /// Record until every process of the program has ended, and not only the first.
     pub waits_for_all: bool,
-    /// This process does nothing but record. It then adopts the program's orphans, so that daemons
-    /// are accounted for, and closes the descriptors that it has passed on to the program.
+    /// This process does nothing but record, and has no other thread. It then passes its signals on
+    /// to the program, adopts the program's orphans, and closes the descriptors that it has passed on.
     pub is_standalone: bool,
     /// Which commands to keep.
     pub filter: Filter,

@@ -48,7 +48,10 @@ impl Program {
     ) -> Result<Self> {
         let command_line: Vec<_> =
             [&options.program].into_iter().chain(&options.arguments).collect();
-        let relay = Relay::new(Witness::start(witness, &command_line, &signals.queue).ok());
+        let mut relay = Relay::default();
+        if options.is_standalone {
+            relay.witness = Witness::start(witness, &command_line, &signals.queue).ok();
+        }
         let mut command = Command::new(&options.program);
         command.args(&options.arguments).envs(environment);
         if options.divert_stdout {
@@ -69,7 +72,7 @@ impl Program {
             pid,
             status: None,
             relay,
-            terminal: Terminal::new(pid),
+            terminal: Terminal::new(pid, options.is_standalone),
             signals,
             takes_user_signals: options.start_paused,
             requests: Vec::new(),

@@ -1,6 +1,7 @@
 //! The loop of a recording: attend to the program, follow the schedule, drain the agents.
 
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +19,7 @@ use super::signals::Signals;
 pub use super::signals::exit_like;
 use super::source::AgentSource;
 use super::translation::job_token;
-use super::tree::Tree;
+use super::tree::{Orphans, Tree};
 use super::watcher::Watcher;
 use super::workspace::Workspace;
 use super::{injection, procfs};
@@ -31,6 +32,8 @@ use crate::{Error, ErrorKind, ProfileSink, Result, lock};
 
 const DRAIN_EVERY: Duration = Duration::from_millis(10);
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
+/// Unwritten records pile up behind a sink that fails, so after this long the recording ends.
+const SINK_PATIENCE: Duration = Duration::from_secs(1);
 /// How long to wait for processes that are ending along with the program.
 const STRAGGLERS: Duration = Duration::from_secs(1);
 
@@ -47,19 +50,26 @@ pub fn record_apis(
     let mut schedule = Schedule::new(&options);
     workspace.control().sample.store(options.sample.into(), Relaxed);
     workspace.set_paused(schedule.is_paused());
-    let adopts_orphans =
-        options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok();
+    let orphans = if options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok() {
+        Orphans::Adopted
+    } else {
+        Orphans::KnownByVariable(workspace.agent().to_string_lossy().into_owned())
+    };
     let environment = injection::environment(&apis, &workspace.agent());
     let mut program = Program::start(&options, environment, signals, &workspace.witness())?;
 
-    let tree = Tree::new(program.pid, program.witness(), adopts_orphans);
+    let tree = Tree::new(program.pid, program.witness(), orphans);
     let census = Arc::new(Mutex::new(Census::new(tree, apis.clone(), workspace.agent())));
     // It also reaps orphans, so it lasts as long as the program does.
     let watcher = Watcher::start(census.clone());
     let inbox = Inbox::new(workspace.clone(), listener, census);
     let recorded = watcher.as_ref().map_err(Error::clone).and_then(|_| {
-        let recorder = Recorder::begin(apis, &options, registry, inbox, sink)?;
-        recorder.follow(&mut program, &mut schedule, options.waits_for_all)
+        let record = || {
+            let recorder = Recorder::begin(apis, &options, registry, inbox, sink)?;
+            recorder.follow(&mut program, &mut schedule, options.waits_for_all)
+        };
+        let panicked = |_| Err(Error::internal("a sink or a backend panicked"));
+        catch_unwind(AssertUnwindSafe(record)).unwrap_or_else(panicked)
     });
     workspace.close();
     // After a failure the program is still running.
@@ -71,8 +81,7 @@ struct Recorder {
     session: TapedSession,
     inbox: Arc<Mutex<Inbox>>,
     flushed_at: Instant,
-    /// So that a clock that keeps failing is told of once.
-    last_sampling_error: Option<Error>,
+    failing_since: Option<Instant>,
 }
 
 impl Recorder {
@@ -94,13 +103,13 @@ impl Recorder {
         let probe = probe.cheap();
         let inbox = Arc::new(Mutex::new(inbox));
         let agents = Box::new(AgentSource::live(tape, apis, inbox.clone()));
-        let mut session = TapedSession::new(tape, &probe, agents, options.filter.clone());
+        let mut session = TapedSession::tolerant(tape, &probe, agents, options.filter.clone());
 
         let info = SessionInfo { families: session.families(), ..session_info(options) };
         session.begin(&info, sink)?;
         add_topology(&probe, &mut opening);
         session.add(opening);
-        Ok(Self { session, inbox, flushed_at: Instant::now(), last_sampling_error: None })
+        Ok(Self { session, inbox, flushed_at: Instant::now(), failing_since: None })
     }
 
     /// Records until the program and its processes have ended, or the sink has failed.
@@ -125,7 +134,7 @@ impl Recorder {
             self.follow_schedule(schedule);
             if program.status.is_some() {
                 let waited = ended_at.get_or_insert_with(Instant::now).elapsed();
-                if waited >= patience || !lock(&self.inbox).has_running_process() {
+                if waited >= patience || !lock(&self.inbox).look_at_processes() {
                     break;
                 }
             }
@@ -133,7 +142,8 @@ impl Recorder {
         }
         // A process that runs on can send for ever, so what it sends from here on is not wanted.
         lock(&self.inbox).workspace.close();
-        while lock(&self.inbox).has_messages() && self.drain()? {}
+        while lock(&self.inbox).poll() && self.drain()? {}
+        // A pause is written when it ends.
         schedule.resume();
         self.add_pauses(schedule);
         self.session.end_with(program.status.map(exit_of))
@@ -158,8 +168,8 @@ impl Recorder {
         if self.flushed_at.elapsed() >= FLUSH_EVERY {
             let flushed = self.session.flush();
             self.flushed_at = Instant::now();
-            self.tolerate_backends(flushed)?;
-        } else if lock(&self.inbox).has_messages() {
+            self.allow_for_sink(flushed)?;
+        } else if self.failing_since.is_none() && lock(&self.inbox).poll() {
             self.drain()?;
         }
         Ok(())
@@ -168,24 +178,20 @@ impl Recorder {
     /// Returns whether much is left.
     fn drain(&mut self) -> Result<bool> {
         let drained = self.session.drain();
-        self.tolerate_backends(drained)?;
+        self.allow_for_sink(drained)?;
         Ok(lock(&self.inbox).has_backlog())
     }
 
-    /// A backend that fails is no reason to lose the program's commands.
-    fn tolerate_backends(&mut self, outcome: Result<()>) -> Result<()> {
-        let Err(error) = outcome else { return Ok(()) };
-        if self.session.has_sink_failed() {
-            return Err(error);
+    /// The session offers its records again, so only a sink that keeps failing ends the recording.
+    fn allow_for_sink(&mut self, outcome: Result<()>) -> Result<()> {
+        if outcome.is_ok() {
+            self.failing_since = None;
+            return Ok(());
         }
-        if self.last_sampling_error.as_ref() != Some(&error) {
-            let mut cause =
-                format!("a backend failed, and some of its records are missing: {error}");
-            Scrubber::of_this_user().scrub_paths(&mut cause);
-            self.add(Notice::Incomplete { cause });
-            self.last_sampling_error = Some(error);
+        if self.failing_since.get_or_insert_with(Instant::now).elapsed() < SINK_PATIENCE {
+            return Ok(());
         }
-        Ok(())
+        outcome
     }
 }
 

@@ -16,6 +16,7 @@ struct Noted {
     at: Instant,
 }
 
+#[derive(Default)]
 pub(super) struct Relay {
     /// Without one, only the terminal's signals are known to have reached the program.
     pub witness: Option<Witness>,
@@ -26,12 +27,9 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn new(witness: Option<Witness>) -> Self {
-        Self { witness, held: VecDeque::new(), witnessed: Vec::new() }
-    }
-
     /// Whether someone sent the signal, or the terminal did. The others are about the recorder.
     pub fn is_for_program(&self, signal: &siginfo) -> bool {
+        // `kill` gives zero, its relatives less, and the kernel more.
         let was_sent = signal.ssi_code <= libc::SI_USER;
         if !was_sent {
             return ![libc::SIGCHLD, libc::SIGXCPU].contains(&(signal.ssi_signo as i32));
@@ -69,10 +67,10 @@ impl Relay {
                 unsafe { libc::killpg(program.as_raw(), signal.ssi_signo as i32) };
             }
         }
-        // What is left matters only to signals that the recorder has had already.
-        let oldest_held = self.held.front().map(|noted| noted.at);
-        self.witnessed
-            .retain(|noted| oldest_held.is_some_and(|at| at <= noted.at + SENDER_PATIENCE));
+        // A witnessed signal must not be taken for one that is sent later. It is kept only for
+        // those that the recorder already held, or was just about to get, when the witness was asked.
+        let Some(oldest) = self.held.front() else { return self.witnessed.clear() };
+        self.witnessed.retain(|witnessed| oldest.at <= witnessed.at + SENDER_PATIENCE);
     }
 
     /// The recorder has been stopped and continued, so a signal that asked for the stop is spent.

@@ -62,7 +62,8 @@ impl Inherited {
     }
 }
 
-/// While it lives, every signal that can be caught waits here to be read.
+/// In a standalone recorder, every signal that can be caught waits here to be read. Any other
+/// process keeps its signals.
 ///
 /// Blocking, unlike a handler, leaves alone the dispositions that the program inherits. It also
 /// makes passing the limit on file sizes an ordinary write error.
@@ -76,8 +77,9 @@ impl Signals {
     /// Call it before any thread starts, so that they all inherit the mask.
     pub fn take_over(is_standalone: bool) -> io::Result<Self> {
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
-        let queue = SignalFd::with_flags(&SigSet::all(), flags)?;
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let taken = if is_standalone { SigSet::all() } else { SigSet::empty() };
+        let queue = SignalFd::with_flags(&taken, flags)?;
+        let mask = taken.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let ignores_children = is_ignored(libc::SIGCHLD);
         if ignores_children {
             // SAFETY: the default is not a handler. Ignoring would discard the program's status.
@@ -102,7 +104,10 @@ impl Drop for Signals {
     fn drop(&mut self) {
         while self.next().is_some() {}
         if !self.is_standalone {
-            let _ = self.inherited.mask.thread_set_mask();
+            if self.inherited.ignores_children {
+                // SAFETY: ignoring is not a handler.
+                let _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigIgn) };
+            }
             return;
         }
         // The profile is still to be read, and a late SIGUSR1 must not end that.

@@ -25,7 +25,7 @@ pub(super) struct AgentSource {
 
 struct Live {
     transport: Arc<Mutex<dyn Transport>>,
-    scrubber: Scrubber,
+    scrubber: &'static Scrubber,
 }
 
 impl TracedApis {
@@ -96,7 +96,8 @@ fn split<'a>(mut words: &'a [u64], scrubber: &'a Scrubber) -> Vec<Addressed<'a>>
     messages
 }
 
-/// A message in a fixture is an object whose one key is its name.
+/// A message in a fixture is an object whose one key is its name, so the name is the first text in
+/// quotes. The API that has that name parses the whole, and finds any fault in it.
 fn address(message: &RawValue) -> Addressed<'_> {
     let json = message.get();
     let name = json.split('"').nth(1).unwrap_or_default();

@@ -20,8 +20,10 @@ pub(super) struct Terminal {
 }
 
 impl Terminal {
-    pub fn new(program: Pid) -> Self {
-        Self { device: File::open("/dev/tty").ok(), program, is_wanted_by_pipeline: false }
+    /// A recorder that is part of another program leaves that program's terminal alone.
+    pub fn new(program: Pid, is_standalone: bool) -> Self {
+        let device = if is_standalone { File::open("/dev/tty").ok() } else { None };
+        Self { device, program, is_wanted_by_pipeline: false }
     }
 
     /// Gives the terminal to the program's group, if that needs it. Returns whether it did so now.

@@ -13,7 +13,8 @@ use crate::profile::{Batch, Definition, Notice, Process};
 
 const NOTHING_ENQUEUED: &str = "nothing was traced: the program loaded a GPU runtime, but the agent saw no command while recording was on";
 pub(super) const NO_SHARED_MEMORY: &str = "the program could get no more shared memory";
-const UNKNOWN_MESSAGES: &str = "they are messages of an API that this build does not trace";
+const UNKNOWN_MESSAGES: &str =
+    "they are damaged, or are messages of an API that this build does not trace";
 
 /// A message, with the kind that says who declared it.
 pub(super) type Addressed<'a> = (u32, Received<'a>);

@@ -9,9 +9,17 @@ use nix::unistd::Pid;
 
 use super::procfs::{self, Stat};
 
+/// How a process is known as the program's once its parent has ended.
+pub(super) enum Orphans {
+    /// It becomes the recorder's child.
+    Adopted,
+    /// The recorder has children of its own, so it looks for this text in the environment.
+    KnownByVariable(String),
+}
+
 pub(super) struct Tree {
     program: Pid,
-    adopts_orphans: bool,
+    orphans: Orphans,
     members: HashSet<Pid>,
     /// Each process of the machine, and whether it is one of the program's.
     listed: HashMap<Pid, bool>,
@@ -23,14 +31,14 @@ pub(super) struct Tree {
 
 impl Tree {
     /// `witness` is a child of the recorder that is no part of the tree.
-    pub fn new(program: Pid, witness: Option<Pid>, adopts_orphans: bool) -> Self {
+    pub fn new(program: Pid, witness: Option<Pid>, orphans: Orphans) -> Self {
         let mut listed = HashMap::default();
         listed.insert(program, true);
         if let Some(witness) = witness {
             listed.insert(witness, false);
         }
         let members = [program].into_iter().collect();
-        Self { program, adopts_orphans, members, listed, last_pid: None, is_listing_settled: false }
+        Self { program, orphans, members, listed, last_pid: None, is_listing_settled: false }
     }
 
     /// The processes that are running now. Orphans that have ended are reaped.
@@ -71,7 +79,7 @@ impl Tree {
         let mut next = pid;
         let is_member = loop {
             if next == Pid::this() {
-                break self.adopts_orphans && !unknown.is_empty();
+                break matches!(self.orphans, Orphans::Adopted) && !unknown.is_empty();
             }
             if let Some(&is_member) = self.listed.get(&next) {
                 break is_member;
@@ -84,6 +92,11 @@ impl Tree {
                 return None;
             };
             unknown.push(next);
+            if let Orphans::KnownByVariable(text) = &self.orphans
+                && procfs::environment(next).is_ok_and(|all| all.iter().any(|it| it.contains(text)))
+            {
+                break true;
+            }
             next = stat.parent;
         };
         for pid in unknown {

@@ -7,7 +7,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -242,9 +242,8 @@ impl Tape {
 
 /// An error often names a file.
 fn scrubbed(error: &Error) -> Error {
-    static SCRUBBER: LazyLock<Scrubber> = LazyLock::new(Scrubber::of_this_user);
     let scrub = |mut text: String| {
-        SCRUBBER.scrub_paths(&mut text);
+        Scrubber::of_this_user().scrub_paths(&mut text);
         text
     };
     let public = Error::new(error.kind(), scrub(error.to_string()));

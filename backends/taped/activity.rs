@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::backends::privacy::Scrubber;
 use crate::backends::tape::Tape;
-use crate::profile::Batch;
+use crate::profile::{Batch, Definition};
 use crate::{ActivitySource, Error, Families, Result};
 
 /// A backend's own source must not be taken for the session's.
@@ -65,10 +66,30 @@ impl TapedActivity {
             let mut records = Batch::default();
             let error =
                 self.live.as_deref_mut().and_then(|source| call(source, &mut records).err());
+            if self.tape.is_capturing() {
+                scrub(&mut records);
+            }
             Ok(Reply { records, error })
         })?;
         batch.append(&mut reply.records);
         reply.error.map_or(Ok(()), Err)
+    }
+}
+
+/// Takes the user's paths out of the texts that can hold them.
+fn scrub(records: &mut Batch) {
+    for definition in &mut records.definitions {
+        let texts = match definition {
+            Definition::Program(program) => {
+                vec![Some(&mut program.name), program.build_options.as_mut()]
+            }
+            Definition::Kernel(kernel) => vec![Some(&mut kernel.name)],
+            Definition::Label(label) => vec![Some(&mut label.text)],
+            _ => continue,
+        };
+        for text in texts.into_iter().flatten() {
+            Scrubber::of_this_user().scrub_paths(text);
+        }
     }
 }
 

@@ -32,7 +32,7 @@ pub type TapedBackend = Taped<dyn Backend>;
 struct Channel {
     tape: Tape,
     name: String,
-    /// The clone that the backend was given.
+    /// The clone that the backend was given, which counts its uses.
     lent: Tape,
 }
 
@@ -46,7 +46,8 @@ impl Channel {
         Self { name: format!("{} {source}", self.name), ..self.clone() }
     }
 
-    /// Runs the user's code, and records whether that used the tape.
+    /// Runs the user's code. If that used the tape, the fixture says so of this source, and of the
+    /// backend, which must then be opened on replay too.
     fn watch<R>(&self, call: impl FnOnce() -> R) -> R {
         let uses = self.lent.uses();
         let result = call();
@@ -78,31 +79,59 @@ impl TapedBackend {
         options: &OpenOptions,
         open: impl FnOnce(&OpenOptions) -> Result<Box<dyn Backend>>,
     ) -> Result<Box<dyn Backend>> {
-        let tape = &options.tape;
-        let channel = Channel::of_backend(name, tape);
-        let is_recorded = tape.has_reply(&channel.name, "open");
-        if is_recorded && !channel.used_the_tape() {
-            return Self::recorded(name, tape);
-        }
+        let channel = Channel::of_backend(name, &options.tape);
         let own_options = OpenOptions { tape: channel.lent.clone(), ..options.clone() };
-        let opened = channel.watch(|| open(&own_options));
-        if tape.is_capturing() {
-            let traits = opened.as_deref().map(Traits::of).map_err(Error::clone);
-            tape.ask_fact(&channel.name, "open", || traits)?;
+        let open = || open(&own_options);
+        if options.tape.is_capturing() {
+            return Self::open_to_capture(channel, open);
         }
-        if tape.is_capturing() || is_recorded {
-            return Ok(Box::new(Self { channel, live: Some(opened?) }));
+        if options.tape.origin().is_none() {
+            return open();
         }
-        // Unless it is asked for by name, it must not answer for this machine in a fixture's place.
-        if tape.origin().is_some() && channel.lent.uses() == 0 && options.backend.is_none() {
+        if options.tape.has_reply(&channel.name, "open") {
+            return Self::open_to_replay(channel, open);
+        }
+        // The fixture holds none of its answers, but may hold replies that it can parse. If it asks
+        // for none, it would answer for this machine, which is right only if it was named.
+        let opened = open();
+        if channel.lent.uses() == 0 && options.backend.is_none() {
             return Err(Error::unavailable("the fixture holds nothing of this backend"));
         }
         opened
     }
 
+    fn open_to_capture(
+        channel: Channel,
+        open: impl FnOnce() -> Result<Box<dyn Backend>>,
+    ) -> Result<Box<dyn Backend>> {
+        let opened = channel.watch(open);
+        let traits = opened.as_deref().map(Traits::of).map_err(Error::clone);
+        channel.tape.ask_fact(&channel.name, "open", || traits)?;
+        Ok(Box::new(Self { channel, live: Some(opened?) }))
+    }
+
+    fn open_to_replay(
+        channel: Channel,
+        open: impl FnOnce() -> Result<Box<dyn Backend>>,
+    ) -> Result<Box<dyn Backend>> {
+        if !channel.used_the_tape() {
+            return Self::of_answers(channel);
+        }
+        match open() {
+            Ok(backend) => Ok(Box::new(Self { channel, live: Some(backend) })),
+            // It looked for its driver on this machine, and not on the tape.
+            Err(_) if channel.lent.uses() == 0 => Self::of_answers(channel),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The backend as a fixture recorded it.
     pub fn recorded(name: &str, tape: &Tape) -> Result<Box<dyn Backend>> {
-        let backend = Self { channel: Channel::of_backend(name, tape), live: None };
+        Self::of_answers(Channel::of_backend(name, tape))
+    }
+
+    fn of_answers(channel: Channel) -> Result<Box<dyn Backend>> {
+        let backend = Self { channel, live: None };
         backend.traits()?;
         Ok(Box::new(backend))
     }
@@ -133,6 +162,7 @@ impl TapedBackend {
         {
             return open(backend.as_ref());
         }
+        // Only the outcome is recorded. On replay the closure does not run, and there is no source.
         let mut live = None;
         self.fact(name, |backend| {
             live = Some(channel.watch(|| open(backend))?);
@@ -271,11 +301,6 @@ impl MetricSource for Taped<dyn MetricSource> {
     }
 
     fn sample(&mut self) -> Result<Vec<MetricValue>> {
-        self.ask("values", |source| {
-            let mut values = source.sample()?;
-            // A fixture is JSON, which has no other numbers.
-            values.retain(|value| value.value.is_finite());
-            Ok(values)
-        })
+        self.ask("values", |source| source.sample())
     }
 }

@@ -16,6 +16,8 @@ pub(in crate::backends) struct Setup {
     #[serde(flatten)]
     pub suppliers: Suppliers,
     pub filter: Filter,
+    /// A backend that fails leaves a notice, and no error.
+    pub is_tolerant: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,28 +61,41 @@ impl TapedSession {
         activity: Box<dyn ActivitySource>,
         filter: Filter,
     ) -> Self {
-        Self::assemble(tape, probe, Session::new().with_activity(activity), filter)
+        Self::assemble(tape, probe, Session::new().with_activity(activity), filter, false)
     }
 
     /// A session of what `probe` supplies alone.
     pub fn of_backends(tape: &Tape, probe: &Probe, filter: Filter) -> Self {
-        Self::assemble(tape, probe, Session::new(), filter)
+        Self::assemble(tape, probe, Session::new(), filter, false)
     }
 
-    fn assemble(tape: &Tape, probe: &Probe, session: Session, filter: Filter) -> Self {
+    /// Like [`new`](Self::new), where no backend's failure may cost the records of `activity`.
+    #[cfg(all(feature = "record", target_os = "linux"))]
+    pub(in crate::backends) fn tolerant(
+        tape: &Tape,
+        probe: &Probe,
+        activity: Box<dyn ActivitySource>,
+        filter: Filter,
+    ) -> Self {
+        let session = Session::new().with_activity(activity).tolerating_failures();
+        Self::assemble(tape, probe, session, filter, true)
+    }
+
+    fn assemble(
+        tape: &Tape,
+        probe: &Probe,
+        session: Session,
+        filter: Filter,
+        is_tolerant: bool,
+    ) -> Self {
         let (session, suppliers) = probe.assemble(session.with_filter(filter.clone()));
-        tape.record(CHANNEL, "setup", Ok(&Setup { suppliers, filter }));
+        tape.record(CHANNEL, "setup", Ok(&Setup { suppliers, filter, is_tolerant }));
         Self { session, tape: tape.clone() }
     }
 
     /// See [`Session::families`].
     pub fn families(&self) -> Families {
         self.session.families()
-    }
-
-    /// See [`Session::has_sink_failed`].
-    pub fn has_sink_failed(&self) -> bool {
-        self.session.has_sink_failed()
     }
 
     /// See [`Session::begin`].

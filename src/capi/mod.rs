@@ -13,6 +13,7 @@ mod boundary;
 mod clocks;
 mod edges;
 mod handles;
+mod plain;
 mod programs;
 mod properties;
 mod recording;

@@ -40,7 +40,7 @@ pub enum ArgumentValue {
 }
 
 /// JSON writes `null` for a number that is not finite.
-fn float_or_null<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+pub(super) fn float_or_null<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or(f64::NAN))
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::arguments::float_or_null;
 use super::{
     Argument, ClockId, DeviceId, KernelId, LabelId, ProcessId, QueueId, SeriesId, StackId,
 };
@@ -276,6 +277,7 @@ pub struct MetricSample {
     /// When it was read.
     pub host_ns: u64,
     /// Its value, in the unit of the series.
+    #[serde(deserialize_with = "float_or_null")]
     pub value: f64,
 }
 
@@ -291,5 +293,6 @@ pub struct CounterSample {
     /// Which instance of the counter's block was read.
     pub instance: u32,
     /// The count.
+    #[serde(deserialize_with = "float_or_null")]
     pub value: f64,
 }

@@ -1,10 +1,13 @@
-//! Choosing commands by kernel name and device.
+//! Choosing records: by family, and commands by kernel name and device.
 
 use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{Command, CommandKind, Definition, DeviceId, KernelId, QueueId};
+use super::{
+    Batch, Command, CommandKind, Definition, DeviceId, Families, KernelId, KernelInfo, ProgramInfo,
+    QueueId, Ticks,
+};
 use crate::{Error, Result};
 
 /// Which commands a session keeps. Both lists must agree; an empty one keeps everything.
@@ -72,4 +75,45 @@ impl Selection {
             || self.kernels.contains(&command.work.kernel);
         by_device && by_name
     }
+}
+
+/// Removes what was not asked for, so that no source has to.
+pub(super) fn keep_families(batch: &mut Batch, families: Families) {
+    let wanted = |family| families.contains(family);
+    if !wanted(Families::DISPATCH_EVENTS | Families::DEVICE_QUEUE_EVENTS) {
+        batch.commands.retain_mut(|command| {
+            let timed = families.intersects(match command.work.kind {
+                // A counter sample means nothing without its kernel.
+                CommandKind::Kernel => Families::DISPATCH_EVENTS | Families::COUNTER_SAMPLES,
+                _ => Families::DEVICE_QUEUE_EVENTS,
+            });
+            if !timed {
+                command.ticks = Ticks::default();
+            }
+            timed || wanted(Families::QUEUE_EVENTS)
+        });
+    }
+    if !wanted(Families::EXECUTABLE_METADATA) {
+        for definition in &mut batch.definitions {
+            match definition {
+                Definition::Program(ProgramInfo { id, name, .. }) => {
+                    let bare =
+                        ProgramInfo { id: *id, name: std::mem::take(name), ..Default::default() };
+                    *definition = Definition::Program(bare);
+                }
+                Definition::Kernel(KernelInfo { id, program, name, .. }) => {
+                    let name = std::mem::take(name);
+                    let bare =
+                        KernelInfo { id: *id, program: *program, name, ..Default::default() };
+                    *definition = Definition::Kernel(bare);
+                }
+                _ => {}
+            }
+        }
+    }
+    batch.spans.retain(|_| wanted(Families::QUEUE_EVENTS));
+    batch.memory.retain(|_| wanted(Families::MEMORY_EVENTS));
+    batch.counters.retain(|_| wanted(Families::COUNTER_SAMPLES));
+    batch.metrics.retain(|_| wanted(Families::DEVICE_METRICS));
+    batch.clocks.retain(|_| families.intersects(Families::DEVICE_TIMED));
 }

@@ -14,20 +14,25 @@ pub enum Notice {
     /// Records were lost.
     Dropped {
         /// How many.
+        #[serde(default)]
         count: u64,
         /// Why.
+        #[serde(default)]
         cause: String,
     },
     /// The profile lacks something that cannot be counted.
     Incomplete {
         /// What, and why.
+        #[serde(default)]
         cause: String,
     },
     /// Commands were left out because the user asked for it.
     Excluded {
         /// How many.
+        #[serde(default)]
         count: u64,
         /// By which choice.
+        #[serde(default)]
         cause: String,
     },
     /// Recording was switched off for a time, in which the devices may have been busy.
@@ -35,6 +40,7 @@ pub enum Notice {
     /// Nothing is missing, but the reader should know this.
     Note {
         /// What.
+        #[serde(default)]
         text: String,
     },
 }

@@ -1,10 +1,10 @@
 //! The profiling driver.
 
-use super::filter::Selection;
+use super::filter::{Selection, keep_families};
 use super::sources::{Activity, SampledClock, SharedIds, Sources};
 use super::{
-    ActivitySource, Batch, CommandKind, Definition, Ending, Exit, Families, Filter, KernelInfo,
-    MetricSample, MetricSource, Notice, ProfileSink, ProgramInfo, SeriesId, SessionInfo, Ticks,
+    ActivitySource, Batch, Definition, Ending, Exit, Families, Filter, MetricSample, MetricSource,
+    Notice, ProfileSink, SeriesId, SessionInfo,
 };
 use crate::clock::ClockSource;
 use crate::{Error, Result};
@@ -20,6 +20,9 @@ const FIRST_METRIC_SERIES: u32 = 1 << 31;
 pub struct Session {
     sources: Sources,
     filter: Filter,
+    /// Each profile opens with these.
+    notices: Vec<Notice>,
+    is_tolerant: bool,
     active: Option<Active>,
 }
 
@@ -28,6 +31,11 @@ struct Active {
     sink: Box<dyn ProfileSink>,
     /// Whether the last call to the sink failed.
     has_sink_failed: bool,
+    is_tolerant: bool,
+    /// The errors that have become notices, so that one which repeats is told once.
+    tolerated: Vec<Error>,
+    /// The activity sources that did not start, by their index.
+    left_out: Vec<usize>,
     families: Families,
     selection: Selection,
     ids: SharedIds,
@@ -94,6 +102,18 @@ impl Session {
         self
     }
 
+    /// Adds notices to each of its profiles.
+    pub(crate) fn with_notices(mut self, notices: Vec<Notice>) -> Self {
+        self.notices.extend(notices);
+        self
+    }
+
+    /// Makes the failure of any source but the first activity source a notice, and not an error.
+    pub(crate) fn tolerating_failures(mut self) -> Self {
+        self.is_tolerant = true;
+        self
+    }
+
     /// The families that its sources can supply.
     pub fn families(&self) -> Families {
         let activity = self.sources.activity.iter();
@@ -107,11 +127,6 @@ impl Session {
     /// Whether a profile has begun and not ended.
     pub fn is_active(&self) -> bool {
         self.active.is_some()
-    }
-
-    /// Whether the last call to the sink failed. If not, an error came from a source.
-    pub fn has_sink_failed(&self) -> bool {
-        self.active.as_ref().is_some_and(|active| active.has_sink_failed)
     }
 
     /// Begins a profile of `info.families`. With no family it does nothing.
@@ -138,11 +153,14 @@ impl Session {
         let mut active = Active {
             sink: Box::new(sink),
             has_sink_failed: false,
+            is_tolerant: self.is_tolerant,
+            tolerated: Vec::new(),
+            left_out: Vec::new(),
             ids: SharedIds::default(),
             families: info.families,
             selection,
             arrived: Batch::default(),
-            unwritten: Batch::default(),
+            unwritten: Batch { notices: self.notices.clone(), ..Batch::default() },
             sampled_clocks: Vec::new(),
             metric_series: Vec::new(),
         };
@@ -208,6 +226,10 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        // The sink may be what panicked, and a second panic would abort the process.
+        if std::thread::panicking() {
+            return;
+        }
         // The sink is told of any error, and there is no one else to tell.
         let _ = self.end();
     }
@@ -215,7 +237,12 @@ impl Drop for Session {
 
 impl Active {
     fn open(&mut self, sources: &mut Sources) -> Result<()> {
-        self.gather_all(sources, |source, batch| source.describe(batch))?;
+        let are_several = sources.activity.len() > 1;
+        for (index, activity) in self.wanted(&mut sources.activity) {
+            let described =
+                self.gather(index, activity, are_several, |source, batch| source.describe(batch));
+            self.leave_out_on_failure(index, described)?;
+        }
         self.write()?;
         self.sample_clocks(sources)?;
         self.write()?;
@@ -227,19 +254,49 @@ impl Active {
     /// Switches every source on, or none.
     fn start(&mut self, activity: &mut [Activity]) -> Result<()> {
         let mut started: Vec<&mut Activity> = Vec::new();
-        for next in activity {
-            let families = self.families & next.source.families();
-            if families.is_empty() {
-                continue;
+        for (index, next) in self.wanted(activity) {
+            let outcome = next.source.start(self.families & next.source.families());
+            if outcome.is_ok() {
+                started.push(next);
             }
-            if let Err(error) = next.source.start(families) {
+            if let Err(error) = self.leave_out_on_failure(index, outcome) {
                 for earlier in started {
                     // The first error is the one to tell.
                     let _ = earlier.source.stop(&mut Batch::default());
                 }
                 return Err(error);
             }
-            started.push(next);
+        }
+        Ok(())
+    }
+
+    /// The sources that supply a wanted family, each with its index.
+    fn wanted<'a>(&self, activity: &'a mut [Activity]) -> Vec<(usize, &'a mut Activity)> {
+        let is_wanted = |(index, activity): &(usize, &mut Activity)| {
+            activity.source.families().intersects(self.families) && !self.left_out.contains(index)
+        };
+        activity.iter_mut().enumerate().filter(is_wanted).collect()
+    }
+
+    fn leave_out_on_failure(&mut self, index: usize, outcome: Result<()>) -> Result<()> {
+        if outcome.is_ok() || index == 0 {
+            return outcome;
+        }
+        self.left_out.push(index);
+        self.tolerate(outcome)
+    }
+
+    /// In a tolerant session, turns a source's error into a notice.
+    fn tolerate(&mut self, outcome: Result<()>) -> Result<()> {
+        const MOST_TOLD: usize = 100;
+        let Err(error) = outcome else { return Ok(()) };
+        if !self.is_tolerant {
+            return Err(error);
+        }
+        if self.tolerated.len() < MOST_TOLD && !self.tolerated.contains(&error) {
+            let cause = format!("a backend failed, and some of its records are missing: {error}");
+            self.unwritten.notices.push(Notice::Incomplete { cause });
+            self.tolerated.push(error);
         }
         Ok(())
     }
@@ -263,24 +320,28 @@ impl Active {
     ) -> Result<()> {
         let are_several = sources.activity.len() > 1;
         let mut outcome = Ok(());
-        for (index, activity) in sources.activity.iter_mut().enumerate() {
-            if !activity.source.families().intersects(self.families) {
-                continue;
-            }
-            outcome = outcome.and(call(activity.source.as_mut(), &mut self.arrived));
-            if are_several {
-                self.ids.renumber(index, &mut self.arrived);
-            }
-            self.admit_arrived(activity.own_clock);
+        for (index, activity) in self.wanted(&mut sources.activity) {
+            let gathered = self.gather(index, activity, are_several, &call);
+            outcome = outcome.and(if index == 0 { gathered } else { self.tolerate(gathered) });
         }
         outcome
     }
 
-    fn admit_arrived(&mut self, own_clock: Option<usize>) {
+    fn gather(
+        &mut self,
+        index: usize,
+        activity: &mut Activity,
+        are_several: bool,
+        call: impl FnOnce(&mut dyn ActivitySource, &mut Batch) -> Result<()>,
+    ) -> Result<()> {
+        let outcome = call(activity.source.as_mut(), &mut self.arrived);
+        if are_several {
+            self.ids.renumber(index, &mut self.arrived);
+        }
         for definition in &self.arrived.definitions {
             self.selection.learn(definition);
             if let Definition::Clock(clock) = definition
-                && let Some(sampled) = SampledClock::of(clock, own_clock)
+                && let Some(sampled) = SampledClock::of(clock, activity.own_clock)
             {
                 self.sampled_clocks.push(sampled);
             }
@@ -293,11 +354,13 @@ impl Active {
             self.arrived.notices.push(Notice::Excluded { count, cause: "the filter".into() });
         }
         self.unwritten.append(&mut self.arrived);
+        outcome
     }
 
     fn sample(&mut self, sources: &mut Sources) -> Result<()> {
-        let sampled = self.sample_clocks(sources).and(self.sample_metrics(sources));
-        sampled.and(self.write())
+        let clocks = self.sample_clocks(sources);
+        let metrics = self.sample_metrics(sources);
+        clocks.and(self.tolerate(metrics)).and(self.write())
     }
 
     fn sample_clocks(&mut self, sources: &mut Sources) -> Result<()> {
@@ -306,12 +369,12 @@ impl Active {
         }
         let mut outcome = Ok(());
         for clock in &mut self.sampled_clocks {
-            match clock.sample(&mut sources.clocks) {
+            match clock.sample(sources) {
                 Ok(reading) => self.unwritten.clocks.push(reading),
                 Err(error) => outcome = outcome.and(Err(error)),
             }
         }
-        outcome
+        self.tolerate(outcome)
     }
 
     fn define_metrics(&mut self, sources: &mut Sources) -> Result<()> {
@@ -356,45 +419,4 @@ impl Active {
         }
         Ok(())
     }
-}
-
-/// Removes what was not asked for, so that no source has to.
-fn keep_families(batch: &mut Batch, families: Families) {
-    let wanted = |family| families.contains(family);
-    if !wanted(Families::DISPATCH_EVENTS | Families::DEVICE_QUEUE_EVENTS) {
-        batch.commands.retain_mut(|command| {
-            let timed = families.intersects(match command.work.kind {
-                // A counter sample means nothing without its kernel.
-                CommandKind::Kernel => Families::DISPATCH_EVENTS | Families::COUNTER_SAMPLES,
-                _ => Families::DEVICE_QUEUE_EVENTS,
-            });
-            if !timed {
-                command.ticks = Ticks::default();
-            }
-            timed || wanted(Families::QUEUE_EVENTS)
-        });
-    }
-    if !wanted(Families::EXECUTABLE_METADATA) {
-        for definition in &mut batch.definitions {
-            match definition {
-                Definition::Program(ProgramInfo { id, name, .. }) => {
-                    let bare =
-                        ProgramInfo { id: *id, name: std::mem::take(name), ..Default::default() };
-                    *definition = Definition::Program(bare);
-                }
-                Definition::Kernel(KernelInfo { id, program, name, .. }) => {
-                    let name = std::mem::take(name);
-                    let bare =
-                        KernelInfo { id: *id, program: *program, name, ..Default::default() };
-                    *definition = Definition::Kernel(bare);
-                }
-                _ => {}
-            }
-        }
-    }
-    batch.spans.retain(|_| wanted(Families::QUEUE_EVENTS));
-    batch.memory.retain(|_| wanted(Families::MEMORY_EVENTS));
-    batch.counters.retain(|_| wanted(Families::COUNTER_SAMPLES));
-    batch.metrics.retain(|_| wanted(Families::DEVICE_METRICS));
-    batch.clocks.retain(|_| families.intersects(Families::DEVICE_TIMED));
 }

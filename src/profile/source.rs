@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::arguments::float_or_null;
 use super::{Batch, Families, Series};
 use crate::Result;
 
@@ -34,6 +35,7 @@ pub struct MetricValue {
     /// When it was read, on the host clock.
     pub host_ns: u64,
     /// Its value, in the unit of the series.
+    #[serde(deserialize_with = "float_or_null")]
     pub value: f64,
 }
 

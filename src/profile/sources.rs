@@ -61,25 +61,32 @@ impl SampledClock {
         Some(Self { driver_uid: clock.driver_uid?, definition: clock.clone(), source: own_source })
     }
 
-    pub fn sample(&mut self, sources: &mut [Box<dyn ClockSource>]) -> Result<ClockReading> {
+    pub fn sample(&mut self, sources: &mut Sources) -> Result<ClockReading> {
         let index = match self.source {
             Some(index) => index,
             None => *self.source.insert(self.find_source(sources)?),
         };
-        let sample = best_sample(sources[index].as_mut(), self.driver_uid)?;
+        let sample = best_sample(sources.clocks[index].as_mut(), self.driver_uid)?;
         Ok(ClockReading { clock: self.definition.id, sample })
     }
 
-    fn find_source(&self, sources: &mut [Box<dyn ClockSource>]) -> Result<usize> {
+    fn find_source(&self, sources: &mut Sources) -> Result<usize> {
         // Listing devices can wake them, so it is done only where there is a choice.
-        if sources.len() == 1 {
+        if sources.clocks.len() == 1 && sources.activity.len() == 1 {
             return Ok(0);
         }
         let uid = self.driver_uid;
         let mut candidates: Vec<(usize, SampledDevice)> = Vec::new();
-        for (index, source) in sources.iter_mut().enumerate() {
+        for (index, source) in sources.clocks.iter_mut().enumerate() {
             let devices = source.devices().unwrap_or_default();
-            if let Some(device) = devices.into_iter().find(|device| device.driver_uid == uid) {
+            let Some(device) = devices.into_iter().find(|device| device.driver_uid == uid) else {
+                continue;
+            };
+            // A source that came with other activity has that driver's uids.
+            let is_anothers = sources.activity.iter().any(|it| it.own_clock == Some(index));
+            let is_described_alike = device.method == self.definition.method
+                && device.frequency_hz == self.definition.frequency_hz;
+            if !is_anothers || is_described_alike {
                 candidates.push((index, device));
             }
         }

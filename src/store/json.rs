@@ -64,7 +64,22 @@ pub(super) fn session_info(content: &[u8], unknown: &mut Unknown) -> Result<Sess
 }
 
 pub(super) fn ending(content: &[u8], unknown: &mut Unknown) -> Result<Ending> {
-    parse(content.trim_ascii(), unknown)
+    let mut ending: Value = serde_json::from_slice(content).map_err(damage)?;
+    if let Some(exit) = ending.get_mut("exit")
+        && let Value::Object(fields) = exit
+    {
+        let before = fields.len();
+        // A death by a signal is the one to tell, whatever else is said beside it.
+        let known = if fields.contains_key("signal") { "signal" } else { "code" };
+        fields.retain(|name, _| name == known);
+        if fields.len() < before {
+            unknown.count(Addition::Field, 1);
+        }
+        if fields.is_empty() {
+            *exit = Value::Null;
+        }
+    }
+    parse(ending.to_string().as_bytes(), unknown)
 }
 
 fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {

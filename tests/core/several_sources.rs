@@ -85,6 +85,15 @@ fn clocks_that_cannot_be_told_apart_are_refused_unless_they_come_with_their_acti
     assert_eq!(first_ticks(&sink, 2), [11, 22]);
 }
 
+#[test]
+fn a_clock_is_never_sampled_from_another_drivers_device_of_the_same_uid() {
+    let runtimes = [Profiler::new(), Profiler::new()];
+    let _device = runtimes[0].device("gpu", driver(7, "mine", 1).1);
+    let session = Session::new().with_activity_on(runtimes[1].source(), driver(7, "theirs", 2).0);
+    let error = runtimes[0].start_with(manual(session), MemorySink::new()).err().unwrap();
+    assert_eq!(error.to_string(), "the session has no clock source for driver uid 7");
+}
+
 fn idle_source() -> Box<MockActivitySource> {
     let mut source = MockActivitySource::new();
     source.expect_families().return_const(Families::QUEUE_EVENTS);
@@ -119,5 +128,5 @@ fn a_source_that_fails_holds_up_no_other() {
 
     runtime.label("load").record(SpanKind::Range, 1, 2);
     assert_eq!(session.flush().unwrap_err().to_string(), "lost");
-    assert!(sink.records().spans.len() == 1 && !session.has_sink_failed());
+    assert_eq!(sink.records().spans.len(), 1);
 }

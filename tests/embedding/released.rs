@@ -26,6 +26,15 @@ fn its_runtimes_replay_its_fixture() {
             printed
         });
     assert_eq!(from_rust, from_c);
+
+    // As it was built then, it calls the functions that take no sizes.
+    let headers = released("include");
+    let flags =
+        ["-iquote", headers.to_str().unwrap(), "-include", "gpuscope.h", "-lgpuscope", "-lOpenCL"];
+    let built_then = compile(folder.path(), &released("examples/c/runtime.c"), &flags);
+    assert!(!stdout(Command::new("nm").arg(&built_then)).contains("_sized"));
+    let fixture = repository("fixtures/version-1/opencl-runtime.jsonl");
+    assert_eq!(stdout(Command::new(built_then).arg(&profile).arg("--replay").arg(fixture)), from_c);
     assert!(
         from_c.ends_with("1 doubled 4 times is 16\n") && from_c.lines().count() == 7,
         "{from_c}"

@@ -176,3 +176,66 @@ fn it_never_answers_for_a_fixture_of_another_machine() {
     let probe = Capture::new(false).registry.probe_all(&OpenOptions { tape, ..Default::default() });
     assert_eq!(probe.topology().unwrap().0, "nvidia");
 }
+
+/// A backend whose activity fails to open, or else fails at the call of this name.
+struct Failing(&'static str);
+
+impl Backend for Failing {
+    fn summary(&self) -> String {
+        self.0.into()
+    }
+
+    fn activity(&self) -> Result<Box<dyn ActivitySource>> {
+        let failing = self.0;
+        let outcome = move |call: &str| match call {
+            _ if call == failing => Err(gpuscope::Error::internal(format!("{call} broke"))),
+            _ => Ok(()),
+        };
+        outcome("open")?;
+        let mut source = gpuscope::mock::MockActivitySource::new();
+        source.expect_families().return_const(gpuscope::Families::TIMELINE);
+        source.expect_describe().returning(move |_| outcome("describe"));
+        source.expect_start().returning(move |_| outcome("start"));
+        source.expect_collect().returning(move |_| outcome("collect"));
+        source.expect_stop().returning(move |_| outcome("stop"));
+        Ok(Box::new(source))
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn one_that_fails_leaves_a_notice_and_the_recording_and_its_replay_go_on() {
+    use gpuscope::backends::record::{RecordOptions, record};
+
+    for call in ["open", "describe", "start", "collect", "stop"] {
+        let mut registry = Registry::empty();
+        registry.register("acme", move |_| Ok(Box::new(Failing(call))));
+        let fixture = tempfile::NamedTempFile::new().unwrap();
+        let tape =
+            Tape::capture(Origin::Synthetic { about: call.into() }, fixture.reopen().unwrap());
+        let options = RecordOptions { program: "true".into(), tape, ..Default::default() };
+        let profile = MemorySink::new();
+        assert_eq!(record(options, &registry, profile.clone()).unwrap().failure, None);
+
+        let live = Report::of(&Profile::read(profile).unwrap(), &Default::default()).unwrap();
+        assert!(!live.complete && live.remarks().concat().contains(&format!("{call} broke")));
+        let replayed = json(gpuscope().arg("replay").arg(fixture.path()).arg("--format=json"));
+        assert_eq!(replayed, serde_json::json!(live));
+    }
+}
+
+#[test]
+fn the_replay_backend_supplies_a_session_with_each_backend_of_its_fixture() {
+    let capture = Capture::new(false);
+    let tape = Tape::open(&capture.fixture()).unwrap();
+    let options = OpenOptions { backend: Some("replay".into()), tape, sysfs: None };
+    let probe = Registry::builtin().probe(&options).unwrap();
+    let members: Vec<_> = probe.opened[0].backend.members().iter().map(|it| it.0).collect();
+    assert_eq!(members[0], "acme");
+
+    let mut session = probe.supply(gpuscope::Session::new());
+    let sink = MemorySink::new();
+    let info = SessionInfo { families: session.families(), ..SessionInfo::default() };
+    session.begin(&info, sink.clone()).and(session.flush()).and(session.end()).unwrap();
+    assert_eq!(sink.records(), capture.profile.records());
+}

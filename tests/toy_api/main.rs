@@ -17,9 +17,9 @@ use gpuscope::backends::record::{RecordOptions, record};
 use gpuscope::backends::replay::{Origin, Tape, replay_with_agents};
 use gpuscope::backends::{Backend, Registry, host};
 use gpuscope::clock::{ClockSample, SampledDevice};
-use gpuscope::profile::Notice;
+use gpuscope::profile::{Chunk, Ending, Notice, SessionInfo};
 use gpuscope::sinks::{FileSink, MemorySink, Tee};
-use gpuscope::{ClockSource, Error, Result};
+use gpuscope::{ClockSource, Error, ProfileSink, Result};
 
 /// Holds the toy's agent and its program, which are built as examples.
 static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -164,6 +164,46 @@ fn messages_that_no_api_declared_are_counted() {
         _ => 0,
     });
     assert_eq!(dropped.sum::<u64>(), 4, "{notices:?}");
+}
+
+/// Refuses its first commands, and with `panics` does worse.
+struct Flaky {
+    kept: MemorySink,
+    has_refused: bool,
+    panics: bool,
+}
+
+impl ProfileSink for Flaky {
+    fn begin(&mut self, info: &SessionInfo) -> Result<()> {
+        self.kept.begin(info)
+    }
+
+    fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        if matches!(chunk, Chunk::Commands(_)) && !self.has_refused {
+            assert!(!self.panics);
+            self.has_refused = true;
+            return Err(Error::unavailable("not now"));
+        }
+        self.kept.write(chunk)
+    }
+
+    fn end(&mut self, ending: &Ending) -> Result<()> {
+        self.kept.end(ending)
+    }
+}
+
+#[test]
+fn a_sink_that_fails_once_loses_nothing_and_one_that_panics_spares_the_program() {
+    for panics in [false, true] {
+        let arguments = ["-c", "$0 /dev/null; sleep 0.3; $0 /dev/null; exit 5"].map(Into::into);
+        let arguments = [&arguments[..], &[EXAMPLES.join("toy_program").into()]].concat();
+        let options = RecordOptions { program: "sh".into(), arguments, ..Default::default() };
+        let kept = MemorySink::new();
+        let sink = Box::new(Flaky { kept: kept.clone(), has_refused: false, panics });
+        let recorded = record_apis(apis_with_toy(), options, &Registry::empty(), sink).unwrap();
+        assert_eq!((recorded.status.code(), recorded.failure.is_some()), (Some(5), panics));
+        assert_eq!(kept.records().commands.len(), if panics { 0 } else { 6 });
+    }
 }
 
 #[test]

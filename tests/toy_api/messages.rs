@@ -2,6 +2,9 @@
 
 use super::wire;
 
+/// What the agent announces, and the recorder expects.
+pub const NAME: &str = "Toy";
+
 wire::messages! {
     Definition "toy_opened" ToyOpened {
         driver_uid: u64,

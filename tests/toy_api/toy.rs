@@ -15,9 +15,9 @@ pub struct Toy {
 }
 
 impl TracedApi for Toy {
-    const NAME: &str = "Toy";
+    const NAME: &str = messages::NAME;
     const INJECTION: &[Injection] = &[Injection::Single { name: "TOY_TOOL" }];
-    const FOOTPRINTS: &[Footprint] = &[];
+    const FOOTPRINTS: &[Footprint] = &[Footprint::of(&["toy_program"])];
 
     type Message = Message;
 

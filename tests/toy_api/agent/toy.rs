@@ -7,7 +7,7 @@ mod messages;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 
-use crate::os::lock;
+use crate::os::{self, lock};
 use crate::per_process::{ApiState, PerProcess};
 use crate::process::{Process, with_process};
 use crate::protocol::wire;
@@ -20,7 +20,16 @@ static TOY: PerProcess<Toy> = PerProcess::new();
 
 impl ApiState for Toy {
     fn new(process: &'static Process, _: Option<&Self>) -> Self {
+        process.link.announce(messages::NAME);
+        os::at_exit(flush);
         Self(Mutex::new(process.new_stream()))
+    }
+}
+
+/// Sends what a shortage of memory has held back.
+extern "C" fn flush() {
+    if let Some(toy) = TOY.existing() {
+        lock(&toy.0).flush();
     }
 }
 
