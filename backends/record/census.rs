@@ -1,7 +1,10 @@
 //! Accounts for every process of the program: one that uses a GPU and is not traced is named.
 //!
 //! A thread looks at the tree of processes, and at the files that each has mapped. A process with
-//! the footprint of a traced API is a suspect until the agent in it says that it has attached.
+//! the footprint of a traced API is a suspect until the agent in it announces that API.
+//!
+//! Drivers are mostly loaded soon after a process starts. So each look takes in the processes that
+//! have lately started or loaded a library, and only a few of the others, in turn.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -9,38 +12,28 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use nix::unistd::{Pid, geteuid};
+use nix::unistd::Pid;
 
-use super::apis::{Entry, TracedApis};
+use super::apis::TracedApis;
 use super::footprints::{Footprint, UNTRACED_APIS};
+use super::gaps::{Gap, Gaps, why_unreached};
 use super::procfs::{self, Stat};
 use super::protocol::wire::kind_of;
 use super::tree::Tree;
 use crate::profile::Notice;
-use crate::text;
 
+/// A process is in every look for this long after it has started or loaded a library.
+const ACTIVE_FOR: Duration = Duration::from_millis(300);
+const QUIET_IN_EACH_LOOK: usize = 8;
 /// Reading a process's mappings holds up its own `mmap` calls. So they are read when it has loaded
 /// a library, and otherwise only this often, for a device that it may have mapped.
 const LOOK_FOR_DEVICES_EVERY: Duration = Duration::from_millis(100);
-const MOST_NAMED: usize = 4;
-
-/// Why a process's work is missing.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Gap {
-    /// It uses an API that gpuscope does not trace.
-    UntracedApi(&'static str),
-    /// It uses a traced API, whose runtime has not loaded the agent.
-    Unreached { api: &'static str, why: String },
-    /// Its mappings cannot be read.
-    Hidden,
-    /// It is running when the recording ends.
-    StillRunning,
-}
 
 struct Member {
     name: String,
-    parent: Pid,
     gaps: Vec<Gap>,
+    /// Those that it only has from a fork.
+    inherited_gaps: Vec<Gap>,
     /// Whether it has the agent among its libraries.
     has_agent: bool,
     /// What it was like when its mappings were last read.
@@ -48,13 +41,8 @@ struct Member {
     library_kilobytes: Option<u64>,
     read_at: Instant,
     refused_reads: u32,
-}
-
-/// The processes that share one gap. Only the first few are named.
-#[derive(Default)]
-struct Tally {
-    count: u64,
-    names: Vec<String>,
+    active_at: Instant,
+    looked_at: Instant,
 }
 
 pub(super) struct Census {
@@ -64,9 +52,9 @@ pub(super) struct Census {
     members: BTreeMap<Pid, Member>,
     /// Members that have ended. An announcement can still be on its way.
     ended: BTreeMap<Pid, Member>,
-    /// The APIs to which the agent has attached, in each process.
-    attached: HashMap<Pid, HashSet<u32>>,
-    tallies: BTreeMap<Gap, Tally>,
+    /// The APIs that the agent has announced, in each process.
+    announced: HashMap<Pid, HashSet<u32>>,
+    gaps: Gaps,
 }
 
 impl Census {
@@ -77,36 +65,77 @@ impl Census {
             agent,
             members: BTreeMap::new(),
             ended: BTreeMap::new(),
-            attached: HashMap::default(),
-            tallies: BTreeMap::new(),
+            announced: HashMap::default(),
+            gaps: Gaps::default(),
         }
     }
 
-    /// Looks at every process of the tree, and returns whether any is running.
-    pub fn look(&mut self) -> bool {
-        let mut before = std::mem::take(&mut self.members);
-        for (pid, stat) in self.tree.running() {
-            let mut member = before.remove(&pid).unwrap_or_else(|| Member::new(&stat));
-            if member.has_changed(pid, &stat) {
-                self.inspect(pid, &stat, &mut member);
-            }
-            self.members.insert(pid, member);
+    /// Looks at the active processes, and at a few of the others.
+    pub fn look(&mut self) {
+        self.look_at_active_and(QUIET_IN_EACH_LOOK);
+    }
+
+    /// Looks at every process, and returns whether any is running.
+    pub fn look_at_all(&mut self) -> bool {
+        self.look_at_active_and(usize::MAX);
+        if self.members.is_empty() {
+            // One that was found to have ended may first have started another.
+            self.look_at_active_and(usize::MAX);
         }
-        self.ended.extend(before);
         !self.members.is_empty()
+    }
+
+    /// Whether any process has lately started or loaded a library.
+    pub fn has_active(&self) -> bool {
+        self.members.values().any(Member::is_active)
+    }
+
+    fn look_at_active_and(&mut self, quiet_count: usize) {
+        for pid in self.tree.take_new() {
+            self.members.entry(pid).or_insert_with(Member::new);
+        }
+        let mut active = Vec::new();
+        let mut quiet = Vec::new();
+        for (&pid, member) in &self.members {
+            if member.is_active() {
+                active.push(pid);
+            } else {
+                quiet.push((member.looked_at, pid));
+            }
+        }
+        quiet.sort_unstable();
+        for pid in active.into_iter().chain(quiet.iter().take(quiet_count).map(|&(_, pid)| pid)) {
+            self.look_at(pid);
+        }
+    }
+
+    fn look_at(&mut self, pid: Pid) {
+        let Some(mut member) = self.members.remove(&pid) else { return };
+        let Some(stat) = procfs::stat(pid).filter(|stat| !stat.is_zombie) else {
+            self.ended.insert(pid, member);
+            return;
+        };
+        member.looked_at = Instant::now();
+        if member.gaps.is_empty() {
+            member.name.clone_from(&stat.name);
+        }
+        if member.has_changed(pid, &stat) {
+            self.inspect(pid, &mut member);
+        }
+        self.members.insert(pid, member);
     }
 
     /// Takes the APIs that agents have announced, and then counts the processes that have ended.
     pub fn take_announcements(&mut self, announcements: Vec<(Pid, u32)>) {
         for (pid, api) in announcements {
-            self.attached.entry(pid).or_default().insert(api);
+            self.announced.entry(pid).or_default().insert(api);
             if let Some(member) = self.members.get_mut(&pid).or(self.ended.get_mut(&pid)) {
                 member.clear_suspicion(api);
             }
         }
         for (pid, member) in std::mem::take(&mut self.ended) {
-            self.attached.remove(&pid);
-            self.count(pid, &member);
+            self.announced.remove(&pid);
+            self.count(pid, member);
         }
     }
 
@@ -116,40 +145,55 @@ impl Census {
             if member.gaps.is_empty() && !still_running.contains(&pid) {
                 member.gaps.push(Gap::StillRunning);
             }
-            self.count(pid, &member);
+            self.count(pid, member);
         }
-        let tallies = std::mem::take(&mut self.tallies);
-        let notice = |(gap, tally): (Gap, Tally)| Notice::Incomplete { cause: cause(&gap, &tally) };
-        tallies.into_iter().map(notice).collect()
+        self.gaps.notices()
     }
 
-    fn count(&mut self, pid: Pid, member: &Member) {
-        for gap in &member.gaps {
-            let tally = self.tallies.entry(gap.clone()).or_default();
-            tally.count += 1;
-            if tally.names.len() < MOST_NAMED {
-                tally.names.push(format!("{} {pid}", member.name));
+    fn count(&mut self, pid: Pid, member: Member) {
+        for gap in member.inherited_gaps {
+            if !member.gaps.contains(&gap) {
+                self.gaps.add_forked_child(gap);
             }
         }
+        for gap in member.gaps {
+            self.gaps.add(gap, pid, &member.name);
+        }
     }
 
-    fn inspect(&self, pid: Pid, stat: &Stat, member: &mut Member) {
-        let paths = match procfs::mapped_files(pid) {
-            Ok(paths) => paths,
+    fn inspect(&self, pid: Pid, member: &mut Member) {
+        let paths = procfs::mapped_files(pid);
+        // Read afterwards, so that an `exec` cannot give the new libraries the old name.
+        let Some(stat) = procfs::stat(pid) else { return };
+        let paths = match paths {
+            Ok(paths) if !paths.is_empty() => paths,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                return member.note_refusal(stat, self.attached.contains_key(&pid));
+                return member.note_refusal(&stat, self.announced.contains_key(&pid));
             }
-            Err(_) => return,
-        };
-        if paths.is_empty() {
             // It is on its way out.
-            return;
-        }
+            _ => return,
+        };
         member.refused_reads = 0;
         member.has_agent = paths.iter().any(|path| Path::new(path) == self.agent);
+        if !stat.is_only_forked {
+            member.inherited_gaps.clear();
+        }
+        let parent = self.members.get(&stat.parent).filter(|_| stat.is_only_forked);
+        for gap in self.gaps_shown_by(&paths, pid, &stat, member) {
+            let is_inherited = parent.is_some_and(|parent| {
+                parent.gaps.contains(&gap) || parent.inherited_gaps.contains(&gap)
+            });
+            let gaps = if is_inherited { &mut member.inherited_gaps } else { &mut member.gaps };
+            if !gaps.contains(&gap) {
+                gaps.push(gap);
+                member.name.clone_from(&stat.name);
+            }
+        }
+    }
+
+    fn gaps_shown_by(&self, paths: &[String], pid: Pid, stat: &Stat, member: &Member) -> Vec<Gap> {
         let file_names: Vec<_> = paths.iter().filter_map(|path| path.rsplit('/').next()).collect();
         let shows = |ways: &[Footprint]| ways.iter().any(|way| way.is_among(&file_names));
-
         let mut gaps = Vec::new();
         for (api, footprints) in UNTRACED_APIS {
             if shows(footprints) {
@@ -157,65 +201,40 @@ impl Census {
             }
         }
         for api in self.apis.entries() {
-            let has_attached =
-                self.attached.get(&pid).is_some_and(|it| it.contains(&kind_of(api.name)));
+            let is_announced =
+                self.announced.get(&pid).is_some_and(|apis| apis.contains(&kind_of(api.name)));
             // A forked child goes on with the hooks that its parent's agent put in.
-            let is_traced = member.has_agent && (has_attached || stat.is_only_forked);
-            if !is_traced && !member.is_suspected_of(api.name) && shows(api.footprints) {
-                gaps.push(Gap::Unreached { api: api.name, why: self.why_unreached(pid, api) });
+            let is_traced = member.has_agent && (is_announced || stat.is_only_forked);
+            if is_traced || member.is_suspected_of(api.name) || !shows(api.footprints) {
+                continue;
             }
+            let why = why_unreached(pid, api, &self.agent);
+            let why = why.unwrap_or_else(|| "it ended before the cause was found".into());
+            gaps.push(Gap::Unreached { api: api.name, why });
         }
-        // A forked child has its parent's libraries, whether or not it uses them.
-        if stat.is_only_forked
-            && let Some(parent) = self.members.get(&member.parent)
-        {
-            gaps.retain(|gap| !parent.gaps.contains(gap));
-        }
-        if !gaps.is_empty() || member.gaps.is_empty() {
-            member.name.clone_from(&stat.name);
-        }
-        gaps.retain(|gap| !member.gaps.contains(gap));
-        member.gaps.append(&mut gaps);
-    }
-
-    fn why_unreached(&self, pid: Pid, api: &Entry) -> String {
-        if procfs::user(pid).is_some_and(|user| user != geteuid().as_raw()) {
-            return "it runs as another user".into();
-        }
-        let agent = self.agent.to_string_lossy();
-        let variables = procfs::environment(pid).unwrap_or_default();
-        let names_agent = |name: &str| {
-            let assignment = format!("{name}=");
-            variables.iter().any(|it| it.starts_with(&assignment) && it.contains(&*agent))
-        };
-        let mut names = api.injection.iter().map(|injection| injection.name());
-        if let Some(name) = names.find(|name| !names_agent(name)) {
-            return format!("{name} was changed or removed in its environment");
-        }
-        if !self.agent.exists() {
-            return "the recorder's temporary folder had been removed".into();
-        }
-        if !Path::new(&format!("/proc/{pid}/root{agent}")).exists() {
-            return "it has another root or temporary folder, as in a container".into();
-        }
-        "its runtime did not load the agent. It may have changed its own environment, linked a \
-         driver directly, or used a loader that is too old"
-            .into()
+        gaps
     }
 }
 
 impl Member {
-    fn new(stat: &Stat) -> Self {
+    fn new() -> Self {
+        let now = Instant::now();
         Self {
-            name: stat.name.clone(),
-            parent: stat.parent,
+            name: String::new(),
             gaps: Vec::new(),
+            inherited_gaps: Vec::new(),
             has_agent: false,
             virtual_bytes: 0,
             library_kilobytes: None,
-            read_at: Instant::now(),
+            read_at: now,
             refused_reads: 0,
+            active_at: now,
+            looked_at: now,
         }
+    }
+
+    fn is_active(&self) -> bool {
+        self.active_at.elapsed() < ACTIVE_FOR
     }
 
     /// Whether its mappings are worth reading again.
@@ -234,6 +253,9 @@ impl Member {
         self.virtual_bytes = stat.virtual_bytes;
         self.library_kilobytes = library_kilobytes;
         self.read_at = Instant::now();
+        if has_new_library {
+            self.active_at = self.read_at;
+        }
         true
     }
 
@@ -242,7 +264,6 @@ impl Member {
         self.refused_reads += 1;
         let is_hidden = self.refused_reads > 1 && !is_traced && !stat.is_only_forked;
         if is_hidden && !self.gaps.contains(&Gap::Hidden) {
-            self.name.clone_from(&stat.name);
             self.gaps.push(Gap::Hidden);
         }
     }
@@ -251,30 +272,11 @@ impl Member {
         self.gaps.iter().any(|gap| matches!(gap, Gap::Unreached { api, .. } if *api == name))
     }
 
-    fn clear_suspicion(&mut self, attached: u32) {
+    fn clear_suspicion(&mut self, announced: u32) {
         self.gaps.retain(|gap| match gap {
-            Gap::Unreached { api, .. } => kind_of(api) != attached,
+            Gap::Unreached { api, .. } => kind_of(api) != announced,
             Gap::Hidden => false,
             Gap::UntracedApi(_) | Gap::StillRunning => true,
         });
-    }
-}
-
-fn cause(gap: &Gap, tally: &Tally) -> String {
-    let mut names = tally.names.join(", ");
-    if tally.count > tally.names.len() as u64 {
-        names += ", ...";
-    }
-    let noun = if tally.count == 1 { "process" } else { "processes" };
-    let who = format!("{} {noun} ({names})", text::count(tally.count));
-    match gap {
-        Gap::UntracedApi(api) => format!("{who} used {api}, which gpuscope does not trace"),
-        Gap::Unreached { api, why } => format!("{who} used {api} and could not be traced: {why}"),
-        Gap::Hidden => {
-            format!("{who} ran as another user or hid its memory, so any GPU work of it is missing")
-        }
-        Gap::StillRunning => format!(
-            "{who} outlived the recording, so any later GPU work is missing. --wait records until every process has ended"
-        ),
     }
 }

@@ -12,6 +12,7 @@ use nix::unistd::Pid;
 use super::census::Census;
 use super::chain::{Chain, Progress, Ring};
 use super::delivery::{Delivery, Transport, Words};
+use super::fate::Fate;
 use super::listener::{Arrival, Listener};
 use super::procfs;
 use super::protocol::control::Greeting;
@@ -30,11 +31,14 @@ const LOOK_FOR_EXITS_EVERY: Duration = Duration::from_secs(1);
 struct Sender {
     pid: Pid,
     has_exited: bool,
+    /// `None` for the program itself, whose end the profile holds.
+    fate: Option<Fate>,
     streams: BTreeMap<u64, Chain>,
 }
 
 pub(super) struct Inbox {
     pub workspace: Arc<Workspace>,
+    program: Pid,
     listener: Listener,
     census: Arc<Mutex<Census>>,
     /// By their numbers in deliveries.
@@ -47,9 +51,15 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(workspace: Arc<Workspace>, listener: Listener, census: Arc<Mutex<Census>>) -> Self {
+    pub fn new(
+        workspace: Arc<Workspace>,
+        program: Pid,
+        listener: Listener,
+        census: Arc<Mutex<Census>>,
+    ) -> Self {
         Self {
             workspace,
+            program,
             listener,
             census,
             senders: BTreeMap::new(),
@@ -69,7 +79,7 @@ impl Inbox {
     /// Brings up to date what is known of the processes. Returns whether any of the program's, or any
     /// other that has loaded the agent, is running.
     pub fn look_at_processes(&mut self) -> bool {
-        let is_any_in_tree = lock(&self.census).look();
+        let is_any_in_tree = lock(&self.census).look_at_all();
         self.accept();
         self.look_for_exits();
         is_any_in_tree || self.senders.values().any(|sender| !sender.has_exited)
@@ -98,7 +108,8 @@ impl Inbox {
             };
             let next_number = self.numbers.len() as u64 + 1;
             let number = *self.numbers.entry(place.process_key).or_insert(next_number);
-            let new = || Sender { pid, has_exited: false, streams: BTreeMap::new() };
+            let fate = || if pid == self.program { None } else { Fate::watch(pid) };
+            let new = || Sender { pid, has_exited: false, fate: fate(), streams: BTreeMap::new() };
             let sender = self.senders.entry(number).or_insert_with(new);
             sender.streams.entry(place.stream).or_default().add(place.index, ring);
         }
@@ -135,14 +146,23 @@ impl Inbox {
             }
         }
         if sender.has_exited && messages.is_empty() && !is_garbled {
+            sender.deliver_exit(process, deliveries);
             self.senders.remove(&process);
-            deliveries.push(Delivery::Exited { process });
         }
         if !messages.is_empty() {
             deliveries.push(Delivery::Messages { process, messages });
         }
         if is_garbled {
             deliveries.push(Delivery::Garbled { process });
+        }
+    }
+}
+
+impl Sender {
+    fn deliver_exit(&self, process: u64, deliveries: &mut Vec<Delivery<Words>>) {
+        deliveries.push(Delivery::Exited { process });
+        if let Some(notice) = self.fate.as_ref().and_then(Fate::notice) {
+            deliveries.push(Delivery::Notice(notice));
         }
     }
 }
@@ -179,7 +199,7 @@ impl Transport for Inbox {
         let mut still_running = Vec::new();
         for (process, sender) in std::mem::take(&mut self.senders) {
             if sender.has_exited {
-                deliveries.push(Delivery::Exited { process });
+                sender.deliver_exit(process, &mut deliveries);
             } else {
                 deliveries.push(Delivery::StillRunning { process });
                 still_running.push(sender.pid);

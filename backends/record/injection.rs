@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::api::Injection;
 use super::apis::TracedApis;
+use super::workspace::AGENT_FILE;
 use crate::profile::Notice;
 
 /// The variables to set for the program. The user's own entries are kept.
@@ -37,7 +38,9 @@ pub(super) fn conflicts(apis: &TracedApis) -> Vec<Notice> {
     for api in apis.entries() {
         for injection in api.injection {
             if let Injection::Single { name } = injection
-                && users_own(name).is_some()
+                && let Some(tool) = users_own(name)
+                // Under another recorder, the census tells whether the API was used at all.
+                && !Path::new(&tool).ends_with(AGENT_FILE)
             {
                 let cause =
                     format!("{name} already names another tool, so {} is not traced", api.name);

@@ -40,6 +40,10 @@ mod census;
 #[cfg(target_os = "linux")]
 mod chain;
 #[cfg(target_os = "linux")]
+mod fate;
+#[cfg(target_os = "linux")]
+mod gaps;
+#[cfg(target_os = "linux")]
 mod inbox;
 #[cfg(target_os = "linux")]
 mod injection;

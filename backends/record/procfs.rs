@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::io;
+use std::sync::LazyLock;
 
 use nix::unistd::Pid;
 
@@ -26,6 +27,9 @@ pub(super) struct Stat {
 }
 
 fn read(pid: Pid, file: &str) -> io::Result<String> {
+    if !is_ours() {
+        return Err(io::ErrorKind::NotFound.into());
+    }
     Ok(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}"))?).into_owned())
 }
 
@@ -48,6 +52,17 @@ pub(super) fn stat(pid: Pid) -> Option<Stat> {
     })
 }
 
+/// The status that the parent of a zombie will get.
+pub(super) fn status_of_zombie(pid: Pid) -> Option<i32> {
+    const EXIT_CODE: usize = 52;
+    let text = read(pid, "stat").ok()?;
+    let rest = text.rsplit_once(") ")?.1;
+    if !rest.starts_with('Z') {
+        return None;
+    }
+    rest.split_whitespace().nth(EXIT_CODE - 3)?.parse().ok()
+}
+
 fn numbered_entries(folder: &str) -> Vec<i32> {
     let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
     entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
@@ -63,7 +78,10 @@ pub(super) fn own_descriptors() -> Vec<i32> {
 
 /// Whether `/proc` is mounted, and numbers processes as this one does.
 pub(super) fn is_ours() -> bool {
-    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string())
+    static IS_OURS: LazyLock<bool> = LazyLock::new(|| {
+        fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string())
+    });
+    *IS_OURS
 }
 
 /// The pid that was last given out. Some sandboxes do not say.

@@ -36,6 +36,7 @@ pub(super) struct Program {
     signals: Signals,
     /// SIGUSR1 and SIGUSR2 are the recorder's, and not the program's.
     takes_user_signals: bool,
+    is_standalone: bool,
     requests: Vec<Request>,
 }
 
@@ -75,6 +76,7 @@ impl Program {
             terminal: Terminal::new(pid, options.is_standalone),
             signals,
             takes_user_signals: options.start_paused,
+            is_standalone: options.is_standalone,
             requests: Vec::new(),
         };
         // The program was not there to get these, whatever the witness says.
@@ -98,8 +100,8 @@ impl Program {
         if self.status.is_none() {
             self.terminal.lend();
             self.relay_signals();
-            self.look_at_child()?;
         }
+        self.look_at_children()?;
         Ok(std::mem::take(&mut self.requests))
     }
 
@@ -123,9 +125,18 @@ impl Program {
             if is_about_terminal && self.terminal.return_to_pipeline() {
                 continue;
             }
-            if self.status.is_none() {
-                self.relay.hold(signal);
+            if self.status.is_some() {
+                continue;
             }
+            // Holding it would leave time to see the program stopped, and to stop again.
+            if signal.ssi_signo == libc::SIGCONT as u32 && is_stopped(self.pid) {
+                self.terminal.lend();
+                if is_stopped(self.pid) {
+                    self.relay.continue_now(self.pid);
+                }
+                continue;
+            }
+            self.relay.hold(signal);
         }
     }
 
@@ -152,24 +163,36 @@ impl Program {
         self.relay.settle(self.pid, asked_at);
     }
 
-    fn look_at_child(&mut self) -> io::Result<()> {
-        let mut raw = 0;
-        // SAFETY: `raw` is valid for the call to write. nix cannot name real-time signals.
-        match unsafe { libc::waitpid(self.pid.as_raw(), &mut raw, libc::WNOHANG | libc::WUNTRACED) }
-        {
-            0 => return Ok(()),
-            -1 => return Err(io::Error::last_os_error()),
-            _ => {}
-        }
-        let status = ExitStatus::from_raw(raw);
-        match status.stopped_signal() {
-            Some(number) => self.stop_with_program(number),
-            None => {
-                self.status = Some(status);
-                self.terminal.take_back();
+    /// A standalone recorder also reaps the orphans that it has adopted.
+    fn look_at_children(&mut self) -> io::Result<()> {
+        let wanted = if self.is_standalone { -1 } else { self.pid.as_raw() };
+        loop {
+            let mut raw = 0;
+            // SAFETY: `raw` is valid for the call to write. nix cannot name real-time signals.
+            let child = unsafe { libc::waitpid(wanted, &mut raw, libc::WNOHANG | libc::WUNTRACED) };
+            if child < 0 && self.status.is_none() {
+                return Err(io::Error::last_os_error());
+            }
+            if child <= 0 {
+                return Ok(());
+            }
+            let status = ExitStatus::from_raw(raw);
+            if child == self.pid.as_raw() {
+                self.follow_program(status);
+            } else if Some(Pid::from_raw(child)) == self.witness()
+                && status.stopped_signal().is_none()
+            {
+                self.relay.witness = None;
             }
         }
-        Ok(())
+    }
+
+    fn follow_program(&mut self, status: ExitStatus) {
+        if let Some(number) = status.stopped_signal() {
+            return self.stop_with_program(number);
+        }
+        self.status = Some(status);
+        self.terminal.take_back_after(status.signal());
     }
 
     /// The shell watches only the recorder, so that must stop when the program does.
@@ -178,17 +201,20 @@ impl Program {
         if wants_terminal {
             self.terminal.lend();
         }
-        let is_stopped = procfs::stat(self.pid).is_some_and(|stat| stat.is_stopped);
         // With no witness to wake it, the recorder could stay stopped for ever.
         let Some(witness) = &mut self.relay.witness else { return };
-        if !is_stopped || witness.wake_us_with(self.pid).is_err() {
+        if !is_stopped(self.pid) || witness.wake_us_with(self.pid).is_err() {
             return;
         }
-        self.terminal.take_back();
+        self.terminal.take_back_after(Some(number));
         take_default_action(number);
         self.relay.forget_stops();
         self.relay.ask_witness();
     }
+}
+
+fn is_stopped(pid: Pid) -> bool {
+    procfs::stat(pid).is_some_and(|stat| stat.is_stopped)
 }
 
 /// Shells give these two causes statuses of their own.

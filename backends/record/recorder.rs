@@ -1,15 +1,14 @@
 //! The loop of a recording: attend to the program, follow the schedule, drain the agents.
 
-use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::apis::TracedApis;
 use super::census::Census;
+use super::fate::exit_of;
 use super::inbox::Inbox;
 use super::options::{RecordOptions, Recorded};
 use super::program::{Program, Request};
@@ -26,7 +25,7 @@ use super::{injection, procfs};
 use crate::backends::privacy::Scrubber;
 use crate::backends::taped::TapedSession;
 use crate::backends::{OpenOptions, Probe, Registry, host};
-use crate::profile::{Attachment, Batch, Definition, Exit, Notice, SessionInfo};
+use crate::profile::{Attachment, Batch, Definition, Notice, SessionInfo};
 use crate::topology::Topology;
 use crate::{Error, ErrorKind, ProfileSink, Result, lock};
 
@@ -55,22 +54,25 @@ pub fn record_apis(
     } else {
         Orphans::KnownByVariable(workspace.agent().to_string_lossy().into_owned())
     };
+    let mut tree = Tree::before_program(orphans);
+    // The launcher's descriptors are closed once the program has them.
+    let info = session_info(&options);
     let environment = injection::environment(&apis, &workspace.agent());
     let mut program = Program::start(&options, environment, signals, &workspace.witness())?;
 
-    let tree = Tree::new(program.pid, program.witness(), orphans);
+    tree.plant(program.pid, program.witness());
     let census = Arc::new(Mutex::new(Census::new(tree, apis.clone(), workspace.agent())));
-    // It also reaps orphans, so it lasts as long as the program does.
     let watcher = Watcher::start(census.clone());
-    let inbox = Inbox::new(workspace.clone(), listener, census);
+    let inbox = Inbox::new(workspace.clone(), program.pid, listener, census);
     let recorded = watcher.as_ref().map_err(Error::clone).and_then(|_| {
         let record = || {
-            let recorder = Recorder::begin(apis, &options, registry, inbox, sink)?;
+            let recorder = Recorder::begin(apis, &options, info, registry, inbox, sink)?;
             recorder.follow(&mut program, &mut schedule, options.waits_for_all)
         };
         let panicked = |_| Err(Error::internal("a sink or a backend panicked"));
         catch_unwind(AssertUnwindSafe(record)).unwrap_or_else(panicked)
     });
+    drop(watcher);
     workspace.close();
     // After a failure the program is still running.
     let status = program.finish()?;
@@ -88,6 +90,7 @@ impl Recorder {
     fn begin(
         apis: TracedApis,
         options: &RecordOptions,
+        info: SessionInfo,
         registry: &Registry,
         inbox: Inbox,
         sink: Box<dyn ProfileSink>,
@@ -105,7 +108,7 @@ impl Recorder {
         let agents = Box::new(AgentSource::live(tape, apis, inbox.clone()));
         let mut session = TapedSession::tolerant(tape, &probe, agents, options.filter.clone());
 
-        let info = SessionInfo { families: session.families(), ..session_info(options) };
+        let info = SessionInfo { families: session.families(), ..info };
         session.begin(&info, sink)?;
         add_topology(&probe, &mut opening);
         session.add(opening);
@@ -197,24 +200,19 @@ impl Recorder {
 
 fn session_info(options: &RecordOptions) -> SessionInfo {
     let name = Path::new(&options.program).file_name().unwrap_or_default();
+    let mut name = name.to_string_lossy().into_owned();
+    Scrubber::of_this_user().scrub(&mut name);
     let mut host = host::info();
     // A workstation is often named after its user.
     Scrubber::of_this_user().scrub(&mut host.name);
     let launch = Launch::of_this_process();
     SessionInfo {
-        name: name.to_string_lossy().into_owned(),
+        name,
         host: Some(host),
         rank: launch.map(|launch| launch.rank),
         ranks: launch.and_then(|launch| launch.ranks),
         job: launch.and_then(|launch| launch.job).map(|job| job_token(job.into())),
         ..SessionInfo::default()
-    }
-}
-
-fn exit_of(status: ExitStatus) -> Exit {
-    match status.signal() {
-        Some(number) => Exit::Signal(number),
-        None => Exit::Code(status.code().unwrap_or_default()),
     }
 }
 

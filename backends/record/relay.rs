@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::siginfo;
 use nix::unistd::{Pid, getpgid, getpgrp};
 
@@ -71,6 +72,18 @@ impl Relay {
         // those that the recorder already held, or was just about to get, when the witness was asked.
         let Some(oldest) = self.held.front() else { return self.witnessed.clear() };
         self.witnessed.retain(|witnessed| oldest.at <= witnessed.at + SENDER_PATIENCE);
+    }
+
+    /// Continues a stopped program, and the witness, which may have been stopped with it.
+    pub fn continue_now(&mut self, program: Pid) {
+        let target =
+            if has_taken_our_place(program) { -program.as_raw() } else { program.as_raw() };
+        let _ = kill(Pid::from_raw(target), Signal::SIGCONT);
+        if let Some(witness) = &mut self.witness {
+            let _ = kill(witness.pid(), Signal::SIGCONT);
+        }
+        self.ask_witness();
+        self.witnessed.retain(|noted| noted.signal.ssi_signo != libc::SIGCONT as u32);
     }
 
     /// The recorder has been stopped and continued, so a signal that asked for the stop is spent.

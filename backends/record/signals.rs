@@ -20,12 +20,18 @@ pub(super) const TERMINATING: [Signal; 4] =
 /// Rust ignores SIGPIPE before `main` and gives children the default, so only a constructor can
 /// learn what the program would have inherited. Under systemd, for one, it is ignored.
 static BEGAN_IGNORING_SIGPIPE: AtomicBool = AtomicBool::new(false);
+/// It also opens `/dev/null` in place of each standard stream that was closed.
+static BEGAN_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static LOOK_AT_SIGPIPE: extern "C" fn() = {
+static LOOK_BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn look() {
         BEGAN_IGNORING_SIGPIPE.store(is_ignored(libc::SIGPIPE), Relaxed);
+        for (descriptor, is_closed) in (0..).zip(&BEGAN_CLOSED) {
+            // SAFETY: the call only asks.
+            is_closed.store(unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0, Relaxed);
+        }
     }
     look
 };
@@ -44,6 +50,8 @@ fn is_ignored(number: i32) -> bool {
 pub(super) struct Inherited {
     mask: SigSet,
     ignores_children: bool,
+    /// Any other process may have put its own files on those streams since.
+    is_standalone: bool,
 }
 
 impl Inherited {
@@ -58,6 +66,12 @@ impl Inherited {
                 signal(Signal::SIGCHLD, SigHandler::SigIgn)?;
             }
         }
+        for (descriptor, is_closed) in (0..).zip(&BEGAN_CLOSED) {
+            if self.is_standalone && is_closed.load(Relaxed) {
+                // SAFETY: it is the program's copy, which nothing here owns.
+                unsafe { libc::close(descriptor) };
+            }
+        }
         Ok(self.mask.thread_set_mask()?)
     }
 }
@@ -70,7 +84,6 @@ impl Inherited {
 pub(super) struct Signals {
     pub queue: SignalFd,
     pub inherited: Inherited,
-    is_standalone: bool,
 }
 
 impl Signals {
@@ -85,7 +98,7 @@ impl Signals {
             // SAFETY: the default is not a handler. Ignoring would discard the program's status.
             unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         }
-        Ok(Self { queue, inherited: Inherited { mask, ignores_children }, is_standalone })
+        Ok(Self { queue, inherited: Inherited { mask, ignores_children, is_standalone } })
     }
 
     /// Waits at most `patience` for a signal.
@@ -103,15 +116,15 @@ impl Signals {
 impl Drop for Signals {
     fn drop(&mut self) {
         while self.next().is_some() {}
-        if !self.is_standalone {
+        if !self.inherited.is_standalone {
             if self.inherited.ignores_children {
                 // SAFETY: ignoring is not a handler.
                 let _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigIgn) };
             }
             return;
         }
-        // The profile is still to be read, and a late SIGUSR1 must not end that.
-        let _ = TERMINATING.into_iter().collect::<SigSet>().thread_unblock();
+        // The profile is still to be read. Only someone at the keyboard may cut that short.
+        let _ = [Signal::SIGINT, Signal::SIGQUIT].into_iter().collect::<SigSet>().thread_unblock();
     }
 }
 

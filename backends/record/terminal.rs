@@ -44,8 +44,20 @@ impl Terminal {
         true
     }
 
+    /// Takes the terminal from a program that has stopped or ended. If a key did that, the rest of
+    /// the pipeline, which is in our group, has not had the key's signal.
+    pub fn take_back_after(&self, signal: Option<i32>) {
+        let keys = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP];
+        let key = keys.into_iter().find(|&key| Some(key as i32) == signal);
+        if self.take_back()
+            && let Some(key) = key
+        {
+            let _ = killpg(getpgrp(), key);
+        }
+    }
+
     /// Returns whether the program's group had it.
-    pub fn take_back(&self) -> bool {
+    fn take_back(&self) -> bool {
         self.pass(self.program, getpgrp())
     }
 

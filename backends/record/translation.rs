@@ -37,7 +37,7 @@ pub(super) struct Translation {
 
 pub(super) fn scrub_common(message: &mut CommonMessage, scrubber: &Scrubber) {
     match message {
-        CommonMessage::Hello(_) => {}
+        CommonMessage::Hello(hello) => scrubber.scrub(&mut hello.name),
         CommonMessage::Remark(remark) => scrubber.scrub_paths(&mut remark.text),
     }
 }

@@ -11,10 +11,11 @@ use super::census::Census;
 use crate::{At, Result, lock};
 
 /// A GPU driver takes longer than this to start, so a process that has one is seen with it.
-const SHORTEST_REST: Duration = Duration::from_millis(5);
-const LONGEST_REST: Duration = Duration::from_millis(250);
-/// The thread rests this many times as long as it works, which keeps it to 3% of a processor.
-const REST_FACTOR: u32 = 32;
+const REST_WHILE_ACTIVE: Duration = Duration::from_millis(5);
+const REST_WHILE_QUIET: Duration = Duration::from_millis(15);
+/// Where looks are dear, the thread rests this many times as long as it works, up to a limit.
+const REST_FACTOR: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_millis(30);
 
 /// The thread ends when this is dropped.
 pub(super) struct Watcher {
@@ -30,9 +31,13 @@ impl Watcher {
             let mut usual_cost = Duration::ZERO;
             loop {
                 let began = processor_time();
-                lock(&census).look();
+                let mut census = lock(&census);
+                census.look();
+                let shortest =
+                    if census.has_active() { REST_WHILE_ACTIVE } else { REST_WHILE_QUIET };
+                drop(census);
                 usual_cost = (7 * usual_cost + processor_time().saturating_sub(began)) / 8;
-                let rest = (usual_cost * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST);
+                let rest = (usual_cost * REST_FACTOR).clamp(shortest, LONGEST_REST);
                 if stopped.recv_timeout(rest) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }

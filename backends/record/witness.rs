@@ -77,6 +77,9 @@ impl Witness {
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        // If it has been reaped already, its pid may be another's.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = self.child.kill().and_then(|()| self.child.wait());
+        }
     }
 }

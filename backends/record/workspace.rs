@@ -17,7 +17,7 @@ use super::listener::Listener;
 use super::protocol::control::{CONTROL_FILE, Control, SOCKET_FILE};
 use crate::{At, Error, Result};
 
-const AGENT_FILE: &str = "libgpuscope_agent.so";
+pub(super) const AGENT_FILE: &str = "libgpuscope_agent.so";
 const WITNESS: &[u8] = include_bytes!(env!("GPUSCOPE_WITNESS"));
 const WITNESS_FILE: &str = "signal-witness";
 const PREFIX: &str = "gpuscope-agent-";

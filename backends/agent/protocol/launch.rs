@@ -64,6 +64,30 @@ fn number(name: &str) -> Option<u32> {
     std::env::var(name).ok()?.trim().parse().ok()
 }
 
+/// MPICH names no job. If all its ranks are on this machine, the process that serves them does.
+#[cfg(target_os = "linux")]
+fn hydra_proxy(ranks: Option<u32>) -> Option<String> {
+    let socket = number("PMI_FD")? as i32;
+    if number("MPI_LOCALNRANKS")? != ranks? {
+        return None;
+    }
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    let place = (&raw mut peer).cast();
+    // SAFETY: the call writes at most `size` bytes, and fails if the descriptor is no socket.
+    let status =
+        unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size) };
+    if status != 0 || peer.pid == 0 {
+        return None;
+    }
+    Some(peer.pid.to_string())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn hydra_proxy(_: Option<u32>) -> Option<String> {
+    None
+}
+
 impl Launcher {
     fn read(&self) -> Option<Launch> {
         let rank = number(self.rank)?;
@@ -72,8 +96,8 @@ impl Launcher {
             None => None,
         };
         let names: Vec<_> = self.job.iter().filter_map(|name| std::env::var(name).ok()).collect();
-        let job = if names.is_empty() { None } else { Some(kind_of(&names.join("\n"))) };
-        Some(Launch { rank, ranks, job })
+        let name = if names.is_empty() { hydra_proxy(ranks) } else { Some(names.join("\n")) };
+        Some(Launch { rank, ranks, job: name.as_deref().map(kind_of) })
     }
 }
 

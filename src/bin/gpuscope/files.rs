@@ -5,6 +5,7 @@ mod draft;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use gpuscope::internals::refuse_live_profile;
 use gpuscope::{At, Error, Result};
@@ -37,19 +38,35 @@ pub struct PendingFile {
     path: PathBuf,
     /// `None` for what cannot be replaced: standard output, a pipe or a device.
     draft: Option<Draft>,
+    /// When the file that it is to replace was written.
+    replaces: Option<SystemTime>,
 }
 
 impl PendingFile {
     pub fn create(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
         if is_stream(path) {
-            return Ok(Self { path: path.into(), draft: None });
+            return Ok(Self { path: path.into(), draft: None, replaces: None });
         }
         refuse_to_overwrite(path, inputs)?;
         refuse_live_profile(path)?;
         // A link is written through, not replaced.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let draft = Draft::beside(&target).at(path.display())?;
-        Ok(Self { path: target, draft: Some(draft) })
+        Ok(Self { replaces: modified(&target), path: target, draft: Some(draft) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether someone else has written a file of its name since it was created.
+    pub fn has_been_taken(&self) -> bool {
+        self.draft.is_some() && modified(&self.path).is_some_and(|now| Some(now) != self.replaces)
+    }
+
+    /// Gives it another name in the same folder.
+    pub fn rename(&mut self, path: PathBuf) {
+        self.path = path;
     }
 
     pub fn writer(&self) -> Result<Box<dyn Write + Send>> {
@@ -66,6 +83,10 @@ impl PendingFile {
         refuse_live_profile(&self.path)?;
         draft.publish(&self.path).at(self.path.display())
     }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|file| file.modified()).ok()
 }
 
 pub fn refuse_to_overwrite(path: &Path, inputs: &[PathBuf]) -> Result<()> {

@@ -25,7 +25,7 @@ use crate::output::{print_error, tell};
 use crate::replay::FLUSHES_PER_WRITE;
 use crate::report::tables;
 use crate::table::Stream;
-use profile_file::{ProfileFile, is_stdout, with_rank};
+use profile_file::{ProfileFile, is_stdout, with_infix, with_rank};
 
 /// The statuses that a shell gives a program that it cannot start.
 const CANNOT_RUN: u8 = 126;
@@ -83,7 +83,9 @@ fn parse_duration(text: &str) -> Result<Duration> {
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     // An argument can be the script that the program runs, or its data.
-    let inputs: Vec<_> = args.command.iter().map(PathBuf::from).collect();
+    let mut inputs: Vec<_> = args.command.iter().map(PathBuf::from).collect();
+    let values = args.command.iter().filter_map(|argument| argument.to_str()?.split_once('='));
+    inputs.extend(values.map(|(_, value)| PathBuf::from(value)));
     let program = args.command.remove(0);
     let profile = ProfileFile::open(args.output.as_deref(), Path::new(&program), &inputs)?;
     let fixture_path = args.capture.as_deref().map(with_rank);
@@ -114,7 +116,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         }
     };
 
-    let saved = fixture.map_or(Ok(()), PendingFile::commit);
+    let saved = fixture.map_or(Ok(()), save_fixture);
     let shown = show(profile, &statistics, recorded.failure.is_none(), args.quiet);
     for error in [recorded.failure, saved.err(), shown.err()].iter().flatten() {
         print_error(error);
@@ -160,6 +162,27 @@ fn start_capture(
     Ok((Some(file), tape))
 }
 
+/// The program may have cleared the fixture's folder, or another recorder may have taken its name.
+fn save_fixture(mut fixture: PendingFile) -> Result<()> {
+    if let Some(folder) = fixture.path().parent() {
+        // If this fails, so does the commit, with the better message.
+        let _ = std::fs::create_dir_all(folder);
+    }
+    if fixture.has_been_taken() {
+        let first = fixture.path().to_owned();
+        let mut names = (2..u32::MAX).map(|number| with_infix(&first, &number.to_string()));
+        let free = names.find(|name| !name.exists()).unwrap_or(first.clone());
+        let told = format!(
+            "{} was written meanwhile, so the fixture is {}",
+            first.display(),
+            free.display()
+        );
+        tell(printable(&told));
+        fixture.rename(free);
+    }
+    fixture.commit()
+}
+
 /// Prints the table, and says where the profile is.
 fn show(
     profile: ProfileFile,
@@ -176,11 +199,13 @@ fn show(
     if let Ok(report) = &report {
         print_report(report, is_quiet);
     }
+    let is_empty = !is_stream && profile.file.metadata().is_ok_and(|file| file.len() == 0);
     let path = profile.keep()?;
     let name = path.display().to_string();
-    let is_complete = report?.complete && is_whole;
+    let spoilt = "the program may have written to this file: choose another with -o";
+    let is_complete = report.map_err(|error| error.with_remedy(spoilt))?.complete && is_whole;
     // How much of a stream that failed has arrived is not known.
-    if is_whole || !is_stream {
+    if is_whole || !(is_stream || is_empty) {
         let caveat = if is_complete { "" } else { ", which is incomplete" };
         tell(format_args!("wrote {}{caveat}", printable(&name)));
     }

@@ -91,3 +91,21 @@ fn each_launcher_gives_its_rank_its_size_and_its_job() {
         assert_eq!((info.rank, info.ranks, info.job.is_some()), expected, "{variables}");
     }
 }
+
+#[test]
+fn a_fixture_survives_its_folder_and_replaces_none_that_was_written_meanwhile() {
+    for (script, name) in
+        [("rm -r out", "out/f.jsonl"), ("echo other >out/f.jsonl", "out/f.2.jsonl")]
+    {
+        let run = Run::of(&["--capture", "out/f.jsonl"], "sh", &["-c", script]);
+        std::fs::create_dir(run.folder.path().join("out")).unwrap();
+        let run = run.succeed();
+        succeed(gpuscope().arg("replay").arg(run.folder.path().join(name)));
+    }
+}
+
+#[test]
+fn a_standard_stream_that_is_closed_stays_closed_for_the_program() {
+    let script = "\"$0\" record -q -o /dev/null -- sh -c 'test ! -e /proc/$$/fd/0' <&-";
+    succeed(std::process::Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_gpuscope")]));
+}

@@ -54,7 +54,15 @@ fn processes_that_lose_their_environment_are_counted_once_each() {
     let bare = "env -u OPENCL_LAYERS -u OCL_ICD_FILENAMES \"$0\" init go:5";
     let run =
         script(&[], &format!("\"$0\" init go:10; {bare}; {bare} fork; exec {bare}")).succeed();
-    assert_lacks(&run, &["3 processes (wanderer ", "used OpenCL", "OPENCL_LAYERS was changed"]);
+    assert_lacks(
+        &run,
+        &[
+            "3 processes (wanderer ",
+            "and perhaps 1 forked",
+            "used OpenCL",
+            "OPENCL_LAYERS was changed",
+        ],
+    );
     assert_eq!(run.kernels()["tick"], (10, 10));
 }
 
@@ -137,4 +145,30 @@ fn neither_a_profile_nor_a_fixture_names_the_user() {
     assert_eq!(programs.values().next().unwrap().build_options.as_deref(), Some(scrubbed));
     let fixture = std::fs::read_to_string(run.folder.path().join("run.jsonl")).unwrap();
     assert_eq!(fixture.matches("someone").count(), fixture.matches(scrubbed).count());
+}
+
+#[test]
+fn a_child_that_the_recorder_had_before_the_program_is_not_the_programs() {
+    let mut run = Run::of(&[], "true", &[]);
+    let script = "sleep 5 >&- 2>&- & exec \"$0\" record --wait -o run.gscope -- true";
+    run.command = std::process::Command::new("sh");
+    run.command.current_dir(&run.folder).args(["-c", script, env!("CARGO_BIN_EXE_gpuscope")]);
+    assert!(run.succeed().report().complete);
+}
+
+#[test]
+#[ignore = "needs an OpenCL runtime"]
+fn many_idle_processes_hide_no_other() {
+    let idle = "for i in $(seq 200); do sleep 60 & all=\"$all $!\"; done; sleep 1";
+    let bare = "env -u OPENCL_LAYERS -u OCL_ICD_FILENAMES \"$0\" init go:1 ms:50";
+    let run = script(&[], &format!("{idle}; for i in $(seq 10); do {bare}; done; kill $all; wait"));
+    assert_lacks(&run.succeed(), &["10 processes (wanderer "]);
+}
+
+#[test]
+#[ignore = "needs an OpenCL runtime"]
+fn a_traced_process_that_is_killed_is_told_of_though_its_parent_succeeds() {
+    // Its parent never reaps it, so that a kernel of any age knows its status.
+    let run = script(&[], "\"$0\" init go:5 ms:200 'sh:kill -KILL $PPID' & exec sleep 4").succeed();
+    assert_lacks(&run, &["(wanderer) was killed by SIGKILL"]);
 }

@@ -113,6 +113,9 @@ fn the_recorder_stops_and_goes_on_with_the_program() {
         kill(target, Signal::SIGCONT).unwrap();
         assert_eq!(next_state(), Ok(WaitStatus::Continued(recorder)));
     }
+    killpg(recorder, Signal::SIGSTOP).unwrap();
+    assert_eq!(next_state(), Ok(WaitStatus::Stopped(recorder, Signal::SIGSTOP)));
+    kill(recorder, Signal::SIGCONT).unwrap();
     assert_eq!(running.finish().output.status.code(), Some(4));
 }
 
@@ -224,6 +227,18 @@ fn at_a_prompt_the_next_command_of_a_pipeline_can_still_use_the_terminal() {
     let pager = "(read line; sleep 0.5; echo $line; head -1 </dev/tty | tr a-z A-Z)";
     prompt.type_and_see(&format!("$G record -q -- timeout 60 yes | {pager}\n"), "y\r\n");
     prompt.type_and_see("typed\n", "TYPED");
+}
+
+#[test]
+#[ignore = "needs bash"]
+fn at_a_prompt_one_key_reaches_a_whole_pipeline() {
+    let mut prompt = Prompt::new();
+    let program = "timeout 60 sh -c 'sleep 0.5; echo up$((1)) >&2; exec sleep 60'";
+    prompt.type_and_see(&format!("$G record -q -- {program} | sleep 60\n"), "up1");
+    prompt.type_and_see("\x1a", "prompt1>");
+    prompt.type_and_see("fg\n", "sleep 60");
+    std::thread::sleep(Duration::from_millis(500));
+    prompt.type_and_see("\x03", "prompt1>");
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub fn with_rank(path: &Path) -> PathBuf {
     }
 }
 
-fn with_infix(path: &Path, infix: &str) -> PathBuf {
+pub fn with_infix(path: &Path, infix: &str) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     name.push(format!(".{infix}"));
     if let Some(extension) = path.extension() {
