@@ -46,6 +46,12 @@ fn the_files_of_the_recorder_have_no_cycle() {
     assert_no_cycle(&between_files(&repository("src/lib.rs"), &repository("backends/record")));
 }
 
+#[test]
+fn the_files_of_the_agent_have_no_cycle() {
+    let agent = repository("backends/agent");
+    assert_no_cycle(&between_files(&agent.join("lib.rs"), &agent));
+}
+
 /// Whether there is a cycle in a crate in which `b.rs` uses `a/mod.rs`, and that has `source`.
 fn has_cycle_with(source: &str) -> bool {
     let folder = tempfile::tempdir().unwrap();
