@@ -52,6 +52,10 @@ pub(super) fn stat(pid: Pid) -> Option<Stat> {
     })
 }
 
+pub(super) fn is_stopped(pid: Pid) -> bool {
+    stat(pid).is_some_and(|stat| stat.is_stopped)
+}
+
 /// The status that the parent of a zombie will get.
 pub(super) fn status_of_zombie(pid: Pid) -> Option<i32> {
     const EXIT_CODE: usize = 52;

@@ -31,6 +31,8 @@ pub(super) struct Program {
     pub pid: Pid,
     /// Set once it has ended.
     pub status: Option<ExitStatus>,
+    /// The signal that has stopped it, until the recorder has followed.
+    stopped_by: Option<i32>,
     relay: Relay,
     terminal: Terminal,
     signals: Signals,
@@ -72,6 +74,7 @@ impl Program {
         let mut program = Self {
             pid,
             status: None,
+            stopped_by: None,
             relay,
             terminal: Terminal::new(pid, options.is_standalone),
             signals,
@@ -102,6 +105,13 @@ impl Program {
             self.relay_signals();
         }
         self.look_at_children()?;
+        // A signal that is still held may be the one that continues the program.
+        if self.status.is_none()
+            && self.relay.is_settled()
+            && let Some(number) = self.stopped_by.take()
+        {
+            self.stop_with_program(number);
+        }
         Ok(std::mem::take(&mut self.requests))
     }
 
@@ -125,18 +135,9 @@ impl Program {
             if is_about_terminal && self.terminal.return_to_pipeline() {
                 continue;
             }
-            if self.status.is_some() {
-                continue;
+            if self.status.is_none() {
+                self.relay.hold(signal);
             }
-            // Holding it would leave time to see the program stopped, and to stop again.
-            if signal.ssi_signo == libc::SIGCONT as u32 && is_stopped(self.pid) {
-                self.terminal.lend();
-                if is_stopped(self.pid) {
-                    self.relay.continue_now(self.pid);
-                }
-                continue;
-            }
-            self.relay.hold(signal);
         }
     }
 
@@ -189,7 +190,8 @@ impl Program {
 
     fn follow_program(&mut self, status: ExitStatus) {
         if let Some(number) = status.stopped_signal() {
-            return self.stop_with_program(number);
+            self.stopped_by = Some(number);
+            return;
         }
         self.status = Some(status);
         self.terminal.take_back_after(status.signal());
@@ -203,18 +205,13 @@ impl Program {
         }
         // With no witness to wake it, the recorder could stay stopped for ever.
         let Some(witness) = &mut self.relay.witness else { return };
-        if !is_stopped(self.pid) || witness.wake_us_with(self.pid).is_err() {
+        if !procfs::is_stopped(self.pid) || witness.wake_us_with(self.pid).is_err() {
             return;
         }
         self.terminal.take_back_after(Some(number));
         take_default_action(number);
-        self.relay.forget_stops();
         self.relay.ask_witness();
     }
-}
-
-fn is_stopped(pid: Pid) -> bool {
-    procfs::stat(pid).is_some_and(|stat| stat.is_stopped)
 }
 
 /// Shells give these two causes statuses of their own.

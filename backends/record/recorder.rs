@@ -83,7 +83,8 @@ struct Recorder {
     session: TapedSession,
     inbox: Arc<Mutex<Inbox>>,
     flushed_at: Instant,
-    failing_since: Option<Instant>,
+    /// Since when the sink has been failing, and with what at first.
+    failing: Option<(Instant, Error)>,
 }
 
 impl Recorder {
@@ -112,7 +113,7 @@ impl Recorder {
         session.begin(&info, sink)?;
         add_topology(&probe, &mut opening);
         session.add(opening);
-        Ok(Self { session, inbox, flushed_at: Instant::now(), failing_since: None })
+        Ok(Self { session, inbox, flushed_at: Instant::now(), failing: None })
     }
 
     /// Records until the program and its processes have ended, or the sink has failed.
@@ -149,7 +150,8 @@ impl Recorder {
         // A pause is written when it ends.
         schedule.resume();
         self.add_pauses(schedule);
-        self.session.end_with(program.status.map(exit_of))
+        let ended = self.session.end_with(program.status.map(exit_of));
+        ended.map_err(|last| self.failing.map_or(last, |(_, first)| first))
     }
 
     fn follow_schedule(&mut self, schedule: &mut Schedule) {
@@ -172,7 +174,7 @@ impl Recorder {
             let flushed = self.session.flush();
             self.flushed_at = Instant::now();
             self.allow_for_sink(flushed)?;
-        } else if self.failing_since.is_none() && lock(&self.inbox).poll() {
+        } else if self.failing.is_none() && lock(&self.inbox).poll() {
             self.drain()?;
         }
         Ok(())
@@ -187,14 +189,15 @@ impl Recorder {
 
     /// The session offers its records again, so only a sink that keeps failing ends the recording.
     fn allow_for_sink(&mut self, outcome: Result<()>) -> Result<()> {
-        if outcome.is_ok() {
-            self.failing_since = None;
+        let Err(error) = outcome else {
+            self.failing = None;
+            return Ok(());
+        };
+        let (since, first_error) = self.failing.get_or_insert((Instant::now(), error));
+        if since.elapsed() < SINK_PATIENCE {
             return Ok(());
         }
-        if self.failing_since.get_or_insert_with(Instant::now).elapsed() < SINK_PATIENCE {
-            return Ok(());
-        }
-        outcome
+        Err(first_error.clone())
     }
 }
 

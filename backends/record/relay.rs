@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::siginfo;
 use nix::unistd::{Pid, getpgid, getpgrp};
 
@@ -74,22 +73,9 @@ impl Relay {
         self.witnessed.retain(|witnessed| oldest.at <= witnessed.at + SENDER_PATIENCE);
     }
 
-    /// Continues a stopped program, and the witness, which may have been stopped with it.
-    pub fn continue_now(&mut self, program: Pid) {
-        let target =
-            if has_taken_our_place(program) { -program.as_raw() } else { program.as_raw() };
-        let _ = kill(Pid::from_raw(target), Signal::SIGCONT);
-        if let Some(witness) = &mut self.witness {
-            let _ = kill(witness.pid(), Signal::SIGCONT);
-        }
-        self.ask_witness();
-        self.witnessed.retain(|noted| noted.signal.ssi_signo != libc::SIGCONT as u32);
-    }
-
-    /// The recorder has been stopped and continued, so a signal that asked for the stop is spent.
-    pub fn forget_stops(&mut self) {
-        let stops = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
-        self.held.retain(|noted| !stops.contains(&(noted.signal.ssi_signo as i32)));
+    /// Whether every signal so far has been passed on, or has been found not to need it.
+    pub fn is_settled(&self) -> bool {
+        self.held.is_empty()
     }
 
     fn has_reached_group(&mut self, signal: &siginfo) -> bool {

@@ -14,11 +14,13 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SignalFd, siginfo};
 use nix::unistd::Pid;
 
-/// A witness that someone has stopped does not answer.
+use super::procfs;
+
+/// A witness that is frozen, or held by a debugger, does not answer.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Witness {
@@ -53,6 +55,10 @@ impl Witness {
     /// The signals that it has had since the last call.
     pub fn take_signals(&mut self) -> Vec<siginfo> {
         let mut signals = Vec::new();
+        // The whole group may have been stopped, and only the recorder continued.
+        if procfs::is_stopped(self.pid()) {
+            let _ = kill(self.pid(), Signal::SIGCONT);
+        }
         if self.socket.write_all(&0u32.to_ne_bytes()).is_ok() {
             self.unanswered += 1;
         }
@@ -62,7 +68,7 @@ impl Witness {
             let signal: siginfo = unsafe { std::mem::transmute(record) };
             if signal.ssi_signo == 0 {
                 self.unanswered -= 1;
-            } else {
+            } else if signal.ssi_pid != std::process::id() {
                 signals.push(signal);
             }
         }

@@ -60,7 +60,7 @@ fn a_bad_fixture_names_its_line() {
             .to_string()
             .starts_with("t.jsonl:1: not the header of a gpuscope fixture")
     );
-    let newer = error(captured().replace("_fixture\":1", "_fixture\":2"));
+    let newer = error(captured().replace("_fixture\":2", "_fixture\":3"));
     assert_eq!((newer.kind(), newer.remedy()), (ErrorKind::Unimplemented, Some("update gpuscope")));
 }
 

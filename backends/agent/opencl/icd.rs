@@ -74,31 +74,27 @@ fn hook_drivers(process: &Process) {
             let is_hooked = unsafe { driver_table::hook(table, platform) };
             // SAFETY: as above.
             let is_icd2 = unsafe { driver_table::is_icd2(table) };
-            if !is_hooked {
-                note_unreachable(process, &driver);
-            } else if is_icd2 && LOADER_KNOWS_ICD2.load(Relaxed) {
+            if !is_hooked || (is_icd2 && LOADER_KNOWS_ICD2.load(Relaxed)) {
                 lock(&BYPASSED).push(driver.clone());
-                os::at_exit(note_bypassed);
+                os::at_exit(report_bypassed);
             }
         }
     }
 }
 
 /// A loader takes its layers after its drivers, so only later is it known that it took none.
-extern "C" fn note_bypassed() {
+extern "C" fn report_bypassed() {
     let Some(process) = Process::existing() else { return };
     if Dispatch::is_any_a_layer() {
         return;
     }
     let Ok(mut drivers) = BYPASSED.try_lock() else { return };
     for driver in drivers.drain(..) {
-        note_unreachable(process, &driver);
+        let name = driver.file_name().unwrap_or_default().display();
+        process.report_loss(format!(
+            "any work on {name} is missing: it can be traced only through a loader that supports layers"
+        ));
     }
-}
-
-fn note_unreachable(process: &Process, driver: &Path) {
-    let name = driver.file_name().unwrap_or_default().display();
-    process.note(format!("{name} can be traced only through a loader that supports layers"));
 }
 
 /// The drivers that the loader is about to load, by the rules of `cl_khr_icd`.

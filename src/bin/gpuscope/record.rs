@@ -218,7 +218,7 @@ fn print_report(report: &Report, is_quiet: bool) {
         let _ = writeln!(io::stderr(), "\n{}\n", tables(report, Stream::Stderr));
         return;
     }
-    for remark in report.remarks() {
+    for remark in report.warnings() {
         tell(printable(&remark));
     }
 }
