@@ -77,6 +77,15 @@ impl Caveats {
     }
 }
 
+/// How a traced process other than the program ended, if the notice tells of a bad end. The
+/// recorder writes `process 7 (app) exited with code 2`, and this gives what follows the name.
+pub(super) fn process_end(notice: &Notice) -> Option<&str> {
+    let Notice::Note { text } = notice else { return None };
+    let (process, end) = text.rsplit_once(") ")?;
+    let is_end = end.starts_with("was killed by ") || end.starts_with("exited with code ");
+    if is_end && process.contains("process ") { Some(end) } else { None }
+}
+
 pub(super) fn dropped(notices: &[Notice]) -> u64 {
     let count =
         |notice: &Notice| if let Notice::Dropped { count, .. } = notice { *count } else { 0 };

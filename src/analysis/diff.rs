@@ -6,6 +6,7 @@ use std::path::Path;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::caveats::process_end;
 use super::input::Input;
 use super::measures::{self, Measure, is_slower_throughout};
 use super::merge::info_of;
@@ -183,7 +184,10 @@ impl Comparison {
     /// It is an error if no kernel is timed on both sides: a gate must not pass on nothing.
     pub fn of(base: &[ComparedRun], new: &[ComparedRun], options: &DiffOptions) -> Result<Self> {
         let runs = || base.iter().chain(new);
-        let broken_runs: Vec<_> = runs().flat_map(ComparedRun::breaks).collect();
+        let mut broken_runs = Vec::new();
+        for (side, other_side) in [(base, new), (new, base)] {
+            broken_runs.extend(side.iter().flat_map(|run| run.breaks(other_side)));
+        }
         let kernels = kernels(base, new, options.statistic);
         let compared = kernels.values().filter(|kernel| kernel.is_timed_on_both_sides()).count();
         if compared == 0 {
@@ -238,12 +242,25 @@ impl Comparison {
 
 impl ComparedRun {
     /// Why it cannot stand for its program: a run that stops early looks faster.
-    fn breaks(&self) -> Vec<String> {
+    fn breaks(&self, other_side: &[Self]) -> Vec<String> {
         let mut reasons = self.report.abnormal_ends.clone();
+        for notice in &self.report.notices {
+            let Some(end) = process_end(notice) else { continue };
+            // A pool ends its healthy workers with a signal, and then both sides show it.
+            let alike = other_side.iter().filter(|run| run.has_process_end(end)).count();
+            if 2 * alike <= other_side.len() {
+                reasons.push(notice.to_string());
+            }
+        }
         if !self.report.complete {
             reasons.push("the profile is incomplete".into());
         }
         reasons.iter().map(|reason| format!("{}: {reason}", self.name)).collect()
+    }
+
+    /// Names are not compared, since the two sides often run programs of different names.
+    fn has_process_end(&self, end: &str) -> bool {
+        self.report.notices.iter().any(|notice| process_end(notice) == Some(end))
     }
 }
 

@@ -163,6 +163,32 @@ fn a_run_that_died_or_is_incomplete_never_passes() {
 }
 
 #[test]
+fn a_process_that_ended_badly_breaks_a_run_unless_the_other_side_ends_so_too() {
+    const TERMINATED: &str = "process 7 (old) was killed by SIGTERM";
+    const ALSO_TERMINATED: &str = "process 8 (new (2)) was killed by SIGTERM";
+    const FAILED: &str = "process 9 (new) exited with code 2";
+    const WELL: &str = "nothing is wrong";
+    let run = |text: &str| {
+        let mut build = Build::new();
+        build.run(1, "k", 0, 1000);
+        build.records.notices.push(Notice::Note { text: text.into() });
+        ComparedRun { name: "run".into(), report: build.report(&Default::default()) }
+    };
+    for (base, new, broken) in [
+        ([WELL; 3], [TERMINATED; 3], 3),
+        ([WELL, WELL, FAILED], [WELL; 3], 1),
+        ([TERMINATED; 3], [ALSO_TERMINATED; 3], 0),
+        ([TERMINATED, TERMINATED, WELL], [ALSO_TERMINATED; 3], 0),
+        ([TERMINATED, WELL, WELL], [ALSO_TERMINATED; 3], 3),
+        ([TERMINATED; 3], [ALSO_TERMINATED, ALSO_TERMINATED, FAILED], 1),
+    ] {
+        let result = Comparison::of(&base.map(run), &new.map(run), &Default::default()).unwrap();
+        assert_eq!(result.broken_runs.len(), broken, "{base:?} against {new:?}");
+        assert_eq!(result.passed, broken == 0);
+    }
+}
+
+#[test]
 fn a_copy_or_another_rank_is_not_another_run() {
     let folder = folder();
     let mut build = Build::new();
