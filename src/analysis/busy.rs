@@ -39,7 +39,7 @@ impl DeviceUse {
     }
 }
 
-/// A time in which a device ran nothing.
+/// A time in which a device ran nothing, or if it is an upper limit, nothing that was recorded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     /// The device's name.
@@ -48,6 +48,9 @@ pub struct Gap {
     pub start_ns: u64,
     /// Its length.
     pub duration_ns: u64,
+    /// Work that was enqueued during a pause may have run in it, so it counts as unknown time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_upper_limit: bool,
     /// The command that ended as it began.
     pub after: String,
     /// The command that began as it ended.
@@ -141,6 +144,7 @@ impl<'a> Devices<'a> {
                 device: device.into(),
                 start_ns: gap.start_ns,
                 duration_ns: gap.length_ns,
+                is_upper_limit: gap.is_upper_limit,
                 after,
                 before,
             }

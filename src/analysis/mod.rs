@@ -1,6 +1,7 @@
 //! Reading profiles: times on the host clock, and statistics.
 
 mod alignment;
+mod backlog;
 mod busy;
 mod cards;
 mod catalog;

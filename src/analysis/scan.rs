@@ -13,7 +13,7 @@ use crate::profile::{Chunk, CommandKind, QueueId};
 pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Report> {
     let names = Names::of(profile);
     let mut scan = Scan::new(profile, &names, options);
-    let empty = Sweep::new(BlindSpots::of(&profile.notices));
+    let empty = Sweep::new(BlindSpots::of(profile)?);
     let mut sliding = SlidingSort::new(vec![empty.clone(); scan.devices.count()]);
     scan.run(|device, intervals| {
         sliding.add(device, intervals);

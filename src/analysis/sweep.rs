@@ -31,9 +31,11 @@ pub(super) struct IdleGap {
     pub length_ns: u64,
     /// The rows of the commands before and after it.
     pub rows: [u32; 2],
+    /// Work that was enqueued during a pause may have run in it.
+    pub is_upper_limit: bool,
 }
 
-/// A sum of gaps.
+/// A sum of gaps. One that is only an upper limit is listed, and not added.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Idle {
     pub total_ns: u64,
@@ -45,9 +47,11 @@ pub(super) struct Idle {
 impl Idle {
     #[inline]
     fn add(&mut self, gap: IdleGap) {
-        self.total_ns += gap.length_ns;
-        if gap.length_ns < SHORT_GAP_NS {
-            self.short_gaps_ns += gap.length_ns;
+        if !gap.is_upper_limit {
+            self.total_ns += gap.length_ns;
+            if gap.length_ns < SHORT_GAP_NS {
+                self.short_gaps_ns += gap.length_ns;
+            }
         }
         if self.longest.get(LONGEST_GAPS - 1).is_none_or(|kept| gap.length_ns > kept.length_ns) {
             self.keep(gap);
@@ -93,7 +97,7 @@ impl Sweep {
     #[inline]
     pub fn add(&mut self, next: Interval) {
         let is_timed = next.row < FIRST_UNKNOWN_ROW;
-        if is_timed && self.trailing.total_ns > 0 {
+        if is_timed && !self.trailing.longest.is_empty() {
             self.idle.absorb(std::mem::take(&mut self.trailing));
         }
         if next.start_ns > self.last.end_ns {
@@ -113,12 +117,12 @@ impl Sweep {
         }
     }
 
-    /// The part of the time from the last stretch to `next` that is known to be idle.
+    /// The part of the time from the last stretch to `next` in which every command would have a record.
     #[inline]
     fn gap_before(&self, next: &Interval) -> Option<IdleGap> {
         self.first_ns?;
         let start_ns = self.last.end_ns;
-        // What was enqueued during a pause can run after it, until a recorded command starts.
+        // The time from a pause to the next recorded command is no gap at all.
         let (end_ns, row) = match self.blind_spots.first_ending_after(self.last.start_ns) {
             Some(begin_ns) if begin_ns < next.start_ns => (begin_ns, PAUSE_ROW),
             _ => (next.start_ns, next.row),
@@ -126,7 +130,12 @@ impl Sweep {
         if end_ns <= start_ns {
             return None;
         }
-        Some(IdleGap { start_ns, length_ns: end_ns - start_ns, rows: [self.last.row, row] })
+        Some(IdleGap {
+            start_ns,
+            length_ns: end_ns - start_ns,
+            rows: [self.last.row, row],
+            is_upper_limit: self.blind_spots.has_backlog(start_ns..end_ns),
+        })
     }
 
     #[inline]

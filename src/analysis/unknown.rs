@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::ProfileCatalog;
 use super::caveats::WINDOW;
 use super::sweep::{FIRST_UNKNOWN_ROW, Interval};
+use super::{Profile, ProfileCatalog, backlog};
+use crate::Result;
 use crate::profile::{Command, CommandKind, KernelId, Notice, Outcome, QueueId, Work};
 
 /// Past this many on one queue, commands that wait for an end share one.
@@ -25,46 +26,66 @@ pub(super) fn hides_commands(notice: &Notice) -> bool {
     }
 }
 
-/// Version 0.2.0 wrote its pauses as words, which do not place them on the host clock. One at the
-/// very start lies before every command.
-fn is_unplaced_pause(notice: &Notice) -> bool {
-    let Notice::Note { text } = notice else { return false };
-    if let Some(times) = text.strip_prefix("recording was paused from ") {
-        return !times.starts_with("0 ns ");
-    }
-    text.starts_with("the profile was paused")
+/// Version 0.2.0 wrote its pauses as words, which do not place them on the host clock.
+const OLD_PAUSE: &str = "recording was paused from ";
+const OLD_EMBEDDED_PAUSE: &str = "the profile was paused";
+/// One at the very start lies before every command.
+const OLD_DELAY: &str = "recording was paused from 0 ns ";
+
+/// The times in which unrecorded commands may have run. Each list is in order, without overlaps.
+#[derive(Clone, Debug, Default)]
+pub(super) struct BlindSpots {
+    /// Commands went unrecorded.
+    unrecorded: Arc<[Range<u64>]>,
+    /// Commands were recorded, and those of an earlier pause may have run beside them.
+    backlogs: Arc<[Range<u64>]>,
 }
 
-/// The times in which commands went unrecorded. They are in order and do not overlap.
-#[derive(Clone, Debug, Default)]
-pub(super) struct BlindSpots(Arc<[Range<u64>]>);
+fn union(mut ranges: Vec<Range<u64>>) -> Arc<[Range<u64>]> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    ranges.into()
+}
 
 impl BlindSpots {
-    pub fn of(notices: &[Notice]) -> Self {
-        let mut spots = Vec::new();
-        for notice in notices {
+    pub fn of(profile: &Profile) -> Result<Self> {
+        const ALWAYS: Range<u64> = 0..u64::MAX;
+        let mut unrecorded = Vec::new();
+        let mut backlogs = backlog::after_pauses(profile)?;
+        for notice in &profile.notices {
             if let Notice::Paused(pause) = notice {
-                spots.push(pause.begin_ns..pause.end_ns.max(pause.begin_ns));
-            } else if hides_commands(notice) || is_unplaced_pause(notice) {
-                spots.push(0..u64::MAX);
+                unrecorded.push(pause.begin_ns..pause.end_ns.max(pause.begin_ns));
+            } else if let Notice::Note { text } = notice {
+                if text.starts_with(OLD_DELAY) {
+                    backlogs.push(ALWAYS);
+                } else if text.starts_with(OLD_PAUSE) || text.starts_with(OLD_EMBEDDED_PAUSE) {
+                    unrecorded.push(ALWAYS);
+                }
+            } else if hides_commands(notice) {
+                unrecorded.push(ALWAYS);
             }
         }
-        spots.sort_by_key(|spot| spot.start);
-        spots.dedup_by(|next, kept| {
-            let overlaps = next.start <= kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
-        Self(spots.into())
+        Ok(Self { unrecorded: union(unrecorded), backlogs: union(backlogs) })
     }
 
-    /// The beginning of the first that ends after `ns`.
+    /// Whether work from an earlier pause may have run in `time`.
+    #[inline]
+    pub fn has_backlog(&self, time: Range<u64>) -> bool {
+        let place = self.backlogs.partition_point(|backlog| backlog.end <= time.start);
+        self.backlogs.get(place).is_some_and(|backlog| backlog.start < time.end)
+    }
+
+    /// The beginning of the first unrecorded time that ends after `ns`.
     #[inline]
     pub fn first_ending_after(&self, ns: u64) -> Option<u64> {
-        let place = self.0.partition_point(|spot| spot.end <= ns);
-        self.0.get(place).map(|spot| spot.start)
+        let place = self.unrecorded.partition_point(|spot| spot.end <= ns);
+        self.unrecorded.get(place).map(|spot| spot.start)
     }
 }
 

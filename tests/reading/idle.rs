@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use crate::build::{Build, T0};
-use crate::common::seeded;
+use crate::common::{gpuscope, seeded, stdout};
 use crate::{export, folder, list, page_data, pick, report};
 
 /// Three commands of 1 µs, 9 µs apart.
@@ -55,20 +55,47 @@ fn a_filtered_export_knows_no_idle_time_and_a_window_does() {
 }
 
 #[test]
-fn a_pause_is_unknown_until_the_next_command() {
+fn a_command_after_a_pause_does_not_show_that_other_queues_are_empty() {
     let mut build = three();
     build.records.notices.push(pause(3000, 5000));
     let report = build.report(&ReportOptions::default());
-    assert_eq!(times(&report), [3000, 11_000, 7000]);
+    assert_eq!(times(&report), [3000, 2000, 16_000]);
+    let gaps: Vec<_> =
+        report.gaps.iter().map(|gap| (gap.duration_ns, gap.is_upper_limit)).collect();
+    assert_eq!(gaps, [(9000, true), (2000, false)]);
     assert_eq!(
         report.remarks(),
         ["recording was paused from 3.00 µs to 5.00 µs after the program started"]
     );
     let folder = folder();
-    assert_eq!(
-        page_data(&[&build.save(&folder, "a.gscope")])["devices"]["items"][0]["unknown_ns"],
-        7000
-    );
+    let path = build.save(&folder, "a.gscope");
+    assert_eq!(page_data(&[&path])["devices"]["items"][0]["unknown_ns"], 16_000);
+    assert!(stdout(gpuscope().arg("report").arg(&path)).contains("≤9.00 µs"));
+}
+
+#[test]
+fn time_after_a_pause_is_idle_again_once_every_process_has_waited_for_its_device() {
+    let waited = |call: &str, begin: u64| {
+        let mut build = three();
+        build.records.notices.push(pause(3000, 5000));
+        build.define(Definition::Label(LabelInfo { id: LabelId(1), text: call.into() }));
+        build.records.spans.push(Span {
+            kind: SpanKind::Wait,
+            label: LabelId(1),
+            process: ProcessId(1),
+            begin_ns: T0 + begin,
+            end_ns: T0 + 9000,
+            ..Span::default()
+        });
+        build
+    };
+    let idle_ns = |build: &Build| times(&build.report(&ReportOptions::default()))[1];
+    assert_eq!(idle_ns(&waited("cuCtxSynchronize", 6000)), 11_000);
+    assert_eq!(idle_ns(&waited("cuCtxSynchronize", 4000)), 2000);
+    assert_eq!(idle_ns(&waited("cuStreamSynchronize", 6000)), 2000);
+    let other = Definition::Process(Process { id: ProcessId(2), ..Process::default() });
+    assert_eq!(idle_ns(waited("cuCtxSynchronize", 6000).define(other)), 2000);
+    assert_eq!(idle_ns(waited("cuCtxSynchronize", 6000).device(2, None, 1).queue(3, 2)), 2000);
 }
 
 #[test]
@@ -78,25 +105,26 @@ fn a_pause_moves_with_its_host_in_a_merge() {
     paused.records.notices.push(pause(3000, 5000));
     let paused = paused.on_host("beta", 1, (1 << 60) + 1_000_000, None).save(&folder, "b.gscope");
     let other = Build::new().on_host("alpha", 0, 1 << 60, None).save(&folder, "a.gscope");
-    assert_eq!(report(&[&other, &paused], &[])["devices"][0]["unknown_ns"], 7000);
+    assert_eq!(report(&[&other, &paused], &[])["devices"][0]["unknown_ns"], 16_000);
 }
 
 #[test]
 fn what_is_missing_at_no_known_time_leaves_nothing_idle() {
     let note = |text: &str| Notice::Note { text: text.into() };
-    for (notice, idle_ns) in [
-        (Notice::Dropped { count: 1, cause: "full".into() }, 0),
-        (Notice::Incomplete { cause: "a process was not traced".into() }, 0),
-        (Notice::Excluded { count: 1, cause: "the filter".into() }, 0),
-        (note("recording was paused from 1.20 s to 2.00 s after the program started"), 0),
-        (note("the profile was paused, and holds nothing from those times"), 0),
-        (note("recording was paused from 0 ns to 2.00 s after the program started"), 18_000),
+    for (notice, has_gaps) in [
+        (Notice::Dropped { count: 1, cause: "full".into() }, false),
+        (Notice::Incomplete { cause: "a process was not traced".into() }, false),
+        (Notice::Excluded { count: 1, cause: "the filter".into() }, false),
+        (note("recording was paused from 1.20 s to 2.00 s after the program started"), false),
+        (note("the profile was paused, and holds nothing from those times"), false),
+        (note("recording was paused from 0 ns to 2.00 s after the program started"), true),
     ] {
         let mut build = three();
         build.records.notices.push(notice.clone());
         let report = build.report(&ReportOptions::default());
-        assert_eq!(times(&report), [3000, idle_ns, 18_000 - idle_ns], "{notice}");
-        assert_eq!(report.gaps.is_empty(), idle_ns == 0);
+        assert_eq!(times(&report), [3000, 0, 18_000], "{notice}");
+        assert_eq!(!report.gaps.is_empty(), has_gaps);
+        assert!(report.gaps.iter().all(|gap| gap.is_upper_limit));
     }
 }
 

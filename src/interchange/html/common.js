@@ -19,7 +19,7 @@
  * @property {Listed<string>} findings
  * @property {Listed<{name: string, busy_ns: number, idle_ns: number, unknown_ns: number}>} devices
  * @property {Listed<{after: string, before: string, device: string, start_ns: number,
- *   duration_ns: number}>} gaps
+ *   duration_ns: number, is_upper_limit: boolean}>} gaps
  * @property {Listed<Kernel>} kernels
  * @property {{step_ns: Maybe, lanes: {name: string, device: string, cells: number[]}[]}} queues
  * @property {Listed<Metric>} metrics

@@ -47,6 +47,7 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         json!({
             "after": label(&gap.after), "before": label(&gap.before), "device": label(&gap.device),
             "start_ns": since_start(gap.start_ns), "duration_ns": gap.duration_ns,
+            "is_upper_limit": gap.is_upper_limit,
         })
     });
     let sentence = |text: &str| json!(shortened(&text::printable(text), 500));

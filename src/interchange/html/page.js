@@ -173,10 +173,11 @@ function showDevices(timeline) {
     return tableRow(name, duration(busy_ns), duration(idle_ns), ...(hasUnknown ? [duration(unknown_ns)] : []), use);
   });
   fillTable("#devices", ["Name", "Busy", "Idle", ...(hasUnknown ? ["Unknown"] : []), "In use"], data.devices, devices);
-  const gaps = data.gaps.items.map(({ after, before, device, start_ns, duration_ns }) => {
+  const gaps = data.gaps.items.map(({ after, before, device, start_ns, duration_ns, is_upper_limit }) => {
     const between = element("span", "name", `${after} → ${before}`);
     const place = devices.length > 1 ? element("p", "muted", device) : "";
-    const row = tableRow(element("span", "", between, " ", place), duration(start_ns), duration(duration_ns));
+    const idle = (is_upper_limit ? "≤" : "") + duration(duration_ns);
+    const row = tableRow(element("span", "", between, " ", place), duration(start_ns), idle);
     row.title = "Click to see it in the timeline";
     row.onclick = () => {
       timeline.show(start_ns - duration_ns / 2, 2 * duration_ns);

@@ -153,7 +153,9 @@ fn gaps(report: &Report) -> Table {
         let at = duration(gap.start_ns.saturating_sub(report.start_ns));
         let between = format!("{} → {}", abbreviated(&gap.after, 60), abbreviated(&gap.before, 60));
         let device = (report.devices.len() > 1).then(|| gap.device.clone());
-        [between].into_iter().chain(device).chain([at, duration(gap.duration_ns)])
+        let mark = if gap.is_upper_limit { "≤" } else { "" };
+        let idle = format!("{mark}{}", duration(gap.duration_ns));
+        [between].into_iter().chain(device).chain([at, idle])
     });
     match report.devices.len() {
         1 => Table::new(&["Longest gaps", "At", "Idle"], 1, cells),
