@@ -352,6 +352,10 @@ impl Writer<'_> {
             }
             self.chunk("clock-correlations", NOWHERE, &payload)?;
         }
+        // Losses have fields of their own, which IREE's tools show.
+        for notice in caveats.notices.iter().filter(|notice| !notice.is_loss()) {
+            self.notice(notice)?;
+        }
         if caveats.dropped > 0 {
             let loss = [
                 (frame::KIND, frame_kind::CHUNK),
@@ -377,6 +381,15 @@ impl Writer<'_> {
             &[],
             &[(frame::KIND, frame_kind::END), (frame::STATUS, status)],
         )
+    }
+
+    /// Without its pauses and filters, a reader would take their time to be idle.
+    fn notice(&mut self, notice: &Notice) -> io::Result<()> {
+        let name = format!("{NOTICE_PREFIX}{}", serde_json::to_string(notice)?);
+        if name.len() as u64 > MAX_NAME_BYTES {
+            return Err(io::Error::other("a notice of the profile is too long for an ireeprof"));
+        }
+        self.named_frame("queue-events", &name, NOWHERE, &[], &[(frame::KIND, frame_kind::CHUNK)])
     }
 
     fn chunk(&mut self, content_type: &str, place: Place, payload: &[u8]) -> io::Result<()> {

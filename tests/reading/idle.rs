@@ -46,12 +46,24 @@ fn a_command_that_is_filtered_out_is_no_gap() {
 fn a_filtered_export_knows_no_idle_time_and_a_window_does() {
     let folder = folder();
     let path = three().save(&folder, "a.gscope");
-    let exported = |options: &[&str]| {
-        let report = report(&[&export(&[&path], "gscope", options)], &[]);
-        pick(list(&report["devices"]), &["idle_ns", "unknown_ns"])
-    };
-    assert_eq!(exported(&["--filter", "kept"]), json!([[0, 19_000]]));
-    assert_eq!(exported(&["--to", "15us"]), json!([[9000, 0]]));
+    for format in ["gscope", "ireeprof"] {
+        let exported = |options: &[&str]| {
+            let report = report(&[&export(&[&path], format, options)], &[]);
+            pick(list(&report["devices"]), &["idle_ns", "unknown_ns"])
+        };
+        assert_eq!(exported(&["--filter", "kept"]), json!([[0, 19_000]]), "{format}");
+        assert_eq!(exported(&["--to", "15us"]), json!([[9000, 0]]), "{format}");
+    }
+}
+
+#[test]
+fn an_ireeprof_keeps_a_pause() {
+    let folder = folder();
+    let mut build = three();
+    build.records.notices.push(pause(3000, 5000));
+    let report = report(&[&export(&[&build.save(&folder, "a.gscope")], "ireeprof", &[])], &[]);
+    assert_eq!(pick(list(&report["devices"]), &["idle_ns", "unknown_ns"]), json!([[2000, 16_000]]));
+    assert_eq!(report["notices"], json!([pause(3000, 5000)]));
 }
 
 #[test]

@@ -2,11 +2,10 @@
 
 use std::io::{BufReader, Read, Seek, SeekFrom};
 
-use super::layout::{LENGTH, MAGIC, TYPE_PREFIX, VERSION, file, frame};
+use super::layout::{LENGTH, MAGIC, MAX_NAME_BYTES, TYPE_PREFIX, VERSION, file, frame};
 use crate::{Error, Result};
 
 const MAX_TYPE_BYTES: u64 = 1 << 10;
-const MAX_NAME_BYTES: u64 = 1 << 16;
 const MAX_RECORD_BYTES: u64 = 1 << 22;
 const SLAB_BYTES: u64 = 1 << 18;
 

@@ -105,6 +105,10 @@ pub mod frame_kind {
     pub const END: u64 = 3;
 }
 
+/// The format has no place for a notice. An export writes each as an empty chunk, which IREE passes
+/// over, and names it with this and the notice in JSON.
+pub const NOTICE_PREFIX: &str = "gpuscope notice ";
+
 /// Our own export gives it to a program that ended abnormally, and names the last frame with how.
 pub const ABORTED_STATUS: u64 = 10;
 pub const TRUNCATED_FLAG: u64 = 1;
@@ -174,3 +178,6 @@ pub fn operation_of(kind: CommandKind) -> u64 {
         _ => operation::COPY,
     }
 }
+
+/// The longest name of a frame that the reader takes.
+pub const MAX_NAME_BYTES: u64 = 1 << 16;

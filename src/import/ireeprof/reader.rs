@@ -88,6 +88,7 @@ impl<R: Read + Seek> Player<'_, R> {
                 let count = frame::DROPPED.of(&header);
                 dropped = dropped.saturating_add(count);
                 has_uncounted_loss |= count == 0 && frame::FLAGS.of(&header) & TRUNCATED_FLAG != 0;
+                self.notice();
                 self.chunk()?;
             } else if let (true, status @ 1..) = (has_ended, frame::STATUS.of(&header)) {
                 let mut message = format!("IREE status {status}");
@@ -132,6 +133,18 @@ impl<R: Read + Seek> Player<'_, R> {
             });
         }
         Ok(ending)
+    }
+
+    /// Takes the notice that an export has put in the name of an empty chunk.
+    fn notice(&mut self) {
+        if self.frames.has_payload() {
+            return;
+        }
+        let name = self.frames.name();
+        let Some(json) = name.strip_prefix(NOTICE_PREFIX) else { return };
+        let notice = serde_json::from_str(json)
+            .unwrap_or_else(|_| Notice::Incomplete { cause: "a notice cannot be read".into() });
+        self.events.records.notices.push(notice);
     }
 
     fn chunk(&mut self) -> Result<()> {
