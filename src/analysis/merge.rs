@@ -1,5 +1,7 @@
 //! Plays the recordings of several processes or hosts as one.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
@@ -7,6 +9,7 @@ use super::alignment::Alignment;
 use super::origin::{self, SessionOrigin};
 use super::renumber::{Numbering, Renumbering};
 use super::repeats::{Activity, Repeats};
+use super::shared;
 use crate::profile::*;
 use crate::{Error, Result, text};
 
@@ -16,6 +19,8 @@ use crate::{Error, Result, text};
 pub struct Merged {
     info: SessionInfo,
     members: Vec<Member>,
+    /// The members that have a command in common. It takes two passes, so it is found only once.
+    shared: Option<BTreeSet<[usize; 2]>>,
 }
 
 struct Member {
@@ -49,7 +54,18 @@ impl Merged {
         let members = (recordings.into_iter().zip(infos).zip(alignments).zip(labels)).map(
             |(((recording, info), alignment), label)| Member { recording, info, alignment, label },
         );
-        Ok(Self { info, members: members.collect() })
+        Ok(Self { info, members: members.collect(), shared: None })
+    }
+
+    fn shared_commands(&mut self) -> Result<&BTreeSet<[usize; 2]>> {
+        if self.shared.is_none() {
+            let mut recordings: Vec<&mut dyn Recording> = Vec::new();
+            for member in &mut self.members {
+                recordings.push(member.recording.as_mut());
+            }
+            self.shared = Some(shared::pairs(&mut recordings)?);
+        }
+        Ok(self.shared.get_or_insert_default())
     }
 }
 
@@ -105,6 +121,9 @@ impl Recording for Merged {
                 origin
             }));
             repeats.add(recording.name(), &activity, &origins[first_origin..]);
+        }
+        if repeats.needs_commands() {
+            repeats.add_shared(self.shared_commands()?);
         }
         for origin in &mut origins {
             origin.devices.retain(|device| !numbering.shared_devices.contains(device));
@@ -189,7 +208,6 @@ impl ProfileSink for Relay<'_> {
     fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
         let (records, label) = (&mut self.records, self.label);
         records.push(chunk);
-        self.activity.add_to_checksum(&records.commands);
         self.renumbering.apply(records);
         self.activity.add(records);
         records.definitions.retain_mut(|definition| match definition {

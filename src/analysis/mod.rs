@@ -25,6 +25,7 @@ mod report;
 mod sampling;
 mod scan;
 mod selection;
+mod shared;
 mod significance;
 mod sorting;
 mod student;

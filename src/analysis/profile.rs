@@ -119,7 +119,8 @@ impl Profile {
     }
 }
 
-struct Visitor<F>(F);
+/// A sink that gives each chunk to a function.
+pub(super) struct Visitor<F>(pub F);
 
 impl<F: FnMut(Chunk<'_>) -> Result<()> + Send> ProfileSink for Visitor<F> {
     fn begin(&mut self, _: &SessionInfo) -> Result<()> {

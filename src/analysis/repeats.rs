@@ -10,17 +10,9 @@ use foldhash::HashMap;
 use super::SessionOrigin;
 use crate::profile::{Batch, Command, Definition, Notice, Process, ProcessId, QueueId};
 
-/// A sum over all the commands of a recording, which a change of format keeps.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Checksum {
-    commands: u64,
-    times: u64,
-}
-
 /// When each process of one recording was at work.
 #[derive(Default)]
 pub(super) struct Activity {
-    checksum: Checksum,
     processes: HashMap<ProcessId, Process>,
     owners: HashMap<QueueId, ProcessId>,
     /// The first and the last enqueue.
@@ -28,18 +20,6 @@ pub(super) struct Activity {
 }
 
 impl Activity {
-    /// Takes commands that still have their own host times.
-    pub fn add_to_checksum(&mut self, commands: &[Command]) {
-        for command in commands {
-            let time = match command.host.enqueue_begin_ns {
-                0 => command.ticks.started,
-                ns => ns,
-            };
-            self.checksum.times = self.checksum.times.wrapping_add(time);
-        }
-        self.checksum.commands += commands.len() as u64;
-    }
-
     /// Takes records that have the ids and the times of the merged profile.
     pub fn add(&mut self, records: &Batch) {
         for definition in &records.definitions {
@@ -87,8 +67,8 @@ struct Sighting {
 pub(super) struct Repeats {
     names: Vec<String>,
     sightings: BTreeMap<ProcessKey, Vec<Sighting>>,
-    /// The first recording with each checksum, and whether it names its machines.
-    checksums: HashMap<Checksum, (usize, bool)>,
+    /// The recordings that hold a session of no known machine.
+    without_machine: BTreeSet<usize>,
     /// Pairs of recordings that share work.
     found: BTreeSet<[usize; 2]>,
 }
@@ -98,10 +78,9 @@ impl Repeats {
     pub fn add(&mut self, name: &str, activity: &Activity, origins: &[SessionOrigin]) {
         let recording = self.names.len();
         self.names.push(name.into());
-        let mut names_machines = true;
         for origin in origins {
             let Some(machine) = origin.host.as_ref().or(origin.boot.as_ref()) else {
-                names_machines = false;
+                self.without_machine.insert(recording);
                 continue;
             };
             for id in &origin.processes {
@@ -116,13 +95,19 @@ impl Repeats {
                 self.sightings.entry(key).or_default().push(Sighting { times_ns, rank, recording });
             }
         }
-        let entry = self.checksums.entry(activity.checksum);
-        let (first, first_names_machines) = *entry.or_insert((recording, names_machines));
-        if first != recording
-            && activity.checksum.times != 0
-            && !(first_names_machines && names_machines)
-        {
-            self.found.insert([first, recording]);
+    }
+
+    /// Whether processes alone cannot tell, since a recording names no machine.
+    pub fn needs_commands(&self) -> bool {
+        self.names.len() > 1 && !self.without_machine.is_empty()
+    }
+
+    /// Adds pairs of recordings that have a command in common.
+    pub fn add_shared(&mut self, pairs: &BTreeSet<[usize; 2]>) {
+        for pair in pairs {
+            if pair.iter().any(|recording| self.without_machine.contains(recording)) {
+                self.found.insert(*pair);
+            }
         }
     }
 

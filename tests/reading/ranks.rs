@@ -146,6 +146,14 @@ fn work_that_two_files_hold_is_told() {
     assert!(is_told(&session("alpha", 7, 20).save(&folder, "nested.gscope")));
     assert!(is_told(&export(&[&original], "gscope", &["--from", "3us"])));
     assert!(is_told(&export(&[&original], "ireeprof", &[])));
+    for window in ["--from", "--to"] {
+        assert!(is_told(&export(&[&original], "ireeprof", &[window, "3us"])));
+    }
+    let later = session("alpha", 0, 10_000).save(&folder, "later.gscope");
+    assert!(!is_told(&export(&[&later], "ireeprof", &[])));
+    let whole = export(&[&original], "ireeprof", &[]);
+    let part = export(&[&original], "gscope", &["--from", "3us"]);
+    assert_eq!(report(&[&whole, &part], &[])["complete"], false);
     let merged = export(&[&other_host, &original], "gscope", &[]);
     assert_eq!(
         faults(&[&original, &merged]),
