@@ -3,6 +3,7 @@
 //! This is worked out on every reading and is never stored, because a later merge can bring the
 //! ranks that are missing now.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::{ProfileCatalog, SessionOrigin};
@@ -14,6 +15,9 @@ const SECOND: u64 = 1_000_000_000;
 const LOCAL_SKEW_NS: u64 = SECOND;
 /// The same between hosts, which a launcher reaches one after another.
 const REMOTE_SKEW_NS: u64 = 5 * SECOND;
+/// The same for ranks whose token is made for one launch. Those come from process ids, which do
+/// come round again.
+const SAME_LAUNCH_SKEW_NS: u64 = 3600 * SECOND;
 /// How wrong a wall clock is taken to be when its host does not say.
 const UNKNOWN_CLOCK_ERROR_NS: u64 = 60 * SECOND;
 const MAX_LISTED_RANGES: usize = 8;
@@ -97,9 +101,11 @@ fn other_time(ranks: &[Rank<'_>]) -> Option<String> {
         .collect();
     sessions.sort_by_key(|&(lasted_ns, session, _)| (lasted_ns, session));
     let &([_, mut ended_ns], _, mut last) = sessions.first()?;
+    let launch_gap_ns =
+        LazyCell::new(|| if is_one_launch(ranks) { SAME_LAUNCH_SKEW_NS } else { 0 });
     for ([began_ns, last_ns], _, origin) in sessions {
         let gap_ns = began_ns.saturating_sub(ended_ns);
-        if gap_ns > allowed_gap_ns(last, origin) {
+        if gap_ns > allowed_gap_ns(last, origin) && gap_ns > *launch_gap_ns {
             let gap = text::duration(gap_ns);
             return Some(format!("{} began {gap} after {} had ended", origin.label, last.label));
         }
@@ -108,6 +114,26 @@ fn other_time(ranks: &[Rank<'_>]) -> Option<String> {
         }
     }
     None
+}
+
+/// Whether all ranks have one token, which another launch would not have had.
+fn is_one_launch(ranks: &[Rank<'_>]) -> bool {
+    let Some(job) = ranks.first().and_then(|rank| rank.job) else { return false };
+    ranks.iter().all(|rank| rank.job == Some(job)) && !is_only_a_port(job)
+}
+
+/// Some launches are known only by a port, which stays the same from run to run. `torchrun` puts
+/// the run's id before it, and that is `none` by default. A token is a hash, so each port is tried.
+fn is_only_a_port(job: &str) -> bool {
+    let Ok(token) = u32::from_str_radix(job, 16) else { return false };
+    (1024..=u16::MAX).any(|port| {
+        token == job_hash(&port.to_string()) || token == job_hash(&format!("none\n{port}"))
+    })
+}
+
+/// FNV-1a, as the recorder makes its tokens. A reader can be built without the recorder.
+fn job_hash(name: &str) -> u32 {
+    name.bytes().fold(0x811C_9DC5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 fn allowed_gap_ns(a: &SessionOrigin, b: &SessionOrigin) -> u64 {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use gpuscope::backends::record::protocol::wire::kind_of;
 use gpuscope::profile::*;
 use serde_json::json;
 
-use crate::build::{Build, T0};
+use crate::build::Build;
 use crate::{export, folder, list, page_data, pick, report, rows};
 
 const UNIX: u64 = 1 << 60;
@@ -63,7 +64,7 @@ fn a_later_merge_can_bring_the_missing_ranks() {
 }
 
 #[test]
-fn ranks_of_two_runs_are_told_by_job_count_number_or_time() {
+fn ranks_of_two_runs_are_told_by_job_count_or_number() {
     let mixed = |why: &str| [format!("these ranks are not of one run: {why}")];
     let mut jobs = [rank(0, 2), rank(1, 2)];
     jobs[0].info.job = Some("first".into());
@@ -79,9 +80,25 @@ fn ranks_of_two_runs_are_told_by_job_count_number_or_time() {
         faults_of(&[rank(0, 1), elsewhere]),
         mixed("rank 0 on alpha and rank 0 on beta both hold rank 0")
     );
-    jobs[1].info.job = Some("first".into());
-    jobs[1].info.host.as_mut().unwrap().host_ns = T0 + 2_000_000_000;
-    assert_eq!(faults_of(&jobs), mixed("rank 1 began 2.00 s after rank 0 had ended"));
+}
+
+#[test]
+fn a_rank_may_begin_late_only_if_its_job_names_one_launch() {
+    let late = |job: Option<&str>, seconds: u64| {
+        let mut builds = [rank(0, 2), rank(1, 2)];
+        for build in &mut builds {
+            build.info.job = job.map(|name| format!("{:08x}", kind_of(name)));
+        }
+        builds[1].info.host.as_mut().unwrap().host_ns += seconds * 1_000_000_000;
+        faults_of(&builds)
+    };
+    let mpirun = Some("prterun-alpha-4242@1");
+    assert_eq!(late(mpirun, 2), [""; 0]);
+    assert_eq!(late(mpirun, 86_400).len(), 1);
+    for job in [None, Some("29500"), Some("none\n29500")] {
+        let why = "these ranks are not of one run: rank 1 began 2.00 s after rank 0 had ended";
+        assert_eq!(late(job, 2), [why]);
+    }
 }
 
 #[test]
