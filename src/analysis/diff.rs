@@ -1,6 +1,6 @@
 //! Compares kernels between two sets of runs, judging by the variation between runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use foldhash::HashMap;
@@ -11,8 +11,8 @@ use super::input::Input;
 use super::measures::{self, Measure, is_slower_throughout};
 use super::merge::info_of;
 use super::significance::{Estimate, PermutationTest, modelled_chance};
-use super::{Progress, Report, ReportOptions, ReportRow, Selection};
-use crate::profile::{CommandKind, Notice, Recording, SessionInfo};
+use super::{Profile, Progress, Report, ReportOptions, ReportRow, Selection, ranks};
+use crate::profile::{CommandKind, Recording};
 use crate::{Error, Result, text};
 
 /// What is compared, for each kernel in each run.
@@ -60,51 +60,81 @@ pub struct ComparedRun {
 
 impl ComparedRun {
     /// Reads each file as one run.
+    ///
+    /// It is an error if two files are of the same run, as copies or as its ranks. They would hide
+    /// the variation between runs, and make noise look like a change.
     pub fn open_all(
         paths: &[impl AsRef<Path>],
         selection: &Selection,
         progress: Option<Progress>,
     ) -> Result<Vec<Self>> {
         let options = ReportOptions { selection: selection.clone(), ..ReportOptions::default() };
-        let mut sessions = Sessions::default();
+        let mut seen = SeenRuns::default();
         let mut runs = Vec::new();
         for (path, mut input) in paths.iter().zip(Input::all(paths, None)?) {
-            let mut report = Report::of_files(&[path], &options, progress.clone())?;
-            let name = input.name().to_owned();
-            if let Some(text) = sessions.add(&name, info_of(&mut input)?) {
-                report.notices.push(Notice::Note { text });
+            let report = Report::of_files(&[path], &options, progress.clone())?;
+            let run = Self { name: input.name().to_owned(), report };
+            // Only a recorded session names a host and ranks, and that spares others a pass.
+            if info_of(&mut input)?.host.is_some() {
+                seen.add_session(&run.name, &Profile::of_inputs(vec![input])?)?;
             }
-            runs.push(Self { name, report });
+            seen.add_times(&run)?;
+            runs.push(run);
         }
         Ok(runs)
     }
 }
 
-/// The sessions of one side. Files of one run would hide the variation between runs.
+/// What tells the runs of one side apart, each with the name of its file.
 #[derive(Default)]
-struct Sessions {
-    /// The first file with each host name and beginning.
+struct SeenRuns {
+    /// A host's name, and when a session began on it.
     beginnings: HashMap<(String, u64), String>,
-    first_rank: Option<u32>,
+    /// When the first command was enqueued, and how long all of them took.
+    times: HashMap<(u64, u64), String>,
+    /// The ranks of the first file that holds any.
+    first_ranks: Option<(BTreeSet<u32>, String)>,
 }
 
-impl Sessions {
-    /// Says why a file is no further run, if it seems not to be.
-    fn add(&mut self, name: &str, info: SessionInfo) -> Option<String> {
-        if let Some(rank) = info.rank
-            && *self.first_rank.get_or_insert(rank) != rank
+impl SeenRuns {
+    fn add_session(&mut self, name: &str, profile: &Profile) -> Result<()> {
+        let ranks = ranks::numbers(&profile.origins, &profile.catalog);
+        if !ranks.is_empty() {
+            let (first_ranks, first) = self.first_ranks.get_or_insert((ranks.clone(), name.into()));
+            if first_ranks.is_disjoint(&ranks) {
+                let why = format!("{first} and {name} hold different ranks, and a rank is no run");
+                return Err(Error::invalid_argument(why).with_remedy(
+                    "merge each run's ranks first: gpuscope export run.rank*.gscope -o run.gscope",
+                ));
+            }
+        }
+        if let Some(host) = &profile.info.host
+            && host.unix_ns != 0
+            && let Some(first) =
+                self.beginnings.insert((host.name.clone(), host.unix_ns), name.into())
         {
-            return Some(format!(
-                "it is rank {rank}, and counts as a run: merge each run's ranks first"
-            ));
+            return Err(same_run(&first, name));
         }
-        let host = info.host.filter(|host| host.unix_ns != 0)?;
-        let first = self.beginnings.entry((host.name, host.unix_ns)).or_insert_with(|| name.into());
-        if first == name {
-            return None;
-        }
-        Some(format!("it is the same run as {first}, so the noise is understated"))
+        Ok(())
     }
+
+    /// This also knows a copy in a format that names no host.
+    fn add_times(&mut self, run: &ComparedRun) -> Result<()> {
+        let totals = run.report.commands.iter().map(|row| row.total_ns);
+        let total_ns = totals.fold(0, u64::saturating_add);
+        if total_ns != 0
+            && let Some(first) =
+                self.times.insert((run.report.start_ns, total_ns), run.name.clone())
+        {
+            return Err(same_run(&first, &run.name));
+        }
+        Ok(())
+    }
+}
+
+fn same_run(first: &str, second: &str) -> Error {
+    Error::invalid_argument(format!("{second} is the same run as {first}"))
+        .with_remedy("give each run once")
 }
 
 /// What became of a kernel. The worst comes first.

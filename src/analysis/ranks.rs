@@ -4,7 +4,7 @@
 //! ranks that are missing now.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ProfileCatalog, SessionOrigin};
 use crate::profile::Notice;
@@ -48,6 +48,11 @@ pub(crate) fn faults(origins: &[SessionOrigin], catalog: &ProfileCatalog) -> Vec
         .flatten()
         .map(|cause| Notice::Incomplete { cause })
         .collect()
+}
+
+/// The ranks that a profile holds.
+pub(super) fn numbers(origins: &[SessionOrigin], catalog: &ProfileCatalog) -> BTreeSet<u32> {
+    ranks(origins, catalog).iter().map(|rank| rank.number).collect()
 }
 
 /// In order of their numbers.

@@ -7,7 +7,7 @@ use gpuscope::profile::{Exit, Notice, Outcome, Ticks};
 
 use crate::build::{Build, hostile, hostile_names};
 use crate::common::{failure, gpuscope, json, snapshot, stdout};
-use crate::folder;
+use crate::{export, folder};
 
 /// Compares runs in which one kernel has five calls of the given length.
 fn compare(base_ms: &[f64], new_ms: &[f64]) -> Comparison {
@@ -194,9 +194,13 @@ fn a_copy_or_another_rank_is_not_another_run() {
     let mut build = Build::new();
     build.on_host("alpha", 0, 1 << 60, None).run(1, "k", 0, 1000);
     let copies = ["a.gscope", "b.gscope"].map(|name| build.save(&folder, name));
-    assert!(stdout(&mut diff(&copies, &copies[..1], "table")).contains("is the same run as"));
+    let refusal = |files: &[PathBuf]| failure(&mut diff(files, &copies[..1], "table"), 1);
+    assert!(refusal(&copies).contains("is the same run as"));
+    let exports = copies.each_ref().map(|path| export(&[path], "ireeprof", &[]));
+    assert!(refusal(&exports).contains("is the same run as"));
+    assert!(refusal(&[copies[0].clone(), exports[0].clone()]).contains("is the same run as"));
     build.on_host("alpha", 1, 1 << 60, None).save(&folder, "b.gscope");
-    assert!(stdout(&mut diff(&copies, &copies[..1], "table")).contains("merge each run's ranks"));
+    assert!(refusal(&copies).contains("merge each run's ranks"));
 }
 
 #[test]
