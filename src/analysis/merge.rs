@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
 use super::alignment::Alignment;
+use super::caveats::process_end;
 use super::origin::{self, SessionOrigin};
 use super::renumber::{Numbering, Renumbering};
 use super::repeats::{Activity, Repeats};
@@ -231,6 +232,8 @@ impl ProfileSink for Relay<'_> {
         for notice in &mut records.notices {
             if let Notice::Dropped { cause, .. } | Notice::Incomplete { cause } = notice {
                 *cause = format!("{label}: {cause}");
+            } else if is_about_one_session(notice) {
+                *notice = Notice::Note { text: format!("{label}: {notice}") };
             }
         }
         records.drain(|chunk| self.sink.write(chunk))
@@ -240,6 +243,12 @@ impl ProfileSink for Relay<'_> {
         self.exit = ending.exit;
         self.write(Chunk::Notices(ending.notice().as_slice()))
     }
+}
+
+/// Whether a note would mislead if it were read as one about the whole merge.
+fn is_about_one_session(notice: &Notice) -> bool {
+    let Notice::Note { text } = notice else { return false };
+    text.starts_with("nothing was traced") || process_end(notice).is_some()
 }
 
 /// The widest bound of each host that is not on the common clock.

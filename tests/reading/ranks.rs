@@ -55,6 +55,21 @@ fn missing_ranks_are_named() {
 }
 
 #[test]
+fn a_note_about_one_rank_names_it() {
+    for text in
+        ["nothing was traced: no process loaded the agent", "process 7 (w) exited with code 2"]
+    {
+        let folder = folder();
+        let mut builds = [rank(0, 2), rank(1, 2)];
+        builds[1].records.commands.clear();
+        builds[1].records.notices.push(Notice::Note { text: text.into() });
+        let paths = save_all(folder.path(), &builds);
+        let notices = &report(&[&paths[0], &paths[1]], &[])["notices"];
+        assert_eq!(pick(list(notices), &["text"]), json!([[format!("rank 1: {text}")]]));
+    }
+}
+
+#[test]
 fn a_later_merge_can_bring_the_missing_ranks() {
     let folder = folder();
     let paths = save_all(folder.path(), &[0, 1, 2, 3].map(|number| rank(number, 4)));
