@@ -56,6 +56,8 @@ fn every_command_and_format_names_the_signal() {
     for text in [sheet.stdout, sheet.stderr] {
         assert!(String::from_utf8(text).unwrap().contains(KILLED));
     }
+    let no_rows = succeed(gpuscope().args(["report", "--format=csv", "--filter=none"]).arg(&path));
+    assert!(String::from_utf8(no_rows.stderr).unwrap().contains(KILLED));
     for format in ["perfetto", "chrome", "parquet"] {
         let bytes = std::fs::read(export(&[&path], format, &[])).unwrap();
         assert!(String::from_utf8_lossy(&bytes).contains(KILLED), "{format}");
