@@ -120,7 +120,7 @@ impl Census {
             member.name.clone_from(&stat.name);
         }
         if member.has_changed(pid, &stat) {
-            self.inspect(pid, &mut member);
+            self.inspect(pid, &stat, &mut member);
         }
         self.members.insert(pid, member);
     }
@@ -161,10 +161,14 @@ impl Census {
         }
     }
 
-    fn inspect(&self, pid: Pid, member: &mut Member) {
+    fn inspect(&self, pid: Pid, before: &Stat, member: &mut Member) {
         let paths = procfs::mapped_files(pid);
         // Read afterwards, so that an `exec` cannot give the new libraries the old name.
         let Some(stat) = procfs::stat(pid) else { return };
+        if before.is_only_forked && !stat.is_only_forked {
+            // The files may be its parent's, and not those of the program that it now runs.
+            return member.forget_mappings();
+        }
         let paths = match paths {
             Ok(paths) if !paths.is_empty() => paths,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
@@ -257,6 +261,11 @@ impl Member {
             self.active_at = self.read_at;
         }
         true
+    }
+
+    fn forget_mappings(&mut self) {
+        self.virtual_bytes = 0;
+        self.library_kilobytes = None;
     }
 
     /// One refusal says nothing: a process that is starting or ending gives them too.

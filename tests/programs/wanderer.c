@@ -3,13 +3,15 @@
  *   daemon      detaches itself         ms:N     sleeps
  *   setuid:N    becomes that user       sh:TEXT  runs a command
  *   chroot:DIR  changes its root        load:LIB loads a library
- *   fork        lets a child sleep for 300 ms */
+ *   fork        lets a child sleep for 300 ms
+ *   spawn:N     runs `sleep` N times, from a process whose mappings are slow to read */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +44,18 @@ static int fork_sleeper(void) {
   return wait(NULL) < 0;
 }
 
+static int spawn(int count) {
+  for (int i = 0; i < 20000; i++) mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  while (count-- > 0) {
+    if (vfork() == 0) {
+      usleep(8000);
+      _exit(execl("/bin/sleep", "sleep", "0.02", NULL));
+    }
+    if (wait(NULL) < 0) return 1;
+  }
+  return 0;
+}
+
 static int take(char *step) {
   char *value = strchrnul(step, ':');
   if (*value) *value++ = 0;
@@ -54,6 +68,7 @@ static int take(char *step) {
   if (!strcmp(step, "chroot")) return chroot(value) || chdir("/");
   if (!strcmp(step, "load")) return !dlopen(value, RTLD_NOW);
   if (!strcmp(step, "fork")) return fork_sleeper();
+  if (!strcmp(step, "spawn")) return spawn(atoi(value));
   return 1;
 }
 

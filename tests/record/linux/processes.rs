@@ -27,6 +27,13 @@ fn late_children_and_daemons_are_traced_with_wait() {
 }
 
 #[test]
+#[ignore = "needs an OpenCL runtime"]
+fn a_compiler_that_a_traced_process_starts_is_not_taken_for_a_user_of_the_gpu() {
+    let run = script(&[], "\"$0\" init go:5 spawn:40").succeed();
+    assert!(run.report().complete, "{}", run.stderr());
+}
+
+#[test]
 fn processes_that_outlive_the_recording_are_counted_and_named() {
     let run =
         Run::of(&[], "sh", &["-c", "exec >/dev/null 2>&1; sleep 4 & (setsid sleep 4 &); exit 0"]);
