@@ -70,6 +70,14 @@ static void include(int variant) {
   build_and_launch(from_source(SOURCE), "-DUNUSED -I headers");
 }
 
+/* One macro is in the options, and one in a file that begins with a byte order mark. */
+static void macro_include(int variant) {
+  write_file("outer.h", "\xef\xbb\xbf#define INNER <inner.h>\n/* why */ #include MIDDLE\n");
+  write_file("middle.h", "#include INNER\n");
+  write_file("inner.h", DEFINITIONS[variant]);
+  build_and_launch(from_source(SOURCE), "-I . -DMIDDLE=<middle.h>");
+}
+
 static void constant(int variant) {
   cl_program program = MADE(clCreateProgramWithIL(context, "IL", 2, &status));
   CHECK(clSetProgramSpecializationConstant(program, 7, sizeof variant, &variant));
@@ -105,7 +113,7 @@ static void built_in(int variant) {
 
 #define CASE(name) {#name, name}
 static const struct { const char *name; void (*run)(int); } CASES[] = {
-    CASE(header), CASE(link_callback), CASE(include), CASE(constant),
+    CASE(header), CASE(link_callback), CASE(include), CASE(macro_include), CASE(constant),
     CASE(options_by_device), CASE(binary_by_device), CASE(built_in)};
 
 int main(int count, char **arguments) {

@@ -1,9 +1,10 @@
 //! Finds the files that a source includes, since they are part of its code.
 //!
-//! This is no preprocessor. It follows every `#include` that names its file, whatever `#if` stands
-//! around it, into every folder that a compiler might search. So it may tell apart two builds whose
-//! code is equal, which does less harm than to merge two that differ. Asking for the built binary
-//! would be exact, but makes PoCL compile every kernel, and a binary may hold temporary paths.
+//! This is no preprocessor. It follows every `#include`, whatever `#if` stands around it, into every
+//! folder that a compiler might search. Where a macro names the file, it tries each file name that
+//! any macro holds. So it may tell apart two builds whose code is equal, which does less harm than
+//! to merge two that differ. Asking for the built binary would be exact, but makes PoCL compile
+//! every kernel, and a binary may hold temporary paths.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -17,9 +18,12 @@ const LARGEST_HEADER: u64 = 64 << 20;
 /// Gives `visit` the name and the text of each file that `sources` reach, directly or not.
 pub fn for_each_file(sources: &[Vec<u8>], options: &[u8], mut visit: impl FnMut(&[u8], &[u8])) {
     let folders = search_folders(options);
-    let mut candidates = Vec::new();
+    let mut candidates = Candidates::default();
+    for name in file_names(options) {
+        add(name, &folders, &mut candidates.in_macros);
+    }
     for source in sources {
-        add_candidates(source, &folders, &mut candidates);
+        candidates.scan(source, &folders);
     }
     let mut visited = BTreeSet::new();
     while let Some((name, path)) = candidates.pop() {
@@ -29,10 +33,9 @@ pub fn for_each_file(sources: &[Vec<u8>], options: &[u8], mut visit: impl FnMut(
         }
         let Some(text) = read_header(&path) else { continue };
         visit(&name, &text);
-        add_candidates(&text, &folders, &mut candidates);
-        if let Some(own_folder) = path.parent() {
-            add_candidates(&text, &[own_folder.into()], &mut candidates);
-        }
+        let mut folders = folders.clone();
+        folders.extend(path.parent().map(PathBuf::from));
+        candidates.scan(&text, &folders);
     }
 }
 
@@ -45,21 +48,53 @@ fn read_header(path: &Path) -> Option<Vec<u8>> {
     fs::read(path).ok()
 }
 
-/// Adds each name that `text` includes, with each path that it could mean.
-fn add_candidates(text: &[u8], folders: &[PathBuf], candidates: &mut Vec<(Vec<u8>, PathBuf)>) {
-    for name in text.split(|&byte| byte == b'\n').filter_map(included_name) {
-        for folder in folders {
-            candidates.push((name.to_vec(), folder.join(OsStr::from_bytes(name))));
+/// A name, with a path that it could mean.
+type Candidate = (Vec<u8>, PathBuf);
+
+#[derive(Default)]
+struct Candidates {
+    included: Vec<Candidate>,
+    in_macros: Vec<Candidate>,
+    is_a_macro_included: bool,
+}
+
+impl Candidates {
+    fn scan(&mut self, text: &[u8], folders: &[PathBuf]) {
+        // A comment or a byte order mark can stand before a directive, so any `#` may begin one.
+        let lines = text.split(|byte| b"\r\n".contains(byte));
+        for directive in lines.flat_map(|line| line.split(|&byte| byte == b'#').skip(1)) {
+            let directive = directive.trim_ascii_start();
+            let included = directive.strip_prefix(b"include").map(<[u8]>::trim_ascii_start);
+            if let Some([b'"' | b'<', rest @ ..]) = included {
+                let name = rest.split(|byte| b"\">".contains(byte)).next().unwrap_or_default();
+                add(name, folders, &mut self.included);
+            } else if included.is_some() || directive.starts_with(b"define") {
+                self.is_a_macro_included |= included.is_some();
+                for name in file_names(directive) {
+                    add(name, folders, &mut self.in_macros);
+                }
+            }
         }
+    }
+
+    fn pop(&mut self) -> Option<Candidate> {
+        if self.included.is_empty() && self.is_a_macro_included {
+            return self.in_macros.pop();
+        }
+        self.included.pop()
     }
 }
 
-fn included_name(line: &[u8]) -> Option<&[u8]> {
-    let directive = line.trim_ascii_start().strip_prefix(b"#")?.trim_ascii_start();
-    let [b'"' | b'<', rest @ ..] = directive.strip_prefix(b"include")?.trim_ascii_start() else {
-        return None;
-    };
-    rest.split(|byte| b"\">".contains(byte)).next()
+fn add(name: &[u8], folders: &[PathBuf], candidates: &mut Vec<Candidate>) {
+    for folder in folders {
+        candidates.push((name.to_vec(), folder.join(OsStr::from_bytes(name))));
+    }
+}
+
+/// The words that have an extension.
+fn file_names(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let words = text.split(|byte| b" \t\"<>(),=\\".contains(byte));
+    words.filter(|word| word.windows(2).any(|pair| matches!(pair, [b'.', b'a'..=b'z'])))
 }
 
 /// The working folder, and those that `-I` names.

@@ -19,7 +19,7 @@ fn assert_one_row_for_each_variant(run: Run, case: &str) {
 #[ignore = "needs an OpenCL runtime"]
 fn programs_that_differ_by_a_header_stay_apart() {
     let variants = program("variants").display().to_string();
-    for case in ["header", "include"] {
+    for case in ["header", "include", "macro_include"] {
         assert_one_row_for_each_variant(
             Run::of(&[], "sh", &["-c", IN_TWO_FOLDERS, &variants, case]),
             case,
