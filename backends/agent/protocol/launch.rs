@@ -56,8 +56,6 @@ const LAUNCHERS: &[Launcher] = &[
         job: &["HOROVOD_GLOO_RENDEZVOUS_PORT"],
     },
     Launcher { rank: "SLURM_PROCID", size: Some("SLURM_STEP_NUM_TASKS"), job: SLURM_STEP },
-    // Batch scripts export `RANK` too, and then every process that they start has the same.
-    TORCH,
 ];
 
 fn number(name: &str) -> Option<u32> {
@@ -104,20 +102,34 @@ impl Launcher {
 impl Launch {
     /// `None` unless this process is one of several.
     ///
-    /// Launchers nest, as in `srun torchrun`, and the innermost has at least as many ranks as any
-    /// other. So the one with the most is believed, and one that gives no number is the innermost.
+    /// Launchers nest, as in `srun torchrun`, and the innermost that starts several is believed.
     pub fn of_this_process() -> Option<Self> {
-        let is_under_torchrun = std::env::var_os("TORCHELASTIC_RUN_ID").is_some();
-        let mut best = if is_under_torchrun { TORCH.read() } else { None };
-        let size = |launch: &Self| launch.ranks.unwrap_or(u32::MAX);
-        if best.is_none_or(|torch| size(&torch) < 2) {
-            for launch in LAUNCHERS.iter().filter_map(Launcher::read) {
-                if best.is_none_or(|best| size(&launch) > size(&best)) {
-                    best = Some(launch);
-                }
-            }
+        let is_set = |name| std::env::var_os(name).is_some();
+        let torch = TORCH.read().filter(Self::has_several);
+        if torch.is_some() && is_set("TORCHELASTIC_RUN_ID") {
+            return torch;
         }
-        let any_pmix = Launcher { rank: "PMIX_RANK", size: None, job: &["PMIX_NAMESPACE"] };
-        best.or_else(|| any_pmix.read()).filter(|launch| size(launch) > 1)
+        let Some(other) = LAUNCHERS.iter().filter_map(Launcher::read).find(Self::has_several)
+        else {
+            return torch.or_else(Self::of_any_pmix);
+        };
+        // Batch scripts export `RANK` too, and then every process that they start has the same.
+        // An inner launcher, such as DeepSpeed's, has more ranks and numbers them on each machine.
+        let is_inner = |torch: &Self| {
+            is_set("LOCAL_RANK") && other.ranks.is_some_and(|ranks| torch.ranks > Some(ranks))
+        };
+        Some(torch.filter(is_inner).unwrap_or(other))
+    }
+
+    /// A launcher that is known by its own variables has had its say, even with one rank.
+    fn of_any_pmix() -> Option<Self> {
+        if LAUNCHERS.iter().any(|launcher| launcher.read().is_some()) {
+            return None;
+        }
+        Launcher { rank: "PMIX_RANK", size: None, job: &["PMIX_NAMESPACE"] }.read()
+    }
+
+    fn has_several(&self) -> bool {
+        self.ranks.is_none_or(|ranks| ranks > 1)
     }
 }

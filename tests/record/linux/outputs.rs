@@ -72,7 +72,18 @@ fn each_launcher_gives_its_rank_its_size_and_its_job() {
     for (variables, expected) in [
         (slurm.to_owned(), (Some(1), Some(2), true)),
         (format!("{slurm} RANK=0 WORLD_SIZE=2"), (Some(1), Some(2), true)),
-        (format!("{slurm} RANK=5 WORLD_SIZE=8"), (Some(5), Some(8), false)),
+        (format!("{slurm} RANK=5 WORLD_SIZE=8 LOCAL_RANK=1"), (Some(5), Some(8), false)),
+        (format!("{slurm} RANK=0 WORLD_SIZE=8"), (Some(1), Some(2), true)),
+        ("RANK=5 WORLD_SIZE=8".into(), (Some(5), Some(8), false)),
+        (
+            "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2"
+                .into(),
+            (Some(1), Some(2), false),
+        ),
+        (
+            format!("{slurm} OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1"),
+            (Some(1), Some(2), true),
+        ),
         (format!("{slurm} RANK=0 WORLD_SIZE=2 TORCHELASTIC_RUN_ID=a"), (Some(0), Some(2), true)),
         (format!("{slurm} PMI_ID=3 PMI_PORT=host:1"), (Some(3), None, false)),
         (
