@@ -19,9 +19,11 @@ impl Code {
         let Some(kernel) = catalog.kernels.get(&kernel) else { return Self::default() };
         let program = lasting(catalog.programs.get(&kernel.program).map(ProgramInfo::identity));
         // A launch can choose its own shared memory, so that tells code apart only where nothing
-        // else may: under CUDA, a name that several modules hold has no program.
-        let is_ambiguous =
-            program.is_none() && catalog.names_without_program.contains(&kernel.name);
+        // else may: under CUDA, a name that several modules hold has no program, or a variant's number.
+        let is_ambiguous = match &program {
+            Some(name) => is_numbered(name, "variant "),
+            None => catalog.names_without_program.contains(&kernel.name),
+        };
         let local_bytes = kernel.local_bytes.filter(|_| is_ambiguous);
         Self { program, vgprs: kernel.vgprs, sgprs: kernel.sgprs, local_bytes }
     }
@@ -34,12 +36,12 @@ impl Code {
 
 /// A program's identity, if it is the same in other processes.
 fn lasting(program: Option<String>) -> Option<String> {
-    program.filter(|name| !is_module_number(name))
+    // CUDA numbers a process's modules as it loads them, so the number says nothing about the code.
+    program.filter(|name| !is_numbered(name, "module "))
 }
 
-/// CUDA numbers a process's modules as it loads them, so the number says nothing about the code.
-fn is_module_number(program: &str) -> bool {
-    program.strip_prefix("module ").is_some_and(|number| number.parse::<u64>().is_ok())
+fn is_numbered(program: &str, prefix: &str) -> bool {
+    program.strip_prefix(prefix).is_some_and(|number| number.parse::<u64>().is_ok())
 }
 
 /// What differs between the kernels of one name.

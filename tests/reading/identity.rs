@@ -131,3 +131,14 @@ fn shared_memory_tells_apart_kernels_whose_program_is_unknown() {
     let variants: Vec<_> = rows.into_iter().map(|row| row.variant.unwrap()).collect();
     assert_eq!(variants, ["1 B shared", "2 B shared"]);
 }
+
+#[test]
+fn shared_memory_tells_apart_variants_of_one_number() {
+    let mut build = Build::new();
+    for id in [1, 2] {
+        launch(&mut build, id, ProgramInfo { name: "variant 2".into(), ..module(1) }, 32);
+    }
+    let rows = build.report(&Default::default()).commands;
+    let variants: Vec<_> = rows.into_iter().map(|row| row.variant.unwrap()).collect();
+    assert_eq!(variants, ["1 B shared", "2 B shared"]);
+}
