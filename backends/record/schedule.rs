@@ -26,13 +26,18 @@ impl Schedule {
         let mut schedule = Self {
             began_ns,
             paused_since: None,
-            resume_at: options.delay.map(|delay| after(began_ns, delay)),
+            resume_at: None,
             pause_at: None,
             duration: options.duration,
             finished_pauses: Vec::new(),
         };
-        if options.start_paused || options.delay.is_some() {
+        let starts_paused = match options.delay {
+            Some(delay) => !delay.is_zero(),
+            None => options.start_paused,
+        };
+        if starts_paused {
             schedule.paused_since = Some(began_ns);
+            schedule.resume_at = options.delay.map(|delay| after(began_ns, delay));
         } else {
             schedule.resume();
         }

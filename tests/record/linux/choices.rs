@@ -75,3 +75,9 @@ fn sampling_counts_every_launch_and_locks_onto_no_period() {
         .for_each(|command| phases[command.id as usize % 32] += 1);
     assert!(phases.iter().all(|count| (20..120).contains(count)), "{phases:?}");
 }
+
+#[test]
+fn no_delay_is_no_pause() {
+    let run = Run::of(&["--paused", "--delay", "0s"], "true", &[]).succeed();
+    assert!(!run.stderr().contains("paused"), "{}", run.stderr());
+}
