@@ -29,8 +29,7 @@ fn its_runtimes_replay_its_fixture() {
 
     // As it was built then, it calls the functions that take no sizes.
     let headers = released("include");
-    let flags =
-        ["-iquote", headers.to_str().unwrap(), "-include", "gpuscope.h", "-lgpuscope", "-lOpenCL"];
+    let flags = ["-I", headers.to_str().unwrap(), "-lgpuscope", "-lOpenCL"];
     let built_then = compile(folder.path(), &released("examples/c/runtime.c"), &flags);
     assert!(!stdout(Command::new("nm").arg(&built_then)).contains("_sized"));
     let fixture = repository("fixtures/version-1/opencl-runtime.jsonl");
