@@ -9,13 +9,18 @@
 #![cfg(target_os = "linux")]
 
 pub(crate) mod cuda;
+pub(crate) mod hsa;
 pub(crate) mod nvtx;
 pub(crate) mod opencl;
+pub(crate) mod roctx;
 
+pub(crate) mod callback_slot;
 pub(crate) mod link;
 pub(crate) mod os;
 pub(crate) mod per_process;
 pub(crate) mod process;
 #[allow(dead_code, reason = "the recorder uses the other half")]
 pub(crate) mod protocol;
+pub(crate) mod retry;
+pub(crate) mod sampler;
 pub(crate) mod stream;

@@ -116,15 +116,46 @@ pub fn library_of(address: *const c_void) -> Option<PathBuf> {
 
 /// The nearest library on the stack that is not the agent.
 pub fn calling_library() -> Option<PathBuf> {
+    let agent = library_of(calling_library as *const _)?;
+    libraries_on_stack().find(|library| *library != agent)
+}
+
+/// The library of each of the nearest frames.
+pub fn libraries_on_stack() -> impl Iterator<Item = PathBuf> {
     let mut frames = [ptr::null_mut(); 16];
     // SAFETY: the array has the length that is passed.
     let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as libc::c_int) };
-    let agent = library_of(calling_library as *const _)?;
-    frames
-        .iter()
-        .take(count as usize)
-        .filter_map(|&frame| library_of(frame))
-        .find(|library| *library != agent)
+    frames.into_iter().take(count as usize).filter_map(|frame| library_of(frame))
+}
+
+/// Whether the last part of `path` begins with `prefix`.
+pub fn is_named(path: &Path, prefix: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+}
+
+/// A loaded library whose file name begins with `prefix`. Python's wheels change the rest.
+pub fn loaded_library(prefix: &str) -> Option<PathBuf> {
+    type Search<'a> = (&'a str, Option<PathBuf>);
+
+    unsafe extern "C" fn visit(
+        library: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut c_void,
+    ) -> libc::c_int {
+        // SAFETY: `search` is the one below, and the dynamic linker names every library.
+        let ((prefix, found), name) =
+            unsafe { (&mut *search.cast::<Search>(), CStr::from_ptr((*library).dlpi_name)) };
+        let path = Path::new(OsStr::from_bytes(name.to_bytes()));
+        if is_named(path, prefix) {
+            *found = Some(path.into());
+        }
+        found.is_some().into()
+    }
+
+    let mut search: Search = (prefix, None);
+    // SAFETY: the search outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.1
 }
 
 /// A library that stays loaded for the rest of the process.

@@ -9,6 +9,9 @@ use crate::backends::tape::Tape;
 use crate::clock::{ClockSample, FrequencyEstimator, SampledDevice};
 use crate::{ClockSource, Result};
 
+/// A session finds the source of a clock by its driver uid and by this.
+pub(crate) const CLOCK_METHOD: &str = "AMDKFD_IOC_GET_CLOCK_COUNTERS";
+
 /// The pause before each round of samples that measures a rate. One early sample may stall.
 const PAUSES_MS: [u64; 7] = [0, 0, 10, 10, 20, 40, 80];
 
@@ -33,7 +36,7 @@ impl KfdClock {
             driver_uid: *driver_uid,
             name: node.gpu_name(),
             frequency_hz: self.stated_rate(node),
-            method: "AMDKFD_IOC_GET_CLOCK_COUNTERS".into(),
+            method: CLOCK_METHOD.into(),
             ..SampledDevice::default()
         };
         let mut devices: Vec<_> = self.gpus.iter().map(describe).collect();

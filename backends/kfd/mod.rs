@@ -19,6 +19,8 @@ mod sysfs;
 mod topology;
 mod visibility;
 
+#[cfg(feature = "record")]
+pub(super) use clock::CLOCK_METHOD;
 pub(super) use identity::{Identity, describe_gpus};
 pub(super) use links::hop_with_figures;
 use metrics::CardMetrics;

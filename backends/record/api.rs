@@ -48,13 +48,36 @@ pub enum Injection {
         /// How many of the user's entries come before the agent.
         place: usize,
     },
+    /// It holds paths between spaces. The agent comes first, and the user's own entries stay.
+    Words {
+        /// The variable.
+        name: &'static str,
+    },
+    /// It holds no path, but the runtime loads the agent only if it has this value.
+    Fixed {
+        /// The variable.
+        name: &'static str,
+        /// The value.
+        value: &'static str,
+    },
 }
 
 impl Injection {
     /// The variable.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Single { name } | Self::List { name, .. } => name,
+            Self::Single { name }
+            | Self::List { name, .. }
+            | Self::Words { name }
+            | Self::Fixed { name, .. } => name,
+        }
+    }
+
+    /// What the variable has to contain for the agent at this path to be loaded.
+    pub fn needed_text(self, agent: &str) -> &str {
+        match self {
+            Self::Fixed { value, .. } => value,
+            Self::Single { .. } | Self::List { .. } | Self::Words { .. } => agent,
         }
     }
 }

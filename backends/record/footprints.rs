@@ -51,14 +51,6 @@ pub(super) const UNTRACED_APIS: &[(&str, &[Footprint])] = &[
             },
         ],
     ),
-    ("HIP", &[Footprint::of(&["libamdhip64.so*"])]),
-    (
-        "HSA",
-        &[Footprint {
-            with: &["libhsa-runtime64.so*", "kfd"],
-            without: &["libamdhip64.so*", "libamdocl*.so*"],
-        }],
-    ),
     ("Level Zero", &[Footprint::of(&["libze_intel_gpu.so*"])]),
     ("VA-API", &[Footprint::of(&["*_drv_video.so"])]),
     ("NVENC", &[Footprint::of(&["libnvidia-encode.so*"])]),

@@ -6,6 +6,7 @@ use std::path::Path;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{Pid, geteuid};
 
+use super::api::Injection;
 use super::apis::Entry;
 use super::procfs;
 use crate::backends::privacy::Scrubber;
@@ -90,13 +91,13 @@ pub(super) fn why_unreached(pid: Pid, api: &Entry, agent: &Path) -> Option<Strin
     }
     let agent_path = agent.to_string_lossy();
     let variables = procfs::environment(pid).ok()?;
-    let names_agent = |name: &str| {
-        let assignment = format!("{name}=");
-        variables.iter().any(|it| it.starts_with(&assignment) && it.contains(&*agent_path))
+    let is_intact = |injection: &&Injection| {
+        let assignment = format!("{}=", injection.name());
+        let mut values = variables.iter().filter_map(|it| it.strip_prefix(&assignment));
+        values.any(|value| value.contains(injection.needed_text(&agent_path)))
     };
-    let mut names = api.injection.iter().map(|injection| injection.name());
-    if let Some(name) = names.find(|name| !names_agent(name)) {
-        return Some(format!("{name} was changed or removed in its environment"));
+    if let Some(injection) = api.injection.iter().find(|injection| !is_intact(injection)) {
+        return Some(format!("{} was changed or removed in its environment", injection.name()));
     }
     let why = match statvfs(format!("/proc/{pid}/root{agent_path}").as_str()) {
         _ if !agent.exists() => "the recorder's temporary folder had been removed",

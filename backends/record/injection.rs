@@ -27,6 +27,14 @@ pub(super) fn environment(apis: &TracedApis, agent: &Path) -> Vec<(&'static str,
                     variables.push((name, list));
                 }
             }
+            Injection::Words { name } => {
+                let mut words = quoted_if_needed(agent);
+                if let Some(own) = users_own(name) {
+                    words.extend([" ".into(), own]);
+                }
+                variables.push((name, words));
+            }
+            Injection::Fixed { name, value } => variables.push((name, value.into())),
         }
     }
     variables
@@ -49,6 +57,13 @@ pub(super) fn conflicts(apis: &TracedApis) -> Vec<Notice> {
         }
     }
     notices
+}
+
+fn quoted_if_needed(path: &Path) -> OsString {
+    if !path.to_string_lossy().contains(' ') {
+        return path.into();
+    }
+    OsString::from_iter(["\"".as_ref(), path.as_os_str(), "\"".as_ref()])
 }
 
 fn users_own(name: &str) -> Option<OsString> {

@@ -28,6 +28,7 @@ mod output;
 #[doc(hidden)]
 #[path = "../agent/protocol/mod.rs"]
 pub mod protocol;
+mod ranges;
 mod source;
 pub(crate) mod spool;
 mod translation;
@@ -90,6 +91,8 @@ traced_apis! {
     opencl::OpenCl,
     nvtx::Nvtx,
     cuda::Cuda,
+    hsa::Hsa,
+    roctx::Roctx,
 }
 
 #[cfg(target_os = "linux")]

@@ -18,7 +18,7 @@ pub struct RecordOptions {
     pub arguments: Vec<OsString>,
     /// Send its standard output to standard error, because the profile is going there.
     pub divert_stdout: bool,
-    /// Time about one in this many launches of each OpenCL kernel. Below 2, time all.
+    /// Time about one in this many launches of each OpenCL or HSA kernel. Below 2, time all.
     pub sample: u32,
     /// Start paused, and resume after this long.
     pub delay: Option<Duration>,

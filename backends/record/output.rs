@@ -5,6 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::profile::*;
+use crate::topology::Topology;
 
 /// The last id of each kind that the profile has given out. All processes share them.
 #[derive(Default)]
@@ -14,8 +15,11 @@ pub(super) struct IdAllocator {
     last_queue: u32,
     last_program: u32,
     last_kernel: u32,
+    last_call: u32,
     /// Processes that use one device share its id.
     devices: HashMap<String, DeviceId>,
+    /// They also share its sampled clock, by its driver uid.
+    sampled_clocks: HashMap<(DeviceId, u32), ClockId>,
     labels: HashMap<String, LabelId>,
 }
 
@@ -47,6 +51,8 @@ pub struct Output<'a> {
     pub process: &'a mut ProcessFacts,
     /// Events are pushed here.
     pub batch: &'a mut Batch,
+    /// The machine, if a backend knows it.
+    pub topology: Option<&'a Topology>,
     pub(super) ids: &'a mut IdAllocator,
 }
 
@@ -62,9 +68,16 @@ impl Output<'_> {
         id
     }
 
-    /// Defines a clock. With a driver uid, the session samples it from a backend.
+    /// Defines a clock. With a driver uid, the session samples it from a backend, once for all processes.
     pub fn define_clock(&mut self, clock: Clock) -> ClockId {
+        let key = clock.driver_uid.map(|uid| (clock.device, uid));
+        if let Some(&id) = key.and_then(|key| self.ids.sampled_clocks.get(&key)) {
+            return id;
+        }
         let id = ClockId(next(&mut self.ids.last_clock));
+        if let Some(key) = key {
+            self.ids.sampled_clocks.insert(key, id);
+        }
         self.batch.definitions.push(Definition::Clock(Clock { id, ..clock }));
         id
     }
@@ -89,6 +102,16 @@ impl Output<'_> {
         let id = KernelId(next(&mut self.ids.last_kernel));
         self.batch.definitions.push(Definition::Kernel(KernelInfo { id, ..kernel }));
         id
+    }
+
+    /// Defines a stack whose one frame is a function of an API.
+    pub fn define_call(&mut self, function: &str) -> StackId {
+        let number = next(&mut self.ids.last_call);
+        let frame =
+            Frame { id: FrameId(number), function: self.label(function), ..Frame::default() };
+        let stack = Stack { id: StackId(number), frame: frame.id, ..Stack::default() };
+        self.batch.definitions.extend([Definition::Frame(frame), Definition::Stack(stack)]);
+        stack.id
     }
 
     /// The id of a text, which is defined if it is new.

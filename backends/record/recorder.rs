@@ -106,12 +106,12 @@ impl Recorder {
         let probe = registry.probe_all(&OpenOptions { tape: tape.clone(), ..Default::default() });
         let probe = probe.cheap();
         let inbox = Arc::new(Mutex::new(inbox));
-        let agents = Box::new(AgentSource::live(tape, apis, inbox.clone()));
+        let topology = add_topology(&probe, &mut opening);
+        let agents = Box::new(AgentSource::live(tape, apis, inbox.clone(), topology));
         let mut session = TapedSession::tolerant(tape, &probe, agents, options.filter.clone());
 
         let info = SessionInfo { families: session.families(), ..info };
         session.begin(&info, sink)?;
-        add_topology(&probe, &mut opening);
         session.add(opening);
         Ok(Self { session, inbox, flushed_at: Instant::now(), failing: None })
     }
@@ -170,7 +170,8 @@ impl Recorder {
     }
 
     fn advance(&mut self) -> Result<()> {
-        if self.flushed_at.elapsed() >= FLUSH_EVERY {
+        // A clock's first sample should be near its first command, and a short program needs two.
+        if self.flushed_at.elapsed() >= FLUSH_EVERY || self.session.has_new_clock() {
             let flushed = self.session.flush();
             self.flushed_at = Instant::now();
             self.allow_for_sink(flushed)?;
@@ -220,12 +221,13 @@ fn session_info(options: &RecordOptions) -> SessionInfo {
 }
 
 /// Attaches the machine's topology, if a backend knows it.
-fn add_topology(probe: &Probe, batch: &mut Batch) {
+fn add_topology(probe: &Probe, batch: &mut Batch) -> Option<Topology> {
     match probe.topology().and_then(|(_, mut facts)| Topology::discover(facts.as_mut())) {
         Ok(topology) => {
             let content = serde_json::json!(topology);
             let attachment = Attachment { name: "topology".into(), content };
             batch.definitions.push(Definition::Attachment(attachment));
+            return Some(topology);
         }
         Err(error)
             if [ErrorKind::Unavailable, ErrorKind::Unimplemented].contains(&error.kind()) => {}
@@ -235,4 +237,5 @@ fn add_topology(probe: &Probe, batch: &mut Batch) {
             batch.notices.push(Notice::Note { text });
         }
     }
+    None
 }

@@ -12,6 +12,7 @@ use crate::backends::privacy::Scrubber;
 use crate::backends::tape::Tape;
 use crate::backends::tape::parse_line;
 use crate::profile::Batch;
+use crate::topology::Topology;
 use crate::{ActivitySource, Families, Result, lock};
 
 const CHANNEL: &str = "agent";
@@ -34,7 +35,12 @@ impl TracedApis {
         if !tape.has_reply(CHANNEL, "open") {
             return None;
         }
-        let translation = Translation::new(self);
+        // Older fixtures have none.
+        let mut topology = None;
+        if tape.has_reply(CHANNEL, "topology") {
+            topology = tape.replay_with(CHANNEL, "topology", |reply| parse_line(reply)).ok();
+        }
+        let translation = Translation::new(self, topology);
         Some(Box::new(AgentSource { tape: tape.clone(), live: None, translation }))
     }
 }
@@ -45,10 +51,14 @@ impl AgentSource {
         tape: &Tape,
         apis: TracedApis,
         transport: Arc<Mutex<dyn Transport>>,
+        topology: Option<Topology>,
     ) -> Self {
         tape.record(CHANNEL, "open", Ok(&()));
+        if let Some(topology) = &topology {
+            tape.record(CHANNEL, "topology", Ok(topology));
+        }
         let live = Some(Live { transport, scrubber: Scrubber::of_this_user() });
-        Self { tape: tape.clone(), live, translation: Translation::new(apis) }
+        Self { tape: tape.clone(), live, translation: Translation::new(apis, topology) }
     }
 
     fn ask(

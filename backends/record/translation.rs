@@ -10,6 +10,7 @@ use super::protocol::messages::{Hello, Message as CommonMessage, Remark};
 use crate::Result;
 use crate::backends::privacy::Scrubber;
 use crate::profile::{Batch, Definition, Notice, Process};
+use crate::topology::Topology;
 
 const NOTHING_ENQUEUED: &str = "nothing was traced: the program loaded a GPU runtime, but the agent saw no command while recording was on";
 pub(super) const NO_SHARED_MEMORY: &str = "the program could get no more shared memory";
@@ -27,6 +28,7 @@ struct TracedProcess {
 
 pub(super) struct Translation {
     apis: TracedApis,
+    topology: Option<Topology>,
     ids: IdAllocator,
     /// By their numbers in deliveries.
     processes: BTreeMap<u64, TracedProcess>,
@@ -43,9 +45,10 @@ pub(super) fn scrub_common(message: &mut CommonMessage, scrubber: &Scrubber) {
 }
 
 impl Translation {
-    pub fn new(apis: TracedApis) -> Self {
+    pub fn new(apis: TracedApis, topology: Option<Topology>) -> Self {
         Self {
             apis,
+            topology,
             ids: IdAllocator::default(),
             processes: BTreeMap::new(),
             has_commands: false,
@@ -114,7 +117,9 @@ impl Translation {
                 new.insert(TracedProcess::define(hello, &self.apis, &mut self.ids, batch))
             }
         };
-        let output = &mut Output { process: &mut traced.facts, batch, ids: &mut self.ids };
+        let topology = self.topology.as_ref();
+        let output =
+            &mut Output { process: &mut traced.facts, batch, topology, ids: &mut self.ids };
         let mut unknown = 0;
         let mut is_garbled = false;
         for &(kind, message) in messages {
@@ -146,7 +151,9 @@ impl Translation {
 
     fn finish(&mut self, process: u64, batch: &mut Batch) {
         let Some(mut traced) = self.processes.remove(&process) else { return };
-        let output = &mut Output { process: &mut traced.facts, batch, ids: &mut self.ids };
+        let topology = self.topology.as_ref();
+        let output =
+            &mut Output { process: &mut traced.facts, batch, topology, ids: &mut self.ids };
         for translator in traced.translators {
             translator.end(output);
         }

@@ -98,6 +98,11 @@ impl TapedSession {
         self.session.families()
     }
 
+    /// See [`Session::has_new_clock`].
+    pub fn has_new_clock(&self) -> bool {
+        self.session.has_new_clock()
+    }
+
     /// See [`Session::begin`].
     pub fn begin(&mut self, info: &SessionInfo, sink: impl ProfileSink + 'static) -> Result<()> {
         let host = info.host.clone().map(|host| HostInfo { name: String::new(), ..host });

@@ -158,6 +158,11 @@ impl<N> OpenRanges<N> {
         range
     }
 
+    /// Whether `key` has a range that has not ended, recorded or not.
+    pub fn is_open(&self, key: RangeKey) -> bool {
+        self.open.contains_key(&key)
+    }
+
     /// The innermost recorded range of `key`.
     pub fn innermost(&self, key: RangeKey) -> Option<&OpenRange<N>> {
         self.open.get(&key)?.last()?.range.as_ref()

@@ -44,6 +44,8 @@ struct Active {
     /// What the sink has not yet accepted.
     unwritten: Batch,
     sampled_clocks: Vec<SampledClock>,
+    /// One has been added since they were last sampled.
+    has_new_clock: bool,
     /// The ids of the series of each metric source.
     metric_series: Vec<Vec<SeriesId>>,
 }
@@ -129,6 +131,12 @@ impl Session {
         self.active.is_some()
     }
 
+    /// Whether a [`drain`](Self::drain) has brought a clock that a flush would sample for the
+    /// first time.
+    pub fn has_new_clock(&self) -> bool {
+        self.active.as_ref().is_some_and(|active| active.has_new_clock && !active.has_sink_failed)
+    }
+
     /// Begins a profile of `info.families`. With no family it does nothing.
     ///
     /// After an error collection is off, and a sink that had begun has been ended.
@@ -162,6 +170,7 @@ impl Session {
             arrived: Batch::default(),
             unwritten: Batch { notices: self.notices.clone(), ..Batch::default() },
             sampled_clocks: Vec::new(),
+            has_new_clock: false,
             metric_series: Vec::new(),
         };
         active.sink.begin(info)?;
@@ -344,6 +353,7 @@ impl Active {
                 && let Some(sampled) = SampledClock::of(clock, activity.own_clock)
             {
                 self.sampled_clocks.push(sampled);
+                self.has_new_clock = true;
             }
         }
         keep_families(&mut self.arrived, self.families);
@@ -364,6 +374,7 @@ impl Active {
     }
 
     fn sample_clocks(&mut self, sources: &mut Sources) -> Result<()> {
+        self.has_new_clock = false;
         if !self.families.intersects(Families::DEVICE_TIMED) {
             return Ok(());
         }

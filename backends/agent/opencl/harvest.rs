@@ -19,8 +19,8 @@ use super::dispatch::ReentryGuard;
 use super::events::{EventReader, Proof};
 use super::messages::ClDone;
 use super::queue::{HarvestState, Queue};
-use super::retry;
 use crate::os;
+use crate::retry;
 
 /// How many events are read between two visits to the stream's lock.
 const BATCH: usize = 64;

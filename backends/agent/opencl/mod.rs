@@ -40,7 +40,6 @@ mod query;
 mod queue;
 mod queues;
 mod references;
-mod retry;
 mod streams;
 mod watcher;
 

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use foldhash::HashSet;
 use opencl_sys::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, cl_queue_properties};
 
 use super::devices::Device;
@@ -17,6 +16,7 @@ use super::messages::{ClDone, ClQueue};
 use super::query::Handle;
 use super::streams::SharedStream;
 use crate::os::lock;
+use crate::sampler::Sampler;
 
 /// It serves each queue that the runtime puts at one address. It is never freed, so a thread can keep
 /// it with no count, and the events of a released queue can still be harvested.
@@ -99,35 +99,5 @@ impl Queue {
 impl QueueState {
     pub fn is_in_order(&self) -> bool {
         self.facts.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
-    }
-}
-
-/// Chooses the launches that are timed under `--sample`.
-#[derive(Default)]
-pub struct Sampler {
-    /// Of an xorshift generator, which has no period that a program's own could match.
-    random: u64,
-    launched_kernels: HashSet<u64>,
-}
-
-impl Sampler {
-    pub fn new(seed: u64) -> Self {
-        Self { random: seed | 1, ..Self::default() }
-    }
-
-    pub fn is_first_launch(&mut self, kernel: u64) -> bool {
-        // A program can make kernels without end. Forgetting them only times a few more launches.
-        if self.launched_kernels.len() >= 1 << 16 {
-            self.launched_kernels.clear();
-        }
-        self.launched_kernels.insert(kernel)
-    }
-
-    /// True about once in `one_in` calls.
-    pub fn is_sampled(&mut self, one_in: u64) -> bool {
-        self.random ^= self.random << 13;
-        self.random ^= self.random >> 7;
-        self.random ^= self.random << 17;
-        self.random <= u64::MAX / one_in
     }
 }

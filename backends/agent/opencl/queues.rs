@@ -15,10 +15,11 @@ use opencl_sys::*;
 use super::dispatch::Dispatch;
 use super::messages::ClQueue;
 use super::query::{Handle, info};
-use super::queue::{HiddenProfiling, Queue, QueueState, Sampler};
+use super::queue::{HiddenProfiling, Queue, QueueState};
 use super::{devices, streams, watcher};
 use crate::per_process::{ApiState, PerProcess};
 use crate::process::Process;
+use crate::sampler::Sampler;
 
 static QUEUES: PerProcess<Queues> = PerProcess::new();
 static ANY_HIDES_PROFILING: AtomicBool = AtomicBool::new(false);

@@ -17,10 +17,11 @@ use std::{iter, ptr};
 use super::harvest::Harvester;
 use super::kernels::KernelCache;
 use super::queue::{Queue, QueueState};
-use super::{devices, retry, streams};
+use super::{devices, streams};
 use crate::os::{self, lock};
 use crate::per_process::{ApiState, PerProcess};
 use crate::process::{Process, with_process};
+use crate::retry;
 
 /// A killed program loses the times of what finished within about two of these.
 const PERIOD: Duration = Duration::from_millis(50);

@@ -31,7 +31,7 @@ use profile_file::{ProfileFile, is_stdout, with_infix, with_rank};
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// Run a program, profile its OpenCL and CUDA work, and print the kernel table
+/// Run a program, profile its OpenCL, CUDA, HIP and HSA work, and print the kernel table
 #[derive(clap::Args)]
 #[command(
     after_help = "Signals to the recorder are passed on to the program, and it ends as the program does.
@@ -39,7 +39,8 @@ const NOT_FOUND: u8 = 127;
 Examples:
   gpuscope record -- clpeak --kernel-latency
   gpuscope record -o train.gscope --delay 30s --duration 5s -- python train.py
-  gpuscope record --sample 16 --kernel 'gemm*' -- ./app"
+  gpuscope record --sample 16 --kernel 'gemm*' -- ./app
+  gpuscope record --device 0 -- ./hip-app"
 )]
 pub struct Args {
     /// The profile. Under mpirun, srun or torchrun it gets the rank [default: PROGRAM.gscope, never replacing one]
@@ -48,7 +49,7 @@ pub struct Args {
     /// Also write a fixture that `gpuscope replay` runs
     #[arg(long, value_name = "FIXTURE")]
     capture: Option<PathBuf>,
-    /// Count every OpenCL launch, but time only about one in N of each kernel
+    /// Count every OpenCL or HIP launch, but time only about one in N of each kernel
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     sample: u32,
     /// Begin recording after this long, such as 500ms or 2m

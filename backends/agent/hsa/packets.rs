@@ -1,0 +1,230 @@
+//! Reports the packets of one queue, and sees to it that each kernel has a signal.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::{HashMap, HashSet};
+
+use super::abi::*;
+use super::blits::Blit;
+use super::borrowed::{BorrowedSignals, CommandKey};
+use super::caller::Caller;
+use super::channel::Channel;
+use super::code::Code;
+use super::gpus::{Gpu, Gpus};
+use super::messages::{HsaDispatch, HsaQueue, HsaTransfer, timing};
+use super::signal_pool::SignalPool;
+use crate::os::lock;
+use crate::process::Process;
+use crate::sampler::Sampler;
+
+/// What all the queues of one runtime use.
+pub struct Context {
+    pub process: &'static Process,
+    pub gpus: Gpus,
+    pub code: Code,
+    pub borrowed: BorrowedSignals,
+    pub reported_losses: Mutex<HashSet<String>>,
+}
+
+impl Context {
+    /// Makes the profile incomplete. A cause that comes again is not sent again.
+    #[cold]
+    pub fn report_loss(&self, cause: &str) {
+        let mut reported = lock(&self.reported_losses);
+        if !reported.contains(cause) {
+            reported.insert(cause.into());
+            self.process.report_loss(cause);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct KnownKernel {
+    /// Zero if the agent has not seen it loaded.
+    id: u64,
+    blit: Option<Blit>,
+}
+
+/// It serves one queue after another, so that a program which makes many does not take a stream and
+/// signals for each.
+pub struct PacketTracer {
+    queue: HsaQueue,
+    signal_region: Option<Handle>,
+    last_command: u64,
+    channel: Channel,
+    signals: SignalPool,
+    sampler: Sampler,
+    /// Those that the channel has been told of, as they were in this generation of the code.
+    kernels: HashMap<u64, KnownKernel>,
+    generation: u64,
+}
+
+impl PacketTracer {
+    pub fn new(context: &Context) -> Self {
+        Self {
+            queue: HsaQueue::default(),
+            signal_region: None,
+            last_command: 0,
+            channel: Channel::new(context.process, &context.gpus),
+            signals: SignalPool::default(),
+            sampler: Sampler::default(),
+            kernels: HashMap::default(),
+            generation: 0,
+        }
+    }
+
+    pub fn begin_queue(&mut self, process: &Process, gpu: &Gpu) {
+        self.queue = HsaQueue { id: process.new_id(), device: gpu.facts.ordinal };
+        self.signal_region = gpu.kernarg_region;
+        self.last_command = 0;
+        self.sampler = Sampler::new(process.key.wrapping_mul(2 * self.queue.id + 1));
+        self.channel.stream.send(&self.queue);
+    }
+
+    pub fn end_queue(&mut self) {
+        self.harvest(usize::MAX);
+        self.signals.abandon();
+        self.flush();
+    }
+
+    /// Reports up to `most` finished commands. Returns whether there may be more.
+    pub fn harvest(&mut self, most: usize) -> bool {
+        self.signals.harvest(self.queue.id, most, &mut self.channel.stream)
+    }
+
+    pub fn flush(&mut self) {
+        self.channel.stream.flush();
+    }
+
+    /// # Safety
+    /// The program has finished writing `packet`, and the GPU has not seen it yet.
+    #[inline(always)]
+    pub unsafe fn trace(&mut self, context: &Context, packet: &Packet, caller: Caller) {
+        let kind = packet.header.load(Relaxed) as u8;
+        let mut command = None;
+        if kind == DISPATCH_PACKET {
+            if context.process.is_recording() {
+                // SAFETY: the caller vouches for the packet.
+                command = unsafe { self.trace_dispatch(context, packet, caller) };
+                if command.is_some_and(|command| self.lend_signal(packet, command)) {
+                    return;
+                }
+            }
+        } else if !is_barrier(kind, packet) {
+            return report_unknown(context, kind, packet);
+        }
+        let signal = packet.completion_signal.load(Relaxed);
+        if signal != 0 {
+            // SAFETY: the GPU is about to write to it.
+            unsafe { context.borrowed.reuse(signal, command) };
+        }
+    }
+
+    /// Returns false if the packet has a signal of its own.
+    #[inline(always)]
+    fn lend_signal(&mut self, packet: &Packet, command: CommandKey) -> bool {
+        if packet.completion_signal.load(Relaxed) != 0 {
+            return false;
+        }
+        packet.completion_signal.store(self.signals.lend(command.id), Relaxed);
+        true
+    }
+
+    /// Returns the command if it is to be timed.
+    #[inline(always)]
+    unsafe fn trace_dispatch(
+        &mut self,
+        context: &Context,
+        packet: &Packet,
+        caller: Caller,
+    ) -> Option<CommandKey> {
+        let kernel = self.kernel_at(context, packet.kernel_object);
+        self.last_command += 1;
+        let (queue, id) = (self.queue.id, self.last_command);
+        let timing = self.choose_timing(context, packet, kernel);
+        if let Some(blit) = kernel.blit {
+            // SAFETY: the caller vouches for the packet.
+            let transfer = unsafe { blit.transfer(packet, self.queue.device, &context.gpus) };
+            self.channel.send_transfer(HsaTransfer { queue, id, timing, ..transfer }, caller);
+        } else {
+            self.channel.name_function(caller.function);
+            self.channel.stream.send(&HsaDispatch {
+                queue,
+                id,
+                kernel: kernel.id,
+                grid: packet.grid.map(u64::from),
+                workgroup: packet.workgroup.map(u64::from),
+                lds_bytes: packet.lds_bytes.into(),
+                scratch_bytes: packet.scratch_bytes.into(),
+                timing,
+                thread: caller.thread.into(),
+                function: caller.function.into(),
+                call: caller.call,
+                host_ns: caller.host_ns,
+            });
+        }
+        if timing != timing::TIMED && timing != timing::SAMPLED {
+            return None;
+        }
+        Some(CommandKey { queue, id })
+    }
+
+    #[inline(always)]
+    fn choose_timing(&mut self, context: &Context, packet: &Packet, kernel: KnownKernel) -> u64 {
+        let has_signal = packet.completion_signal.load(Relaxed) != 0;
+        if !has_signal && !self.signals.reserve(self.signal_region) {
+            context.report_loss("some HSA kernels have no times: there was no memory for a signal");
+            return timing::UNTIMED;
+        }
+        let one_in = context.process.link.control.sample.load(Relaxed);
+        // A kernel's first launch on a queue is always timed, so that a rare kernel has a time too.
+        if one_in <= 1 || kernel.blit.is_some() || self.sampler.is_first_launch(kernel.id) {
+            return timing::TIMED;
+        }
+        if self.sampler.is_sampled(one_in) { timing::SAMPLED } else { timing::NOT_SAMPLED }
+    }
+
+    #[inline(always)]
+    fn kernel_at(&mut self, context: &Context, address: u64) -> KnownKernel {
+        if self.generation == context.code.generation()
+            && let Some(&known) = self.kernels.get(&address)
+        {
+            return known;
+        }
+        self.define_kernel(context, address)
+    }
+
+    #[cold]
+    fn define_kernel(&mut self, context: &Context, address: u64) -> KnownKernel {
+        let generation = context.code.generation();
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.kernels.clear();
+        }
+        let Some(kernel) = context.code.kernel_at(address) else {
+            return KnownKernel { id: 0, blit: None };
+        };
+        let known = KnownKernel { id: kernel.id, blit: Blit::of(&kernel) };
+        if known.blit.is_none() {
+            self.channel.stream.send(&kernel);
+        }
+        self.kernels.insert(address, known);
+        known
+    }
+}
+
+fn is_barrier(kind: u8, packet: &Packet) -> bool {
+    let is_value_barrier = kind == VENDOR_PACKET && packet.setup as u8 == BARRIER_VALUE_FORMAT;
+    kind == BARRIER_AND_PACKET || kind == BARRIER_OR_PACKET || is_value_barrier
+}
+
+#[cold]
+fn report_unknown(context: &Context, kind: u8, packet: &Packet) {
+    let mut what = format!("packets of type {kind}");
+    if kind == VENDOR_PACKET {
+        what = format!("vendor packets of format {}", packet.setup as u8);
+    }
+    if context.process.is_recording() {
+        context.report_loss(&format!("an HSA queue had {what}, whose work is not traced"));
+    }
+}
