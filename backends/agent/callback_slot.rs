@@ -2,7 +2,7 @@
 //!
 //! Registering replaces whatever is there, and the program's own roctracer wants the same slot. So
 //! the agent takes it only while it is empty. No call reads the slot, but the function that fills
-//! it is a single store, whose operand says where the slot is. Where it is anything else, the agent
+//! it does nothing else, and its code says where the slot is. Where it is anything else, the agent
 //! registers only in a process that has no roctracer.
 
 use std::ffi::{CStr, c_int, c_void};
@@ -60,7 +60,7 @@ impl CallbackSlot {
 /// Where the function stores its argument, if that is all that it does.
 fn operand_of(register: Register) -> Option<&'static AtomicUsize> {
     const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
-    const STORE_BYTES: usize = 7;
+    const FIRST_INSTRUCTION_BYTES: usize = 7;
     if !cfg!(target_arch = "x86_64") {
         return None;
     }
@@ -69,11 +69,16 @@ fn operand_of(register: Register) -> Option<&'static AtomicUsize> {
     if unsafe { code.cast::<[u8; 4]>().read() } == ENDBR64 {
         code = code.wrapping_add(ENDBR64.len());
     }
-    // SAFETY: as above.
-    let instructions = unsafe { code.cast::<[u8; STORE_BYTES + 1]>().read() };
-    // mov %rdi, offset(%rip); ret
-    let [0x48, 0x89, 0x3d, offset @ .., 0xc3] = instructions else { return None };
-    let slot = code.wrapping_add(STORE_BYTES).wrapping_offset(i32::from_le_bytes(offset) as isize);
+    // SAFETY: as above. Functions are aligned to 16 bytes, and other code or padding follows.
+    let offset = match unsafe { code.cast::<[u8; 11]>().read() } {
+        // mov %rdi, offset(%rip); ret
+        [0x48, 0x89, 0x3d, offset @ .., 0xc3, _, _, _] => offset,
+        // lea offset(%rip), %rax; mov %rdi, (%rax); ret
+        [0x48, 0x8d, 0x05, offset @ .., 0x48, 0x89, 0x38, 0xc3] => offset,
+        _ => return None,
+    };
+    let next_instruction = code.wrapping_add(FIRST_INSTRUCTION_BYTES);
+    let slot = next_instruction.wrapping_offset(i32::from_le_bytes(offset) as isize);
     // SAFETY: the library, which is pinned, keeps an atomic pointer there.
     Some(unsafe { &*slot.cast() })
 }

@@ -16,6 +16,8 @@ use crate::process::Process;
 
 /// `ACTIVITY_DOMAIN_HIP_API`.
 const HIP_CALLS: u32 = 3;
+/// HIP's first two functions only pass on the `<<<...>>>` of the launch that follows.
+const LAST_CONFIGURATION_FUNCTION: u32 = 2;
 const DECLINE: c_int = -1;
 
 #[derive(Clone, Copy)]
@@ -32,13 +34,13 @@ pub struct ThisThread {
     id: Cell<u32>,
     function: Cell<u32>,
     calls: Cell<u64>,
-    /// The place, among the tracer's queues, of the one that the thread used last.
+    /// The address of the runtime's queue that the thread used last.
     pub last_queue: Cell<usize>,
 }
 
 thread_local! {
     // One value, since each costs a call into the dynamic linker.
-    pub static THIS_THREAD: ThisThread = const {
+    static THIS_THREAD: ThisThread = const {
         ThisThread {
             id: Cell::new(0),
             function: Cell::new(0),
@@ -78,12 +80,18 @@ impl ThisThread {
     }
 }
 
-pub fn now() -> Caller {
-    THIS_THREAD.with(ThisThread::caller)
+#[inline(always)]
+pub fn this_thread() -> &'static ThisThread {
+    // SAFETY: it has no destructor, and the reference cannot leave the thread.
+    unsafe { &*THIS_THREAD.with(std::ptr::from_ref) }
 }
 
-/// Takes HIP's callback, if HIP is loaded by now.
-pub fn attach(process: &Process) {
+pub fn now() -> Caller {
+    this_thread().caller()
+}
+
+/// Finds HIP's callback, if HIP is loaded by now.
+pub fn attach() {
     if HIP.get().is_some() {
         return;
     }
@@ -98,7 +106,6 @@ pub fn attach(process: &Process) {
             name_of: library.function(c"hipApiName"),
         }
     });
-    keep_attached(process);
 }
 
 /// Says so if the callback is not the agent's, and takes it back once it is free.
@@ -128,11 +135,10 @@ pub fn name_of(function: u32) -> Option<String> {
 }
 
 unsafe extern "C" fn on_call(domain: u32, function: u32, _: *mut c_void) -> c_int {
-    if domain == HIP_CALLS {
-        THIS_THREAD.with(|thread| {
-            thread.function.set(function);
-            thread.calls.set(thread.calls.get().wrapping_add(1));
-        });
+    if function > LAST_CONFIGURATION_FUNCTION && domain == HIP_CALLS {
+        let thread = this_thread();
+        thread.function.set(function);
+        thread.calls.set(thread.calls.get().wrapping_add(1));
     }
     DECLINE
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::abi::Tables;
-use super::caller::{THIS_THREAD, ThisThread};
+use super::caller::this_thread;
 use super::hooks;
 use super::table::LiveTables;
 use super::tracer::{Tracer, with_tracer};
@@ -44,7 +44,7 @@ unsafe fn attach(process: &'static Process, tables: &Tables) {
             "the HSA runtime has {unknown} functions that are newer than gpuscope, and any copies made through them are missing"
         ));
     }
-    THIS_THREAD.with(ThisThread::forget_id);
+    this_thread().forget_id();
     // SAFETY: the runtime calls `OnUnload` before it shuts down.
     unsafe { Tracer::start(process) };
     hooks::install(&mut tables);

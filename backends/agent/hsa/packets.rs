@@ -50,7 +50,6 @@ struct KnownKernel {
 /// signals for each.
 pub struct PacketTracer {
     queue: HsaQueue,
-    signal_region: Option<Handle>,
     last_command: u64,
     channel: Channel,
     signals: SignalPool,
@@ -64,7 +63,6 @@ impl PacketTracer {
     pub fn new(context: &Context) -> Self {
         Self {
             queue: HsaQueue::default(),
-            signal_region: None,
             last_command: 0,
             channel: Channel::new(context.process, &context.gpus),
             signals: SignalPool::default(),
@@ -76,7 +74,7 @@ impl PacketTracer {
 
     pub fn begin_queue(&mut self, process: &Process, gpu: &Gpu) {
         self.queue = HsaQueue { id: process.new_id(), device: gpu.facts.ordinal };
-        self.signal_region = gpu.kernarg_region;
+        self.signals.region = gpu.kernarg_region;
         self.last_command = 0;
         self.sampler = Sampler::new(process.key.wrapping_mul(2 * self.queue.id + 1));
         self.channel.stream.send(&self.queue);
@@ -101,85 +99,61 @@ impl PacketTracer {
     /// The program has finished writing `packet`, and the GPU has not seen it yet.
     #[inline(always)]
     pub unsafe fn trace(&mut self, context: &Context, packet: &Packet, caller: Caller) {
-        let kind = packet.header.load(Relaxed) as u8;
-        let mut command = None;
-        if kind == DISPATCH_PACKET {
-            if context.process.is_recording() {
-                // SAFETY: the caller vouches for the packet.
-                command = unsafe { self.trace_dispatch(context, packet, caller) };
-                if command.is_some_and(|command| self.lend_signal(packet, command)) {
-                    return;
-                }
-            }
-        } else if !is_barrier(kind, packet) {
-            return report_unknown(context, kind, packet);
+        if packet.header.load(Relaxed) as u8 != DISPATCH_PACKET || !context.process.is_recording() {
+            // SAFETY: the caller vouches for the packet.
+            return unsafe { pass_on(context, packet) };
         }
-        let signal = packet.completion_signal.load(Relaxed);
-        if signal != 0 {
-            // SAFETY: the GPU is about to write to it.
-            unsafe { context.borrowed.reuse(signal, command) };
-        }
-    }
-
-    /// Returns false if the packet has a signal of its own.
-    #[inline(always)]
-    fn lend_signal(&mut self, packet: &Packet, command: CommandKey) -> bool {
-        if packet.completion_signal.load(Relaxed) != 0 {
-            return false;
-        }
-        packet.completion_signal.store(self.signals.lend(command.id), Relaxed);
-        true
-    }
-
-    /// Returns the command if it is to be timed.
-    #[inline(always)]
-    unsafe fn trace_dispatch(
-        &mut self,
-        context: &Context,
-        packet: &Packet,
-        caller: Caller,
-    ) -> Option<CommandKey> {
         let kernel = self.kernel_at(context, packet.kernel_object);
         self.last_command += 1;
         let (queue, id) = (self.queue.id, self.last_command);
-        let timing = self.choose_timing(context, packet, kernel);
+        let mut timing = self.choose_timing(context, kernel);
+        let own_signal = packet.completion_signal.load(Relaxed);
+        if own_signal != 0 {
+            let command = Some(CommandKey { queue, id }).filter(|_| timing != timing::NOT_SAMPLED);
+            // SAFETY: the GPU is about to write to it.
+            unsafe { context.borrowed.reuse(own_signal, command) };
+        } else if timing != timing::NOT_SAMPLED {
+            if let Some(signal) = self.signals.lend(id) {
+                packet.completion_signal.store(signal, Relaxed);
+            } else {
+                context
+                    .report_loss("some HSA kernels have no times: no memory was left for signals");
+                timing = timing::UNTIMED;
+            }
+        }
+
         if let Some(blit) = kernel.blit {
             // SAFETY: the caller vouches for the packet.
             let transfer = unsafe { blit.transfer(packet, self.queue.device, &context.gpus) };
-            self.channel.send_transfer(HsaTransfer { queue, id, timing, ..transfer }, caller);
-        } else {
-            self.channel.name_function(caller.function);
-            self.channel.stream.send(&HsaDispatch {
-                queue,
-                id,
-                kernel: kernel.id,
-                grid: packet.grid.map(u64::from),
-                workgroup: packet.workgroup.map(u64::from),
-                lds_bytes: packet.lds_bytes.into(),
-                scratch_bytes: packet.scratch_bytes.into(),
-                timing,
-                thread: caller.thread.into(),
-                function: caller.function.into(),
-                call: caller.call,
-                host_ns: caller.host_ns,
-            });
+            return self
+                .channel
+                .send_transfer(HsaTransfer { queue, id, timing, ..transfer }, caller);
         }
-        if timing != timing::TIMED && timing != timing::SAMPLED {
-            return None;
-        }
-        Some(CommandKey { queue, id })
+        self.channel.name_function(caller.function);
+        self.channel.stream.send(&HsaDispatch {
+            queue,
+            id,
+            kernel: kernel.id,
+            grid: packet.grid.map(u64::from),
+            workgroup: packet.workgroup.map(u64::from),
+            lds_bytes: packet.lds_bytes.into(),
+            scratch_bytes: packet.scratch_bytes.into(),
+            timing,
+            thread: caller.thread.into(),
+            function: caller.function.into(),
+            call: caller.call,
+            host_ns: caller.host_ns,
+        });
     }
 
     #[inline(always)]
-    fn choose_timing(&mut self, context: &Context, packet: &Packet, kernel: KnownKernel) -> u64 {
-        let has_signal = packet.completion_signal.load(Relaxed) != 0;
-        if !has_signal && !self.signals.reserve(self.signal_region) {
-            context.report_loss("some HSA kernels have no times: there was no memory for a signal");
-            return timing::UNTIMED;
-        }
+    fn choose_timing(&mut self, context: &Context, kernel: KnownKernel) -> u64 {
         let one_in = context.process.link.control.sample.load(Relaxed);
+        if one_in <= 1 {
+            return timing::TIMED;
+        }
         // A kernel's first launch on a queue is always timed, so that a rare kernel has a time too.
-        if one_in <= 1 || kernel.blit.is_some() || self.sampler.is_first_launch(kernel.id) {
+        if kernel.blit.is_some() || self.sampler.is_first_launch(kernel.id) {
             return timing::TIMED;
         }
         if self.sampler.is_sampled(one_in) { timing::SAMPLED } else { timing::NOT_SAMPLED }
@@ -213,9 +187,21 @@ impl PacketTracer {
     }
 }
 
-fn is_barrier(kind: u8, packet: &Packet) -> bool {
+/// A packet that is not recorded can still overwrite the ticks of one that is.
+#[inline(never)]
+unsafe fn pass_on(context: &Context, packet: &Packet) {
+    let kind = packet.header.load(Relaxed) as u8;
     let is_value_barrier = kind == VENDOR_PACKET && packet.setup as u8 == BARRIER_VALUE_FORMAT;
-    kind == BARRIER_AND_PACKET || kind == BARRIER_OR_PACKET || is_value_barrier
+    if !matches!(kind, DISPATCH_PACKET | BARRIER_AND_PACKET | BARRIER_OR_PACKET)
+        && !is_value_barrier
+    {
+        return report_unknown(context, kind, packet);
+    }
+    let signal = packet.completion_signal.load(Relaxed);
+    if signal != 0 {
+        // SAFETY: the GPU is about to write to it.
+        unsafe { context.borrowed.reuse(signal, None) };
+    }
 }
 
 #[cold]

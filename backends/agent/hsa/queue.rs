@@ -36,6 +36,26 @@ struct Reservation {
     host_ns: AtomicU64,
 }
 
+impl Reservation {
+    #[inline(always)]
+    fn set(&self, caller: Caller) {
+        self.thread.store(caller.thread, Relaxed);
+        self.function.store(caller.function, Relaxed);
+        self.call.store(caller.call, Relaxed);
+        self.host_ns.store(caller.host_ns, Relaxed);
+    }
+
+    #[inline(always)]
+    fn get(&self) -> Caller {
+        Caller {
+            thread: self.thread.load(Relaxed),
+            function: self.function.load(Relaxed),
+            call: self.call.load(Relaxed),
+            host_ns: self.host_ns.load(Relaxed),
+        }
+    }
+}
+
 /// It is never freed. When its queue is destroyed, it waits for another of the same size.
 pub struct Queue {
     /// Null while it waits. It changes only under the lock.
@@ -108,8 +128,21 @@ impl Queue {
         self.raw.store(std::ptr::null_mut(), Release);
     }
 
-    /// `None` if the index is the program's, as in the three functions below.
-    pub fn write_index(&self) -> Option<u64> {
+    /// `None` if the index is the program's, as in the two functions below. `raw` is this queue.
+    #[inline(always)]
+    pub fn write_index(&self, context: &Context, raw: &RawQueue) -> Option<u64> {
+        // Read in this order, the real index is ahead only if the program has moved it.
+        let real = raw.write_index.load(Acquire);
+        let shadow = self.shadow_index.load(Acquire);
+        if real > shadow {
+            return self.release_if_moved(context);
+        }
+        self.unless_released(shadow)
+    }
+
+    #[cold]
+    fn release_if_moved(&self, context: &Context) -> Option<u64> {
+        self.held_back(context, &mut lock(&self.state))?;
         self.unless_released(self.shadow_index.load(Acquire))
     }
 
@@ -219,23 +252,12 @@ impl Queue {
 
     #[inline(always)]
     fn note(&self, first: u64, count: u64, caller: Caller) {
-        for offset in 0..count.min(self.reservations.len() as u64) {
-            let reservation = self.reservation(first.wrapping_add(offset));
-            reservation.thread.store(caller.thread, Relaxed);
-            reservation.function.store(caller.function, Relaxed);
-            reservation.call.store(caller.call, Relaxed);
-            reservation.host_ns.store(caller.host_ns, Relaxed);
+        // Nearly every launch reserves one slot, which then costs no loop.
+        if count == 1 {
+            return self.reservation(first).set(caller);
         }
-    }
-
-    #[inline(always)]
-    fn caller_of(&self, index: u64) -> Caller {
-        let reservation = self.reservation(index);
-        Caller {
-            thread: reservation.thread.load(Relaxed),
-            function: reservation.function.load(Relaxed),
-            call: reservation.call.load(Relaxed),
-            host_ns: reservation.host_ns.load(Relaxed),
+        for index in first..first + count.min(self.reservations.len() as u64) {
+            self.reservation(index).set(caller);
         }
     }
 
@@ -263,11 +285,11 @@ impl Queue {
     fn submit(&self, context: &Context, raw: &RawQueue, state: &mut QueueState) -> bool {
         let first = state.published;
         while let Some(packet) = self.ready_packet(raw, state.published) {
-            let caller = self.caller_of(state.published);
+            let reservation = self.reservation(state.published);
             // SAFETY: the packet is ready, and lies beyond the real index.
             with_process(
                 #[inline(always)]
-                |_| unsafe { state.packets.trace(context, packet, caller) },
+                |_| unsafe { state.packets.trace(context, packet, reservation.get()) },
             );
             state.published += 1;
         }

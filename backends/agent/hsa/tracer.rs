@@ -28,6 +28,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// How many commands are reported before a queue's lock is let go.
 const HARVEST_BATCH: usize = 256;
 const MOST_QUEUES: usize = 4096;
+const CACHE_BITS: u32 = 10;
 const AMD_OPENCL: &str = "libamdocl";
 
 /// Null, or a leaked box.
@@ -43,6 +44,8 @@ pub struct Tracer {
     has_amd_opencl: AtomicBool,
     /// Filled from the front, and read with no lock.
     queues: Box<[OnceLock<Box<Queue>>]>,
+    /// The queue that was last found for each hash of an address.
+    cache: [AtomicPtr<Queue>; 1 << CACHE_BITS],
     /// Held while a queue is being added.
     adding: Mutex<()>,
     has_stopped: AtomicBool,
@@ -63,6 +66,7 @@ impl Tracer {
             has_enabled_copy_times: AtomicBool::new(false),
             has_amd_opencl: AtomicBool::new(false),
             queues: (0..MOST_QUEUES).map(|_| OnceLock::new()).collect(),
+            cache: [const { AtomicPtr::new(ptr::null_mut()) }; 1 << CACHE_BITS],
             adding: Mutex::default(),
             has_stopped: AtomicBool::new(false),
         }));
@@ -101,7 +105,8 @@ impl Tracer {
     /// Programs load libraries at any time. The watcher cannot look, because a fork while it held
     /// the dynamic linker's lock would hang the child.
     pub fn look_for_libraries(&self) {
-        caller::attach(self.context.process);
+        caller::attach();
+        caller::keep_attached(self.context.process);
         roctx::attach(self.context.process);
         self.has_amd_opencl.store(os::loaded_library(AMD_OPENCL).is_some(), Relaxed);
     }
@@ -113,24 +118,29 @@ impl Tracer {
     }
 
     #[inline(always)]
-    pub fn queue(&self, raw: *const RawQueue, thread: &ThisThread) -> Option<&Queue> {
-        if let Some(queue) = self.last_queue(thread)
+    pub fn queue(&self, raw: *const RawQueue) -> Option<&Queue> {
+        // SAFETY: it holds null or one of `queues`.
+        if let Some(queue) = unsafe { self.cached(raw).load(Acquire).as_ref() }
             && queue.is(raw)
         {
             return Some(queue);
         }
-        self.find_queue(raw, thread)
+        self.find_queue(raw)
     }
 
     #[inline(always)]
-    fn last_queue(&self, thread: &ThisThread) -> Option<&Queue> {
-        Some(self.queues.get(thread.last_queue.get())?.get()?)
+    fn cached(&self, raw: *const RawQueue) -> &AtomicPtr<Queue> {
+        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+        &self.cache[((raw as u64).wrapping_mul(GOLDEN_RATIO) >> (64 - CACHE_BITS)) as usize]
     }
 
     #[inline(never)]
-    fn find_queue(&self, raw: *const RawQueue, thread: &ThisThread) -> Option<&Queue> {
-        let (place, queue) = self.queues().enumerate().find(|(_, queue)| queue.is(raw))?;
-        thread.last_queue.set(place);
+    fn find_queue(&self, raw: *const RawQueue) -> Option<&Queue> {
+        if raw.is_null() {
+            return None;
+        }
+        let queue = self.queues().find(|queue| queue.is(raw))?;
+        self.cached(raw).store(ptr::from_ref(queue).cast_mut(), Release);
         Some(queue)
     }
 
@@ -151,7 +161,7 @@ impl Tracer {
 
     /// After a wait, the thread's own work is read at once, in case the program ends abruptly.
     pub fn harvest_last_queue(&self, thread: &ThisThread) {
-        if let Some(queue) = self.last_queue(thread)
+        if let Some(queue) = self.queue(thread.last_queue.get() as *const _)
             && let Some(mut state) = retry::try_lock(&queue.state)
         {
             state.packets.harvest(usize::MAX);

@@ -70,6 +70,13 @@ impl Commands {
             }
         }
         unfinished.sort_unstable_by_key(|command| (command.queue, command.id));
+        // What lies behind a kernel that hangs is unfinished too, so the oldest is the one to look at.
+        for on_queue in unfinished.chunk_by(|a, b| a.queue == b.queue) {
+            let Command { queue, work, .. } = on_queue[0];
+            let name = self.kernels.name_of(work.kernel).unwrap_or(work.kind.name());
+            let queue = self.queues.name_of(queue).unwrap_or_default();
+            output.note(format!("of the unfinished commands, the oldest on {queue} is {name}"));
+        }
         output.batch.commands.append(&mut unfinished);
         self.calls.finish(output);
     }

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use crate::hsa::abi::*;
-use crate::hsa::caller::{self, Caller, THIS_THREAD};
+use crate::hsa::caller::{self, Caller};
 use crate::hsa::queue::Queue;
 use crate::hsa::table::LiveTables;
 use crate::hsa::tracer::{Tracer, with_tracer};
@@ -202,27 +202,33 @@ unsafe extern "C" fn set_profiling(raw: *const RawQueue, is_on: i32) -> Status {
     unsafe { PROFILE_QUEUE.original()(raw, is_on) }
 }
 
+#[inline(always)]
 fn find(raw: *const RawQueue) -> Option<&'static Queue> {
+    Tracer::current()?.queue(raw)
+}
+
+/// The queue and its write index, if the agent holds that back.
+#[inline(always)]
+fn find_held_back(raw: *const RawQueue) -> Option<(&'static Queue, u64)> {
     let tracer = Tracer::current()?;
-    THIS_THREAD.with(|thread| tracer.queue(raw, thread))
+    let queue = tracer.queue(raw)?;
+    // SAFETY: the tracer knows only live queues.
+    Some((queue, queue.write_index(&tracer.context, unsafe { &*raw })?))
 }
 
 #[inline(always)]
 fn find_with_caller(raw: *const RawQueue) -> Option<(&'static Queue, Caller)> {
-    let tracer = Tracer::current()?;
-    THIS_THREAD.with(
-        #[inline(always)]
-        |thread| {
-            let queue = tracer.queue(raw, thread)?;
-            queue.write_index()?;
-            Some((queue, thread.caller()))
-        },
-    )
+    let (queue, _) = find_held_back(raw)?;
+    let thread = caller::this_thread();
+    thread.last_queue.set(raw.addr());
+    Some((queue, thread.caller()))
 }
 
 unsafe extern "C" fn load_index<const VARIANT: usize>(raw: *const RawQueue) -> u64 {
-    let index = find(raw).and_then(Queue::write_index);
-    index.unwrap_or_else(|| unsafe { LOAD_WRITE_INDEX.variant(VARIANT).original()(raw) })
+    match find_held_back(raw) {
+        Some((_, index)) => index,
+        None => unsafe { LOAD_WRITE_INDEX.variant(VARIANT).original()(raw) },
+    }
 }
 
 unsafe extern "C" fn store_index<const VARIANT: usize>(raw: *const RawQueue, index: u64) {

@@ -1,7 +1,7 @@
 //! Doorbells, waits, and the moments after which a borrowed signal's ticks may be gone.
 
 use crate::hsa::abi::*;
-use crate::hsa::caller::{self, THIS_THREAD, ThisThread};
+use crate::hsa::caller::{self, this_thread};
 use crate::hsa::messages::HsaWait;
 use crate::hsa::table::LiveTables;
 use crate::hsa::tracer::{Tracer, with_tracer};
@@ -33,6 +33,7 @@ unsafe extern "C" fn store_silently<const VARIANT: usize>(signal: Handle, value:
 }
 
 /// Returns whether the signal is a doorbell that the agent has answered.
+#[inline(always)]
 unsafe fn before_store(handle: Handle) -> bool {
     let Some(tracer) = Tracer::current() else { return false };
     // SAFETY: a signal's handle is its address.
@@ -42,7 +43,7 @@ unsafe fn before_store(handle: Handle) -> bool {
         return false;
     }
     let raw = signal.queue as *const RawQueue;
-    let Some(queue) = THIS_THREAD.with(|thread| tracer.queue(raw, thread)) else {
+    let Some(queue) = tracer.queue(raw) else {
         with_tracer(|tracer| tracer.context.report_loss(UNKNOWN_QUEUE));
         return false;
     };
@@ -63,7 +64,7 @@ unsafe extern "C" fn wait<const VARIANT: usize>(
     manner: u32,
 ) -> i64 {
     let mut began = None;
-    if timeout > 0 && THIS_THREAD.with(ThisThread::uses_gpu) {
+    if timeout > 0 && this_thread().uses_gpu() {
         began = Some(caller::now());
     }
     let original = unsafe { WAIT_FOR_SIGNAL.variant(VARIANT).original() };
@@ -72,7 +73,7 @@ unsafe extern "C" fn wait<const VARIANT: usize>(
     with_tracer(|tracer| {
         let end_ns = os::now_ns();
         tracer.context.borrowed.check(signal);
-        THIS_THREAD.with(|thread| tracer.harvest_last_queue(thread));
+        tracer.harvest_last_queue(this_thread());
         if !tracer.context.process.is_recording() {
             return;
         }
