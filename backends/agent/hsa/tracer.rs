@@ -33,6 +33,8 @@ const AMD_OPENCL: &str = "libamdocl";
 
 /// Null, or a leaked box.
 static CURRENT: AtomicPtr<Tracer> = AtomicPtr::new(ptr::null_mut());
+/// Threads may still hold them, so they are never freed. Here LeakSanitizer does not call that a leak.
+static STOPPED: Mutex<Vec<&Tracer>> = Mutex::new(Vec::new());
 
 pub struct Tracer {
     pub context: Context,
@@ -92,7 +94,8 @@ impl Tracer {
     }
 
     /// Reads what is left. From here on it touches none of the runtime's memory.
-    pub fn stop(&self) {
+    pub fn stop(&'static self) {
+        lock(&STOPPED).push(self);
         self.has_stopped.store(true, Relaxed);
         CURRENT.store(ptr::null_mut(), Release);
         self.harvest();
