@@ -5,7 +5,7 @@
 # `.ci/suites/hip.sh bench [PEER...]` builds what it needs and runs it.
 set -euo pipefail
 gpuscope=$1; shift
-suite=$GPUSCOPE_HIP_SUITE launches=2000 target=500
+suite=$GPUSCOPE_HIP_SUITE launches=20000 target=500
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 

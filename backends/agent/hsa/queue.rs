@@ -174,6 +174,21 @@ impl Queue {
     /// Answers the program's doorbell. Returns false if that has to be rung as the program asked.
     #[inline(always)]
     pub fn ring(&self, context: &Context) -> bool {
+        let answered = with_process(
+            #[inline(always)]
+            |_| self.answer(context),
+        );
+        answered.unwrap_or_else(|| self.release_after_panic())
+    }
+
+    #[cold]
+    fn release_after_panic(&self) -> bool {
+        self.release(&mut lock(&self.state));
+        false
+    }
+
+    #[inline(always)]
+    fn answer(&self, context: &Context) -> bool {
         let mut state = lock(&self.state);
         let Some(raw) = self.held_back(context, &mut state) else { return false };
         if self.submit(context, raw, &mut state) {
@@ -202,10 +217,10 @@ impl Queue {
     }
 
     /// Gives the program its index back.
-    pub fn release(&self, state: &mut QueueState) {
+    fn release(&self, _locked: &mut QueueState) {
         let index = self.shadow_index.fetch_or(RELEASED, AcqRel);
         let Some(raw) = self.raw() else { return };
-        if index & RELEASED != 0 || index <= state.published {
+        if index & RELEASED != 0 {
             return;
         }
         // The program may have rung for these packets already.
@@ -285,12 +300,9 @@ impl Queue {
     fn submit(&self, context: &Context, raw: &RawQueue, state: &mut QueueState) -> bool {
         let first = state.published;
         while let Some(packet) = self.ready_packet(raw, state.published) {
-            let reservation = self.reservation(state.published);
+            let caller = self.reservation(state.published).get();
             // SAFETY: the packet is ready, and lies beyond the real index.
-            with_process(
-                #[inline(always)]
-                |_| unsafe { state.packets.trace(context, packet, reservation.get()) },
-            );
+            unsafe { state.packets.trace(context, packet, caller) };
             state.published += 1;
         }
         if state.published == first {

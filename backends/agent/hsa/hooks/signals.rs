@@ -39,7 +39,7 @@ unsafe fn before_store(handle: Handle) -> bool {
     // SAFETY: a signal's handle is its address.
     let Some(signal) = (unsafe { (handle as *const Signal).as_ref() }) else { return false };
     if signal.kind == USER_SIGNAL {
-        with_tracer(|tracer| tracer.context.borrowed.check(handle));
+        check_borrowed(handle);
         return false;
     }
     let raw = signal.queue as *const RawQueue;
@@ -48,6 +48,12 @@ unsafe fn before_store(handle: Handle) -> bool {
         return false;
     };
     queue.ring(&tracer.context)
+}
+
+/// It is kept out of line, so that a doorbell does not pay for its registers.
+#[inline(never)]
+fn check_borrowed(signal: Handle) {
+    with_tracer(|tracer| tracer.context.borrowed.check(signal));
 }
 
 unsafe extern "C" fn destroy(signal: Handle) -> Status {
