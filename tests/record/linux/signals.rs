@@ -165,9 +165,13 @@ impl Prompt {
         shell.env("PS1", "prompt$((1))>").env("G", env!("CARGO_BIN_EXE_gpuscope"));
         let side = || Stdio::from(pair.slave.try_clone().unwrap());
         shell.stdin(side()).stdout(side()).stderr(side());
-        // SAFETY: both calls are safe between fork and exec.
+        // SAFETY: these calls are safe between fork and exec.
         unsafe {
             shell.pre_exec(|| {
+                // The tests can themselves be a background job, which ignores these.
+                for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGTSTP] {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
                 nix::unistd::setsid()?;
                 libc::ioctl(0, libc::TIOCSCTTY, 0);
                 Ok(())
