@@ -54,11 +54,13 @@ embedding() {
 
 topology() { bash .ci/suites/topology.sh bench; }
 
+hip() { bash .ci/suites/hip.sh bench; }
+
 scaling() { cargo bench --quiet --bench scaling; }
 
 counters() { cargo bench --quiet --bench counters; }
 
-(($#)) || set -- overhead memory clocks analysis embedding topology counters scaling
+(($#)) || set -- overhead memory clocks analysis embedding topology hip counters scaling
 for part in "$@"; do
   echo "== $part"
   "$part"

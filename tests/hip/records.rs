@@ -119,6 +119,14 @@ fn a_signal_that_is_used_again_times_each_launch_and_so_does_a_second_runtime() 
 
 #[test]
 #[ignore = "needs the HIP runtimes"]
+fn a_batch_with_one_ring_is_timed_whole_also_where_the_queue_wraps() {
+    let run = hsa_program("hsaload", "start batch batch batch batch batch");
+    run.assert_timed(&[("tiny", 100)]);
+    crate::truth::assert_true(&run);
+}
+
+#[test]
+#[ignore = "needs the HIP runtimes"]
 fn launches_that_share_a_signal_are_counted_and_get_no_times() {
     let run = hsa_program("hsaload", "start share launch");
     assert_eq!(run.kernels()["tiny"], (13, 10));

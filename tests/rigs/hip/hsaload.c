@@ -5,6 +5,7 @@
  * start, stop     hsa_init with a queue, and hsa_shut_down.
  * launch          10 launches of `tiny`, each of which waits on the one signal.
  * share           3 launches that count one signal down.
+ * batch           20 launches as ROCm 7 submits a graph: one reservation, and one ring with the first index.
  * vendor          a vendor's packet that is no barrier.
  * own_doorbell    10 launches that write the doorbell directly.
  * own_index       10 launches that also move the write index directly.
@@ -69,6 +70,33 @@ static void start(const char *path) {
 enum { OWN_DOORBELL = 1, OWN_INDEX = 2 };
 enum { DISPATCH = HSA_PACKET_TYPE_KERNEL_DISPATCH | 1 << 16, PM4_BUFFER = 1 << 16 };
 
+static uint32_t *write_body(uint64_t index, hsa_signal_t signal) {
+  hsa_kernel_dispatch_packet_t *packet = queue->base_address;
+  packet += index % queue->size;
+  packet->workgroup_size_x = packet->workgroup_size_y = packet->workgroup_size_z = 1;
+  packet->grid_size_x = packet->grid_size_y = packet->grid_size_z = 1;
+  packet->private_segment_size = packet->group_segment_size = 0;
+  packet->kernel_object = kernel;
+  packet->completion_signal = signal;
+  return (uint32_t *)packet;
+}
+
+static void wait_until_done(void) {
+  while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, -1, HSA_WAIT_STATE_BLOCKED)) {}
+}
+
+/* The first packet becomes valid last. */
+static void batch(int count) {
+  hsa_signal_store_relaxed(done, 1);
+  uint64_t first = hsa_queue_add_write_index_screlease(queue, count);
+  for (int i = count - 1; i >= 0; i--) {
+    hsa_signal_t signal = i == count - 1 ? done : (hsa_signal_t){0};
+    __atomic_store_n(write_body(first + i, signal), DISPATCH, __ATOMIC_RELEASE);
+  }
+  hsa_signal_store_screlease(queue->doorbell_signal, first);
+  wait_until_done();
+}
+
 static void submit(uint32_t header, int manner) {
   uint64_t index;
   if (manner & OWN_INDEX) {
@@ -77,14 +105,7 @@ static void submit(uint32_t header, int manner) {
     do index = hsa_queue_load_write_index_relaxed(queue);
     while (hsa_queue_cas_write_index_relaxed(queue, index, index + 1) != index);
   }
-  hsa_kernel_dispatch_packet_t *packet = queue->base_address;
-  packet += index % queue->size;
-  packet->workgroup_size_x = packet->workgroup_size_y = packet->workgroup_size_z = 1;
-  packet->grid_size_x = packet->grid_size_y = packet->grid_size_z = 1;
-  packet->private_segment_size = packet->group_segment_size = 0;
-  packet->kernel_object = kernel;
-  packet->completion_signal = done;
-  __atomic_store_n((uint32_t *)packet, header, __ATOMIC_RELEASE);
+  __atomic_store_n(write_body(index, done), header, __ATOMIC_RELEASE);
   if (manner & OWN_DOORBELL) *((amd_signal_t *)queue->doorbell_signal.handle)->hardware_doorbell_ptr = index;
   else hsa_signal_store_relaxed(queue->doorbell_signal, index);
 }
@@ -94,7 +115,7 @@ static void run(int times, int count, uint32_t header, int manner) {
   while (times--) {
     hsa_signal_add_relaxed(done, count);
     for (int i = 0; i < count; i++) submit(header, manner);
-    while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, -1, HSA_WAIT_STATE_BLOCKED)) {}
+    wait_until_done();
   }
 }
 
@@ -121,6 +142,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(*step, "stop")) CHECK(hsa_shut_down());
     else if (!strcmp(*step, "launch")) run(10, 1, DISPATCH, 0);
     else if (!strcmp(*step, "share")) run(1, 3, DISPATCH, 0);
+    else if (!strcmp(*step, "batch")) batch(20);
     else if (!strcmp(*step, "vendor")) run(1, 1, PM4_BUFFER, 0);
     else if (!strcmp(*step, "own_doorbell")) run(10, 1, DISPATCH, OWN_DOORBELL);
     else if (!strcmp(*step, "own_index")) run(10, 1, DISPATCH, OWN_DOORBELL | OWN_INDEX);
