@@ -22,6 +22,17 @@ fn a_killed_program_has_every_launch_counted_and_the_stuck_kernel_named() {
 
 #[test]
 #[ignore = "needs the HIP runtimes"]
+fn work_that_a_program_saw_finish_is_timed_though_it_ends_abruptly() {
+    for runtime in crate::rig::RUNTIMES {
+        for polls in ["0", "1"] {
+            let run = crate::rig::Rig { runtime, ..RIG }.hipload(&[], &["abrupt", polls]);
+            run.succeed().assert_timed(&[("tiny", 300)]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the HIP runtimes"]
 fn nothing_is_recorded_until_a_pause_ends() {
     let mut running = RIG.hipload(&["--paused"], &["batches"]).start();
     running.launch(700);

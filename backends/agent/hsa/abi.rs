@@ -217,6 +217,7 @@ functions! {
     FREE = Core[36] "memory_free" (u64) -> Status;
     COPY_AND_WAIT = Core[37] "memory_copy" (u64, u64, usize) -> Status;
     DESTROY_SIGNAL = Core[40] "signal_destroy" (Handle) -> Status;
+    LOAD_SIGNAL = Core[41] "signal_load_ relaxed scacquire" (Handle) -> i64;
     STORE_SIGNAL = Core[43] "signal_store_ relaxed screlease" (Handle, i64);
     WAIT_FOR_SIGNAL = Core[45] "signal_wait_ relaxed scacquire" (Handle, u32, i64, u64, u32) -> i64;
     DESTROY_EXECUTABLE = Core[86] "executable_destroy" (Handle) -> Status;

@@ -89,7 +89,16 @@ impl BorrowedSignals {
         self.end_loan(signal, |loan| self.report_if_finished(signal, loan));
     }
 
-    /// The same, and the signal is never read again.
+    /// The same, for all signals if they are so few that it costs the program little.
+    pub fn check_with_few_others(&self, signal: Handle) {
+        const FEW: usize = 64;
+        if (1..=FEW).contains(&self.count.load(Acquire)) {
+            return self.harvest(&mut lock(&self.loans));
+        }
+        self.check(signal);
+    }
+
+    /// Reports the signal's commands if they have finished, and it is never read again.
     pub fn forget(&self, signal: Handle) {
         self.end_loan(signal, |loan| {
             self.report_if_finished(signal, loan);

@@ -34,8 +34,6 @@ pub struct ThisThread {
     id: Cell<u32>,
     function: Cell<u32>,
     calls: Cell<u64>,
-    /// The address of the runtime's queue that the thread used last.
-    pub last_queue: Cell<usize>,
 }
 
 thread_local! {
@@ -45,7 +43,6 @@ thread_local! {
             id: Cell::new(0),
             function: Cell::new(0),
             calls: Cell::new(0),
-            last_queue: Cell::new(0),
         }
     };
 }

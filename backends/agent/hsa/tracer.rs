@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use super::abi::{ADD_WRITE_INDEX, RawQueue, STORE_SIGNAL};
+use super::abi::{ADD_WRITE_INDEX, Handle, RawQueue, STORE_SIGNAL};
 use super::borrowed::BorrowedSignals;
-use super::caller::{self, ThisThread};
+use super::caller;
 use super::channel::Channel;
 use super::code::Code;
 use super::gpus::Gpus;
@@ -162,13 +162,15 @@ impl Tracer {
         }
     }
 
-    /// After a wait, the thread's own work is read at once, in case the program ends abruptly.
-    pub fn harvest_last_queue(&self, thread: &ThisThread) {
-        if let Some(queue) = self.queue(thread.last_queue.get() as *const _)
-            && let Some(mut state) = retry::try_lock(&queue.state)
-        {
-            state.packets.harvest(usize::MAX);
+    /// The program has seen `signal` finish, and may now leave through `_exit`. The signal can stand
+    /// for work on any queue. A queue that another thread is using is left to the watcher.
+    pub fn harvest_after(&self, signal: Handle) {
+        for queue in self.queues() {
+            if let Some(mut state) = retry::try_lock(&queue.state) {
+                state.packets.harvest(usize::MAX);
+            }
         }
+        self.context.borrowed.check_with_few_others(signal);
     }
 
     /// Reports all that has finished.

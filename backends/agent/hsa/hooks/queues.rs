@@ -219,9 +219,7 @@ fn find_held_back(raw: *const RawQueue) -> Option<(&'static Queue, u64)> {
 #[inline(always)]
 fn find_with_caller(raw: *const RawQueue) -> Option<(&'static Queue, Caller)> {
     let (queue, _) = find_held_back(raw)?;
-    let thread = caller::this_thread();
-    thread.last_queue.set(raw.addr());
-    Some((queue, thread.caller()))
+    Some((queue, caller::this_thread().caller()))
 }
 
 unsafe extern "C" fn load_index<const VARIANT: usize>(raw: *const RawQueue) -> u64 {

@@ -15,6 +15,8 @@ pub fn install(tables: &mut LiveTables<'_>) {
     tables.replace(STORE_SIGNAL.variant(1), store::<1>);
     tables.replace(STORE_SIGNAL_SILENTLY, store_silently::<0>);
     tables.replace(STORE_SIGNAL_SILENTLY.variant(1), store_silently::<1>);
+    tables.replace(LOAD_SIGNAL, load::<0>);
+    tables.replace(LOAD_SIGNAL.variant(1), load::<1>);
     tables.replace(WAIT_FOR_SIGNAL, wait::<0>);
     tables.replace(WAIT_FOR_SIGNAL.variant(1), wait::<1>);
     tables.replace(DESTROY_SIGNAL, destroy);
@@ -61,6 +63,15 @@ unsafe extern "C" fn destroy(signal: Handle) -> Status {
     unsafe { DESTROY_SIGNAL.original()(signal) }
 }
 
+/// This is how a program that polls, or whose work is already done, learns of it.
+unsafe extern "C" fn load<const VARIANT: usize>(signal: Handle) -> i64 {
+    let value = unsafe { LOAD_SIGNAL.variant(VARIANT).original()(signal) };
+    if value == 0 {
+        with_tracer(|tracer| tracer.harvest_after(signal));
+    }
+    value
+}
+
 /// A wait is no evidence about any clock. Only a command's own signal is.
 unsafe extern "C" fn wait<const VARIANT: usize>(
     signal: Handle,
@@ -78,8 +89,7 @@ unsafe extern "C" fn wait<const VARIANT: usize>(
     let Some(caller) = began else { return value };
     with_tracer(|tracer| {
         let end_ns = os::now_ns();
-        tracer.context.borrowed.check(signal);
-        tracer.harvest_last_queue(this_thread());
+        tracer.harvest_after(signal);
         if !tracer.context.process.is_recording() {
             return;
         }
