@@ -20,7 +20,7 @@ struct Launcher {
     job: &'static [&'static str],
 }
 
-const SLURM_STEP: &[&str] = &["SLURM_JOB_ID", "SLURM_STEP_ID"];
+const ANY_PMIX: Launcher = Launcher { rank: "PMIX_RANK", size: None, job: &["PMIX_NAMESPACE"] };
 const TORCH: Launcher = Launcher {
     rank: "RANK",
     size: Some("WORLD_SIZE"),
@@ -55,7 +55,11 @@ const LAUNCHERS: &[Launcher] = &[
         size: Some("HOROVOD_SIZE"),
         job: &["HOROVOD_GLOO_RENDEZVOUS_PORT"],
     },
-    Launcher { rank: "SLURM_PROCID", size: Some("SLURM_STEP_NUM_TASKS"), job: SLURM_STEP },
+    Launcher {
+        rank: "SLURM_PROCID",
+        size: Some("SLURM_STEP_NUM_TASKS"),
+        job: &["SLURM_JOB_ID", "SLURM_STEP_ID"],
+    },
 ];
 
 fn number(name: &str) -> Option<u32> {
@@ -109,24 +113,18 @@ impl Launch {
         if torch.is_some() && is_set("TORCHELASTIC_RUN_ID") {
             return torch;
         }
-        let Some(other) = LAUNCHERS.iter().filter_map(Launcher::read).find(Self::has_several)
-        else {
-            return torch.or_else(Self::of_any_pmix);
-        };
+        let others: Vec<_> = LAUNCHERS.iter().filter_map(Launcher::read).collect();
+        // A launcher that is known by its own variables has had its say, even with one rank.
+        if others.is_empty() {
+            return torch.or_else(|| ANY_PMIX.read());
+        }
+        let Some(other) = others.into_iter().find(Self::has_several) else { return torch };
         // Batch scripts export `RANK` too, and then every process that they start has the same.
         // An inner launcher, such as DeepSpeed's, has more ranks and numbers them on each machine.
         let is_inner = |torch: &Self| {
             is_set("LOCAL_RANK") && other.ranks.is_some_and(|ranks| torch.ranks > Some(ranks))
         };
         Some(torch.filter(is_inner).unwrap_or(other))
-    }
-
-    /// A launcher that is known by its own variables has had its say, even with one rank.
-    fn of_any_pmix() -> Option<Self> {
-        if LAUNCHERS.iter().any(|launcher| launcher.read().is_some()) {
-            return None;
-        }
-        Launcher { rank: "PMIX_RANK", size: None, job: &["PMIX_NAMESPACE"] }.read()
     }
 
     fn has_several(&self) -> bool {
