@@ -91,10 +91,16 @@ stored_enum! {
 
 stored_enum! {
     /// What a host thread was doing during a [`Span`].
+    ///
+    /// An `Operator` is a framework's, such as `aten::addmm`, and a `Module` is a part of a model.
+    /// During a `Function`, the thread was at the span's stack.
     SpanKind {
         Range = 0 "range",
         Wait = 1 "wait",
         Call = 2 "call",
+        Operator = 3 "operator",
+        Module = 4 "module",
+        Function = 5 "function",
     }
 }
 
