@@ -15,6 +15,8 @@ pub(crate) mod opencl;
 pub(crate) mod roctx;
 
 pub(crate) mod callback_slot;
+#[allow(dead_code, reason = "only an API that has to be switched needs it")]
+pub(crate) mod follower;
 pub(crate) mod link;
 pub(crate) mod os;
 pub(crate) mod per_process;

@@ -8,11 +8,13 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::os::{self, check};
-use crate::protocol::control::{CONTROL_FILE, Control, Greeting, RingPlace, SOCKET_FILE};
+use crate::protocol::control::{
+    CONTROL_FILE, Choice, Control, Greeting, RingPlace, SOCKET_FILE, Switch,
+};
 use crate::protocol::wire::kind_of;
 
 /// Shared memory, as words.
@@ -60,6 +62,8 @@ pub struct Link {
     socket: PathBuf,
     /// The recorder was killed, or the agent has failed.
     is_broken: AtomicBool,
+    /// The order of which the program has chosen the opposite.
+    overruled: AtomicU64,
 }
 
 impl Link {
@@ -73,13 +77,50 @@ impl Link {
         let control = unsafe { &*page.start.cast::<Control>() };
         control.loads.fetch_add(1, Relaxed);
         let socket = agent.with_file_name(SOCKET_FILE);
-        Some(Self { control, socket, is_broken: AtomicBool::new(false) })
+        let overruled = AtomicU64::new(Switch::NONE.0);
+        Some(Self { control, socket, is_broken: AtomicBool::new(false), overruled })
     }
 
     /// Whether commands are wanted now. The recorder pauses its agents before it closes.
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
-        self.control.paused.load(Relaxed) == 0 && !self.is_broken.load(Relaxed)
+        let switch = Switch(self.control.switch.load(Relaxed));
+        if switch.0 == self.overruled.load(Relaxed) {
+            return self.is_recording_against(switch);
+        }
+        !switch.is_pause() && !self.is_broken.load(Relaxed)
+    }
+
+    #[cold]
+    fn is_recording_against(&self, switch: Switch) -> bool {
+        switch.is_pause() && !self.is_closed()
+    }
+
+    /// The recorder's latest order.
+    pub fn switch(&self) -> Switch {
+        Switch(self.control.switch.load(SeqCst))
+    }
+
+    /// Whether the program may pause and resume its own recording.
+    pub fn obeys_program(&self) -> bool {
+        self.control.obeys_program.load(Relaxed) != 0 && !self.is_closed()
+    }
+
+    /// Pauses or resumes this process until the recorder's next order, and tells the recorder.
+    pub fn choose(&self, is_recording: bool) -> io::Result<()> {
+        // Read first, so that a pause never seems to reach past a recorded launch.
+        let host_ns = os::now_ns();
+        let switch = self.switch();
+        let overruled = if is_recording == switch.is_pause() { switch } else { Switch::NONE };
+        self.overruled.store(overruled.0, SeqCst);
+        self.greet(Greeting::Chose(Choice { switch, is_recording, host_ns }))
+    }
+
+    /// A forked child inherits its parent's choice, of which the recorder has to hear again.
+    pub fn repeat_choice(&self) {
+        if self.switch().0 == self.overruled.load(Relaxed) {
+            let _ = self.choose(self.is_recording());
+        }
     }
 
     /// Whether nothing that is sent will ever be read.
@@ -95,9 +136,11 @@ impl Link {
     /// Tells the recorder that an API's runtime has loaded the agent. Without this word, a process
     /// that has the API's driver is reported as not traced.
     pub fn announce(&self, api: &str) {
-        if let Ok(socket) = self.connect() {
-            let _ = self.send(&socket, Greeting::Attached(kind_of(api)), None);
-        }
+        let _ = self.greet(Greeting::Attached(kind_of(api)));
+    }
+
+    pub fn greet(&self, greeting: Greeting) -> io::Result<()> {
+        self.send(&self.connect()?, greeting, None)
     }
 
     /// Makes zeroed memory that has no name, and hands it to the recorder. It never blocks, and

@@ -52,6 +52,7 @@ impl Process {
             Link::find()
         });
         let link = link.as_ref()?;
+        link.repeat_choice();
         let key = RandomState::new().hash_one((std::process::id(), os::now_ns()));
         let stream = Mutex::new(Stream::new(link, key, 0));
         let process = Box::leak(Box::new(Self { link, key, last_id: AtomicU64::new(0), stream }));
@@ -73,6 +74,28 @@ impl Process {
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
         self.link.is_recording()
+    }
+
+    /// Pauses or resumes this process, as the program has asked, until the recorder's next order.
+    /// Returns false, and does nothing, unless the recording was started paused.
+    #[allow(dead_code, reason = "not every API lets its program choose")]
+    pub fn choose_recording(&self, is_recording: bool) -> bool {
+        if !self.link.obeys_program() {
+            return false;
+        }
+        // The lock makes the recorder hear the choices of two threads in their order.
+        let told = self.with_stream(|_| {
+            if self.is_recording() == is_recording {
+                return Ok(());
+            }
+            self.link.choose(is_recording)
+        });
+        if told.is_err() {
+            self.report_loss(
+                "the program paused or resumed its recording at times that are not known",
+            );
+        }
+        true
     }
 
     pub fn with_stream<T>(&self, write: impl FnOnce(&mut Stream) -> T) -> T {

@@ -26,6 +26,10 @@ pub trait TracedApi: Default + Send + 'static {
     /// Turns one message into records. The messages of one stream come in order.
     fn translate(&mut self, message: Self::Message, output: &mut Output<'_>);
 
+    /// Writes a copy of each command that is not known to have finished, as `Outcome::Unfinished`,
+    /// and of each open range. They go into a snapshot, and the recording goes on.
+    fn in_flight(&self, _output: &mut Output<'_>) {}
+
     /// Writes what is left when the process, or the recording, has ended.
     fn finish(self, output: &mut Output<'_>);
 

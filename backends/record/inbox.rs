@@ -15,7 +15,7 @@ use super::delivery::{Delivery, Transport, Words};
 use super::fate::Fate;
 use super::listener::{Arrival, Listener};
 use super::procfs;
-use super::protocol::control::Greeting;
+use super::protocol::control::{Choice, Greeting, Switch};
 use super::translation::NO_SHARED_MEMORY;
 use super::workspace::Workspace;
 use crate::lock;
@@ -45,6 +45,9 @@ pub(super) struct Inbox {
     senders: BTreeMap<u64, Sender>,
     /// The number of each process's key.
     numbers: HashMap<u64, u64>,
+    /// The processes that need time to follow an order, each with the last that it has followed.
+    followers: BTreeMap<Pid, Switch>,
+    choices: Vec<(Pid, Choice)>,
     has_lost_ring: bool,
     has_backlog: bool,
     looked_for_exits: Instant,
@@ -64,6 +67,8 @@ impl Inbox {
             census,
             senders: BTreeMap::new(),
             numbers: HashMap::default(),
+            followers: BTreeMap::new(),
+            choices: Vec::new(),
             has_lost_ring: false,
             has_backlog: false,
             looked_for_exits: Instant::now(),
@@ -85,18 +90,28 @@ impl Inbox {
         is_any_in_tree || self.senders.values().any(|sender| !sender.has_exited)
     }
 
+    /// The pauses and resumptions that processes have chosen since the last call.
+    pub fn take_choices(&mut self) -> Vec<(Pid, Choice)> {
+        std::mem::take(&mut self.choices)
+    }
+
     /// Whether the last delivery left much behind.
     pub fn has_backlog(&self) -> bool {
         self.has_backlog
     }
 
-    fn accept(&mut self) {
+    /// Takes the greetings that have arrived.
+    pub fn accept(&mut self) {
         let mut rings = Vec::new();
         let mut announcements = Vec::new();
         // Locked first: a process that it knows to have ended has then sent all that it ever will.
         let mut census = lock(&self.census);
         self.listener.accept(|Arrival { pid, greeting, file }| match greeting {
             Greeting::Attached(api) => announcements.push((pid, api)),
+            Greeting::Followed(switch) => {
+                self.followers.insert(pid, switch);
+            }
+            Greeting::Chose(choice) => self.choices.push((pid, choice)),
             Greeting::Ring(place) => rings.push((pid, place, file.as_ref().and_then(Ring::map))),
         });
         census.take_announcements(announcements);
@@ -129,8 +144,9 @@ impl Inbox {
     fn look_for_exits(&mut self) {
         self.looked_for_exits = Instant::now();
         for sender in self.senders.values_mut() {
-            sender.has_exited = sender.has_exited || has_exited(sender.pid);
+            sender.has_exited = sender.has_exited || procfs::has_exited(sender.pid);
         }
+        self.followers.retain(|&pid, _| !procfs::has_exited(pid));
     }
 
     /// Reads one process's streams, and forgets the process once it has exited and they are empty.
@@ -215,13 +231,4 @@ impl Transport for Inbox {
         deliveries.push(Delivery::Closed { loads: control.loads.load(Relaxed) });
         deliveries
     }
-}
-
-fn has_exited(pid: Pid) -> bool {
-    // A process that cannot be seen from here has a pid of zero, and is taken to be alive.
-    if pid.as_raw() <= 0 {
-        return false;
-    }
-    nix::sys::signal::kill(pid, None) == Err(Errno::ESRCH)
-        || procfs::stat(pid).is_some_and(|stat| stat.is_zombie)
 }

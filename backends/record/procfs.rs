@@ -7,6 +7,7 @@ use std::fs;
 use std::io;
 use std::sync::LazyLock;
 
+use nix::errno::Errno;
 use nix::unistd::Pid;
 
 /// `PF_FORKNOEXEC` in the kernel's flags of a task.
@@ -54,6 +55,15 @@ pub(super) fn stat(pid: Pid) -> Option<Stat> {
 
 pub(super) fn is_stopped(pid: Pid) -> bool {
     stat(pid).is_some_and(|stat| stat.is_stopped)
+}
+
+pub(super) fn has_exited(pid: Pid) -> bool {
+    // A process that cannot be seen from here has a pid of zero, and is taken to be alive.
+    if pid.as_raw() <= 0 {
+        return false;
+    }
+    nix::sys::signal::kill(pid, None) == Err(Errno::ESRCH)
+        || stat(pid).is_some_and(|stat| stat.is_zombie)
 }
 
 /// The status that the parent of a zombie will get.

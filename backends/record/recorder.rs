@@ -48,7 +48,8 @@ pub fn record_apis(
     let workspace = Arc::new(workspace);
     let mut schedule = Schedule::new(&options);
     workspace.control().sample.store(options.sample.into(), Relaxed);
-    workspace.set_paused(schedule.is_paused());
+    workspace.control().obeys_program.store(options.start_paused.into(), Relaxed);
+    workspace.set_switch(schedule.switch());
     let orphans = if options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok() {
         Orphans::Adopted
     } else {
@@ -127,7 +128,9 @@ impl Recorder {
         let mut ended_at = None;
         loop {
             let is_behind = lock(&self.inbox).has_backlog();
-            for request in program.attend(if is_behind { Duration::ZERO } else { DRAIN_EVERY })? {
+            let requests = program.attend(if is_behind { Duration::ZERO } else { DRAIN_EVERY })?;
+            self.take_choices(schedule);
+            for request in requests {
                 match request {
                     Request::Pause => schedule.pause(),
                     Request::Resume => schedule.resume(),
@@ -147,6 +150,7 @@ impl Recorder {
         // A process that runs on can send for ever, so what it sends from here on is not wanted.
         lock(&self.inbox).workspace.close();
         while lock(&self.inbox).poll() && self.drain()? {}
+        self.take_choices(schedule);
         // A pause is written when it ends.
         schedule.resume();
         self.add_pauses(schedule);
@@ -154,8 +158,16 @@ impl Recorder {
         ended.map_err(|last| self.failing.map_or(last, |(_, first)| first))
     }
 
+    fn take_choices(&mut self, schedule: &mut Schedule) {
+        let mut inbox = lock(&self.inbox);
+        inbox.accept();
+        for (pid, choice) in inbox.take_choices() {
+            schedule.take_choice(pid, choice);
+        }
+    }
+
     fn follow_schedule(&mut self, schedule: &mut Schedule) {
-        lock(&self.inbox).workspace.set_paused(schedule.is_paused());
+        lock(&self.inbox).workspace.set_switch(schedule.switch());
         self.add_pauses(schedule);
     }
 

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::{env, io};
 
 use memmap2::MmapRaw;
@@ -14,7 +14,7 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use tempfile::TempDir;
 
 use super::listener::Listener;
-use super::protocol::control::{CONTROL_FILE, Control, SOCKET_FILE};
+use super::protocol::control::{CONTROL_FILE, Control, SOCKET_FILE, Switch};
 use crate::{At, Error, Result};
 
 pub(super) const AGENT_FILE: &str = "libgpuscope_agent.so";
@@ -100,17 +100,21 @@ impl Workspace {
         self.folder.path().join(WITNESS_FILE)
     }
 
-    pub fn set_paused(&self, is_paused: bool) {
+    pub fn switch(&self) -> Switch {
+        Switch(self.control().switch.load(Relaxed))
+    }
+
+    pub fn set_switch(&self, switch: Switch) {
         // Every launch reads this cache line, so it is written only when it changes.
-        if self.control().paused.load(Relaxed) != u64::from(is_paused) {
-            self.control().paused.store(is_paused.into(), Relaxed);
+        if self.switch() != switch {
+            self.control().switch.store(switch.0, SeqCst);
         }
     }
 
     /// Tells the agents that nothing more will be read.
     pub fn close(&self) {
-        self.set_paused(true);
-        self.control().closed.store(1, Relaxed);
+        self.control().closed.store(1, SeqCst);
+        self.set_switch(self.switch().next(true));
     }
 }
 

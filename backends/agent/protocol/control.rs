@@ -12,8 +12,10 @@ pub const SOCKET_FILE: &str = "socket";
 /// One page that the recorder and all its agents map.
 #[repr(C)]
 pub struct Control {
-    /// Not zero while nothing is to be recorded.
-    pub paused: AtomicU64,
+    /// The recorder's latest [`Switch`].
+    pub switch: AtomicU64,
+    /// Not zero if each process may pause and resume its own recording.
+    pub obeys_program: AtomicU64,
     /// Not zero once the recorder reads no more, so that agents stop for good.
     pub closed: AtomicU64,
     /// Time about one in this many launches of each kernel.
@@ -42,6 +44,35 @@ impl Control {
     }
 }
 
+/// An order to pause or to resume. Each has a higher number than the last, and a pause an odd one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Switch(pub u64);
+
+impl Switch {
+    /// Comes before every order.
+    pub const NONE: Self = Self(0);
+    /// Comes after every order.
+    pub const ALL: Self = Self(u64::MAX);
+
+    #[inline(always)]
+    pub fn is_pause(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    pub fn next(self, is_pause: bool) -> Self {
+        Self((self.0 | 1) + 1 + u64::from(is_pause))
+    }
+}
+
+/// A process has paused or resumed its own recording.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    /// The order that was in force. The next one ends the choice.
+    pub switch: Switch,
+    pub is_recording: bool,
+    pub host_ns: u64,
+}
+
 /// What a connection is for.
 #[derive(Clone, Copy)]
 pub enum Greeting {
@@ -49,6 +80,9 @@ pub enum Greeting {
     Ring(RingPlace),
     /// An API's runtime has loaded the agent. The number is the `kind_of` the API's name.
     Attached(u32),
+    /// The process needs time to follow an order, and has followed those up to this one.
+    Followed(Switch),
+    Chose(Choice),
 }
 
 /// Says whose ring it is.
@@ -66,11 +100,17 @@ impl Greeting {
     pub const WORDS: usize = 5;
     const RING: u64 = 1;
     const ATTACHED: u64 = 2;
+    const FOLLOWED: u64 = 3;
+    const CHOSE: u64 = 4;
 
     pub fn to_words(self, password: u64) -> [u64; Self::WORDS] {
         match self {
             Self::Ring(ring) => [password, Self::RING, ring.process_key, ring.stream, ring.index],
             Self::Attached(api) => [password, Self::ATTACHED, api.into(), 0, 0],
+            Self::Followed(switch) => [password, Self::FOLLOWED, switch.0, 0, 0],
+            Self::Chose(Choice { switch, is_recording, host_ns }) => {
+                [password, Self::CHOSE, switch.0, is_recording.into(), host_ns]
+            }
         }
     }
 
@@ -82,6 +122,12 @@ impl Greeting {
                 Some(Self::Ring(RingPlace { process_key, stream, index }))
             }
             [_, Self::ATTACHED, api, ..] => Some(Self::Attached(api as u32)),
+            [_, Self::FOLLOWED, switch, ..] => Some(Self::Followed(Switch(switch))),
+            [_, Self::CHOSE, switch, is_recording, host_ns] => Some(Self::Chose(Choice {
+                switch: Switch(switch),
+                is_recording: is_recording != 0,
+                host_ns,
+            })),
             _ => None,
         }
     }
