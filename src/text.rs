@@ -81,7 +81,7 @@ pub fn counted(number: usize, one: &str, many: &str) -> String {
 }
 
 /// The C++ name behind a mangled symbol. Any other name is returned as it is.
-#[cfg(any(feature = "record", feature = "code-objects"))]
+#[cfg(any(feature = "record", feature = "code-objects", feature = "interchange"))]
 pub fn demangle(name: &str) -> Cow<'_, str> {
     /// Back-references let a short symbol stand for an exponentially long name.
     struct Bounded {

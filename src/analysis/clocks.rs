@@ -54,6 +54,7 @@ pub struct SegmentSummary {
 
 #[derive(Default)]
 struct Placed {
+    commands: u64,
     errors: Durations,
     outside_host_window: u64,
 }
@@ -69,7 +70,10 @@ impl Profile {
                 (queues.get(&timed.command.queue), placement.started, placement.ended)
             {
                 let placed = placed.entry(queue.clock).or_default();
-                placed.errors.add(started.error_ns.max(ended.error_ns));
+                placed.commands += 1;
+                if let Some(error_ns) = placement.error_ns() {
+                    placed.errors.add(error_ns);
+                }
                 let is_late = host.seen_done_ns != 0 && ended.ns > host.seen_done_ns;
                 placed.outside_host_window +=
                     u64::from(started.ns < host.enqueue_begin_ns || is_late);
@@ -91,8 +95,7 @@ impl Profile {
 }
 
 fn summarise(device: String, clock: &Clock, map: &ClockMap, placed: Placed) -> ClockSummary {
-    let Placed { mut errors, outside_host_window } = placed;
-    let commands = errors.count();
+    let Placed { commands, mut errors, outside_host_window } = placed;
     if commands == 0 {
         map.segments()
             .iter()

@@ -22,6 +22,10 @@ pub(super) struct Input {
     /// Fixed at the start, so that every pass over a growing file sees the same records.
     length: u64,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
+    #[cfg(feature = "interchange")]
+    spool: crate::import::spool::Spool,
+    #[cfg(feature = "interchange")]
+    spooled: Option<crate::import::spool::Spooled>,
 }
 
 impl Input {
@@ -30,7 +34,11 @@ impl Input {
         let inputs = paths.iter().map(|path| Self::new(path.as_ref()));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
         let (mut before, total) = (0, inputs.iter().map(|input| input.length).sum());
+        #[cfg(feature = "interchange")]
+        let spool = crate::import::spool::Spool::default();
         for input in &mut inputs {
+            #[cfg(feature = "interchange")]
+            input.spool.clone_from(&spool);
             if let Some(progress) = progress.clone() {
                 input.progress = Some(Arc::new(move |position| progress(before + position, total)));
             }
@@ -51,7 +59,16 @@ impl Input {
             );
             return Err(error.with_remedy("save it to a file first").at(name));
         }
-        Ok(Self { path: path.into(), name, length: metadata.len(), progress: None })
+        Ok(Self {
+            path: path.into(),
+            name,
+            length: metadata.len(),
+            progress: None,
+            #[cfg(feature = "interchange")]
+            spool: Default::default(),
+            #[cfg(feature = "interchange")]
+            spooled: None,
+        })
     }
 
     pub fn reader(&self) -> Result<BufReader<Watched>> {
@@ -90,6 +107,16 @@ impl Recording for Input {
     }
 
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        #[cfg(feature = "interchange")]
+        {
+            use crate::import::files;
+            if self.spooled.is_none() && files::recognise(self.reader()?)?.is_some() {
+                self.spooled = Some(files::read_json(self.reader()?, &self.spool).at(&self.name)?);
+            }
+            if let Some(spooled) = &self.spooled {
+                return spooled.play(sink);
+            }
+        }
         let mut reader = self.reader()?;
         match reader.fill_buf().at(&self.name)? {
             #[cfg(feature = "interchange")]

@@ -12,6 +12,7 @@ mod diff;
 mod durations;
 mod excerpt;
 mod findings;
+mod flops;
 pub(crate) mod input;
 mod measures;
 mod merge;

@@ -49,6 +49,8 @@ pub struct LiveTimeline {
 
 enum Evidence {
     HostClock,
+    /// Another tool has placed the ticks.
+    Imported,
     Correlating(Box<Correlator>),
     /// The rate has to be measured before anything can be correlated.
     Measuring(FrequencyEstimator),
@@ -117,6 +119,7 @@ impl LiveTimeline {
         }
         let map = |evidence: &Evidence| match evidence {
             Evidence::HostClock => ClockMap::host_clock(),
+            Evidence::Imported => ClockMap::host_clock_with_unknown_error(),
             Evidence::Correlating(correlator) => correlator.map_since(since_ns),
             Evidence::Measuring(_) | Evidence::Unusable => ClockMap::unknown(),
         };
@@ -153,6 +156,7 @@ impl LiveTimeline {
     fn evidence_for(&mut self, clock: &Clock) -> Evidence {
         let rate = clock.frequency_hz.or(self.measured_rates.get(&clock.id).copied());
         match rate.map(|rate| Timebase::new(rate, clock.valid_bits, clock.resolution_ns)) {
+            _ if clock.is_host_clock && clock.has_unknown_error => Evidence::Imported,
             _ if clock.is_host_clock => Evidence::HostClock,
             None => Evidence::Measuring(FrequencyEstimator::new(clock.valid_bits)),
             Some(Ok(timebase)) => Evidence::Correlating(Box::new(Correlator::new(timebase))),

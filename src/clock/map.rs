@@ -16,11 +16,14 @@ use super::{
 pub struct HostTime {
     /// The estimate.
     pub ns: u64,
-    /// The bound.
+    /// The bound, or [`UNKNOWN_ERROR`](Self::UNKNOWN_ERROR).
     pub error_ns: u64,
 }
 
 impl HostTime {
+    /// The bound of a time that another tool has placed. It holds every time.
+    pub const UNKNOWN_ERROR: u64 = u64::MAX;
+
     /// Whether `ns` lies within the bound.
     pub fn contains(&self, ns: u64) -> bool {
         self.ns.abs_diff(ns) <= self.error_ns
@@ -59,9 +62,10 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// A bound that holds for both the start and the end.
+    /// A bound that holds for both the start and the end, if one is known.
     pub fn error_ns(&self) -> Option<u64> {
-        Some(self.started?.error_ns.max(self.ended?.error_ns))
+        let error_ns = self.started?.error_ns.max(self.ended?.error_ns);
+        Some(error_ns).filter(|&error_ns| error_ns != HostTime::UNKNOWN_ERROR)
     }
 }
 
@@ -125,6 +129,9 @@ pub struct ClockMap {
     /// `None` if the clock's rate is unknown.
     timebase: Option<Timebase>,
     is_host_clock: bool,
+    /// The bound of ticks that are host times already.
+    #[serde(default)]
+    host_error_ns: u64,
     segments: Vec<SegmentFit>,
     contradictions: u64,
     suspends: Vec<Suspend>,
@@ -139,6 +146,11 @@ impl ClockMap {
     /// The map of ticks that are already nanoseconds of the host clock.
     pub fn host_clock() -> Self {
         Self { timebase: Some(Timebase::NANOSECONDS), is_host_clock: true, ..Self::default() }
+    }
+
+    /// The map of ticks that another tool has put on the host clock, with no bound.
+    pub fn host_clock_with_unknown_error() -> Self {
+        Self { host_error_ns: HostTime::UNKNOWN_ERROR, ..Self::host_clock() }
     }
 
     pub(super) fn fit(
@@ -173,6 +185,7 @@ impl ClockMap {
         Self {
             timebase: Some(timebase),
             is_host_clock: false,
+            host_error_ns: 0,
             segments,
             contradictions,
             suspends: suspends.to_vec(),
@@ -365,7 +378,7 @@ impl ClockMap {
         match &self.segments[..] {
             [only] => Some((convert(only)?, 0)),
             [] => (self.is_host_clock && ticks < MAX_NS)
-                .then_some((HostTime { ns: ticks, error_ns: 0 }, 0)),
+                .then_some((HostTime { ns: ticks, error_ns: self.host_error_ns }, 0)),
             segments => {
                 let candidates = (segments.iter().enumerate()).filter_map(|(index, segment)| {
                     Some((convert(segment).filter(|time| segment.window.admits(time))?, index))

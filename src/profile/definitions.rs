@@ -116,6 +116,9 @@ pub struct Clock {
     pub driver_uid: Option<u32>,
     /// The ticks are already nanoseconds of the host clock.
     pub is_host_clock: bool,
+    /// With `is_host_clock`: another tool put the ticks on the host clock, and gave no bound.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_unknown_error: bool,
     /// Where the evidence about it comes from. A fallback names what it replaces.
     pub method: String,
 }
@@ -130,6 +133,7 @@ impl Default for Clock {
             resolution_ns: 0,
             driver_uid: None,
             is_host_clock: false,
+            has_unknown_error: false,
             method: String::new(),
         }
     }

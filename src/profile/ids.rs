@@ -125,6 +125,7 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
             resolution_ns: _,
             driver_uid: _,
             is_host_clock: _,
+            has_unknown_error: _,
             method: _,
         }) => {
             visit(IdKind::Clock, &mut id.0);

@@ -1,0 +1,167 @@
+//! Joins the devices' events to the calls that launched them.
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
+
+use super::events::DeviceEvent;
+use super::gathered::GridUnit;
+use super::host::Call;
+use super::output::Output;
+use super::sorter::{Record, Sorted, Sorter};
+use super::texts::TextId;
+use crate::Result;
+use crate::profile::*;
+
+/// What the name of a call tells.
+#[derive(Clone, Copy)]
+struct Role {
+    waits: bool,
+    launches_graph: bool,
+    /// Its grid is in work-items, where other launches give blocks.
+    has_global_size: bool,
+}
+
+impl Role {
+    fn of(name: &str) -> Self {
+        let copies = name.contains("Memcpy") && !name.contains("Graph");
+        Self {
+            waits: name.contains("Synchronize")
+                || name.contains("signal_wait")
+                || (copies && !name.contains("Async")),
+            launches_graph: name.contains("GraphLaunch"),
+            has_global_size: matches!(
+                name,
+                "hipExtModuleLaunchKernel" | "hipHccModuleLaunchKernel"
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Launched {
+    event: DeviceEvent,
+    /// All zero if the trace lacks it.
+    call: Call,
+    launch: u64,
+}
+
+impl Record for Launched {
+    type Key = (u64, u64);
+
+    #[inline]
+    fn key(&self) -> Self::Key {
+        (self.event.start_ns, self.event.end_ns)
+    }
+}
+
+pub fn write(
+    mut events: Sorted<DeviceEvent>,
+    mut calls: Sorted<Call>,
+    output: &mut Output<'_>,
+) -> Result<()> {
+    let mut join = Join { output, roles: HashMap::default(), last_ids: HashMap::default() };
+    let mut launched = Sorter::default();
+    while let Some(first) = events.peek() {
+        let key = first.key();
+        while let Some(call) = calls.pop_if(|call| call.key() < key)? {
+            join.write_call(&call, false)?;
+        }
+        let correlation = key.1;
+        // A runtime's call and the driver's inside it can share an id. The outer comes first.
+        let call = calls.pop_if(|call| correlation != 0 && call.key() == key)?;
+        if let Some(call) = &call {
+            join.write_call(call, true)?;
+        }
+        let call = call.unwrap_or_default();
+        let mut shares_call = join.role(call.name).launches_graph;
+        while let Some(event) = events.pop_if(|event| event.key() == key)? {
+            shares_call |= events.peek().is_some_and(|next| next.key() == key);
+            let launch = if shares_call { correlation } else { 0 };
+            launched.push(Launched { event, call, launch })?;
+        }
+    }
+    while let Some(call) = calls.pop()? {
+        join.write_call(&call, false)?;
+    }
+    drop((events, calls));
+
+    let mut launched = launched.sorted()?;
+    while let Some(launched) = launched.pop()? {
+        join.write_command(&launched)?;
+    }
+    Ok(())
+}
+
+struct Join<'a, 'b> {
+    output: &'a mut Output<'b>,
+    roles: HashMap<TextId, Role>,
+    last_ids: HashMap<QueueId, u64>,
+}
+
+impl Join<'_, '_> {
+    fn role(&mut self, name: TextId) -> Role {
+        *self.roles.entry(name).or_insert_with(|| Role::of(self.output.texts.get(name)))
+    }
+
+    /// A launch needs no span, since its commands carry its times.
+    fn write_call(&mut self, call: &Call, has_commands: bool) -> Result<()> {
+        let waits = self.role(call.name).waits;
+        if has_commands && !waits {
+            return Ok(());
+        }
+        let span = Span {
+            kind: if waits { SpanKind::Wait } else { SpanKind::Call },
+            label: self.output.label(call.name),
+            process: ProcessId(call.process),
+            thread: call.tid,
+            begin_ns: call.begin_ns,
+            end_ns: call.end_ns,
+            id: self.output.next_span_id(),
+            parent: SpanId(call.parent),
+            stack: StackId(call.stack),
+            arguments: Vec::new(),
+        };
+        self.output.batch.spans.push(span);
+        self.output.send_if_full()
+    }
+
+    fn write_command(&mut self, Launched { event, call, launch }: &Launched) -> Result<()> {
+        let mut global = event.grid.map(u64::from);
+        if self.output.facts.grid_unit == GridUnit::Blocks && !self.role(call.name).has_global_size
+        {
+            global = std::array::from_fn(|axis| global[axis] * u64::from(event.block[axis]));
+        }
+        let work = Work {
+            kind: CommandKind::from_code(event.kind.into()).unwrap_or(CommandKind::Other),
+            kernel: self.output.kernel(event.kernel, event.stream)?,
+            bytes: event.bytes,
+            global,
+            local: event.block,
+        };
+        let mut ticks = Ticks::default();
+        if event.end_ns != 0 {
+            ticks.started = self.output.shift.apply(event.start_ns);
+            ticks.ended = self.output.shift.apply(event.end_ns);
+        }
+        let queue = self.output.queue(event.stream);
+        let id = self.last_ids.entry(queue).or_default();
+        *id += 1;
+        self.output.batch.commands.push(Command {
+            id: *id,
+            queue,
+            thread: call.tid,
+            launch: *launch,
+            work,
+            outcome: Outcome::Finished,
+            ticks,
+            host: HostTimestamps {
+                enqueue_begin_ns: call.begin_ns,
+                enqueue_end_ns: call.end_ns,
+                seen_done_ns: 0,
+            },
+            stack: StackId(call.stack),
+        });
+        self.output.send_if_full()
+    }
+}
