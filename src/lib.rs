@@ -161,11 +161,15 @@ pub mod import;
 pub mod interchange;
 #[doc(hidden)]
 pub mod internals;
+#[cfg(any(feature = "counters", feature = "interchange"))]
+mod messages;
 #[cfg(feature = "mock")]
 #[path = "../backends/mock/mod.rs"]
 pub mod mock;
 pub mod profile;
 pub mod program;
+#[cfg(any(feature = "counters", feature = "interchange"))]
+mod sheet;
 pub mod sinks;
 pub mod store;
 #[doc(hidden)]

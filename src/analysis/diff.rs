@@ -71,8 +71,8 @@ impl ComparedRun {
         let options = ReportOptions { selection: selection.clone(), ..ReportOptions::default() };
         let mut seen = SeenRuns::default();
         let mut runs = Vec::new();
-        for (path, mut input) in paths.iter().zip(Input::all(paths, None)?) {
-            let report = Report::of_files(&[path], &options, progress.clone())?;
+        for mut input in Input::all(paths, progress)? {
+            let report = Report::of_inputs(vec![input.clone()], &options)?;
             let run = Self { name: input.name().to_owned(), report };
             // Only a recorded session names a host and ranks, and that spares others a pass.
             if info_of(&mut input)?.host.is_some() {

@@ -7,6 +7,14 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+#[cfg(feature = "interchange")]
+use crate::import::{
+    IreeFile,
+    content::Content,
+    ireeprof,
+    runs::{self, Run, TraceFile},
+    spool::Spool,
+};
 use crate::profile::Recording;
 use crate::store::{self, ProfileFile};
 use crate::{At, Error, ProfileSink, Result};
@@ -15,38 +23,70 @@ use crate::{At, Error, ProfileSink, Result};
 /// Each pass starts again from zero.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
-/// A profile file. It is open only while it plays, so any number of them can be merged.
+/// One recording: a file, or the CSV files of one run of rocprofv3. Files are open only while they
+/// are read, so any number of them can be merged.
+#[derive(Clone)]
 pub(super) struct Input {
+    file: InputFile,
+    /// Clones share it, so its text is parsed once.
+    #[cfg(feature = "interchange")]
+    trace: Option<Arc<Run<InputFile>>>,
+}
+
+#[derive(Clone)]
+struct InputFile {
     path: PathBuf,
     name: String,
     /// Fixed at the start, so that every pass over a growing file sees the same records.
     length: u64,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
-    #[cfg(feature = "interchange")]
-    spool: crate::import::spool::Spool,
-    #[cfg(feature = "interchange")]
-    spooled: Option<crate::import::spool::Spooled>,
 }
 
 impl Input {
     pub fn all(paths: &[impl AsRef<Path>], progress: Option<Progress>) -> Result<Vec<Self>> {
         refuse_repeats(paths)?;
-        let inputs = paths.iter().map(|path| Self::new(path.as_ref()));
-        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let (mut before, total) = (0, inputs.iter().map(|input| input.length).sum());
-        #[cfg(feature = "interchange")]
-        let spool = crate::import::spool::Spool::default();
-        for input in &mut inputs {
-            #[cfg(feature = "interchange")]
-            input.spool.clone_from(&spool);
+        let files = paths.iter().map(|path| InputFile::new(path.as_ref()));
+        let mut files = files.collect::<Result<Vec<_>>>()?;
+        let (mut before, total) = (0, files.iter().map(|file| file.length).sum());
+        for file in &mut files {
             if let Some(progress) = progress.clone() {
-                input.progress = Some(Arc::new(move |position| progress(before + position, total)));
+                file.progress = Some(Arc::new(move |position| progress(before + position, total)));
             }
-            before += input.length;
+            before += file.length;
         }
-        Ok(inputs)
+        Self::of_files(files)
     }
 
+    #[cfg(not(feature = "interchange"))]
+    fn of_files(files: Vec<InputFile>) -> Result<Vec<Self>> {
+        Ok(files.into_iter().map(|file| Self { file }).collect())
+    }
+
+    #[cfg(feature = "interchange")]
+    fn of_files(files: Vec<InputFile>) -> Result<Vec<Self>> {
+        let mut contents = Vec::new();
+        for file in &files {
+            let start = BufReader::new(File::open(&file.path).at(&file.name)?);
+            contents.push((file.path(), Content::of(start).at(&file.name)?));
+        }
+        let spool = Spool::default();
+        let input = |members: Vec<usize>| {
+            let trace_file = |&index: &usize| Some((files[index].clone(), contents[index].1?));
+            let Some(trace_files) = members.iter().map(trace_file).collect() else {
+                return Self { file: files[members[0]].clone(), trace: None };
+            };
+            let run = Run::new(trace_files, &spool);
+            Self { file: run.main_file().clone(), trace: Some(Arc::new(run)) }
+        };
+        Ok(runs::group(&contents).into_iter().map(input).collect())
+    }
+
+    pub fn reader(&self) -> Result<BufReader<Watched>> {
+        self.file.reader()
+    }
+}
+
+impl InputFile {
     fn new(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let metadata = fs::metadata(path).at(&name)?;
@@ -59,35 +99,40 @@ impl Input {
             );
             return Err(error.with_remedy("save it to a file first").at(name));
         }
-        Ok(Self {
-            path: path.into(),
-            name,
-            length: metadata.len(),
-            progress: None,
-            #[cfg(feature = "interchange")]
-            spool: Default::default(),
-            #[cfg(feature = "interchange")]
-            spooled: None,
-        })
+        Ok(Self { path: path.into(), name, length: metadata.len(), progress: None })
     }
 
-    pub fn reader(&self) -> Result<BufReader<Watched>> {
+    fn reader(&self) -> Result<BufReader<Watched>> {
         let file = File::open(&self.path).at(&self.name)?.take(self.length);
         Ok(BufReader::new(Watched { file, progress: self.progress.clone(), position: 0 }))
     }
 }
 
-/// Whether `path` is a file that begins as a profile does. A pipe is not looked into, since that
-/// would consume its start.
+#[cfg(feature = "interchange")]
+impl TraceFile for InputFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn open(&self) -> Result<impl BufRead> {
+        self.reader()
+    }
+}
+
+/// Whether `path` is a file that begins as a profile or a trace does. A pipe is not looked into,
+/// since that would consume its start.
 pub fn is_profile(path: &Path) -> bool {
-    let mut start = store::MAGIC;
-    let is_read =
-        path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-    #[cfg(feature = "interchange")]
-    if is_read && start.starts_with(crate::import::ireeprof::MAGIC) {
+    let Some(Ok(file)) = path.is_file().then(|| File::open(path)) else { return false };
+    let mut file = BufReader::new(file);
+    let Ok(start) = file.fill_buf() else { return false };
+    if start.starts_with(&store::MAGIC) {
         return true;
     }
-    is_read && start == store::MAGIC
+    #[cfg(feature = "interchange")]
+    if start.starts_with(ireeprof::MAGIC) || matches!(Content::of(file), Ok(Some(_))) {
+        return true;
+    }
+    false
 }
 
 /// A file that is given twice would be counted twice.
@@ -103,27 +148,19 @@ fn refuse_repeats(paths: &[impl AsRef<Path>]) -> Result<()> {
 
 impl Recording for Input {
     fn name(&self) -> &str {
-        &self.name
+        &self.file.name
     }
 
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
         #[cfg(feature = "interchange")]
-        {
-            use crate::import::files;
-            if self.spooled.is_none() && files::recognise(self.reader()?)?.is_some() {
-                self.spooled = Some(files::read_json(self.reader()?, &self.spool).at(&self.name)?);
-            }
-            if let Some(spooled) = &self.spooled {
-                return spooled.play(sink);
-            }
+        if let Some(trace) = &self.trace {
+            return trace.play(sink);
         }
-        let mut reader = self.reader()?;
-        match reader.fill_buf().at(&self.name)? {
+        let (name, mut reader) = (self.name(), self.reader()?);
+        match reader.fill_buf().at(name)? {
             #[cfg(feature = "interchange")]
-            start if start.starts_with(crate::import::ireeprof::MAGIC) => {
-                crate::import::IreeFile::new(&self.name, reader)?.play(sink)
-            }
-            _ => ProfileFile::new(&self.name, reader)?.play(sink),
+            start if start.starts_with(ireeprof::MAGIC) => IreeFile::new(name, reader)?.play(sink),
+            _ => ProfileFile::new(name, reader)?.play(sink),
         }
     }
 }

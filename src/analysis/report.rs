@@ -161,7 +161,10 @@ impl Report {
         options: &ReportOptions,
         progress: Option<Progress>,
     ) -> Result<Self> {
-        let inputs = Input::all(paths, progress)?;
+        Self::of_inputs(Input::all(paths, progress)?, options)
+    }
+
+    pub(super) fn of_inputs(inputs: Vec<Input>, options: &ReportOptions) -> Result<Self> {
         if let [input] = &inputs[..]
             && *options == ReportOptions::default()
             && let Some(report) = summary::stored_report(input)

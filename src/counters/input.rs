@@ -1,26 +1,16 @@
 //! Reading users' text files.
 
-use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::{At, Error, Result};
+pub(super) use crate::messages::{Place, excerpt, too_many};
+use crate::{At, Result};
 
 /// The largest definitions file. The largest that AMD ships has 0.5 MiB.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// The most entries of a folder that is searched.
 const MAX_FOLDER_ENTRIES: usize = 100_000;
-
-/// A line of a file.
-#[derive(Clone, Copy)]
-pub(super) struct Place<'a>(pub &'a Path, pub u64);
-
-impl Display for Place<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}", self.0.display(), self.1)
-    }
-}
 
 /// A file's text, as UTF-8.
 pub(super) fn open(path: &Path) -> Result<impl Read + use<>> {
@@ -59,16 +49,4 @@ pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 /// The last part of a path, in lower case.
 pub(super) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-pub(super) fn too_many(what: &str, limit: usize) -> Error {
-    Error::out_of_range(format!("more than the limit of {limit} {what}"))
-}
-
-/// The start of a piece of users' text, short enough to quote in a message.
-pub(super) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("`{}...`", &text[..end]),
-        None => format!("`{text}`"),
-    }
 }

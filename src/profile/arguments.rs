@@ -39,6 +39,17 @@ pub enum ArgumentValue {
     Text(Arc<str>),
 }
 
+/// The last of the arguments that PyTorch's `emit_nvtx` writes into a range's name, as in
+/// `aten::addmm, seq = 7, op_id = 31`: the rest of the name, the key and the value.
+#[cfg(any(feature = "record", feature = "interchange"))]
+pub(crate) fn split_last_argument(name: &str) -> Option<(&str, &str, &str)> {
+    /// Any other key is part of a name that someone chose, such as `conv, layer = 3`.
+    const KEYS: [&str; 5] = ["seq", "stashed seq", "op_id", "sizes", "input_op_ids"];
+    let (before, value) = name.rsplit_once(" = ")?;
+    let (rest, key) = before.rsplit_once(", ")?;
+    KEYS.contains(&key).then_some((rest, key, value))
+}
+
 /// JSON writes `null` for a number that is not finite.
 pub(super) fn float_or_null<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or(f64::NAN))

@@ -18,6 +18,8 @@ mod sources;
 mod stacks;
 pub(crate) mod watch;
 
+#[cfg(any(feature = "record", feature = "interchange"))]
+pub(crate) use arguments::split_last_argument;
 pub use arguments::{Argument, ArgumentValue};
 pub use batch::{Batch, Chunk};
 pub use definitions::*;

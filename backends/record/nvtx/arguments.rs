@@ -4,18 +4,12 @@
 //! millions of ranges would each have a name of their own.
 
 use crate::backends::record::output::Output;
-use crate::profile::{Argument, ArgumentValue};
-
-/// Any other key is part of a name that someone chose, such as `conv, layer = 3`.
-const KEYS: [&str; 5] = ["seq", "stashed seq", "op_id", "sizes", "input_op_ids"];
+use crate::profile::{Argument, ArgumentValue, split_last_argument};
 
 /// Takes the arguments off the end of `name`.
 pub(super) fn split_off(name: &mut String, output: &mut Output<'_>) -> Vec<Argument> {
     let mut arguments = Vec::new();
-    while let Some((before, value)) = name.rsplit_once(" = ")
-        && let Some((rest, key)) = before.rsplit_once(", ")
-        && KEYS.contains(&key)
-    {
+    while let Some((rest, key, value)) = split_last_argument(name) {
         arguments.push(Argument::new(output.label(key), value_of(value)));
         name.truncate(rest.len());
     }

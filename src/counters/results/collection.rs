@@ -5,10 +5,11 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
-use super::sheet::Sheet;
 use super::{Facts, Order, Part, Results};
 use crate::counters::expr::Fact;
+use crate::counters::input::open;
 use crate::counters::symbols::{check_name, split_instance};
+use crate::sheet::Sheet;
 use crate::{At, Error, Result};
 
 const KERNEL: &[&str] = &["Kernel_Name"];
@@ -99,7 +100,7 @@ impl Layout {
 
 /// Reads a file. If it is known to join several runs, `shares` has what is known of them.
 pub(super) fn read(results: &mut Results, path: &Path, shares: Option<&[Share]>) -> Result<()> {
-    let mut sheet = Sheet::open(path, KERNEL)?;
+    let mut sheet = Sheet::new(path, open(path)?, KERNEL)?;
     let fact = |fact| {
         sheet
             .header

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::Results;
-use super::sheet::Sheet;
 use crate::counters::Constants;
+use crate::counters::input::open;
+use crate::sheet::Sheet;
 use crate::{At, Result};
 
 /// Reads those that belong with a file of counters.
@@ -24,7 +25,7 @@ pub(super) fn read_beside(results: &mut Results, counters: &Path) -> Result<()> 
 }
 
 fn read(results: &mut Results, path: &Path, key: &[&str]) -> Result<()> {
-    let mut sheet = Sheet::open(path, key)?;
+    let mut sheet = Sheet::new(path, open(path)?, key)?;
     let (kind, name) =
         (sheet.column(&["Agent_Type"]), sheet.column(&["gpu_arch", "gpu_soc", "Name"]));
     let mut architectures = Vec::new();

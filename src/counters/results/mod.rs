@@ -3,9 +3,7 @@
 mod collection;
 mod files;
 mod machine;
-mod numbers;
 mod samples;
-mod sheet;
 mod workload;
 
 use std::path::PathBuf;

@@ -104,6 +104,19 @@ impl<'r> Stream<'r> {
         })
     }
 
+    /// Like [`objects`](Self::objects), with each as a whole.
+    pub fn values(
+        &mut self,
+        mut read: impl FnMut(Value<'_>) -> crate::Result<()>,
+    ) -> Result<(), Stop> {
+        self.objects(|cursor| {
+            if cursor.peek()? != b'{' {
+                return Err(Flaw::Malformed);
+            }
+            Ok(read(Value(cursor.value()?)))
+        })
+    }
+
     /// Gives `read` the next value, whole.
     pub fn value<T>(&mut self, mut read: impl FnMut(Value<'_>) -> T) -> Result<T, Stop> {
         let result = self.parse(|cursor| Ok(read(Value(cursor.value()?))))?;

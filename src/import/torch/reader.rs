@@ -9,6 +9,7 @@ use crate::import::json::{Stop, Stream, Value};
 use crate::import::trace::{
     DeviceEvent, HostEvent, MemoryChange, StreamKey, TextId, Trace, host_kind, limits,
 };
+use crate::messages::excerpt;
 use crate::profile::{CommandKind, KernelInfo};
 
 /// Times from here up (2001) are Unix times. Newer traces count from a base that they state.
@@ -99,13 +100,11 @@ impl TorchReader {
             | b"overhead"
             | b"Trace" => Ok(()),
             _ => {
-                let category: String = event.category.text().chars().take(64).collect();
+                let category = excerpt(&event.category.text());
                 if event.stream.is_present() || event.device.is_present() {
-                    trace.drop_record(&format!(
-                        "{category:?} is an unknown kind of device activity"
-                    ));
+                    trace.drop_unknown_activity(&category);
                 } else {
-                    trace.pass_over(&format!("category {category:?}"));
+                    trace.pass_over(&category);
                 }
                 Ok(())
             }
@@ -114,7 +113,7 @@ impl TorchReader {
 
     fn add_host(&mut self, kind: u32, event: &Event<'_>, trace: &mut Trace) -> Result<()> {
         let Some((begin_ns, end_ns)) = event.times_ns() else {
-            trace.drop_record("they are host events with no usable time");
+            trace.drop_untimed_host_event();
             return Ok(());
         };
         let [pid, tid] = [event.pid, event.tid].map(|id| id_of(id).unwrap_or(0) as u32);

@@ -132,6 +132,10 @@ impl Trace {
     }
 
     pub fn add_host(&mut self, event: HostEvent) -> Result<()> {
+        if event.end_ns < event.begin_ns {
+            self.drop_untimed_host_event();
+            return Ok(());
+        }
         self.cover(event.begin_ns, event.end_ns);
         self.host.push(event)
     }
@@ -155,6 +159,10 @@ impl Trace {
         Some(self.extent_ns?.0)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.extent_ns.is_none() && !self.has_commands()
+    }
+
     pub fn has_commands(&self) -> bool {
         !self.device.is_empty()
     }
@@ -174,6 +182,14 @@ impl Trace {
         let has_room = self.notices.len() < MAX_LISTED_KINDS || self.notices.iter().any(is_listed);
         let cause = if has_room { cause } else { "they are of further kinds that cannot be read" };
         self.notify(Notice::Dropped { count: 1, cause: cause.into() });
+    }
+
+    pub fn drop_untimed_host_event(&mut self) {
+        self.drop_record("they are host events with no usable time");
+    }
+
+    pub fn drop_unknown_activity(&mut self, kind: &str) {
+        self.drop_record(&format!("{kind} is an unknown kind of device activity"));
     }
 
     /// Counts a record that is no work of a device, and for which we have no place.

@@ -131,6 +131,14 @@ impl Sweep<'_, '_> {
                 }
             }
         }
+        for (name, text) in
+            [(ArgumentName::Shapes, event.shapes), (ArgumentName::Types, event.types)]
+        {
+            if !text.is_empty() {
+                let text = self.output.texts.get(text).clone();
+                span.arguments.push(self.argument(name, text.into())?);
+            }
+        }
         span.id = self.output.next_span_id();
         span.stack = scope.site.stack;
         if span.kind == SpanKind::Range {
@@ -181,14 +189,6 @@ impl Sweep<'_, '_> {
         }
         span.kind = SpanKind::Operator;
         span.label = self.output.label(event.name);
-        for (name, text) in
-            [(ArgumentName::Shapes, event.shapes), (ArgumentName::Types, event.types)]
-        {
-            if !text.is_empty() {
-                let text = self.output.texts.get(text).clone();
-                span.arguments.push(self.argument(name, text.into())?);
-            }
-        }
         Ok(())
     }
 

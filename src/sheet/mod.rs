@@ -1,12 +1,14 @@
 //! A CSV file as a tool wrote it, or as a spreadsheet saved it again.
 
+mod numbers;
+
 use std::borrow::Cow;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use csv::{ByteRecord, ReaderBuilder};
 
-use crate::counters::input::{Place, open, too_many};
+use crate::messages::{Place, too_many};
 use crate::{At, Error, Result};
 
 /// The longest row. A row of an MI300X workload has 40 KiB.
@@ -17,12 +19,12 @@ const PREVIEW_BYTES: u64 = 1 << 16;
 const PREVIEW_LINES: usize = 32;
 
 /// Fails once a row has grown too long.
-struct Rationed {
-    input: Box<dyn Read>,
+struct Rationed<'a> {
+    input: Box<dyn Read + 'a>,
     left: usize,
 }
 
-impl Read for Rationed {
+impl Read for Rationed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         let too_long = || {
@@ -36,9 +38,9 @@ impl Read for Rationed {
     }
 }
 
-pub(super) struct Sheet<'a> {
+pub(crate) struct Sheet<'a> {
     path: &'a Path,
-    reader: csv::Reader<Rationed>,
+    reader: csv::Reader<Rationed<'a>>,
     row: ByteRecord,
     skipped_lines: u64,
     pub header: Vec<String>,
@@ -58,9 +60,9 @@ fn is_one_of(heading: &[u8], names: &[&str]) -> bool {
 }
 
 impl<'a> Sheet<'a> {
-    /// Opens a file whose header is the first row with one of the headings in `key`.
-    pub fn open(path: &'a Path, key: &[&str]) -> Result<Self> {
-        let (mut input, mut preview) = (open(path)?, Vec::new());
+    /// Reads the text of a file whose header is the first row with one of the headings in `key`.
+    pub fn new(path: &'a Path, mut input: impl Read + 'a, key: &[&str]) -> Result<Self> {
+        let mut preview = Vec::new();
         input.by_ref().take(PREVIEW_BYTES).read_to_end(&mut preview).at(path.display())?;
         let (mut start, mut found) = (0, None);
         for line in preview.split(|byte| b"\r\n".contains(byte)).take(2 * PREVIEW_LINES) {

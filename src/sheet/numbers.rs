@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::sheet::Sheet;
-use crate::counters::input::excerpt;
+use super::Sheet;
+use crate::messages::excerpt;
 use crate::{Error, Result};
 
 /// A time with fewer digits than this has been rounded by a spreadsheet.
@@ -43,6 +43,22 @@ impl Sheet<'_> {
                 Some((plain[..point].parse().ok()?, plain[point..].parse().unwrap_or(0.0)))
             }),
         })
+    }
+
+    /// A cell's whole number, with all its digits. None if the cell is blank.
+    #[cfg(feature = "interchange")]
+    pub fn whole_number(&self, column: usize) -> Result<Option<u64>> {
+        if let Ok(number) = self.text(column).parse() {
+            return Ok(Some(number));
+        }
+        match self.nanoseconds(column)? {
+            Some((whole @ 0.., 0.0)) => Ok(Some(whole.cast_unsigned())),
+            Some(_) => Err(self.fault(column, "is not a whole number of zero or more")),
+            None if self.number(column)?.is_nan() => Ok(None),
+            None => Err(self
+                .fault(column, "has lost its last digits")
+                .with_remedy("use the file that the profiler wrote")),
+        }
     }
 
     /// A number without thousands separators, and with a point for its decimals.

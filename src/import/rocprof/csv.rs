@@ -1,0 +1,317 @@
+//! Reads the CSV files of one run.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+use std::path::Path;
+
+use foldhash::HashMap;
+
+use super::records::{self, Direction, Lane, narrow};
+use super::table::{self, Table};
+use crate::import::trace::{Device, DeviceEvent, HostEvent, TextId, Trace};
+use crate::messages::excerpt;
+use crate::profile::{CommandKind, KernelInfo, Notice};
+use crate::sheet::Sheet;
+use crate::{At, Error, Result};
+
+/// Marks an agent that is numbered among the GPUs, as under `--agent-index type-relative`.
+const AMONG_GPUS: u64 = 1 << 32;
+
+type AddRow<'a> = Box<dyn FnMut(&Sheet<'_>, &mut Trace) -> Result<()> + 'a>;
+
+#[derive(Default)]
+pub struct CsvReader {
+    trace: Trace,
+    /// By name and resources.
+    kernels: HashMap<(TextId, [Option<u64>; 5]), u32>,
+}
+
+impl CsvReader {
+    pub fn read(&mut self, path: &Path, table: Table, text: impl Read) -> Result<()> {
+        let tail = Cell::new(Tail::default());
+        let mut sheet = table::open(path, Tailed { text, tail: &tail })?;
+        let columns = Columns { sheet: &sheet, path };
+        let mut add_row = match table {
+            Table::Kernels => kernel_rows(&columns, &mut self.kernels)?,
+            Table::Copies => copy_rows(&columns)?,
+            Table::Calls => call_rows(&columns)?,
+            Table::Agents => agent_rows(&columns)?,
+            Table::OtherTrace => other_rows(&columns)?,
+            // These only sum the others up.
+            Table::Statistics | Table::Counters => return Ok(()),
+        };
+        let mut is_cut = false;
+        let mut last_line = 1;
+        while !is_cut {
+            let advanced = sheet.advance();
+            if advanced != Ok(false) {
+                last_line = sheet.place().1;
+            }
+            let error = match advanced {
+                Ok(false) => break,
+                Ok(true) => match add_row(&sheet, &mut self.trace) {
+                    Ok(()) => continue,
+                    Err(error) => error,
+                },
+                Err(error) => error,
+            };
+            is_cut = tail.get().is_in_last_row && matches!(sheet.advance(), Ok(false));
+            if !is_cut {
+                return Err(error);
+            }
+        }
+        if is_cut || tail.get().is_damaged {
+            let name = path.file_name().unwrap_or_default().display();
+            let cause = format!("{name} is cut off or damaged at line {last_line}");
+            self.trace.notify(Notice::Incomplete { cause });
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Trace> {
+        records::finish(&mut self.trace)?;
+        Ok(self.trace)
+    }
+}
+
+/// How a file ends, once it has been read to its end.
+#[derive(Clone, Copy, Default)]
+struct Tail {
+    last_byte: u8,
+    is_in_last_row: bool,
+    is_damaged: bool,
+}
+
+struct Tailed<'a, R> {
+    text: R,
+    tail: &'a Cell<Tail>,
+}
+
+impl<R: Read> Read for Tailed<'_, R> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        use io::ErrorKind::{InvalidInput, UnexpectedEof};
+        let mut tail = self.tail.get();
+        let count = match self.text.read(bytes) {
+            // These come from the decompressor, and what it gave before still holds.
+            Err(error) if matches!(error.kind(), UnexpectedEof | InvalidInput) => {
+                tail.is_damaged = true;
+                0
+            }
+            other => other?,
+        };
+        match bytes[..count].last() {
+            Some(&byte) => tail.last_byte = byte,
+            None => tail.is_in_last_row = !matches!(tail.last_byte, b'\n' | b'\r'),
+        }
+        self.tail.set(tail);
+        Ok(count)
+    }
+}
+
+struct Columns<'a, 'b> {
+    sheet: &'a Sheet<'b>,
+    path: &'a Path,
+}
+
+impl Columns<'_, '_> {
+    fn optional(&self, name: &str) -> Option<usize> {
+        self.sheet.column(&[name])
+    }
+
+    fn needed(&self, name: &str) -> Result<usize> {
+        let missing = || Error::invalid_argument(format!("it has no column {name}"));
+        self.optional(name).ok_or_else(missing).at(self.path.display())
+    }
+
+    fn timing(&self) -> Result<Timing> {
+        Ok(Timing {
+            start: self.needed("Start_Timestamp")?,
+            end: self.needed("End_Timestamp")?,
+            correlation: self.optional("Correlation_Id"),
+        })
+    }
+}
+
+struct Timing {
+    start: usize,
+    end: usize,
+    correlation: Option<usize>,
+}
+
+impl Timing {
+    fn of(&self, row: &Sheet<'_>) -> Result<DeviceEvent> {
+        let times = row.whole_number(self.start)?.zip(row.whole_number(self.end)?);
+        let (start_ns, end_ns) = times.unwrap_or((0, 0));
+        let correlation = number(row, self.correlation)?.unwrap_or(0);
+        Ok(DeviceEvent { start_ns, end_ns, correlation, ..DeviceEvent::default() })
+    }
+}
+
+fn number(row: &Sheet<'_>, column: Option<usize>) -> Result<Option<u64>> {
+    column.map_or(Ok(None), |column| row.whole_number(column))
+}
+
+fn numbers<const N: usize>(
+    row: &Sheet<'_>,
+    columns: [Option<usize>; N],
+) -> Result<[Option<u64>; N]> {
+    let mut numbers = [None; N];
+    for (cell, column) in numbers.iter_mut().zip(columns) {
+        *cell = number(row, column)?;
+    }
+    Ok(numbers)
+}
+
+/// From `4`, `Agent 4` or `GPU 2`.
+fn agent(row: &Sheet<'_>, column: usize) -> Result<u64> {
+    let text = row.text(column);
+    let (noun, number) = text.split_at(text.trim_end_matches(|it: char| it.is_ascii_digit()).len());
+    let Ok(number) = number.parse::<u32>() else {
+        return Err(
+            Error::invalid_argument(format!("{} is no agent", excerpt(&text))).at(row.place())
+        );
+    };
+    Ok(u64::from(number) | if noun.trim().eq_ignore_ascii_case("GPU") { AMONG_GPUS } else { 0 })
+}
+
+fn kernel_rows<'a>(
+    columns: &Columns<'_, '_>,
+    kernels: &'a mut HashMap<(TextId, [Option<u64>; 5]), u32>,
+) -> Result<AddRow<'a>> {
+    let timing = columns.timing()?;
+    let name = columns.needed("Kernel_Name")?;
+    let agent_id = columns.needed("Agent_Id")?;
+    let lane = ["Stream_Id", "Queue_Id"].map(|name| columns.optional(name));
+    let [grid, block] = ["Grid_Size", "Workgroup_Size"]
+        .map(|size| ["X", "Y", "Z"].map(|axis| columns.optional(&format!("{size}_{axis}"))));
+    // ROCm 6 has the second names.
+    let resources = [
+        &["LDS_Block_Size", "Group_Segment_Size"][..],
+        &["Scratch_Size", "Private_Segment_Size"],
+        &["VGPR_Count"],
+        &["Accum_VGPR_Count"],
+        &["SGPR_Count"],
+    ]
+    .map(|names| columns.sheet.column(names));
+
+    Ok(Box::new(move |row, trace| {
+        let mut event = timing.of(row)?;
+        event.kind = CommandKind::Kernel as u32;
+        event.grid = numbers(row, grid)?.map(|size| narrow(size).unwrap_or(0));
+        event.block = numbers(row, block)?.map(|size| narrow(size).unwrap_or(0));
+        let [stream, queue] = numbers(row, lane)?.map(|id| id.unwrap_or(0));
+        let lane = Lane { run: 0, agent: agent(row, agent_id)?, stream, queue: Some(queue) };
+        event.stream = lane.number(trace).at(row.place())?;
+
+        let resources = numbers(row, resources)?;
+        let key = (trace.texts.intern(&row.text(name)).at(row.place())?, resources);
+        if !kernels.contains_key(&key) {
+            let [local_bytes, scratch_bytes, vector, accumulation, scalar] = resources;
+            let kernel = KernelInfo {
+                name: row.text(name).into(),
+                vgprs: records::vector_registers(vector, accumulation),
+                sgprs: narrow(scalar),
+                local_bytes,
+                scratch_bytes,
+                ..KernelInfo::default()
+            };
+            kernels.insert(key, trace.add_kernel(kernel).at(row.place())?);
+        }
+        event.kernel = kernels[&key];
+        trace.add_device(event)
+    }))
+}
+
+fn copy_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
+    let timing = columns.timing()?;
+    let direction = columns.needed("Direction")?;
+    let source = columns.needed("Source_Agent_Id")?;
+    let destination = columns.needed("Destination_Agent_Id")?;
+    let stream = columns.optional("Stream_Id");
+    let bytes = columns.sheet.column(&["Bytes", "Size"]);
+
+    Ok(Box::new(move |row, trace| {
+        let direction = match row.text(direction).to_uppercase().trim_start_matches("MEMORY_COPY_")
+        {
+            "HOST_TO_HOST" => Some(Direction::HostToHost),
+            "HOST_TO_DEVICE" => Some(Direction::HostToDevice),
+            "DEVICE_TO_HOST" => Some(Direction::DeviceToHost),
+            "DEVICE_TO_DEVICE" => Some(Direction::DeviceToDevice),
+            _ => None,
+        };
+        let copy = DeviceEvent { bytes: number(row, bytes)?.unwrap_or(0), ..timing.of(row)? };
+        let stream = number(row, stream)?.unwrap_or(0);
+        let source = Lane { run: 0, agent: agent(row, source)?, stream, queue: None };
+        records::add_copy(trace, direction, source, agent(row, destination)?, copy).at(row.place())
+    }))
+}
+
+fn call_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
+    let timing = columns.timing()?;
+    let domain = columns.needed("Domain")?;
+    let function = columns.needed("Function")?;
+    let ids = ["Process_Id", "Thread_Id"].map(|name| columns.optional(name));
+
+    Ok(Box::new(move |row, trace| {
+        let DeviceEvent { start_ns, end_ns, correlation, .. } = timing.of(row)?;
+        if end_ns == 0 {
+            trace.drop_untimed_host_event();
+            return Ok(());
+        }
+        let [pid, tid] = numbers(row, ids)?.map(|id| narrow(id).unwrap_or(0));
+        // Kernels do not name their process, and each process numbers its calls from 1.
+        if *trace.facts.run_pids.entry(0).or_insert(pid) != pid {
+            let error = Error::invalid_argument("these calls are of more than one process");
+            return Err(error
+                .with_remedy("give each process's files as rocprofv3 named them")
+                .at(row.place()));
+        }
+        let mut call =
+            HostEvent { begin_ns: start_ns, end_ns, number: correlation, ..HostEvent::default() };
+        call.thread = trace.thread(0, 0, tid).at(row.place())?;
+        let is_range = records::is_range(&row.text(domain));
+        (call.name, call.shapes) =
+            records::range_name(&row.text(function), trace).at(row.place())?;
+        records::add_call(trace, is_range, call)
+    }))
+}
+
+fn agent_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
+    let kind = columns.needed("Agent_Type")?;
+    let id = columns.sheet.column(&["Logical_Node_Id", "Node_Id"]);
+    let names = ["Product_Name", "Name"].map(|name| columns.optional(name));
+    let facts = ["Domain", "Location_Id", "Wave_Front_Size"].map(|name| columns.optional(name));
+    let mut gpus = 0;
+
+    Ok(Box::new(move |row, trace| {
+        if !row.bytes(kind).eq_ignore_ascii_case(b"GPU") {
+            return Ok(());
+        }
+        let [domain, location, wave] = numbers(row, facts)?;
+        let mut names = names.into_iter().flatten().map(|column| row.text(column));
+        let device = Device {
+            name: names.find(|name| !name.is_empty()).unwrap_or("AMD GPU".into()).into(),
+            index: gpus,
+            pci_address: records::pci_address(domain, location),
+            simd_width: narrow(wave),
+        };
+        for number in [number(row, id)?, Some(AMONG_GPUS | u64::from(gpus))].into_iter().flatten() {
+            trace.describe_device(number, device.clone()).at(row.place())?;
+        }
+        gpus += 1;
+        Ok(())
+    }))
+}
+
+fn other_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
+    let kind = columns.needed("Kind")?;
+    Ok(Box::new(move |row, trace| {
+        let name = excerpt(&row.text(kind));
+        if matches!(&*row.text(kind).to_uppercase(), "MEMORY_ALLOCATION" | "SCRATCH_MEMORY") {
+            trace.pass_over(&name);
+        } else {
+            trace.drop_unknown_activity(&name);
+        }
+        Ok(())
+    }))
+}

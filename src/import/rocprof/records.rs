@@ -1,0 +1,123 @@
+//! What the JSON and the CSV files have in common.
+
+use crate::Result;
+use crate::import::trace::{
+    Device, DeviceEvent, GridUnit, HostEvent, StreamKey, TextId, Trace, host_kind,
+};
+use crate::profile::{CommandKind, split_last_argument};
+
+/// Where a command ran.
+#[derive(Clone, Copy)]
+pub struct Lane {
+    pub run: u32,
+    pub agent: u64,
+    /// Zero is HIP's default stream, and also a stream that is not known.
+    pub stream: u64,
+    pub queue: Option<u64>,
+}
+
+impl Lane {
+    pub fn number(self, trace: &mut Trace) -> Result<u32> {
+        let (noun, number) = match self.queue {
+            _ if self.stream != 0 => ("stream", Some(self.stream)),
+            Some(queue) => ("queue", Some(queue)),
+            None => ("copies", None),
+        };
+        trace.stream(StreamKey { run: self.run, device: self.agent, noun, number })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    HostToHost,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+}
+
+/// `source` is the lane of the agent that is copied from.
+pub fn add_copy(
+    trace: &mut Trace,
+    direction: Option<Direction>,
+    source: Lane,
+    destination: u64,
+    mut copy: DeviceEvent,
+) -> Result<()> {
+    let (kind, agent) = match direction {
+        Some(Direction::HostToDevice) => (CommandKind::CopyHostToDevice, destination),
+        Some(Direction::DeviceToHost) => (CommandKind::CopyDeviceToHost, source.agent),
+        Some(Direction::DeviceToDevice) if source.agent == destination => {
+            (CommandKind::CopyBuffer, destination)
+        }
+        Some(Direction::DeviceToDevice) => (CommandKind::CopyPeer, source.agent),
+        Some(Direction::HostToHost) => {
+            trace.pass_over("copies from host to host");
+            return Ok(());
+        }
+        None => {
+            trace.drop_record("they are copies in an unknown direction");
+            return Ok(());
+        }
+    };
+    copy.kind = kind as u32;
+    copy.stream = Lane { agent, ..source }.number(trace)?;
+    trace.add_device(copy)
+}
+
+/// Whether the calls of a domain are ROCTX's ranges and marks.
+pub fn is_range(domain: &str) -> bool {
+    domain.get(..11).is_some_and(|start| start.eq_ignore_ascii_case("MARKER_CORE"))
+}
+
+/// A range's name without what PyTorch adds to it, and the shapes among that.
+pub fn range_name(mut name: &str, trace: &mut Trace) -> Result<(TextId, TextId)> {
+    let mut shapes = "";
+    while let Some((rest, key, value)) = split_last_argument(name) {
+        if key == "sizes" {
+            shapes = value;
+        }
+        name = rest;
+    }
+    Ok((trace.texts.intern(name)?, trace.texts.intern(shapes)?))
+}
+
+/// The `number` of `call` is its correlation id.
+pub fn add_call(trace: &mut Trace, is_range: bool, mut call: HostEvent) -> Result<()> {
+    call.order = call.number;
+    call.kind = host_kind::CALL;
+    if is_range {
+        call.kind = host_kind::RANGE;
+        call.number = 0;
+    }
+    trace.add_host(call)
+}
+
+/// `location` has the bus, the device and the function in its 16 bits.
+pub fn pci_address(domain: Option<u64>, location: Option<u64>) -> Option<String> {
+    let (domain, location) = domain.zip(location)?;
+    let [bus, device, function] = [location >> 8 & 0xff, location >> 3 & 0x1f, location & 7];
+    (location != 0).then(|| format!("{domain:04x}:{bus:02x}:{device:02x}.{function}"))
+}
+
+/// Vector and accumulation registers share one file on the GPUs that have both.
+pub fn vector_registers(architectural: Option<u64>, accumulation: Option<u64>) -> Option<u32> {
+    architectural?.checked_add(accumulation.unwrap_or(0))?.try_into().ok()
+}
+
+pub fn narrow(number: Option<u64>) -> Option<u32> {
+    number?.try_into().ok()
+}
+
+pub fn finish(trace: &mut Trace) -> Result<()> {
+    trace.facts.tool = "rocprofv3";
+    trace.facts.api = "hip";
+    trace.facts.grid_unit = GridUnit::WorkItems;
+    for key in trace.facts.streams.keys.clone() {
+        if !trace.facts.devices.contains_key(&key.device) {
+            let index = key.device as u32;
+            let name = format!("AMD GPU (agent {index})");
+            trace.describe_device(key.device, Device { name, index, ..Device::default() })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! Groups trace files into runs, and reads each run once.
+
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+
+use super::content::{Content, text_of};
+use super::rocprof::{CsvReader, Table};
+use super::spool::{Spool, Spooled};
+use super::trace::Trace;
+use super::{document, unread};
+use crate::{At, ProfileSink, Result};
+
+/// What follows the run's own prefix in the names of rocprofv3's files.
+const TABLE_NAMES: [&str; 12] = [
+    "agent_info",
+    "domain_stats",
+    "hip_api",
+    "hsa_api",
+    "kernel_",
+    "marker_api",
+    "memory_allocation",
+    "memory_copy",
+    "rccl_api",
+    "rocdecode_api",
+    "rocjpeg_api",
+    "scratch_memory",
+];
+
+pub(crate) trait TraceFile {
+    fn path(&self) -> &Path;
+    fn open(&self) -> Result<impl BufRead>;
+}
+
+/// One JSON file, or the CSV files of one process.
+pub(crate) struct Run<F> {
+    files: Vec<(F, Content)>,
+    spool: Spool,
+    records: OnceLock<Spooled>,
+}
+
+/// The places of the files of each run. Files that are no traces stand alone.
+///
+/// rocprofv3 gives a run's files one folder and one prefix. Files that were renamed are one run
+/// with the others in their folder that were, unless that would give it two tables of kernels.
+pub(crate) fn group(files: &[(&Path, Option<Content>)]) -> Vec<Vec<usize>> {
+    let mut runs: Vec<Vec<usize>> = Vec::new();
+    let mut open_runs: HashMap<(PathBuf, Option<String>), usize> = HashMap::default();
+    for (index, &(path, content)) in files.iter().enumerate() {
+        let Some(Content::Table(table)) = content else {
+            runs.push(vec![index]);
+            continue;
+        };
+        let folder = std::path::absolute(path).ok().and_then(|it| Some(it.parent()?.to_owned()));
+        let run = open_runs.entry((folder.unwrap_or_default(), prefix(path))).or_insert(runs.len());
+        let is_repeat = |run: &Vec<usize>| {
+            table.has_commands() && run.iter().any(|&other| files[other].1 == content)
+        };
+        if runs.get(*run).is_none_or(is_repeat) {
+            *run = runs.len();
+            runs.push(Vec::new());
+        }
+        runs[*run].push(index);
+    }
+    join_renamed(runs, files)
+}
+
+/// Where just one run has commands, tables without any can only be meant for it, unless their
+/// names say that they are another's.
+fn join_renamed(runs: Vec<Vec<usize>>, files: &[(&Path, Option<Content>)]) -> Vec<Vec<usize>> {
+    let table = |index: usize| match files[index].1 {
+        Some(Content::Table(table)) => Some(table),
+        _ => None,
+    };
+    if (0..files.len()).any(|index| table(index).is_none()) {
+        return runs;
+    }
+    let has_commands =
+        |run: &&Vec<usize>| run.iter().any(|&it| table(it).is_some_and(Table::has_commands));
+    let has_prefix = |run: &&Vec<usize>| prefix(files[run[0]].0).is_some();
+    if runs.iter().filter(has_commands).count() == 1 && runs.iter().filter(has_prefix).count() <= 1
+    {
+        return vec![runs.concat()];
+    }
+    runs
+}
+
+fn prefix(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy().to_lowercase();
+    let start = TABLE_NAMES.iter().filter_map(|table| name.rfind(table)).max()?;
+    Some(name[..start].into())
+}
+
+impl<F: TraceFile> Run<F> {
+    pub fn new(files: Vec<(F, Content)>, spool: &Spool) -> Self {
+        Self { files, spool: spool.clone(), records: OnceLock::new() }
+    }
+
+    /// The file that stands for the run.
+    pub fn main_file(&self) -> &F {
+        let kernels = self.files.iter().find(|(_, it)| *it == Content::Table(Table::Kernels));
+        &kernels.unwrap_or(&self.files[0]).0
+    }
+
+    pub fn play(&self, sink: &mut dyn ProfileSink) -> Result<()> {
+        if let Some(records) = self.records.get() {
+            return records.play(sink);
+        }
+        let trace = self.read()?;
+        let records =
+            self.spool.add(|sink| trace.write(sink)).at(self.main_file().path().display())?;
+        self.records.get_or_init(|| records).play(sink)
+    }
+
+    fn read(&self) -> Result<Trace> {
+        let mut tables = CsvReader::default();
+        for (file, content) in &self.files {
+            let path = file.path();
+            let mut text = text_of(file.open()?).at(path.display())?;
+            match content {
+                Content::Json => return document::read(&mut text).at(path.display()),
+                Content::Table(table) => tables.read(path, *table, text)?,
+            }
+        }
+        let name = self.main_file().path().display();
+        let trace = tables.finish().at(&name)?;
+        if !trace.has_commands() && !trace.is_incomplete() {
+            return Err(unread::rocprof_without_commands().at(name));
+        }
+        Ok(trace)
+    }
+}
