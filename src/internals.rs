@@ -8,7 +8,7 @@ pub use crate::backends::hsa::api::{LinkInfo as HsaLinkInfo, constants as hsa_co
 #[cfg(feature = "backends")]
 pub use crate::backends::kfd::{ioctl::ClockCounters, metrics::CardMetrics};
 #[cfg(feature = "record")]
-pub use crate::backends::record::spool::Spool;
+pub use crate::backends::record::{control::RemoteRecorder, live_file::LiveFile, spool::Spool};
 pub use crate::clock::source::best_sample;
 pub use crate::clock::timebase::FrequencyEstimator;
 #[cfg(feature = "counters")]
@@ -16,5 +16,7 @@ pub use crate::counters::tasks::*;
 pub use crate::profile::watch::watch_clocks;
 pub use crate::store::block::MAGIC;
 pub use crate::store::live::refuse_live_profile;
+#[cfg(feature = "record")]
+pub use crate::store::{draft::Draft, snapshot::Snapshot};
 pub use crate::topology::combine::Combined;
 pub use crate::topology::select::{aggregate, base_edge, restore_socket_crossing};

@@ -43,12 +43,15 @@ build() {
   ln -s /usr/include/libdrm include/drm
   cc -O1 -shared -fPIC -Iinclude -Iinclude/drm -o fakekfd.so "$rigs/../fakekfd.c" -ldl
   cc -O2 -shared -fPIC -Wl,-soname,libroctx64.so -o libroctx64.so "$rigs/roctx.c"
+  cc -O2 -shared -fPIC -o librocprofiler-sdk-roctx.so "$rigs/roctx-sdk.c"
   "${hip[@]}" --offload-arch={gfx90a,gfx942,gfx1103} -fPIC -c "$rigs/hipload.hip" -o hipload.o
   "${hip[@]}" --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -c "$rigs/hipload.hip" -o hipload.hsaco
   for version in 6.3.3 6.0.2 5.2.3; do
     ln -s "$TOOLS/hip-$version" $version
     c++ hipload.o $version/lib/libamdhip64.so.[56] -L$version/lib -Wl,-rpath-link,$version/lib -o hipload-$version
   done
+  # Its calls go through slots that are read-only by the time that it runs.
+  c++ hipload.o 6.3.3/lib/libamdhip64.so.6 -Wl,-rpath-link,6.3.3/lib,-z,relro,-z,now -o hipload-hardened
 
   local hsa=(-I6.3.3/include "$rigs/hsaload.c" libroctx64.so 6.3.3/lib/libhsa-runtime64.so.1)
   cc -O1 -o hsaload "${hsa[@]}" -Wl,-rpath-link,6.3.3/lib

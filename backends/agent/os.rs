@@ -168,6 +168,9 @@ unsafe impl Send for Library {}
 unsafe impl Sync for Library {}
 
 impl Library {
+    /// The program and every library whose symbols are global.
+    pub const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
+
     pub fn load(path: &Path) -> Option<Self> {
         Self::open(path, libc::RTLD_NOW)
     }

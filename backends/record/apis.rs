@@ -121,6 +121,8 @@ pub(super) trait Translator: Send {
     /// Returns false if the message is garbled.
     fn receive(&mut self, message: Received<'_>, output: &mut Output<'_>) -> Result<bool>;
 
+    fn copy_in_flight(&self, output: &mut Output<'_>);
+
     fn end(self: Box<Self>, output: &mut Output<'_>);
 }
 
@@ -129,6 +131,10 @@ impl<A: TracedApi> Translator for A {
         let Some(message) = message.decode(A::scrub)? else { return Ok(false) };
         self.translate(message, output);
         Ok(true)
+    }
+
+    fn copy_in_flight(&self, output: &mut Output<'_>) {
+        self.in_flight(output);
     }
 
     fn end(self: Box<Self>, output: &mut Output<'_>) {

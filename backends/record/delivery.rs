@@ -18,6 +18,11 @@ pub(super) enum Delivery<M> {
     Garbled {
         process: u64,
     },
+    /// When the process was last seen running. It comes just before its end.
+    Alive {
+        process: u64,
+        host_ns: u64,
+    },
     Exited {
         process: u64,
     },
@@ -45,6 +50,7 @@ impl<M> Delivery<M> {
                 Delivery::Messages { process, messages: convert(messages) }
             }
             Self::Garbled { process } => Delivery::Garbled { process },
+            Self::Alive { process, host_ns } => Delivery::Alive { process, host_ns },
             Self::Exited { process } => Delivery::Exited { process },
             Self::StillRunning { process } => Delivery::StillRunning { process },
             Self::Dropped(count) => Delivery::Dropped(count),

@@ -1,6 +1,7 @@
 //! Receives the agents' rings, and reads their messages.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ use super::procfs;
 use super::protocol::control::{Choice, Greeting, Switch};
 use super::translation::NO_SHARED_MEMORY;
 use super::workspace::Workspace;
+use crate::backends::host;
 use crate::lock;
 use crate::profile::Notice;
 
@@ -25,12 +27,19 @@ use crate::profile::Notice;
 const WORDS_A_DELIVERY: usize = 1 << 17;
 /// However many streams there are, each gets at least this part of a delivery.
 const SMALLEST_SHARE: usize = WORDS_A_DELIVERY / 32;
-const LOOK_FOR_EXITS_EVERY: Duration = Duration::from_secs(1);
+/// How soon the end of a process is seen, and so how well its time is known. With many processes
+/// each look is dear, so there are fewer.
+const LOOK_FOR_EXITS_EVERY: Duration = Duration::from_millis(50);
+const LOOK_FOR_EXITS_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
+const TIME_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
 
 /// A process that has sent a ring.
 struct Sender {
     pid: Pid,
+    key: u64,
     has_exited: bool,
+    /// When it was last seen running. `None` once an `exec` has put another in its place.
+    alive_ns: Option<u64>,
     /// `None` for the program itself, whose end the profile holds.
     fate: Option<Fate>,
     streams: BTreeMap<u64, Chain>,
@@ -45,6 +54,7 @@ pub(super) struct Inbox {
     senders: BTreeMap<u64, Sender>,
     /// The number of each process's key.
     numbers: HashMap<u64, u64>,
+    last_number: u64,
     /// The processes that need time to follow an order, each with the last that it has followed.
     followers: BTreeMap<Pid, Switch>,
     choices: Vec<(Pid, Choice)>,
@@ -67,6 +77,7 @@ impl Inbox {
             census,
             senders: BTreeMap::new(),
             numbers: HashMap::default(),
+            last_number: 0,
             followers: BTreeMap::new(),
             choices: Vec::new(),
             has_lost_ring: false,
@@ -88,6 +99,20 @@ impl Inbox {
         self.accept();
         self.look_for_exits();
         is_any_in_tree || self.senders.values().any(|sender| !sender.has_exited)
+    }
+
+    /// The running processes in which `switch` does not hold yet. The agents can already see it.
+    pub fn followers_behind(&mut self, switch: Switch) -> Vec<Pid> {
+        self.accept();
+        let agent = self.workspace.agent();
+        // After an `exec` the process lives on, and its agent does not.
+        let has_agent = |pid| match procfs::mapped_files(pid) {
+            Ok(paths) => paths.iter().any(|path| agent == Path::new(path)),
+            Err(_) => !procfs::has_exited(pid),
+        };
+        self.followers.retain(|&pid, followed| *followed >= switch || has_agent(pid));
+        let behind = self.followers.iter().filter(|(_, followed)| **followed < switch);
+        behind.map(|(&pid, _)| pid).collect()
     }
 
     /// The pauses and resumptions that processes have chosen since the last call.
@@ -121,13 +146,27 @@ impl Inbox {
                 self.has_lost_ring = true;
                 continue;
             };
-            let next_number = self.numbers.len() as u64 + 1;
-            let number = *self.numbers.entry(place.process_key).or_insert(next_number);
-            let fate = || if pid == self.program { None } else { Fate::watch(pid) };
-            let new = || Sender { pid, has_exited: false, fate: fate(), streams: BTreeMap::new() };
-            let sender = self.senders.entry(number).or_insert_with(new);
+            let sender = self.sender(pid, place.process_key);
             sender.streams.entry(place.stream).or_default().add(place.index, ring);
         }
+    }
+
+    fn sender(&mut self, pid: Pid, key: u64) -> &mut Sender {
+        let number = *self.numbers.entry(key).or_insert_with(|| {
+            for earlier in self.senders.values_mut().filter(|earlier| earlier.pid == pid) {
+                earlier.alive_ns = None;
+            }
+            self.last_number += 1;
+            self.last_number
+        });
+        self.senders.entry(number).or_insert_with(|| Sender {
+            pid,
+            key,
+            has_exited: false,
+            alive_ns: Some(0),
+            fate: if pid == self.program { None } else { Fate::watch(pid) },
+            streams: BTreeMap::new(),
+        })
     }
 
     fn dropped(&self, count: u64) -> Delivery<Words> {
@@ -143,8 +182,12 @@ impl Inbox {
 
     fn look_for_exits(&mut self) {
         self.looked_for_exits = Instant::now();
+        let now_ns = host::now_ns();
         for sender in self.senders.values_mut() {
             sender.has_exited = sender.has_exited || procfs::has_exited(sender.pid);
+            if !sender.has_exited && sender.alive_ns.is_some() {
+                sender.alive_ns = Some(now_ns);
+            }
         }
         self.followers.retain(|&pid, _| !procfs::has_exited(pid));
     }
@@ -163,6 +206,7 @@ impl Inbox {
         }
         if sender.has_exited && messages.is_empty() && !is_garbled {
             sender.deliver_exit(process, deliveries);
+            self.numbers.remove(&sender.key);
             self.senders.remove(&process);
         }
         if !messages.is_empty() {
@@ -175,7 +219,14 @@ impl Inbox {
 }
 
 impl Sender {
+    fn deliver_last_sight(&self, process: u64, deliveries: &mut Vec<Delivery<Words>>) {
+        if let Some(host_ns) = self.alive_ns {
+            deliveries.push(Delivery::Alive { process, host_ns });
+        }
+    }
+
     fn deliver_exit(&self, process: u64, deliveries: &mut Vec<Delivery<Words>>) {
+        self.deliver_last_sight(process, deliveries);
         deliveries.push(Delivery::Exited { process });
         if let Some(notice) = self.fate.as_ref().and_then(Fate::notice) {
             deliveries.push(Delivery::Notice(notice));
@@ -186,7 +237,9 @@ impl Sender {
 impl Transport for Inbox {
     fn deliver(&mut self) -> Vec<Delivery<Words>> {
         // Exits first: all that an exited process sent is then certain to be found below.
-        if self.looked_for_exits.elapsed() > LOOK_FOR_EXITS_EVERY {
+        let period = TIME_FOR_EACH_PROCESS * self.senders.len() as u32;
+        let period = period.clamp(LOOK_FOR_EXITS_EVERY, LOOK_FOR_EXITS_AT_LEAST_EVERY);
+        if self.looked_for_exits.elapsed() > period {
             self.look_for_exits();
         }
         self.accept();
@@ -217,6 +270,7 @@ impl Transport for Inbox {
             if sender.has_exited {
                 sender.deliver_exit(process, &mut deliveries);
             } else {
+                sender.deliver_last_sight(process, &mut deliveries);
                 deliveries.push(Delivery::StillRunning { process });
                 still_running.push(sender.pid);
             }

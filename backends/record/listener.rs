@@ -78,21 +78,30 @@ impl Listener {
 /// `None` if the connection is not from an agent, or was closed with nothing sent.
 fn read_greeting(connection: &UnixStream, password: u64) -> nix::Result<Option<Arrival>> {
     let mut words = [[0; 8]; Greeting::WORDS];
+    let file = receive_with_file(connection, words.as_flattened_mut(), MsgFlags::MSG_DONTWAIT)?;
+    let Some(greeting) = Greeting::from_words(words.map(u64::from_ne_bytes), password) else {
+        return Ok(None);
+    };
+    let pid = getsockopt(connection, sockopt::PeerCredentials).map_or(0, |peer| peer.pid());
+    Ok(Some(Arrival { pid: Pid::from_raw(pid), greeting, file }))
+}
+
+/// Receives bytes, and the file that is attached to them, unless this process has no descriptor left.
+pub(super) fn receive_with_file(
+    connection: &UnixStream,
+    bytes: &mut [u8],
+    flags: MsgFlags,
+) -> nix::Result<Option<File>> {
     let mut ancillary = nix::cmsg_space!(RawFd);
-    let mut buffers = [IoSliceMut::new(words.as_flattened_mut())];
-    let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
+    let mut buffers = [IoSliceMut::new(bytes)];
+    let flags = flags | MsgFlags::MSG_CMSG_CLOEXEC;
     let message = recvmsg::<()>(connection.as_raw_fd(), &mut buffers, Some(&mut ancillary), flags)?;
     let mut files = Vec::new();
-    // If the recorder has no descriptor left, a ring's greeting comes without its file.
     for control_message in message.cmsgs().into_iter().flatten() {
         if let ControlMessageOwned::ScmRights(descriptors) = control_message {
             // SAFETY: the kernel has just made these descriptors for us.
             files.extend(descriptors.into_iter().map(|it| unsafe { File::from_raw_fd(it) }));
         }
     }
-    let Some(greeting) = Greeting::from_words(words.map(u64::from_ne_bytes), password) else {
-        return Ok(None);
-    };
-    let pid = getsockopt(connection, sockopt::PeerCredentials).map_or(0, |peer| peer.pid());
-    Ok(Some(Arrival { pid: Pid::from_raw(pid), greeting, file: files.pop() }))
+    Ok(files.pop())
 }

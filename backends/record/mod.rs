@@ -20,8 +20,12 @@
 // API that declared it. None of those names an API.
 mod api;
 mod apis;
+#[cfg_attr(not(target_os = "linux"), path = "control/unsupported.rs")]
+pub(crate) mod control;
 mod delivery;
 mod footprints;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "recording needs Linux"))]
+pub(crate) mod live_file;
 mod options;
 mod output;
 #[allow(dead_code, missing_docs, reason = "the agent uses the other half")]
@@ -56,6 +60,8 @@ mod procfs;
 mod program;
 #[cfg(target_os = "linux")]
 mod relay;
+#[cfg(target_os = "linux")]
+mod requests;
 #[cfg(target_os = "linux")]
 mod schedule;
 #[cfg(target_os = "linux")]

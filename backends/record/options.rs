@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use super::live_file::LiveFile;
 use super::protocol::launch::Launch;
 use crate::Error;
 use crate::backends::tape::Tape;
@@ -22,7 +23,8 @@ pub struct RecordOptions {
     pub sample: u32,
     /// Start paused, and resume after this long.
     pub delay: Option<Duration>,
-    /// Start paused. In a standalone recorder SIGUSR2 then resumes and SIGUSR1 pauses.
+    /// Start paused. In a standalone recorder SIGUSR2 then resumes and SIGUSR1 pauses. Each
+    /// process can also resume and pause itself, through its API's calls for that.
     pub start_paused: bool,
     /// Pause this long after recording first began.
     pub duration: Option<Duration>,
@@ -30,11 +32,15 @@ pub struct RecordOptions {
     pub waits_for_all: bool,
     /// This process does nothing but record, and has no other thread. It then passes its signals on
     /// to the program, adopts the program's orphans, and closes the descriptors that it has passed on.
+    /// It also answers `gpuscope control`.
     pub is_standalone: bool,
     /// Which commands to keep.
     pub filter: Filter,
     /// Captures a fixture, if it is set to.
     pub tape: Tape,
+    /// The sink, if it is one of which `gpuscope control` can take snapshots.
+    #[doc(hidden)]
+    pub live_file: Option<LiveFile>,
 }
 
 /// The end of a recording.

@@ -16,6 +16,7 @@ pub(super) struct IdAllocator {
     last_program: u32,
     last_kernel: u32,
     last_call: u32,
+    last_label: u32,
     /// Processes that use one device share its id.
     devices: HashMap<String, DeviceId>,
     /// They also share its sampled clock, by its driver uid.
@@ -32,6 +33,17 @@ impl IdAllocator {
     pub fn new_process(&mut self) -> ProcessId {
         ProcessId(next(&mut self.last_process))
     }
+
+    /// One that goes on from here, for records that will not join the profile. It defines again
+    /// the few labels that it needs.
+    pub fn scratch_copy(&self) -> Self {
+        Self {
+            devices: self.devices.clone(),
+            sampled_clocks: self.sampled_clocks.clone(),
+            labels: HashMap::default(),
+            ..*self
+        }
+    }
 }
 
 /// What the APIs of one process know about it together.
@@ -43,6 +55,8 @@ pub struct ProcessFacts {
     pub pid: u32,
     /// The latest host time at which it is known to have been running.
     pub last_seen_ns: u64,
+    /// What a runtime has said of the commands that are written as unfinished.
+    pub states: Vec<CommandState>,
 }
 
 /// Takes the records of one process. Each `define_` method gives its record a new id.
@@ -120,7 +134,7 @@ impl Output<'_> {
         if let Some(&id) = self.ids.labels.get(text) {
             return id;
         }
-        let id = LabelId(self.ids.labels.len() as u32 + 1);
+        let id = LabelId(next(&mut self.ids.last_label));
         self.ids.labels.insert(text.into(), id);
         self.batch.definitions.push(Definition::Label(LabelInfo { id, text: text.into() }));
         id

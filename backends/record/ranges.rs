@@ -56,6 +56,13 @@ impl NamedRanges {
         }
     }
 
+    /// Writes a copy of each open range, which ends at the last sign of the process.
+    pub fn in_flight(&self, output: &mut Output<'_>) {
+        for range in self.open.unended() {
+            write(range.clone(), output.process.last_seen_ns, output);
+        }
+    }
+
     /// Ends what is still open at the last sign of the process.
     pub fn finish(mut self, api: &str, output: &mut Output<'_>) {
         let unended = self.open.take_unended();

@@ -8,16 +8,19 @@ use std::time::{Duration, Instant};
 
 use super::apis::TracedApis;
 use super::census::Census;
+use super::control::{Caller, Server};
 use super::fate::exit_of;
 use super::inbox::Inbox;
+use super::live_file::LiveFile;
 use super::options::{RecordOptions, Recorded};
 use super::program::{Program, Request};
 use super::protocol::launch::Launch;
+use super::requests::{self, Requests};
 use super::schedule::Schedule;
 use super::signals::Signals;
 pub use super::signals::exit_like;
 use super::source::AgentSource;
-use super::translation::job_token;
+use super::translation::{Translation, job_token};
 use super::tree::{Orphans, Tree};
 use super::watcher::Watcher;
 use super::workspace::Workspace;
@@ -35,6 +38,9 @@ const FLUSH_EVERY: Duration = Duration::from_millis(100);
 const SINK_PATIENCE: Duration = Duration::from_secs(1);
 /// How long to wait for processes that are ending along with the program.
 const STRAGGLERS: Duration = Duration::from_secs(1);
+/// How long a snapshot waits for the records that the program has sent already.
+const CATCHING_UP: Duration = Duration::from_secs(1);
+const SNAPSHOT: &str = "this is a snapshot of a running job: the ranges that were open end with it";
 
 /// [`record`](super::record), with a list of APIs of the caller's own.
 pub fn record_apis(
@@ -46,6 +52,7 @@ pub fn record_apis(
     let signals = Signals::take_over(options.is_standalone)?;
     let (workspace, listener) = Workspace::create(apis.agent)?;
     let workspace = Arc::new(workspace);
+    let requests = options.is_standalone.then(|| Requests::new(Server::bind(workspace.folder())));
     let mut schedule = Schedule::new(&options);
     workspace.control().sample.store(options.sample.into(), Relaxed);
     workspace.control().obeys_program.store(options.start_paused.into(), Relaxed);
@@ -68,7 +75,7 @@ pub fn record_apis(
     let recorded = watcher.as_ref().map_err(Error::clone).and_then(|_| {
         let record = || {
             let recorder = Recorder::begin(apis, &options, info, registry, inbox, sink)?;
-            recorder.follow(&mut program, &mut schedule, options.waits_for_all)
+            recorder.follow(&mut program, &mut schedule, requests, options.waits_for_all)
         };
         let panicked = |_| Err(Error::internal("a sink or a backend panicked"));
         catch_unwind(AssertUnwindSafe(record)).unwrap_or_else(panicked)
@@ -83,6 +90,8 @@ pub fn record_apis(
 struct Recorder {
     session: TapedSession,
     inbox: Arc<Mutex<Inbox>>,
+    translation: Arc<Mutex<Translation>>,
+    live_file: Option<LiveFile>,
     flushed_at: Instant,
     /// Since when the sink has been failing, and with what at first.
     failing: Option<(Instant, Error)>,
@@ -109,12 +118,21 @@ impl Recorder {
         let inbox = Arc::new(Mutex::new(inbox));
         let topology = add_topology(&probe, &mut opening);
         let agents = Box::new(AgentSource::live(tape, apis, inbox.clone(), topology));
+        let translation = agents.translation();
         let mut session = TapedSession::tolerant(tape, &probe, agents, options.filter.clone());
 
         let info = SessionInfo { families: session.families(), ..info };
         session.begin(&info, sink)?;
         session.add(opening);
-        Ok(Self { session, inbox, flushed_at: Instant::now(), failing: None })
+        let live_file = options.live_file.clone();
+        Ok(Self {
+            session,
+            inbox,
+            translation,
+            live_file,
+            flushed_at: Instant::now(),
+            failing: None,
+        })
     }
 
     /// Records until the program and its processes have ended, or the sink has failed.
@@ -122,15 +140,16 @@ impl Recorder {
         mut self,
         program: &mut Program,
         schedule: &mut Schedule,
+        mut requests: Option<Requests>,
         waits_for_all: bool,
     ) -> Result<()> {
         let mut patience = if waits_for_all { Duration::MAX } else { STRAGGLERS };
         let mut ended_at = None;
         loop {
             let is_behind = lock(&self.inbox).has_backlog();
-            let requests = program.attend(if is_behind { Duration::ZERO } else { DRAIN_EVERY })?;
+            let signalled = program.attend(if is_behind { Duration::ZERO } else { DRAIN_EVERY })?;
             self.take_choices(schedule);
-            for request in requests {
+            for request in signalled {
                 match request {
                     Request::Pause => schedule.pause(),
                     Request::Resume => schedule.resume(),
@@ -139,6 +158,9 @@ impl Recorder {
             }
             schedule.advance();
             self.follow_schedule(schedule);
+            if let Some(requests) = &mut requests {
+                self.serve(requests, schedule)?;
+            }
             if program.status.is_some() {
                 let waited = ended_at.get_or_insert_with(Instant::now).elapsed();
                 if waited >= patience || !lock(&self.inbox).look_at_processes() {
@@ -147,6 +169,7 @@ impl Recorder {
             }
             self.advance()?;
         }
+        drop(requests);
         // A process that runs on can send for ever, so what it sends from here on is not wanted.
         lock(&self.inbox).workspace.close();
         while lock(&self.inbox).poll() && self.drain()? {}
@@ -156,6 +179,48 @@ impl Recorder {
         self.add_pauses(schedule);
         let ended = self.session.end_with(program.status.map(exit_of));
         ended.map_err(|last| self.failing.map_or(last, |(_, first)| first))
+    }
+
+    fn serve(&mut self, requests: &mut Requests, schedule: &mut Schedule) -> Result<()> {
+        requests.receive(schedule);
+        self.follow_schedule(schedule);
+        requests.acknowledge(&self.inbox);
+        match requests.next_snapshot() {
+            Some(caller) => self.take_snapshot(caller, schedule),
+            None => Ok(()),
+        }
+    }
+
+    fn take_snapshot(&mut self, caller: Caller, schedule: &Schedule) -> Result<()> {
+        let state = requests::state(schedule, self.live_file.as_ref());
+        let Some(file) = self.live_file.clone() else {
+            caller.answer(state);
+            return Ok(());
+        };
+        let began = Instant::now();
+        while self.drain()? && began.elapsed() < CATCHING_UP {}
+        self.flush()?;
+        if let Some((_, error)) = &self.failing {
+            caller.refuse(error.clone());
+            return Ok(());
+        }
+        let mut records = self.in_flight();
+        if let Some(pause) = schedule.pause_until(host::now_ns()) {
+            records.notices.push(Notice::Paused(pause));
+        }
+        if lock(&self.inbox).has_backlog() {
+            let cause = "the recorder had not yet read all of the program's latest records".into();
+            records.notices.push(Notice::Incomplete { cause });
+        }
+        records.notices.push(Notice::Note { text: SNAPSHOT.into() });
+        requests::send_snapshot(caller, state, file.checkpoint(&records));
+        Ok(())
+    }
+
+    fn in_flight(&self) -> Batch {
+        let mut records = lock(&self.translation).in_flight(host::now_ns());
+        self.session.apply_filter(&mut records);
+        records
     }
 
     fn take_choices(&mut self, schedule: &mut Schedule) {
@@ -184,13 +249,17 @@ impl Recorder {
     fn advance(&mut self) -> Result<()> {
         // A clock's first sample should be near its first command, and a short program needs two.
         if self.flushed_at.elapsed() >= FLUSH_EVERY || self.session.has_new_clock() {
-            let flushed = self.session.flush();
-            self.flushed_at = Instant::now();
-            self.allow_for_sink(flushed)?;
+            self.flush()?;
         } else if self.failing.is_none() && lock(&self.inbox).poll() {
             self.drain()?;
         }
         Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let flushed = self.session.flush();
+        self.flushed_at = Instant::now();
+        self.allow_for_sink(flushed)
     }
 
     /// Returns whether much is left.

@@ -56,6 +56,10 @@ impl Schedule {
         schedule
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.paused_since.is_some()
+    }
+
     /// The latest order.
     pub fn switch(&self) -> Switch {
         self.switch

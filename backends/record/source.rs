@@ -21,7 +21,8 @@ pub(super) struct AgentSource {
     tape: Tape,
     /// `None` on replay.
     live: Option<Live>,
-    translation: Translation,
+    /// The recorder also asks it what is in flight.
+    translation: Arc<Mutex<Translation>>,
 }
 
 struct Live {
@@ -40,7 +41,7 @@ impl TracedApis {
         if tape.has_reply(CHANNEL, "topology") {
             topology = tape.replay_with(CHANNEL, "topology", |reply| parse_line(reply)).ok();
         }
-        let translation = Translation::new(self, topology);
+        let translation = Arc::new(Mutex::new(Translation::new(self, topology)));
         Some(Box::new(AgentSource { tape: tape.clone(), live: None, translation }))
     }
 }
@@ -58,7 +59,13 @@ impl AgentSource {
             tape.record(CHANNEL, "topology", Ok(topology));
         }
         let live = Some(Live { transport, scrubber: Scrubber::of_this_user() });
-        Self { tape: tape.clone(), live, translation: Translation::new(apis, topology) }
+        let translation = Arc::new(Mutex::new(Translation::new(apis, topology)));
+        Self { tape: tape.clone(), live, translation }
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "recording needs Linux"))]
+    pub(super) fn translation(&self) -> Arc<Mutex<Translation>> {
+        self.translation.clone()
     }
 
     fn ask(
@@ -71,14 +78,15 @@ impl AgentSource {
             return self.replay(query, batch);
         };
         let deliveries = call(&mut *lock(transport));
+        let mut translation = lock(&self.translation);
         if self.tape.is_capturing() {
-            let apis = self.translation.apis();
+            let apis = translation.apis();
             let to_json = |words: &Words| capture(words, apis, scrubber);
             let stored: Vec<_> = deliveries.iter().map(|it| it.map(to_json)).collect();
             self.tape.record(CHANNEL, query, Ok(&stored));
         }
         for delivery in &deliveries {
-            self.translation.take(delivery.map(|words| split(words, scrubber)), batch)?;
+            translation.take(delivery.map(|words| split(words, scrubber)), batch)?;
         }
         Ok(())
     }
@@ -88,7 +96,7 @@ impl AgentSource {
             let deliveries: Vec<Delivery<Vec<&RawValue>>> = parse_line(reply)?;
             for delivery in &deliveries {
                 let addressed = delivery.map(|list| list.iter().map(|it| address(it)).collect());
-                self.translation.take(addressed, batch)?;
+                lock(&self.translation).take(addressed, batch)?;
             }
             Ok(())
         })
@@ -147,7 +155,7 @@ impl ActivitySource for AgentSource {
 
     fn stop(&mut self, batch: &mut Batch) -> Result<()> {
         let closed = self.ask("stop", |transport| transport.close(), batch);
-        self.translation.finish_all(batch);
+        lock(&self.translation).finish_all(batch);
         closed
     }
 }

@@ -9,6 +9,8 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::store::block::renumber;
+
 const MAX_BACKLOG_BYTES: usize = 1 << 30;
 const RETRY_FULL_DISK_EVERY: Duration = Duration::from_millis(100);
 
@@ -26,10 +28,23 @@ enum State {
         replaces: bool,
     },
     Writing {
-        sender: mpsc::Sender<Vec<u8>>,
+        sender: mpsc::Sender<Job>,
         writer: JoinHandle<io::Result<()>>,
     },
     Closed,
+}
+
+pub(super) enum Job {
+    Write(Vec<u8>),
+    /// It runs once all that came before it is in the file.
+    Run(Box<dyn FnOnce(&mut Target) + Send>),
+}
+
+/// The file that is being written, which a [`Job`] may replace.
+pub(super) struct Target {
+    pub file: File,
+    /// What to add to the numbers of blocks, so that they follow those of a file that was replaced.
+    pub shift: u32,
 }
 
 #[derive(Default)]
@@ -49,6 +64,12 @@ impl Spool {
         Self { state: State::Unused { file, replaces: false }, progress: Arc::default() }
     }
 
+    /// The way to the writer, once it has started. It ends only when every such way is dropped.
+    pub(super) fn jobs(&self) -> Option<mpsc::Sender<Job>> {
+        let State::Writing { sender, .. } = &self.state else { return None };
+        Some(sender.clone())
+    }
+
     fn start(&self, file: File, replaces: bool) -> io::Result<State> {
         if replaces {
             file.set_len(0)?;
@@ -60,18 +81,23 @@ impl Spool {
     }
 }
 
-fn write_all(
-    mut file: File,
-    pieces: mpsc::Receiver<Vec<u8>>,
-    progress: &Progress,
-) -> io::Result<()> {
-    for bytes in pieces {
-        write_patiently(&mut file, &bytes, progress)?;
-        progress.backlog.fetch_sub(bytes.len(), Relaxed);
+fn write_all(file: File, jobs: mpsc::Receiver<Job>, progress: &Progress) -> io::Result<()> {
+    let mut target = Target { file, shift: 0 };
+    for job in jobs {
+        match job {
+            Job::Write(mut bytes) => {
+                if target.shift != 0 {
+                    renumber(&mut bytes, target.shift);
+                }
+                write_patiently(&mut target.file, &bytes, progress)?;
+                progress.backlog.fetch_sub(bytes.len(), Relaxed);
+            }
+            Job::Run(run) => run(&mut target),
+        }
     }
     // A network file system tells of a full disk or quota only now.
     #[cfg(target_os = "linux")]
-    nix::unistd::close(file)?;
+    nix::unistd::close(target.file)?;
     Ok(())
 }
 
@@ -105,7 +131,7 @@ impl Write for Spool {
         let backlog = self.progress.backlog.fetch_add(bytes.len(), Relaxed);
         if let State::Writing { sender, .. } = &self.state
             && backlog < MAX_BACKLOG_BYTES
-            && sender.send(bytes.to_vec()).is_ok()
+            && sender.send(Job::Write(bytes.to_vec())).is_ok()
         {
             return Ok(bytes.len());
         }

@@ -9,7 +9,7 @@ use super::output::{IdAllocator, Output, ProcessFacts};
 use super::protocol::messages::{Hello, Message as CommonMessage, Remark};
 use crate::Result;
 use crate::backends::privacy::Scrubber;
-use crate::profile::{Batch, Definition, Notice, Process};
+use crate::profile::{Batch, Definition, InFlight, Notice, Process};
 use crate::topology::Topology;
 
 const NOTHING_ENQUEUED: &str = "nothing was traced: the program loaded a GPU runtime, but the agent saw no command while recording was on";
@@ -24,6 +24,8 @@ struct TracedProcess {
     facts: ProcessFacts,
     /// One for each API of the list.
     translators: Vec<Box<dyn Translator>>,
+    /// The recorder has said when it last saw the process. Older fixtures do not.
+    has_known_end: bool,
 }
 
 pub(super) struct Translation {
@@ -71,6 +73,12 @@ impl Translation {
                 self.translate(process, &messages, batch)?
             }
             Delivery::Garbled { process } => batch.notices.push(garbled(self.pid_of(process))),
+            Delivery::Alive { process, host_ns } => {
+                if let Some(traced) = self.processes.get_mut(&process) {
+                    traced.facts.last_seen_ns = traced.facts.last_seen_ns.max(host_ns);
+                    traced.has_known_end = true;
+                }
+            }
             Delivery::Exited { process } => self.finish(process, batch),
             Delivery::StillRunning { process } => {
                 let pid = self.pid_of(process);
@@ -103,6 +111,26 @@ impl Translation {
         while let Some(&process) = self.processes.keys().next() {
             self.finish(process, batch);
         }
+    }
+
+    /// What would end the profile at `host_ns`: the unfinished commands and the open ranges. It
+    /// changes nothing, so its ids hold only beside the records that have been made so far.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "recording needs Linux"))]
+    pub fn in_flight(&self, host_ns: u64) -> Batch {
+        let mut batch = Batch::default();
+        let mut ids = self.ids.scratch_copy();
+        for traced in self.processes.values() {
+            let ProcessFacts { id, pid, .. } = traced.facts;
+            let mut facts = ProcessFacts { id, pid, last_seen_ns: host_ns, ..Default::default() };
+            let topology = self.topology.as_ref();
+            let output =
+                &mut Output { process: &mut facts, batch: &mut batch, topology, ids: &mut ids };
+            for translator in &traced.translators {
+                translator.copy_in_flight(output);
+            }
+            batch.definitions.push(last_sight(facts, false));
+        }
+        batch
     }
 
     fn pid_of(&self, process: u64) -> u32 {
@@ -157,6 +185,9 @@ impl Translation {
         for translator in traced.translators {
             translator.end(output);
         }
+        if traced.has_known_end {
+            batch.definitions.push(last_sight(traced.facts, true));
+        }
     }
 
     fn explain_if_empty(&self, loads: u64, batch: &mut Batch) {
@@ -189,8 +220,17 @@ impl TracedProcess {
             job: hello.job.map(job_token),
         }));
         let translators = apis.entries().iter().map(|api| (api.new_translator)()).collect();
-        Self { facts: ProcessFacts { id, pid, last_seen_ns: 0 }, translators }
+        Self {
+            facts: ProcessFacts { id, pid, ..Default::default() },
+            translators,
+            has_known_end: false,
+        }
     }
+}
+
+fn last_sight(facts: ProcessFacts, has_ended: bool) -> Definition {
+    let ProcessFacts { id: process, last_seen_ns: host_ns, states, .. } = facts;
+    Definition::InFlight(InFlight { process, host_ns, has_ended, states })
 }
 
 /// Every stream opens with a [`Hello`], unless it is garbled.

@@ -91,6 +91,10 @@ impl Workspace {
         unsafe { &*self.control.as_ptr().cast() }
     }
 
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     /// The path of the agent library.
     pub fn agent(&self) -> PathBuf {
         self.folder.path().join(AGENT_FILE)
@@ -116,6 +120,13 @@ impl Workspace {
         self.control().closed.store(1, SeqCst);
         self.set_switch(self.switch().next(true));
     }
+}
+
+/// The folder of a recording, if `path` is that of its control page.
+pub(super) fn folder_of_control_page(path: &Path) -> Option<&Path> {
+    let folder = path.parent()?;
+    let is_ours = path.ends_with(CONTROL_FILE) && folder.file_name()?.to_str()?.starts_with(PREFIX);
+    if is_ours { Some(folder) } else { None }
 }
 
 /// Removes this user's folders whose recorders were killed.

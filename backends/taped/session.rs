@@ -116,6 +116,11 @@ impl TapedSession {
         let _ = self.step(Step::Add(Box::new(records)));
     }
 
+    #[cfg(all(feature = "record", target_os = "linux"))]
+    pub(in crate::backends) fn apply_filter(&self, records: &mut Batch) {
+        self.session.apply_filter(records);
+    }
+
     /// See [`Session::drain`].
     pub fn drain(&mut self) -> Result<()> {
         self.step(Step::Drain)

@@ -27,6 +27,7 @@ pub struct ProfileCatalog {
     pub attachments: BTreeMap<String, serde_json::Value>,
     pub frames: BTreeMap<FrameId, Frame>,
     pub stacks: BTreeMap<StackId, Stack>,
+    pub in_flight: BTreeMap<ProcessId, InFlight>,
 }
 
 impl ProfileCatalog {
@@ -49,6 +50,7 @@ impl ProfileCatalog {
             Definition::Attachment(it) => drop(self.attachments.insert(it.name, it.content)),
             Definition::Frame(it) => drop(self.frames.insert(it.id, it)),
             Definition::Stack(it) => drop(self.stacks.insert(it.id, it)),
+            Definition::InFlight(it) => drop(self.in_flight.insert(it.process, it)),
         }
     }
 

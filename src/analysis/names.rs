@@ -82,7 +82,6 @@ impl<'a> Names<'a> {
     }
 
     /// A process's own rank, or else that of its session.
-    #[cfg_attr(not(feature = "interchange"), expect(dead_code, reason = "only exports use it"))]
     pub fn rank(&self, id: ProcessId) -> Option<u32> {
         let own = self.catalog.processes.get(&id).and_then(|process| process.rank);
         own.or_else(|| self.origin(id)?.rank)

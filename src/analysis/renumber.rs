@@ -118,6 +118,12 @@ impl<'a> Renumbering<'a> {
             Definition::Queue(queue) if self.host_clocks.contains(&queue.clock) => {
                 self.host_queues.insert(queue.id);
             }
+            Definition::InFlight(InFlight { host_ns, states, .. }) => {
+                self.shift([host_ns]);
+                for state in states {
+                    self.shift([&mut state.since_ns]);
+                }
+            }
             Definition::Program(program) => {
                 let key = (program.identity(), program.target.clone());
                 // Without a name or a hash a program is known by its id, which is about to change.

@@ -42,6 +42,9 @@ pub struct Report {
     /// One line for each program that was killed or exited with a code other than zero.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abnormal_ends: Vec<String>,
+    /// What was at the head of each queue when its process ended, or at a snapshot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub running: Vec<super::Running>,
     /// Nothing that was asked for is missing.
     pub complete: bool,
     /// How many records are known to be lost.
@@ -151,7 +154,9 @@ impl ReportRow {
 impl Report {
     /// Reads a profile's commands and sums them up.
     pub fn of(profile: &Profile, options: &ReportOptions) -> Result<Self> {
-        super::scan::report(profile, options)
+        let mut report = super::scan::report(profile, options)?;
+        report.running = super::running::for_report(profile, &report)?;
+        Ok(report)
     }
 
     /// The report of files of any format, merged. Where a file's stored summary answers, its
@@ -186,6 +191,12 @@ impl Report {
         }
     }
 
+    /// One line for each abnormal end, and for what was still running on each queue.
+    pub fn opening(&self) -> Vec<String> {
+        let running = self.running.iter().map(ToString::to_string);
+        self.abnormal_ends.iter().cloned().chain(running).collect()
+    }
+
     /// One line for each abnormal end, and each thing that is lost, untimed or worth knowing.
     pub fn remarks(&self) -> Vec<String> {
         self.caveats().remarks()
@@ -195,6 +206,6 @@ impl Report {
     pub fn warnings(&self) -> Vec<String> {
         let mut caveats = self.caveats();
         caveats.untimed.retain(|untimed| !untimed.is_by_choice());
-        caveats.remarks()
+        [self.opening(), caveats.shortfalls()].concat()
     }
 }

@@ -43,6 +43,7 @@ pub enum Definition {
     Attachment(Attachment),
     Frame(Frame),
     Stack(Stack),
+    InFlight(InFlight),
 }
 
 /// A process that submitted work. An `exec` starts a new one under the same pid.
@@ -276,4 +277,34 @@ pub struct Attachment {
     pub name: String,
     /// The document.
     pub content: serde_json::Value,
+}
+
+/// The last sight of a process: at its end, or at a snapshot. Its unfinished commands had not been
+/// seen to finish by then.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InFlight {
+    /// The process.
+    pub process: ProcessId,
+    /// When it was last seen running.
+    pub host_ns: u64,
+    /// False in a snapshot.
+    pub has_ended: bool,
+    /// Only some runtimes tell these, and only of the oldest commands.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub states: Vec<CommandState>,
+}
+
+/// What its runtime last said of an unfinished command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandState {
+    /// The queue of the command.
+    pub queue: QueueId,
+    /// The [`Command::id`](super::Command::id) of the command.
+    pub command: u64,
+    /// Whether it had started.
+    pub is_running: bool,
+    /// When the runtime first said so.
+    pub since_ns: u64,
 }

@@ -178,6 +178,14 @@ impl<N> OpenRanges<N> {
         levels.filter_map(|level| level.range.as_mut()).find(|range| is_wanted(range))
     }
 
+    /// The recorded ranges that are open, in the order of their beginnings.
+    pub fn unended(&self) -> Vec<&OpenRange<N>> {
+        let levels = self.open.values().flatten();
+        let mut unended: Vec<_> = levels.filter_map(|level| level.range.as_ref()).collect();
+        unended.sort_by_key(|range| (range.begin_ns, range.thread, range.id));
+        unended
+    }
+
     /// Removes every open range, and returns the recorded ones in the order of their beginnings.
     pub fn take_unended(&mut self) -> Vec<OpenRange<N>> {
         let levels = self.open.drain().flat_map(|(_, levels)| levels);

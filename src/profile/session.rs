@@ -188,6 +188,14 @@ impl Session {
         }
     }
 
+    /// Takes the commands that its filter leaves out from records that go elsewhere.
+    #[cfg(all(feature = "record", target_os = "linux"))]
+    pub(crate) fn apply_filter(&self, records: &mut Batch) {
+        if let Some(active) = &self.active {
+            records.commands.retain(|command| active.selection.keeps(command));
+        }
+    }
+
     /// Writes what the activity sources have, and samples nothing.
     ///
     /// It is for callers that must empty rings far more often than clocks need sampling.

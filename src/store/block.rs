@@ -122,3 +122,16 @@ pub(super) fn append(output: &mut Vec<u8>, kind: Kind, sequence: u32, records: u
     output.extend(crc32fast::hash(&output[start..]).to_le_bytes());
     output.extend(stored);
 }
+
+/// Adds `shift` to the number of each of the whole blocks in `bytes`.
+#[cfg(feature = "record")]
+pub(crate) fn renumber(mut bytes: &mut [u8], shift: u32) {
+    while let Some((stored_header, rest)) = bytes.split_first_chunk_mut() {
+        let Some(header) = Header::parse(stored_header) else { return };
+        let sequence = header.sequence.wrapping_add(shift);
+        stored_header[5..8].copy_from_slice(&sequence.to_le_bytes()[..3]);
+        let (covered, checksum) = stored_header.split_at_mut(HEADER_BYTES - 4);
+        checksum.copy_from_slice(&crc32fast::hash(covered).to_le_bytes());
+        bytes = rest.get_mut(header.stored_bytes as usize..).unwrap_or_default();
+    }
+}

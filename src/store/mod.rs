@@ -7,12 +7,16 @@ mod columns;
 mod commands;
 mod decoder;
 pub(crate) mod derived;
+#[cfg(feature = "record")]
+pub(crate) mod draft;
 mod frames;
 mod json;
 pub(crate) mod live;
 mod player;
 mod reader;
 mod rows;
+#[cfg(feature = "record")]
+pub(crate) mod snapshot;
 mod spans;
 mod unknown;
 mod writer;

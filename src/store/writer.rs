@@ -86,6 +86,30 @@ impl<W: Write + Send> FileSink<W> {
     }
 }
 
+#[cfg(feature = "record")]
+impl<W: Write + Send> FileSink<W> {
+    pub(crate) fn output(&mut self) -> &mut W {
+        &mut self.output
+    }
+
+    /// Writes all that it has accepted, and returns the number of the next block.
+    pub(crate) fn catch_up(&mut self) -> Result<u32> {
+        self.seal()?;
+        self.send()?;
+        Ok(self.blocks.sequence)
+    }
+
+    /// The blocks that would end the file after `records`, if it had caught up.
+    pub(crate) fn ending_after(&self, records: &Batch) -> Result<Vec<u8>> {
+        let mut blocks = Blocks { sequence: self.blocks.sequence, ..Blocks::default() };
+        for chunk in records.chunks() {
+            blocks.add_chunk(chunk)?;
+        }
+        blocks.add_json(Kind::END, &[Ending::default()])?;
+        Ok(blocks.bytes)
+    }
+}
+
 impl<W: Write + Send> ProfileSink for FileSink<W> {
     fn begin(&mut self, info: &SessionInfo) -> Result<()> {
         self.blocks.bytes.extend(MAGIC.into_iter().chain(FORMAT_VERSION.to_le_bytes()));

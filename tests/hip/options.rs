@@ -1,10 +1,9 @@
 //! The options of `record`, and a program that is killed.
 
-use gpuscope::profile::{CommandKind, Outcome};
-use nix::sys::signal::Signal;
+use gpuscope::profile::{CommandKind, Notice, Outcome};
 
 use crate::common::{gpuscope, stdout};
-use crate::rig::RIG;
+use crate::rig::{RIG, built};
 use crate::run::eventually;
 
 #[test]
@@ -17,7 +16,46 @@ fn a_killed_program_has_every_launch_counted_and_the_stuck_kernel_named() {
     for command in run.records().commands.iter().filter(|it| catalog.name_of(&it.work) == "stuck") {
         assert_eq!(command.outcome, Outcome::Unfinished);
     }
-    assert!(run.stderr().contains("the oldest on queue 1 is stuck"), "{}", run.stderr());
+    assert!(run.stderr().contains(": stuck, with 2 queued behind it"), "{}", run.stderr());
+}
+
+#[test]
+#[ignore = "needs the HIP runtimes"]
+fn a_hang_has_its_name_and_range_while_it_lasts_and_afterwards() {
+    for options in [&[][..], &["--last", "1s"]] {
+        let running = RIG.hipload(options, &["hang"]).start();
+        let age_ns = || running.status()["running"][0]["for_ns"].as_u64();
+        eventually(|| age_ns() > Some(2_500_000_000));
+        let live = running.status()["running"].clone();
+        let run = running.finish();
+        assert_eq!(run.kernels()["tiny"], (100, 100));
+        for found in [live, serde_json::json!(run.report().running)] {
+            let [stuck] = &found.as_array().unwrap()[..] else { panic!("{found}") };
+            assert!(stuck["name"] == "stuck" && stuck["queued_behind"] == 2, "{stuck}");
+            assert_eq!(stuck["range"], "job/launch");
+            assert!(stuck["for_ns"].as_u64() > Some(2_500_000_000), "{stuck}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the HIP runtimes"]
+fn roctx_chooses_the_region_to_the_launch_only_under_paused() {
+    let preloads = ["fakekfd.so", "librocprofiler-sdk-roctx.so"].map(built);
+    let record = |options: &[&str], program: &str| {
+        let run = RIG.run(options, &[built(program).to_str().unwrap(), "region"]);
+        let run = run.env("LD_PRELOAD", std::env::join_paths(&preloads).unwrap()).succeed();
+        assert_eq!(run.stdout(), "resumed\npaused\nresumed\npaused\ndone\n");
+        run
+    };
+    for program in ["hipload-6.3.3", "hipload-hardened"] {
+        let run = record(&["--paused"], program);
+        run.assert_timed(&[("tiny", 11)]);
+        let mut pauses = run.report().notices;
+        pauses.retain(|notice| matches!(notice, Notice::Paused(_)));
+        assert_eq!(pauses.len(), 3);
+    }
+    record(&[], "hipload-6.3.3").assert_timed(&[("producer", 201), ("tiny", 11)]);
 }
 
 #[test]
@@ -36,12 +74,10 @@ fn work_that_a_program_saw_finish_is_timed_though_it_ends_abruptly() {
 fn nothing_is_recorded_until_a_pause_ends() {
     let mut running = RIG.hipload(&["--paused"], &["batches"]).start();
     running.launch(700);
-    running.signal(Signal::SIGUSR2);
-    let entries = running.folder.path().read_dir().unwrap().flatten();
-    let control = entries.map(|entry| entry.path().join("control")).find(|it| it.exists()).unwrap();
-    // The control page begins with the word that pauses the agents.
-    eventually(|| std::fs::read(&control).unwrap()[..8] == [0; 8]);
+    running.order("resume");
     running.launch(30);
+    running.order("pause");
+    running.launch(500);
     running.finish().assert_timed(&[("tiny", 30)]);
 }
 

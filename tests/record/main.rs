@@ -13,11 +13,13 @@ mod replay;
 mod linux {
     mod choices;
     mod clocks;
+    mod control;
     mod counts;
     mod cupti;
     mod extensions;
     mod failures;
     mod gpu;
+    mod hangs;
     mod harmless;
     mod identity;
     mod losses;

@@ -17,7 +17,7 @@ use opencl_sys::{CL_COMPLETE, cl_event, cl_int};
 
 use super::dispatch::ReentryGuard;
 use super::events::{EventReader, Proof};
-use super::messages::ClDone;
+use super::messages::{ClDone, ClStatus};
 use super::queue::{HarvestState, Queue};
 use crate::os;
 use crate::retry;
@@ -163,7 +163,7 @@ impl Harvester {
         if self.is_in_order {
             return self.harvest_front();
         }
-        let HarvestState { events, results } = &mut *self.pending;
+        let HarvestState { events, results, .. } = &mut *self.pending;
         events.retain(|pending| {
             if results.len() == BATCH {
                 send(self.queue, results);
@@ -172,6 +172,27 @@ impl Harvester {
             !unsafe { self.reader.take(pending, Proof::AskStatus, results) }
         });
         send(self.queue, results);
+    }
+
+    /// Tells which commands are running and which only wait, if the oldest was also the oldest at
+    /// the last call. That names a hang, and costs a queue that moves nothing.
+    pub fn report_stall(&mut self) {
+        let oldest = self.pending.events.front().map(|event| (event.queue, event.command));
+        if mem::replace(&mut self.pending.oldest_at_last_look, oldest) != oldest {
+            return;
+        }
+        let count = if self.is_in_order { 1 } else { BATCH };
+        for event in self.pending.events.iter().take(count) {
+            let status = self.reader.status(event);
+            if status > CL_COMPLETE {
+                self.queue.stream.lock().send(&ClStatus {
+                    queue: event.queue,
+                    id: event.command,
+                    status: status as u64,
+                    seen_ns: os::now_ns(),
+                });
+            }
+        }
     }
 
     /// NVIDIA's driver asks the GPU anew for each answer, at six times the cost, until it has seen
@@ -226,7 +247,7 @@ impl Harvester {
 
     fn harvest_batch(&mut self, count: usize, proof: Proof) -> usize {
         let reader = self.reader;
-        let HarvestState { events, results } = &mut *self.pending;
+        let HarvestState { events, results, .. } = &mut *self.pending;
         for pending in events.range(..count) {
             // SAFETY: the events that are taken leave the list below.
             if !unsafe { reader.take(pending, proof, results) } {

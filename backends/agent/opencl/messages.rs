@@ -80,6 +80,15 @@ wire::messages! {
         seen_ns: u64,
     }
 
+    /// How far a command has come that is taking long.
+    Event "cl_status" ClStatus {
+        queue: u64,
+        id: u64,
+        /// `CL_QUEUED`, `CL_SUBMITTED` or `CL_RUNNING`.
+        status: u64,
+        seen_ns: u64,
+    }
+
     Event "cl_wait" ClWait {
         /// Zero for `clFinish`, and one for `clWaitForEvents`.
         on_events: u64,

@@ -57,6 +57,8 @@ pub struct HarvestState {
     pub events: VecDeque<PendingEvent>,
     /// Times that have been read and not yet sent.
     pub results: Vec<ClDone>,
+    /// Its queue and its id.
+    pub oldest_at_last_look: Option<(u64, u64)>,
 }
 
 /// Profiling is on, though the program did not ask for it.

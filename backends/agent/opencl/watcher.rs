@@ -107,6 +107,7 @@ fn round(process: &'static Process, harvester_of: fn(&'static Queue) -> Option<H
             unwatch_if_idle(process, queue);
         } else {
             harvester.harvest_all();
+            harvester.report_stall();
         }
     }
     streams::flush_all(process);

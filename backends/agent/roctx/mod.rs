@@ -5,8 +5,10 @@
 //! that a range which begins before the runtime starts is missed. The recorder counts those by their
 //! ends.
 
+mod imports;
 #[allow(dead_code, reason = "the recorder uses the other half")]
 mod messages;
+mod region;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
@@ -41,6 +43,7 @@ static SLOT: OnceLock<Option<CallbackSlot>> = OnceLock::new();
 
 /// Takes the library's callback, if the library is loaded by now.
 pub fn attach(process: &Process) {
+    region::attach(process);
     if SLOT.get().is_some() {
         return;
     }
@@ -71,7 +74,8 @@ pub fn keep_attached(process: &Process) {
 
 /// The ROCTX of rocprofiler-sdk reports only to that SDK.
 pub fn note_unreachable_library(process: &Process) {
-    if os::loaded_library("librocprofiler-sdk-roctx").is_some() {
+    region::note_if_unheard(process);
+    if os::loaded_library(region::SDK_LIBRARY).is_some() {
         process.note("any ranges that went to librocprofiler-sdk-roctx are not recorded");
     }
 }

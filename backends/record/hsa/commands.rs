@@ -60,24 +60,21 @@ impl Commands {
         self.join((done.queue, done.id), Half::Done(done), output);
     }
 
-    /// Counts the commands that the process never saw finish.
-    pub fn finish(self, output: &mut Output<'_>) {
+    /// Writes the commands that the process has not seen finish.
+    pub fn write_unfinished(&self, output: &mut Output<'_>) {
         let mut unfinished = Vec::new();
-        for half in self.halves.into_values() {
+        for half in self.halves.values() {
             // The command of a lone `Done` was dropped, and counted.
             if let Half::Command(command) = half {
-                unfinished.push(Command { outcome: Outcome::Unfinished, ..command });
+                unfinished.push(Command { outcome: Outcome::Unfinished, ..*command });
             }
         }
         unfinished.sort_unstable_by_key(|command| (command.queue, command.id));
-        // What lies behind a kernel that hangs is unfinished too, so the oldest is the one to look at.
-        for on_queue in unfinished.chunk_by(|a, b| a.queue == b.queue) {
-            let Command { queue, work, .. } = on_queue[0];
-            let name = self.kernels.name_of(work.kernel).unwrap_or(work.kind.name());
-            let queue = self.queues.name_of(queue).unwrap_or_default();
-            output.note(format!("of the unfinished commands, the oldest on {queue} is {name}"));
-        }
         output.batch.commands.append(&mut unfinished);
+    }
+
+    pub fn finish(self, output: &mut Output<'_>) {
+        self.write_unfinished(output);
         self.calls.finish(output);
     }
 

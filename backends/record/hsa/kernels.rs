@@ -30,10 +30,6 @@ impl Kernels {
         self.launched.get(&key_of(dispatch)).copied()
     }
 
-    pub fn name_of(&self, id: KernelId) -> Option<&str> {
-        Some(&self.defined.iter().find(|&(_, &defined)| defined == id)?.0.name)
-    }
-
     /// `target` is that of the GPU that runs it.
     pub fn define(&mut self, dispatch: &HsaDispatch, target: &str, output: &mut Output<'_>) -> KernelId {
         let mut kernel = KernelInfo {

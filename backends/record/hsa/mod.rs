@@ -61,6 +61,10 @@ impl TracedApi for Hsa {
         }
     }
 
+    fn in_flight(&self, output: &mut Output<'_>) {
+        self.commands.write_unfinished(output);
+    }
+
     fn finish(self, output: &mut Output<'_>) {
         self.commands.finish(output);
     }

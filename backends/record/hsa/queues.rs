@@ -26,7 +26,6 @@ pub(super) struct Queues {
     known: HashMap<u64, (u64, usize)>,
     /// With the id of the last command on each.
     defined: HashMap<Lane, (QueueId, u64)>,
-    names: HashMap<QueueId, String>,
 }
 
 impl Queues {
@@ -58,18 +57,13 @@ impl Queues {
         let queue = output.define_queue(QueueInfo {
             device: device.id,
             clock: device.clock,
-            name: name.clone(),
+            name,
             // Streams share queues, and a packet waits for earlier ones only if it asks to.
             out_of_order: true,
             ..QueueInfo::default()
         });
         self.defined.insert(lane, (queue, 1));
-        self.names.insert(queue, name);
         (queue, 1)
-    }
-
-    pub fn name_of(&self, queue: QueueId) -> Option<&str> {
-        self.names.get(&queue).map(String::as_str)
     }
 
     fn name(&self, lane: Lane, devices: &Devices, output: &Output<'_>) -> String {

@@ -39,6 +39,10 @@ impl TracedApi for Nvtx {
         }
     }
 
+    fn in_flight(&self, output: &mut Output<'_>) {
+        self.ranges.in_flight(output);
+    }
+
     fn finish(self, output: &mut Output<'_>) {
         self.ranges.finish(Self::NAME, output);
     }

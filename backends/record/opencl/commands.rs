@@ -5,9 +5,11 @@ use opencl_sys::*;
 
 use super::definitions::Definitions;
 use super::messages::enqueue::{BLOCKING, BY_CHANCE, MAY_RETURN_EARLY, UNTIMED};
-use super::messages::{ClDone, ClEnqueue};
+use super::messages::{ClDone, ClEnqueue, ClStatus};
 use crate::backends::record::output::Output;
-use crate::profile::{Command, CommandKind, HostTimestamps, Outcome, SpanKind, Ticks, Work};
+use crate::profile::{
+    Command, CommandKind, CommandState, HostTimestamps, Outcome, SpanKind, Ticks, Work,
+};
 
 /// The agent's id of a queue, and a command's id on it.
 type Key = (u64, u64);
@@ -18,6 +20,10 @@ pub(super) struct Commands {
     unfinished: HashMap<Key, Command>,
     /// The markers that the agent put ahead of command buffers. They are not the program's work.
     markers: HashMap<Key, Command>,
+    /// Of the unfinished commands that have taken long, the first report of their present status.
+    statuses: HashMap<Key, ClStatus>,
+    /// Whether the runtime has ever called a command running.
+    tells_running: bool,
     /// Kept so that a blocking call allocates nothing.
     names_of_waits: HashMap<CommandKind, String>,
 }
@@ -62,6 +68,9 @@ impl Commands {
             }
             return;
         };
+        if !self.statuses.is_empty() {
+            self.statuses.remove(&key);
+        }
         command.ticks = ticks;
         if command.work.kind == CommandKind::CommandBuffer {
             let marker = self.markers.remove(&(done.queue, done.id.wrapping_sub(1)));
@@ -76,12 +85,34 @@ impl Commands {
         output.batch.commands.push(command);
     }
 
-    /// Counts the commands that the process never saw finish.
-    pub fn finish(self, output: &mut Output<'_>) {
-        let mut unfinished: Vec<Command> = self.unfinished.into_values().collect();
-        unfinished.sort_unstable_by_key(|command| (command.queue, command.id));
-        for command in unfinished {
+    pub fn note_status(&mut self, status: &ClStatus) {
+        self.tells_running |= status.status == CL_RUNNING as u64;
+        let key = (status.queue, status.id);
+        if !self.unfinished.contains_key(&key) {
+            return;
+        }
+        if self.statuses.get(&key).is_none_or(|known| known.status != status.status) {
+            self.statuses.insert(key, status.clone());
+        }
+    }
+
+    /// Writes the commands that the process has not seen finish.
+    pub fn write_unfinished(&self, output: &mut Output<'_>) {
+        let mut unfinished: Vec<_> = self.unfinished.iter().collect();
+        unfinished.sort_unstable_by_key(|(_, command)| (command.queue, command.id));
+        for (key, &command) in unfinished {
             output.batch.commands.push(Command { outcome: Outcome::Unfinished, ..command });
+            let Some(status) = self.statuses.get(key) else { continue };
+            // Some runtimes call a command submitted until it is complete.
+            if status.status == CL_SUBMITTED as u64 && !self.tells_running {
+                continue;
+            }
+            output.process.states.push(CommandState {
+                queue: command.queue,
+                command: command.id,
+                is_running: status.status == CL_RUNNING as u64,
+                since_ns: status.seen_ns,
+            });
         }
     }
 }

@@ -58,13 +58,18 @@ impl TracedApi for OpenCl {
             Message::ClTimer(timer) => self.definitions.add_clock_sample(&timer, output),
             Message::ClEnqueue(enqueue) => self.commands.enqueued(&enqueue, &self.definitions, output),
             Message::ClDone(done) => self.commands.done(&done, &self.definitions, output),
+            Message::ClStatus(status) => self.commands.note_status(&status),
             Message::ClWait(wait) => add_wait(&wait, output),
             Message::ClMemory(memory) => self.add_memory_event(&memory, output),
         }
     }
 
+    fn in_flight(&self, output: &mut Output<'_>) {
+        self.commands.write_unfinished(output);
+    }
+
     fn finish(self, output: &mut Output<'_>) {
-        self.commands.finish(output);
+        self.commands.write_unfinished(output);
     }
 
     #[inline]
@@ -77,6 +82,7 @@ impl TracedApi for OpenCl {
             | Message::ClTimer(_)
             | Message::ClEnqueue(_)
             | Message::ClDone(_)
+            | Message::ClStatus(_)
             | Message::ClWait(_)
             | Message::ClMemory(_) => {}
         }

@@ -1,16 +1,12 @@
 //! Output files, which appear whole or not at all and never replace an input or a live profile.
 
-mod draft;
-
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use gpuscope::internals::refuse_live_profile;
+use gpuscope::internals::{Draft, refuse_live_profile};
 use gpuscope::{At, Error, Result};
-
-use self::draft::Draft;
 
 /// Whether `path` is standard output, or exists and is no plain file, as a pipe or a device.
 pub fn is_stream(path: &Path) -> bool {
@@ -95,4 +91,15 @@ pub fn refuse_to_overwrite(path: &Path, inputs: &[PathBuf]) -> Result<()> {
         return Err(Error::invalid_argument("the output would replace an input").at(path.display()));
     }
     Ok(())
+}
+
+/// `app.gscope` becomes `app.INFIX.gscope`.
+pub fn with_infix(path: &Path, infix: &str) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!(".{infix}"));
+    if let Some(extension) = path.extension() {
+        name.push(".");
+        name.push(extension);
+    }
+    path.with_file_name(name)
 }

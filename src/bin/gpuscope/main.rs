@@ -6,6 +6,7 @@ pub(crate) mod backends;
 pub(crate) mod capture;
 pub(crate) mod clock;
 pub(crate) mod completions;
+pub(crate) mod control;
 pub(crate) mod counters;
 pub(crate) mod demo;
 pub(crate) mod diff;
@@ -36,6 +37,7 @@ use gpuscope::{ErrorKind, Result};
 pub(crate) enum Cli {
     Demo(demo::Args),
     Record(record::Args),
+    Control(control::Args),
     Report(report::Args),
     Export(export::Args),
     Diff(diff::Args),
@@ -55,6 +57,7 @@ pub(crate) fn run(cli: Cli) -> Result<ExitCode> {
         Cli::Demo(args) => demo::run(args),
         Cli::Completions(args) => completions::run(args, Cli::command()),
         Cli::Record(args) => record::run(args),
+        Cli::Control(args) => control::run(args),
         Cli::Report(args) => report::run(args),
         Cli::Export(args) => export::run(args),
         Cli::Diff(args) => diff::run(args),

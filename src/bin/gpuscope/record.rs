@@ -13,19 +13,19 @@ use gpuscope::analysis::Report;
 use gpuscope::backends::Registry;
 use gpuscope::backends::record::{RecordOptions, exit_like, record};
 use gpuscope::backends::replay::Tape;
-use gpuscope::internals::{Spool, summarise};
+use gpuscope::internals::{LiveFile, Spool, summarise};
 use gpuscope::profile::Filter;
 use gpuscope::sinks::{FileSink, LiveStatistics, Tee};
 use gpuscope::text::printable;
 use gpuscope::{At, Error, ErrorKind, ProfileSink, Result};
 
 use crate::capture::start_fixture;
-use crate::files::{PendingFile, refuse_to_overwrite};
+use crate::files::{PendingFile, refuse_to_overwrite, with_infix};
 use crate::output::{print_error, tell};
 use crate::replay::FLUSHES_PER_WRITE;
 use crate::report::tables;
 use crate::table::Stream;
-use profile_file::{ProfileFile, is_stdout, with_infix, with_rank};
+use profile_file::{ProfileFile, is_stdout, with_rank};
 
 /// The statuses that a shell gives a program that it cannot start.
 const CANNOT_RUN: u8 = 126;
@@ -55,7 +55,7 @@ pub struct Args {
     /// Begin recording after this long, such as 500ms or 2m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     delay: Option<Duration>,
-    /// Start paused. SIGUSR2 to the recorder then resumes, and SIGUSR1 pauses
+    /// Start paused, until `gpuscope control`, SIGUSR2, cudaProfilerStart or roctxProfilerResume resumes
     #[arg(long)]
     paused: bool,
     /// Pause after recording for this long. The program runs on
@@ -91,7 +91,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let profile = ProfileFile::open(args.output.as_deref(), Path::new(&program), &inputs)?;
     let fixture_path = args.capture.as_deref().map(with_rank);
     let statistics = LiveStatistics::new();
-    let sink = sink_for(&profile, &statistics).inspect_err(|_| profile.discard())?;
+    let (sink, live_file) = sink_for(&profile, &statistics).inspect_err(|_| profile.discard())?;
     let (fixture, tape) = start_capture(fixture_path.as_deref(), &profile, &inputs)
         .inspect_err(|_| profile.discard())?;
 
@@ -107,6 +107,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         is_standalone: true,
         filter: Filter { kernels: args.kernel, devices: args.device },
         tape,
+        live_file,
     };
     let recorded = match record(options, &Registry::builtin(), sink) {
         Ok(recorded) => recorded,
@@ -134,15 +135,18 @@ fn status_of_failed_start(error: &Error) -> ExitCode {
 }
 
 /// A stream cannot be read again for the table, so its statistics are kept on the way.
-fn sink_for(profile: &ProfileFile, statistics: &LiveStatistics) -> Result<Box<dyn ProfileSink>> {
+fn sink_for(
+    profile: &ProfileFile,
+    statistics: &LiveStatistics,
+) -> Result<(Box<dyn ProfileSink>, Option<LiveFile>)> {
     let name = profile.path.display().to_string();
     let file = profile.file.try_clone().at(&name)?;
-    let spool = if profile.is_stream { Spool::appending(file) } else { Spool::replacing(file) };
-    let sink = FileSink::new(&name, spool).writing_every(FLUSHES_PER_WRITE);
     if profile.is_stream {
-        return Ok(Box::new(Tee::new().and(sink).and(statistics.clone())));
+        let sink = FileSink::new(&name, Spool::appending(file)).writing_every(FLUSHES_PER_WRITE);
+        return Ok((Box::new(Tee::new().and(sink).and(statistics.clone())), None));
     }
-    Ok(Box::new(sink))
+    let live_file = LiveFile::new(&profile.path, file, FLUSHES_PER_WRITE);
+    Ok((Box::new(live_file.clone()), Some(live_file)))
 }
 
 fn start_capture(

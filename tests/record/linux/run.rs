@@ -12,7 +12,7 @@ use gpuscope::profile::{Batch, CommandKind, MemoryAction};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::common::{gpuscope, repository, stdout, succeed};
+use crate::common::{gpuscope, json, repository, stdout, succeed};
 
 /// Each older release of the stand-in for CUDA takes one more of these flags.
 const ODD_CUDA: [&str; 5] =
@@ -162,6 +162,41 @@ impl Running {
 
     pub fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id() as i32)
+    }
+
+    /// `gpuscope control` for this recorder, in its folder.
+    pub fn control(&self, arguments: &[&str]) -> Command {
+        let mut command = gpuscope();
+        command
+            .current_dir(&self.folder)
+            .args(["control", &self.pid().to_string()])
+            .args(arguments);
+        command
+    }
+
+    #[track_caller]
+    pub fn order(&self, action: &str) {
+        succeed(&mut self.control(&[action]));
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> serde_json::Value {
+        json(&mut self.control(&["status", "--format", "json"]))
+    }
+
+    /// A snapshot, as if it were a recording of its own.
+    #[track_caller]
+    pub fn snapshot(&self) -> Finished {
+        let folder = tempfile::tempdir().unwrap();
+        let output =
+            succeed(self.control(&["snapshot", "-o"]).arg(folder.path().join("run.gscope")));
+        Finished { output, folder }
+    }
+
+    /// Has `job.c` take these steps.
+    pub fn take(&mut self, steps: &str) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{steps}").unwrap();
+        assert_eq!(self.line(), "done");
     }
 
     /// Signals the recorder alone.

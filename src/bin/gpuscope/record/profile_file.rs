@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use gpuscope::backends::record::rank;
 use gpuscope::{At, Error, Result};
 
-use crate::files::{is_stream, refuse_to_overwrite};
+use crate::files::{is_stream, refuse_to_overwrite, with_infix};
 
 pub struct ProfileFile {
     pub path: PathBuf,
@@ -26,16 +26,6 @@ pub fn with_rank(path: &Path) -> PathBuf {
         }
         _ => path.into(),
     }
-}
-
-pub fn with_infix(path: &Path, infix: &str) -> PathBuf {
-    let mut name = path.file_stem().unwrap_or_default().to_owned();
-    name.push(format!(".{infix}"));
-    if let Some(extension) = path.extension() {
-        name.push(".");
-        name.push(extension);
-    }
-    path.with_file_name(name)
 }
 
 impl ProfileFile {

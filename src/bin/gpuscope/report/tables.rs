@@ -15,7 +15,7 @@ const NAME_CHARACTERS: usize = 79;
 /// The whole report for people.
 pub fn tables(report: &Report, stream: Stream) -> String {
     let show = |table: Table| table.fitted_to(stream);
-    let mut sections = vec![marked("!", &report.abnormal_ends)];
+    let mut sections = vec![marked("!", &report.opening())];
     for rows in report.commands.chunk_by(|a, b| a.group == b.group) {
         sections.extend(rows[0].group.as_ref().map(|group| format!("== {}", printable(group))));
         let labels = labels(rows);

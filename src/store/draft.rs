@@ -15,6 +15,7 @@ const PREFIX: &str = ".gpuscope-draft-";
 /// A hidden copy that nothing has written to for this long belongs to a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
+/// A file that is still being written.
 pub struct Draft(File);
 
 impl Draft {
@@ -24,6 +25,7 @@ impl Draft {
         os::create_unnamed(folder).or_else(|_| tempfile::tempfile_in(folder)).map(Self)
     }
 
+    /// Another handle to it, which can also read.
     pub fn writer(&self) -> io::Result<File> {
         self.0.try_clone()
     }

@@ -1,0 +1,270 @@
+//! What was still on each queue when its process ended, or when a snapshot was taken.
+//!
+//! A queue runs its commands in order, so the oldest unfinished one is taken to be running and the
+//! others to be queued behind it. Where the runtime has said which had started, that decides. Under
+//! sampling no one watches most launches, so any since the last finished one may be the one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::names::abbreviated;
+use super::{Names, Profile, ProfileCatalog, Report, TimedCommand};
+use crate::profile::{Chunk, Command, CommandKind, CommandState, Outcome, QueueId};
+use crate::{Result, text};
+
+/// A command that was at the head of its queue, and had not been seen to finish.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Running {
+    /// The kernel's name, or the kind of transfer.
+    pub name: String,
+    /// The kind of command.
+    pub kind: CommandKind,
+    /// Whether it had started.
+    pub state: RunningState,
+    /// Under sampling, the names of unwatched launches that may have been running in its place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alternatives: Vec<String>,
+    /// Its process.
+    pub process: String,
+    /// The rank of its process.
+    pub rank: Option<u32>,
+    /// Its device.
+    pub device: String,
+    /// Its queue.
+    pub queue: String,
+    /// The host time from which it was in this state.
+    pub since_ns: Option<u64>,
+    /// From then until its process was last seen, if the profile says when that was.
+    pub for_ns: Option<u64>,
+    /// The path of the ranges in which it was launched.
+    pub range: Option<String>,
+    /// How many further commands of its queue had not started.
+    pub queued_behind: u64,
+}
+
+/// How far a [`Running`] command had come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunningState {
+    /// Its runtime said so, or else nothing on its queue was ahead of it.
+    Running,
+    /// Launches that were not sampled leave open what was running, and whether anything was.
+    Unknown,
+    /// Its runtime said that it had not started, as when it depends on another queue.
+    Waiting,
+}
+
+/// One line, such as `queue 1: still running for 9.2 s: gemm, in step/forward, with 3 queued behind it`.
+impl fmt::Display for Running {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const NAME_CHARACTERS: usize = 79;
+        const MOST_ALTERNATIVES: usize = 4;
+        if let Some(rank) = self.rank.map(|rank| format!("rank {rank}"))
+            && !self.queue.contains(&rank)
+        {
+            write!(formatter, "{rank}, ")?;
+        }
+        let state = match self.state {
+            RunningState::Running => "still running",
+            RunningState::Unknown => "perhaps running, among launches that were not sampled,",
+            RunningState::Waiting => "waiting to start",
+        };
+        match self.for_ns {
+            Some(ns) => write!(formatter, "{}: {state} for {}", self.queue, text::duration(ns))?,
+            None => write!(formatter, "{}: {}", self.queue, state.trim_end_matches(','))?,
+        }
+        write!(formatter, ": {}", abbreviated(&self.name, NAME_CHARACTERS))?;
+        if let Some(range) = &self.range {
+            write!(formatter, ", in {range}")?;
+        }
+        for name in self.alternatives.iter().take(MOST_ALTERNATIVES) {
+            write!(formatter, ", or {}", abbreviated(name, NAME_CHARACTERS))?;
+        }
+        if self.alternatives.len() > MOST_ALTERNATIVES {
+            write!(formatter, ", or one of {} more", self.alternatives.len() - MOST_ALTERNATIVES)?;
+        }
+        if self.queued_behind > 0 {
+            write!(formatter, ", with {} queued behind it", text::count(self.queued_behind))?;
+        }
+        Ok(())
+    }
+}
+
+/// What the passes learn of one queue.
+#[derive(Default)]
+struct Tail {
+    oldest_unfinished: Option<Command>,
+    /// Those that the runtime has called running, each with the time since when.
+    started: Vec<(Command, u64)>,
+    /// Of the finished commands before the oldest unfinished one, the highest id and the latest end.
+    last_finished: u64,
+    last_end_ns: u64,
+    /// Of the unsampled commands before it, the latest of each name.
+    unsampled: BTreeMap<String, Command>,
+    /// The unfinished commands, and the unsampled ones after the oldest of them.
+    pending: u64,
+}
+
+type States = BTreeMap<(QueueId, u64), CommandState>;
+
+impl Profile {
+    /// What was at the head of each queue at the end, longest running first.
+    pub fn running(&self) -> Result<Vec<Running>> {
+        let sights = self.catalog.in_flight.values();
+        let states: States =
+            sights.flat_map(|it| &it.states).map(|it| ((it.queue, it.command), *it)).collect();
+        let mut tails = self.find_unfinished(&states)?;
+        if tails.is_empty() {
+            return Ok(Vec::new());
+        }
+        let catalog = &self.catalog;
+        self.for_each_command(|timed| {
+            if let Some(tail) = tails.get_mut(&timed.command.queue) {
+                tail.add(timed, catalog);
+            }
+            Ok(())
+        })?;
+        let names = Names::of(self);
+        let mut running = Vec::new();
+        for head in tails.into_values().flat_map(|tail| tail.heads(&states, catalog)) {
+            running.push(self.describe(head, &names));
+        }
+        running.sort_by_key(|it| (it.state, it.since_ns));
+        Ok(running)
+    }
+
+    /// The queues that have unfinished commands, or unsampled ones whose process did not end well.
+    fn find_unfinished(&self, states: &States) -> Result<BTreeMap<QueueId, Tail>> {
+        let mut tails: BTreeMap<QueueId, Tail> = BTreeMap::new();
+        let is_cut_short = self.is_cut_short();
+        self.for_each_chunk(|chunk| {
+            let Chunk::Commands(commands) = chunk else { return Ok(()) };
+            for command in commands {
+                if command.outcome == Outcome::NotSampled && is_cut_short {
+                    tails.entry(command.queue).or_default();
+                }
+                if command.outcome != Outcome::Unfinished {
+                    continue;
+                }
+                let tail = tails.entry(command.queue).or_default();
+                if tail.oldest_unfinished.is_none_or(|oldest| command.id < oldest.id) {
+                    tail.oldest_unfinished = Some(*command);
+                }
+                if let Some(state) = states.get(&(command.queue, command.id))
+                    && state.is_running
+                {
+                    tail.started.push((*command, state.since_ns));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(tails)
+    }
+
+    /// Whether a program ended abnormally, or had not ended.
+    fn is_cut_short(&self) -> bool {
+        self.exit.is_some_and(|exit| exit.is_abnormal())
+            || self.catalog.in_flight.values().any(|sight| !sight.has_ended)
+    }
+
+    fn describe(&self, head: Head, names: &Names<'_>) -> Running {
+        let Head { command, state, since_ns, alternatives, queued_behind } = head;
+        let queue = self.catalog.queues.get(&command.queue).cloned().unwrap_or_default();
+        let since_ns = Some(since_ns).filter(|&ns| ns != 0);
+        let last_seen_ns = self.catalog.in_flight.get(&queue.process).map(|it| it.host_ns);
+        Running {
+            name: self.catalog.name_of(&command.work).into_owned(),
+            kind: command.work.kind,
+            state,
+            alternatives,
+            process: names.process(queue.process).into(),
+            rank: names.rank(queue.process),
+            device: names.device(queue.device).into(),
+            queue: names.queue(command.queue).into(),
+            since_ns,
+            for_ns: last_seen_ns.zip(since_ns).map(|(last, since)| last.saturating_sub(since)),
+            range: None,
+            queued_behind,
+        }
+    }
+}
+
+/// [`Profile::running`], without its passes where the report shows that there can be nothing.
+pub(super) fn for_report(profile: &Profile, report: &Report) -> Result<Vec<Running>> {
+    if report.untimed.iter().all(|it| it.is_by_choice() && !profile.is_cut_short()) {
+        return Ok(Vec::new());
+    }
+    profile.running()
+}
+
+/// A [`Running`] command, before it has its names.
+struct Head {
+    command: Command,
+    state: RunningState,
+    since_ns: u64,
+    alternatives: Vec<String>,
+    queued_behind: u64,
+}
+
+impl Tail {
+    fn add(&mut self, timed: TimedCommand<'_>, catalog: &ProfileCatalog) {
+        let command = timed.command;
+        let is_earlier = self.oldest_unfinished.is_none_or(|oldest| command.id < oldest.id);
+        match command.outcome {
+            Outcome::NotSampled if is_earlier => {
+                let name = catalog.name_of(&command.work);
+                match self.unsampled.get_mut(&*name) {
+                    Some(latest) if latest.id < command.id => *latest = *command,
+                    Some(_) => {}
+                    None => drop(self.unsampled.insert(name.into_owned(), *command)),
+                }
+            }
+            Outcome::NotSampled | Outcome::Unfinished => self.pending += 1,
+            Outcome::Finished | Outcome::Sampled | Outcome::Failed if is_earlier => {
+                let end_ns = timed.ran().map_or(command.host.seen_done_ns, |(_, end_ns)| end_ns);
+                self.last_finished = self.last_finished.max(command.id);
+                self.last_end_ns = self.last_end_ns.max(end_ns);
+            }
+            Outcome::Finished | Outcome::Sampled | Outcome::Failed => {}
+        }
+    }
+
+    fn heads(mut self, states: &States, catalog: &ProfileCatalog) -> Vec<Head> {
+        if self.started.is_empty() {
+            return self.first_in_line(states, catalog).into_iter().collect();
+        }
+        self.started.sort_by_key(|(command, _)| command.id);
+        let mut queued = self.pending.saturating_sub(self.started.len() as u64);
+        let head = |(command, since_ns)| Head {
+            command,
+            state: RunningState::Running,
+            since_ns,
+            alternatives: Vec::new(),
+            queued_behind: std::mem::take(&mut queued),
+        };
+        self.started.into_iter().map(head).collect()
+    }
+
+    fn first_in_line(mut self, states: &States, catalog: &ProfileCatalog) -> Option<Head> {
+        self.unsampled.retain(|_, command| command.id > self.last_finished);
+        let earliest_unsampled = self.unsampled.values().min_by_key(|command| command.id).copied();
+        let command = self.oldest_unfinished.or(earliest_unsampled)?;
+        let state = if earliest_unsampled.is_some() {
+            RunningState::Unknown
+        } else if states.contains_key(&(command.queue, command.id)) {
+            RunningState::Waiting
+        } else {
+            RunningState::Running
+        };
+        self.unsampled.remove(&*catalog.name_of(&command.work));
+        Some(Head {
+            command,
+            state,
+            since_ns: self.last_end_ns.max(command.host.enqueue_begin_ns),
+            alternatives: self.unsampled.into_keys().collect(),
+            queued_behind: self.pending.saturating_sub(1),
+        })
+    }
+}
