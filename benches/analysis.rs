@@ -3,7 +3,11 @@
 //! ```text
 //! gpuscope record -o 2m.gscope -- clload -n 2000000 -s 1000
 //! cargo bench --bench analysis -- IREE_PROFILE 2m.gscope
+//! cargo bench --bench analysis -- --hta PYTHON trace.json.gz
 //! ```
+//!
+//! The last form compares a report on a torch.profiler trace with HolisticTraceAnalysis, which
+//! `PYTHON` must have. It reads every trace in the folder, so the trace must be alone there.
 //!
 //! Give the native `iree-profile` from the wheel's `iree/_runtime_libs`: the one in `bin` starts
 //! Python first. The runs are interleaved, and each time is the best over the rounds.
@@ -21,10 +25,12 @@ use cost::{Cost, run};
 #[derive(Parser)]
 struct Args {
     /// IREE's `iree-profile`
-    peer: String,
+    #[arg(required_unless_present = "hta", requires = "profiles")]
+    peer: Option<String>,
     /// Profiles from `gpuscope record`
-    #[arg(required = true)]
     profiles: Vec<String>,
+    #[arg(long, num_args = 2, value_names = ["PYTHON", "TRACE"])]
+    hta: Vec<String>,
     #[arg(long, default_value = env!("CARGO_BIN_EXE_gpuscope"))]
     gpuscope: String,
     #[arg(long, default_value_t = 5)]
@@ -59,7 +65,7 @@ fn count_commands(gpuscope: &str, profile: &str) -> f64 {
     report["commands"].as_array().unwrap().iter().filter_map(|row| row["calls"].as_f64()).sum()
 }
 
-fn measure(Args { peer, gpuscope, rounds, .. }: &Args, profile: &str) {
+fn measure(Args { gpuscope, rounds, .. }: &Args, peer: &str, profile: &str) {
     let folder = tempfile::tempdir().unwrap();
     let [theirs, trace]: [PathBuf; 2] =
         ["a.ireeprof", "a.pftrace"].map(|name| folder.path().join(name));
@@ -72,8 +78,8 @@ fn measure(Args { peer, gpuscope, rounds, .. }: &Args, profile: &str) {
         ("report", vec![gpuscope, "report", profile]),
         ("report of a window that holds all", vec![gpuscope, "report", profile, "--from", "1ns"]),
         ("export perfetto, to a file", vec![gpuscope, "export", profile, "-o", trace]),
-        ("report by shape and queue", vec![gpuscope, "report", profile, "-v", "--by", "queue"]),
         ("report of the ireeprof", vec![gpuscope, "report", theirs]),
+        ("report by shape and queue", vec![gpuscope, "report", profile, "-v", "--by", "queue"]),
         ("diff", vec![gpuscope, "diff", profile, "--against", profile]),
         ("clock", vec![gpuscope, "clock", profile]),
         ("export chrome", export("chrome")),
@@ -83,10 +89,10 @@ fn measure(Args { peer, gpuscope, rounds, .. }: &Args, profile: &str) {
         ("export ireeprof", export("ireeprof")),
         ("export gscope", export("gscope")),
     ];
-    // Only the first five have a target for their time, so only they are repeated.
+    // Only the first six have a target for their time, so only they are repeated.
     let mut costs = lines.each_ref().map(|(_, line)| run(line));
     for _ in 1..*rounds {
-        for (best, (_, line)) in costs.iter_mut().zip(&lines).take(5) {
+        for (best, (_, line)) in costs.iter_mut().zip(&lines).take(6) {
             *best = best.best(run(line));
         }
     }
@@ -98,14 +104,14 @@ fn measure(Args { peer, gpuscope, rounds, .. }: &Args, profile: &str) {
         let rate = commands / seconds / 1e6;
         println!("{name:34} {seconds:8.3} {cpu_seconds:8.3} {rate:12.1} {peak_mb:8.0}");
     }
-    let verdict = |is_met| if is_met { "met" } else { "MISSED" };
-    let [statistics, dispatch, whole, window, perfetto, ..] = costs;
+    let [statistics, dispatch, whole, window, perfetto, ireeprof, ..] = costs;
     let two_million_a_second = commands / 2e6;
     let pace =
         Cost { seconds: two_million_a_second, cpu_seconds: two_million_a_second, peak_mb: 0.0 };
     for (name, ours, theirs, target) in [
         ("whole-run report against statistics", whole, statistics, 2.0),
         ("scanning report against dispatch", window, dispatch, 5.0),
+        ("ireeprof report against statistics", ireeprof, statistics, 1.0),
         ("Perfetto export against 2 M commands/s", perfetto, pace, 1.0),
     ] {
         let (ratio, by_cpu) =
@@ -119,7 +125,55 @@ fn measure(Args { peer, gpuscope, rounds, .. }: &Args, profile: &str) {
     println!("our highest peak memory: {peak:.0} MB (target 128: {})", verdict(peak <= 128.0));
 }
 
+fn measure_trace(Args { gpuscope, rounds, .. }: &Args, python: &str, trace: &str) {
+    const IMPORT: &str = "import sys; from hta.trace_analysis import TraceAnalysis";
+    let analyse = format!(
+        "{IMPORT}; trace = TraceAnalysis(trace_dir=sys.argv[1]); \
+         trace.get_temporal_breakdown(visualize=False); trace.get_gpu_kernel_breakdown(visualize=False)"
+    );
+    let path = Path::new(trace).canonicalize().expect(trace);
+    let folder = path.parent().and_then(Path::to_str).unwrap();
+    let lines = [
+        vec![python, "-c", IMPORT],
+        vec![python, "-c", &analyse, folder],
+        vec![gpuscope, "report", trace],
+    ];
+    let mut costs = lines.each_ref().map(|line| run(line));
+    for _ in 1..*rounds {
+        for (best, line) in costs.iter_mut().zip(&lines) {
+            *best = best.best(run(line));
+        }
+    }
+    let [imports, theirs, ours] = costs;
+    let their_seconds = theirs.cpu_seconds - imports.cpu_seconds;
+    let ratio = their_seconds / ours.cpu_seconds;
+    println!("\n{trace}");
+    println!(
+        "HolisticTraceAnalysis, less its imports: {their_seconds:.3} s of CPU, {:.0} MB",
+        theirs.peak_mb
+    );
+    println!(
+        "report: {:.3} s of CPU, {ratio:.1}x (target 8x: {})",
+        ours.cpu_seconds,
+        verdict(ratio >= 8.0)
+    );
+    println!(
+        "its peak memory: {:.0} MB (target 100: {})",
+        ours.peak_mb,
+        verdict(ours.peak_mb <= 100.0)
+    );
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
+}
+
 fn main() {
     let args = Args::parse();
-    args.profiles.iter().for_each(|profile| measure(&args, profile));
+    if let Some(peer) = &args.peer {
+        args.profiles.iter().for_each(|profile| measure(&args, peer, profile));
+    }
+    if let [python, trace] = &args.hta[..] {
+        measure_trace(&args, python, trace);
+    }
 }

@@ -30,7 +30,8 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Reads the file at `path`: a `.gscope`, or with the `interchange` feature an `.ireeprof`.
+    /// Reads the file at `path`: a `.gscope`, or with the `interchange` feature an `.ireeprof` or
+    /// a trace of torch.profiler or rocprofv3.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_all(&[path], None)
     }

@@ -64,27 +64,16 @@ pub(crate) fn group(files: &[(&Path, Option<Content>)]) -> Vec<Vec<usize>> {
         }
         runs[*run].push(index);
     }
-    join_renamed(runs, files)
+    if is_one_run(&runs, files) { vec![runs.concat()] } else { runs }
 }
 
-/// Where just one run has commands, tables without any can only be meant for it, unless their
-/// names say that they are another's.
-fn join_renamed(runs: Vec<Vec<usize>>, files: &[(&Path, Option<Content>)]) -> Vec<Vec<usize>> {
-    let table = |index: usize| match files[index].1 {
-        Some(Content::Table(table)) => Some(table),
-        _ => None,
-    };
-    if (0..files.len()).any(|index| table(index).is_none()) {
-        return runs;
-    }
-    let has_commands =
-        |run: &&Vec<usize>| run.iter().any(|&it| table(it).is_some_and(Table::has_commands));
-    let has_prefix = |run: &&Vec<usize>| prefix(files[run[0]].0).is_some();
-    if runs.iter().filter(has_commands).count() == 1 && runs.iter().filter(has_prefix).count() <= 1
-    {
-        return vec![runs.concat()];
-    }
-    runs
+/// Tables that can make only one run are one run, unless their prefixes say otherwise.
+fn is_one_run(runs: &[Vec<usize>], files: &[(&Path, Option<Content>)]) -> bool {
+    let count = |table| files.iter().filter(|(_, it)| *it == Some(Content::Table(table))).count();
+    files.iter().all(|(_, content)| matches!(content, Some(Content::Table(_))))
+        && count(Table::Kernels) == 1
+        && count(Table::Copies) <= 1
+        && runs.iter().filter(|run| prefix(files[run[0]].0).is_some()).count() <= 1
 }
 
 fn prefix(path: &Path) -> Option<String> {

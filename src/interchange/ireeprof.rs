@@ -240,7 +240,11 @@ impl Writer<'_> {
         );
         let (start, end) = (start.max(1), start.max(1).saturating_add(duration_ns));
         (device.first_ns, device.last_ns) = (device.first_ns.min(start), device.last_ns.max(end));
-        device.error_ns = device.error_ns.max(timed.placement.error_ns().unwrap_or(0));
+        match timed.placement.error_ns() {
+            Some(error_ns) => device.error_ns = device.error_ns.max(error_ns),
+            // IREE has no other way to say that a bound is unknown.
+            None => device.is_adrift = true,
+        }
         [start, end]
     }
 

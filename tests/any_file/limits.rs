@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::blocks::{self, block, file_header, plain_block};
 use crate::common::{capped, failure, json};
 use crate::readers::{INPUT, arguments};
+use crate::seeds::gzipped;
 
 const DEFINITIONS: u8 = 2;
 const COMMANDS: u8 = 5;
@@ -121,6 +122,43 @@ fn an_ireeprof_past_a_limit_is_refused() {
     let long_record = file_with("dispatch-events", 0, 1 << 32, &u32::MAX.to_le_bytes());
     assert_refused("report {}", sparse(long_record, 1 << 33), "is over 4194304 bytes");
     assert!(notices(file_with("dispatch-events", 0, 1 << 62, &[88, 0, 0, 0])).contains("cut off"));
+}
+
+/// A torch.profiler trace with one event for each number.
+fn trace_of(count: u64, event: impl Fn(u64) -> String) -> impl Fn(&Path) {
+    file(format!("[{}]", Vec::from_iter((0..count).map(event)).join(",")))
+}
+
+#[test]
+fn a_trace_past_a_limit_is_refused() {
+    let report = "report {}";
+    let value = "a value is over the limit of 16 MiB";
+    assert_refused(
+        report,
+        sparse(r#"{"traceEvents":[{"name":""#, 1 << 40),
+        &format!("byte 16: {value}"),
+    );
+    assert_refused(report, file(format!(r#"[{{"x":{}"#, "[".repeat(17 << 20))), value);
+    let bomb = [gzipped(br#"[{"name":""#), gzipped(&vec![b'x'; 1 << 20]).repeat(4096)].concat();
+    assert_refused(report, file(bomb), value);
+    let header = "Kind,Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp\nK,1,";
+    assert_refused(report, sparse(header, 1 << 40), ":2: a row is longer than the limit of 16 MiB");
+
+    let kernel = |pid, tid| format!(r#"{{"cat":"kernel","pid":{pid},"tid":{tid},"ts":1,"dur":1}}"#);
+    assert_refused(report, trace_of(65_537, |tid| kernel(0, tid)), "limit of 65,536 streams");
+    assert_refused(report, trace_of(4097, |pid| kernel(pid, 0)), "limit of 4,096 devices");
+    let operator = |tid| format!(r#"{{"cat":"cpu_op","tid":{tid},"ts":1,"dur":1}}"#);
+    assert_refused(report, trace_of(65_537, operator), "limit of 65,536 threads");
+    let nested =
+        |event: &'static str| move |index| if index == 0 { kernel(0, 0) } else { event.into() };
+    let module = r#"{"cat":"python_function","name":"nn.Module: M","ts":1,"dur":1}"#;
+    assert_refused(report, trace_of(258, nested(module)), "limit of 256 modules");
+    let operator = r#"{"cat":"cpu_op","ts":1,"dur":1}"#;
+    assert_refused(
+        report,
+        trace_of((1 << 19) + 2, nested(operator)),
+        "limit of 262,144 events that overlap",
+    );
 }
 
 #[test]

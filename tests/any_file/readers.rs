@@ -19,7 +19,8 @@ pub struct Reader {
     pub seeds: fn() -> Vec<Vec<u8>>,
     /// Makes a file or a folder of the input.
     pub save: fn(&[u8], &Path),
-    /// Arguments of `gpuscope`, where `{}` is the input and `@` is the folder of fixtures.
+    /// Arguments of `gpuscope`, where `{}` is the input, `{}/*` its CSV files, and `@` the folder of
+    /// fixtures.
     pub commands: &'static [&'static str],
 }
 
@@ -41,6 +42,18 @@ const PROFILE_COMMANDS: &[&str] = &[
     "kernels {}",
 ];
 
+const TRACE_COMMANDS: &[&str] = &[
+    "report {}",
+    "report {} @traces/torch-2021.json --by process",
+    "export {} --format perfetto -o -",
+    "export {} --format jsonl -o -",
+    "export {} --format html -o -",
+    "diff {} --against {}",
+];
+
+const TABLES: &str = "7_agent_info.csv 7_hip_api_trace.csv 7_kernel_trace.csv \
+                      7_marker_api_trace.csv 7_memory_copy_trace.csv";
+
 pub const READERS: &[Reader] = &[
     Reader {
         name: "profile",
@@ -50,6 +63,25 @@ pub const READERS: &[Reader] = &[
     },
     Reader { name: "profile-frames", seeds: seeds::profiles, save, commands: &["report {}"] },
     Reader { name: "ireeprof", seeds: seeds::ireeprofs, save, commands: PROFILE_COMMANDS },
+    Reader {
+        name: "torch",
+        seeds: || seeds::fixtures("traces", "torch.json torch-2021.json torch-rocm.json"),
+        save,
+        commands: TRACE_COMMANDS,
+    },
+    Reader {
+        name: "rocprof-json",
+        seeds: || seeds::fixtures("traces", "rocprofv3/results.json"),
+        save,
+        commands: TRACE_COMMANDS,
+    },
+    Reader {
+        name: "rocprof-csv",
+        seeds: || vec![seeds::copy_of("traces/rocprofv3", TABLES)],
+        save: save_folder,
+        commands: &["report {}/*", "export {}/* --format jsonl -o -"],
+    },
+    Reader { name: "gzip", seeds: seeds::gzipped_traces, save, commands: &["report {}"] },
     Reader { name: "session-fixture", seeds: seeds::sessions, save, commands: &["replay {}"] },
     Reader {
         name: "machine-fixture",
@@ -178,11 +210,15 @@ impl Reader {
 
 pub fn arguments(command: &str, input: &Path) -> Vec<String> {
     let expand = |word: &str| match (word, word.strip_prefix('@')) {
-        ("{}", _) => input.display().to_string(),
-        (_, Some(name)) => format!("{}/{name}", seeds::FIXTURES),
-        _ => word.into(),
+        ("{}", _) => vec![input.display().to_string()],
+        ("{}/*", _) => {
+            let paths = TABLES.split_whitespace().map(|name| input.join(name));
+            paths.map(|path| path.display().to_string()).collect()
+        }
+        (_, Some(name)) => vec![format!("{}/{name}", seeds::FIXTURES)],
+        _ => vec![word.into()],
     };
-    command.split(' ').map(expand).collect()
+    command.split(' ').flat_map(expand).collect()
 }
 
 fn save(input: &[u8], path: &Path) {

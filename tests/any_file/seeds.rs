@@ -1,6 +1,7 @@
 //! Small, valid inputs that hold as much of each format as they can.
 
 use std::fs;
+use std::io::Write;
 
 use gpuscope::analysis::{Profile, Selection};
 use gpuscope::backends::replay::{Tape, replay_session};
@@ -20,6 +21,17 @@ pub fn fixture(path: &str) -> Vec<u8> {
 
 pub fn fixtures(folder: &str, names: &str) -> Vec<Vec<u8>> {
     names.split_whitespace().map(|name| fixture(&format!("{folder}/{name}"))).collect()
+}
+
+pub fn gzipped_traces() -> Vec<Vec<u8>> {
+    let traces = fixtures("traces", "torch-rocm.json rocprofv3/7_kernel_trace.csv");
+    traces.iter().map(|trace| gzipped(trace)).collect()
+}
+
+pub fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn lines(path: &str) -> impl Iterator<Item = Value> + use<> {

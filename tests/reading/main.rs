@@ -13,6 +13,7 @@ mod idle;
 mod iree;
 mod merging;
 mod odds;
+mod other_tools;
 #[cfg(target_os = "linux")]
 mod outputs;
 mod pages;

@@ -21,7 +21,7 @@ use crate::report::sources::{Choice, with_progress};
   gpuscope export app.rank*.gscope -o app.html
   gpuscope export app.gscope --format jsonl -o - | head")]
 pub struct Args {
-    /// The profiles, as .gscope or .ireeprof. Several are merged
+    /// The profiles, as .gscope or .ireeprof, or traces of torch.profiler or rocprofv3. Several are merged
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The format to write [default: by the extension of OUT]

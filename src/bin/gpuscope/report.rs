@@ -25,7 +25,7 @@ use crate::table::Stream;
   gpuscope report app.gscope --filter 'gemm*' --from 2s --to 2.5s
   gpuscope report app.rank*.gscope --by process")]
 pub struct Args {
-    /// The profiles, as .gscope or .ireeprof. Several are merged
+    /// The profiles, as .gscope or .ireeprof, or traces of torch.profiler or rocprofv3. Several are merged
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

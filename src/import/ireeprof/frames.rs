@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 const MAX_TYPE_BYTES: u64 = 1 << 10;
 const MAX_RECORD_BYTES: u64 = 1 << 22;
-const SLAB_BYTES: u64 = 1 << 18;
+const SLAB_BYTES: u64 = 1 << 17;
 
 pub struct Frames<'a, R> {
     input: &'a mut BufReader<R>,
@@ -133,17 +133,19 @@ impl<'a, R: Read + Seek> Frames<'a, R> {
         least_bytes: usize,
         mut visit: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<Option<u64>> {
-        self.slab.clear();
+        // The slab never shrinks, so that it is filled with zeros only once.
+        let mut kept = 0;
         loop {
-            let (kept, wanted) = (self.slab.len(), self.frame_end.min(self.length) - self.position);
+            let wanted = self.frame_end.min(self.length) - self.position;
             if wanted == 0 {
                 let is_ragged = kept > 0 && self.frame_end <= self.length;
                 return Ok(is_ragged.then_some(self.position - kept as u64));
             }
-            self.slab.resize(kept + wanted.min(SLAB_BYTES) as usize, 0);
-            self.input.read_exact(&mut self.slab[kept..])?;
+            let filled = kept + wanted.min(SLAB_BYTES) as usize;
+            self.slab.resize(filled.max(self.slab.len()), 0);
+            self.input.read_exact(&mut self.slab[kept..filled])?;
             self.position += wanted.min(SLAB_BYTES);
-            let mut rest = &self.slab[..];
+            let mut rest = &self.slab[..filled];
             while rest.len() >= 4 {
                 let (length, at) = (LENGTH.of(rest), self.position - rest.len() as u64);
                 if length < least_bytes as u64 || length > self.frame_end - at {
@@ -157,8 +159,8 @@ impl<'a, R: Read + Seek> Frames<'a, R> {
                 let Some(record) = rest.split_off(..length as usize) else { break };
                 visit(record)?;
             }
-            let used = self.slab.len() - rest.len();
-            self.slab.drain(..used);
+            kept = rest.len();
+            self.slab.copy_within(filled - kept..filled, 0);
         }
     }
 

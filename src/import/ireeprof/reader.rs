@@ -11,7 +11,10 @@ use super::series::Measurements;
 use crate::profile::{Ending, Notice, Recording, SessionInfo};
 use crate::{At, Error, ProfileSink, Result, text};
 
-const CHUNK_RECORDS: usize = 1 << 12;
+/// Few enough to stay in the processor's cache until the sink has them.
+const CHUNK_RECORDS: usize = 1 << 10;
+/// Passing over a frame reads this much of it, and payloads go round the buffer.
+const BUFFER_BYTES: usize = 1 << 12;
 const MAX_LISTED: usize = 20;
 
 /// An IREE profile, open for reading. Damage and truncation are [`Notice`]s.
@@ -28,7 +31,7 @@ pub struct IreeFile<R> {
 impl<R: Read + Seek> IreeFile<R> {
     /// Reads from `input`. Errors call it `name`.
     pub fn new(name: &str, input: R) -> Result<Self> {
-        let mut input = BufReader::with_capacity(1 << 16, input);
+        let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
         let length = input.seek(SeekFrom::End(0)).at(name)?;
         let plan = Frames::new(&mut input, length).and_then(Plan::of).at(name)?;
         Ok(Self { name: name.into(), input, length, plan })

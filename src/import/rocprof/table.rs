@@ -31,7 +31,7 @@ impl Table {
             (Self::Counters, has("Counter_Name")),
             (Self::Agents, has("Agent_Type")),
             (Self::Statistics, has("TotalDurationNs")),
-            (Self::Kernels, has("Kind") && has("Kernel_Name")),
+            (Self::Kernels, has("Kind") && (has("Kernel_Name") || has("Kernel_Id"))),
             (Self::Copies, has("Direction")),
             (Self::Calls, has("Domain") && has("Function")),
             (Self::OtherTrace, has("Kind")),

@@ -1,5 +1,7 @@
 //! What a trace says beside its events.
 
+use std::collections::BTreeSet;
+
 use crate::Result;
 use crate::import::json::{Stop, Stream, Value};
 use crate::import::trace::{Device, Trace};
@@ -50,13 +52,12 @@ fn read_log(log: Value<'_>, trace: &mut Trace) {
 }
 
 /// On ROCm, commands can name their device by its node in the machine, where the list of devices
-/// and the allocations use HIP's numbers. Nothing in the trace joins the two.
-pub fn match_rocm_devices(trace: &mut Trace, memory_devices: &[u64]) -> Result<()> {
-    let mut used: Vec<u64> = trace.facts.streams.keys.iter().map(|key| key.device).collect();
-    used.sort_unstable();
-    used.dedup();
-    if let ([only], [_]) = (&used[..], memory_devices) {
-        trace.facts.memory_device = Some(*only);
+/// and the allocations use HIP's numbers. Nothing in the trace joins the two but their order.
+pub fn match_rocm_devices(trace: &mut Trace, with_memory: &BTreeSet<u64>) -> Result<()> {
+    let used: BTreeSet<u64> = trace.facts.streams.keys.iter().map(|key| key.device).collect();
+    if used.len() == with_memory.len() {
+        trace.facts.memory_devices =
+            with_memory.iter().copied().zip(used.iter().copied()).collect();
     }
     let listed = &trace.facts.devices;
     let Some(first) = listed.values().next().cloned() else { return Ok(()) };

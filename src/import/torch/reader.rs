@@ -1,5 +1,7 @@
 //! Adds the events of a torch.profiler trace to a [`Trace`].
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use super::event::{Event, id_of};
@@ -24,8 +26,8 @@ pub struct TorchReader {
     kernels: HashMap<(TextId, Option<u64>, Option<u64>), u32>,
     /// How many calls and operators each pid has.
     activity: HashMap<u32, u64>,
-    /// The first two devices that have allocations.
-    memory_devices: Vec<u64>,
+    /// The devices that have allocations.
+    memory_devices: BTreeSet<u64>,
 }
 
 impl TorchReader {
@@ -214,9 +216,8 @@ impl TorchReader {
             trace.drop_record("they are allocations with no usable time, size or device");
             return Ok(());
         };
-        if self.memory_devices.len() < 2 && !self.memory_devices.contains(&device) {
-            self.memory_devices.push(device);
-        }
+        self.memory_devices.insert(device);
+        limits::check(self.memory_devices.len(), limits::MAX_DEVICES, "devices")?;
         trace.add_memory(MemoryChange {
             ns,
             order: event.index.number().unwrap_or(0),

@@ -49,8 +49,8 @@ pub struct Facts {
     pub kernels: Vec<KernelInfo>,
     pub threads: Numbered<ThreadKey>,
     pub streams: Numbered<StreamKey>,
-    /// The device that has all the memory, where allocations number their devices otherwise.
-    pub memory_device: Option<u64>,
+    /// Where allocations number their devices otherwise than commands do, the number of the commands.
+    pub memory_devices: BTreeMap<u64, u64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -148,7 +148,13 @@ impl Sweep<'_, '_> {
         scope.end_ns = event.end_ns;
         self.open[event.thread as usize].push(scope);
         self.open_count += 1;
-        limits::check(self.open_count, limits::MAX_OPEN_EVENTS, "events that overlap")
+        if self.open_count > 2 * limits::MAX_OPEN_EVENTS {
+            // A thread that has gone quiet still holds its last events.
+            self.open.iter_mut().for_each(|open| open.retain(|it| it.end_ns >= event.begin_ns));
+            self.open_count = self.open.iter().map(Vec::len).sum();
+            limits::check(self.open_count, limits::MAX_OPEN_EVENTS, "events that overlap")?;
+        }
+        Ok(())
     }
 
     fn scope_around(&mut self, event: &HostEvent) -> Scope {

@@ -6,7 +6,7 @@ pub const MAX_THREADS: usize = 1 << 16;
 pub const MAX_DEVICES: usize = 1 << 12;
 pub const MAX_STREAMS: usize = 1 << 16;
 /// Events that are open at one time, on all threads.
-pub const MAX_OPEN_EVENTS: usize = 1 << 20;
+pub const MAX_OPEN_EVENTS: usize = 1 << 18;
 /// Each backward operator gets a span for each module around its forward operator.
 pub const MAX_MODULE_DEPTH: usize = 256;
 

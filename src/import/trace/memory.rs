@@ -1,36 +1,75 @@
 //! Makes memory events of a trace's allocations.
+//!
+//! What was allocated before the trace began counts towards its peak. So each such allocation that
+//! is released in the trace gets an event at the time of the device's first, and one more
+//! event stands for all the rest.
+
+use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
 use super::events::MemoryChange;
+use super::limits;
 use super::output::Output;
-use super::sorter::Sorted;
+use super::sorter::{Sorted, Sorter};
 use crate::Result;
 use crate::profile::{MemoryAction, MemoryEvent};
 
-pub fn write(mut changes: Sorted<MemoryChange>, output: &mut Output<'_>) -> Result<()> {
-    let mut seen_devices = HashSet::default();
+/// No allocation has this address.
+const THE_REST: u64 = 1;
+
+pub fn write(changes: Sorted<MemoryChange>, output: &mut Output<'_>) -> Result<()> {
+    let mut changes = with_earlier_allocations(changes, output)?.sorted()?;
     while let Some(change) = changes.pop()? {
+        let device =
+            output.facts.memory_devices.get(&change.device).copied().unwrap_or(change.device);
         let event = MemoryEvent {
             action: if change.bytes < 0 { MemoryAction::Free } else { MemoryAction::Allocate },
             process: output.process(0, 0),
-            device: output.device(output.facts.memory_device.unwrap_or(change.device))?,
+            device: output.device(device)?,
             allocation: change.address,
             bytes: change.bytes.unsigned_abs(),
             host_ns: output.shift.apply(change.ns),
         };
-        // What was allocated before the trace began counts towards its peak. It stands as one
-        // allocation, whose id no address has.
-        if seen_devices.insert(event.device)
-            && let Some(bytes @ 1..) = change.total_bytes.checked_sub_signed(change.bytes)
-        {
-            let (action, allocation) =
-                (MemoryAction::Allocate, u64::MAX - u64::from(event.device.0));
-            let host_ns = (event.host_ns - 1).max(1);
-            output.batch.memory.push(MemoryEvent { action, allocation, bytes, host_ns, ..event });
-        }
         output.batch.memory.push(event);
         output.send_if_full()?;
     }
     Ok(())
+}
+
+fn with_earlier_allocations(
+    mut changes: Sorted<MemoryChange>,
+    output: &mut Output<'_>,
+) -> Result<Sorter<MemoryChange>> {
+    let mut all = Sorter::default();
+    let mut rests: BTreeMap<u64, MemoryChange> = BTreeMap::new();
+    let mut live = HashSet::default();
+    let mut most_live = 0;
+    while let Some(change) = changes.pop()? {
+        let rest = rests.entry(change.device).or_insert_with(|| MemoryChange {
+            order: 0,
+            address: THE_REST,
+            bytes: change.total_bytes.cast_signed().saturating_sub(change.bytes),
+            ..change
+        });
+        if change.bytes >= 0 {
+            live.insert((change.device, change.address));
+        } else if !live.remove(&(change.device, change.address)) {
+            rest.bytes = rest.bytes.saturating_add(change.bytes);
+            all.push(MemoryChange {
+                address: change.address,
+                bytes: change.bytes.saturating_neg(),
+                ..*rest
+            })?;
+        }
+        all.push(MemoryChange { order: change.order.saturating_add(1), ..change })?;
+        if live.len() > most_live {
+            most_live = live.len();
+            output.texts.budget.spend(limits::ENTRY_BYTES)?;
+        }
+    }
+    for rest in rests.into_values().filter(|rest| rest.bytes > 0) {
+        all.push(rest)?;
+    }
+    Ok(all)
 }

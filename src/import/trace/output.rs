@@ -181,7 +181,7 @@ impl<'a> Output<'a> {
         let kernel = std::mem::take(&mut self.facts.kernels[number as usize - 1]);
         let device = self.facts.devices.get(&self.facts.streams.keys[stream as usize].device);
         // AMD's tools name a kernel by the symbol of its descriptor.
-        let name = match kernel.name.strip_suffix(".kd").unwrap_or(&kernel.name) {
+        let name = match kernel.name.trim_end_matches(" [clone .kd]").trim_end_matches(".kd") {
             "" => "unnamed kernel".into(),
             symbol => text::demangle(symbol).into_owned(),
         };

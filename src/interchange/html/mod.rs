@@ -52,11 +52,8 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
     });
     let sentence = |text: &str| json!(shortened(&text::printable(text), 500));
     let clocks = profile.clock_summaries()?;
-    let bound_ns = clocks
-        .iter()
-        .filter(|clock| clock.commands > 0)
-        .filter_map(|clock| clock.max_error_ns)
-        .max();
+    let bounds = clocks.iter().filter(|clock| clock.commands > 0).map(|clock| clock.max_error_ns);
+    let bound_ns = bounds.collect::<Option<Vec<_>>>().and_then(|known| known.into_iter().max());
     // Times are shown on one clock, so a bound on them needs every session aligned with it.
     let bound_ns = bound_ns.zip(profile.alignment_error_ns()).map(|(a, b)| a.saturating_add(b));
     let clocks = clocks.iter().zip(profile.timeline.maps().values()).map(|(clock, map)| {

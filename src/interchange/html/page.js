@@ -63,7 +63,7 @@ function showSummary() {
     ["Busy", whole ? atLeast + percent(busy / whole) : "–", deviceCount > 1 ? "over all devices" : "of the device's time"],
     ...(summary.bytes ? [["Transferred", bytes(summary.bytes), "by all transfers"]] : []),
     summary.bound_ns === null
-      ? ["Clock bound", "unknown", summary.is_aligned ? "no command has a place" : "the files are not aligned"]
+      ? ["Clock bound", "unknown", summary.is_aligned ? "the profile gives none" : "the files are not aligned"]
       : ["Clock bound", `± ${duration(summary.bound_ns)}`, "the widest on any time"],
   ];
   for (const [name, value, detail] of tiles) {
