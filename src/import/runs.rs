@@ -14,16 +14,19 @@ use super::{document, unread};
 use crate::{At, ProfileSink, Result};
 
 /// What follows the run's own prefix in the names of rocprofv3's files.
-const TABLE_NAMES: [&str; 12] = [
+const TABLE_NAMES: [&str; 15] = [
     "agent_info",
     "domain_stats",
+    "graph_launch",
     "hip_api",
+    "hip_event",
     "hsa_api",
     "kernel_",
     "marker_api",
     "memory_allocation",
     "memory_copy",
     "rccl_api",
+    "regions_trace",
     "rocdecode_api",
     "rocjpeg_api",
     "scratch_memory",

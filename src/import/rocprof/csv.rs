@@ -1,6 +1,7 @@
 //! Reads the CSV files of one run.
 
 use std::cell::Cell;
+use std::collections::hash_map::Entry;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -14,14 +15,14 @@ use crate::profile::{CommandKind, KernelInfo, Notice};
 use crate::sheet::Sheet;
 use crate::{At, Error, Result};
 
-/// Marks an agent that is numbered among the GPUs, as under `--agent-index type-relative`.
-const AMONG_GPUS: u64 = 1 << 32;
-
-type AddRow<'a> = Box<dyn FnMut(&Sheet<'_>, &mut Trace) -> Result<()> + 'a>;
+/// Takes a row and its run.
+type AddRow<'a> = Box<dyn FnMut(&Sheet<'_>, u32, &mut Trace) -> Result<()> + 'a>;
 
 #[derive(Default)]
 pub struct CsvReader {
     trace: Trace,
+    /// `rocpd convert` puts several processes in one file, and gives each a `Guid`.
+    runs: HashMap<TextId, u32>,
     /// By name and resources.
     kernels: HashMap<(TextId, [Option<u64>; 5]), u32>,
 }
@@ -40,6 +41,16 @@ impl CsvReader {
             // These only sum the others up.
             Table::Statistics | Table::Counters => return Ok(()),
         };
+        let guid = columns.optional("Guid");
+        let mut add = |row: &Sheet<'_>| {
+            let mut run = 0;
+            if let Some(column) = guid {
+                let guid = self.trace.texts.intern(&row.text(column)).at(row.place())?;
+                let next = self.runs.len() as u32;
+                run = *self.runs.entry(guid).or_insert(next);
+            }
+            add_row(row, run, &mut self.trace)
+        };
         let mut is_cut = false;
         let mut last_line = 1;
         while !is_cut {
@@ -49,7 +60,7 @@ impl CsvReader {
             }
             let error = match advanced {
                 Ok(false) => break,
-                Ok(true) => match add_row(&sheet, &mut self.trace) {
+                Ok(true) => match add(&sheet) {
                     Ok(()) => continue,
                     Err(error) => error,
                 },
@@ -139,11 +150,11 @@ struct Timing {
 }
 
 impl Timing {
-    fn of(&self, row: &Sheet<'_>) -> Result<DeviceEvent> {
+    fn of(&self, row: &Sheet<'_>, run: u32) -> Result<DeviceEvent> {
         let times = row.whole_number(self.start)?.zip(row.whole_number(self.end)?);
         let (start_ns, end_ns) = times.unwrap_or((0, 0));
         let correlation = number(row, self.correlation)?.unwrap_or(0);
-        Ok(DeviceEvent { start_ns, end_ns, correlation, ..DeviceEvent::default() })
+        Ok(DeviceEvent { start_ns, end_ns, correlation, run, ..DeviceEvent::default() })
     }
 }
 
@@ -163,7 +174,7 @@ fn numbers<const N: usize>(
 }
 
 /// From `4`, `Agent 4` or `GPU 2`.
-fn agent(row: &Sheet<'_>, column: usize) -> Result<u64> {
+fn agent(row: &Sheet<'_>, column: usize, run: u32) -> Result<u64> {
     let text = row.text(column);
     let (noun, number) = text.split_at(text.trim_end_matches(|it: char| it.is_ascii_digit()).len());
     let Ok(number) = number.parse::<u32>() else {
@@ -171,7 +182,12 @@ fn agent(row: &Sheet<'_>, column: usize) -> Result<u64> {
             Error::invalid_argument(format!("{} is no agent", excerpt(&text))).at(row.place())
         );
     };
-    Ok(u64::from(number) | if noun.trim().eq_ignore_ascii_case("GPU") { AMONG_GPUS } else { 0 })
+    Ok(agent_key(run, number, noun.trim().eq_ignore_ascii_case("GPU")))
+}
+
+/// Under `--agent-index type-relative`, an agent is numbered among the GPUs alone.
+fn agent_key(run: u32, number: u32, is_among_gpus: bool) -> u64 {
+    u64::from(run) << 33 | u64::from(is_among_gpus) << 32 | u64::from(number)
 }
 
 fn kernel_rows<'a>(
@@ -194,18 +210,18 @@ fn kernel_rows<'a>(
     ]
     .map(|names| columns.sheet.column(names));
 
-    Ok(Box::new(move |row, trace| {
-        let mut event = timing.of(row)?;
+    Ok(Box::new(move |row, run, trace| {
+        let mut event = timing.of(row, run)?;
         event.kind = CommandKind::Kernel as u32;
         event.grid = numbers(row, grid)?.map(|size| narrow(size).unwrap_or(0));
         event.block = numbers(row, block)?.map(|size| narrow(size).unwrap_or(0));
         let [stream, queue] = numbers(row, lane)?.map(|id| id.unwrap_or(0));
-        let lane = Lane { run: 0, agent: agent(row, agent_id)?, stream, queue: Some(queue) };
+        let lane = Lane { run, agent: agent(row, agent_id, run)?, stream, queue: Some(queue) };
         event.stream = lane.number(trace).at(row.place())?;
 
         let resources = numbers(row, resources)?;
         let key = (trace.texts.intern(&row.text(name)).at(row.place())?, resources);
-        if !kernels.contains_key(&key) {
+        if let Entry::Vacant(entry) = kernels.entry(key) {
             let [local_bytes, scratch_bytes, vector, accumulation, scalar] = resources;
             let kernel = KernelInfo {
                 name: row.text(name).into(),
@@ -215,7 +231,7 @@ fn kernel_rows<'a>(
                 scratch_bytes,
                 ..KernelInfo::default()
             };
-            kernels.insert(key, trace.add_kernel(kernel).at(row.place())?);
+            entry.insert(trace.add_kernel(kernel).at(row.place())?);
         }
         event.kernel = kernels[&key];
         trace.add_device(event)
@@ -230,7 +246,7 @@ fn copy_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
     let stream = columns.optional("Stream_Id");
     let bytes = columns.sheet.column(&["Bytes", "Size"]);
 
-    Ok(Box::new(move |row, trace| {
+    Ok(Box::new(move |row, run, trace| {
         let direction = match row.text(direction).to_uppercase().trim_start_matches("MEMORY_COPY_")
         {
             "HOST_TO_HOST" => Some(Direction::HostToHost),
@@ -239,10 +255,11 @@ fn copy_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
             "DEVICE_TO_DEVICE" => Some(Direction::DeviceToDevice),
             _ => None,
         };
-        let copy = DeviceEvent { bytes: number(row, bytes)?.unwrap_or(0), ..timing.of(row)? };
+        let copy = DeviceEvent { bytes: number(row, bytes)?.unwrap_or(0), ..timing.of(row, run)? };
         let stream = number(row, stream)?.unwrap_or(0);
-        let source = Lane { run: 0, agent: agent(row, source)?, stream, queue: None };
-        records::add_copy(trace, direction, source, agent(row, destination)?, copy).at(row.place())
+        let source = Lane { run, agent: agent(row, source, run)?, stream, queue: None };
+        records::add_copy(trace, direction, source, agent(row, destination, run)?, copy)
+            .at(row.place())
     }))
 }
 
@@ -252,15 +269,15 @@ fn call_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
     let function = columns.needed("Function")?;
     let ids = ["Process_Id", "Thread_Id"].map(|name| columns.optional(name));
 
-    Ok(Box::new(move |row, trace| {
-        let DeviceEvent { start_ns, end_ns, correlation, .. } = timing.of(row)?;
+    Ok(Box::new(move |row, run, trace| {
+        let DeviceEvent { start_ns, end_ns, correlation, .. } = timing.of(row, run)?;
         if end_ns == 0 {
             trace.drop_untimed_host_event();
             return Ok(());
         }
         let [pid, tid] = numbers(row, ids)?.map(|id| narrow(id).unwrap_or(0));
         // Kernels do not name their process, and each process numbers its calls from 1.
-        if *trace.facts.run_pids.entry(0).or_insert(pid) != pid {
+        if *trace.facts.run_pids.entry(run).or_insert(pid) != pid {
             let error = Error::invalid_argument("these calls are of more than one process");
             return Err(error
                 .with_remedy("give each process's files as rocprofv3 named them")
@@ -268,7 +285,7 @@ fn call_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
         }
         let mut call =
             HostEvent { begin_ns: start_ns, end_ns, number: correlation, ..HostEvent::default() };
-        call.thread = trace.thread(0, 0, tid).at(row.place())?;
+        call.thread = trace.thread(run, 0, tid).at(row.place())?;
         let is_range = records::is_range(&row.text(domain));
         (call.name, call.shapes) =
             records::range_name(&row.text(function), trace).at(row.place())?;
@@ -281,37 +298,34 @@ fn agent_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
     let id = columns.sheet.column(&["Logical_Node_Id", "Node_Id"]);
     let names = ["Product_Name", "Name"].map(|name| columns.optional(name));
     let facts = ["Domain", "Location_Id", "Wave_Front_Size"].map(|name| columns.optional(name));
-    let mut gpus = 0;
+    let mut gpu_counts: HashMap<u32, u32> = HashMap::default();
 
-    Ok(Box::new(move |row, trace| {
+    Ok(Box::new(move |row, run, trace| {
         if !row.bytes(kind).eq_ignore_ascii_case(b"GPU") {
             return Ok(());
         }
+        let gpus = gpu_counts.entry(run).or_default();
         let [domain, location, wave] = numbers(row, facts)?;
         let mut names = names.into_iter().flatten().map(|column| row.text(column));
         let device = Device {
             name: names.find(|name| !name.is_empty()).unwrap_or("AMD GPU".into()).into(),
-            index: gpus,
+            index: *gpus,
             pci_address: records::pci_address(domain, location),
             simd_width: narrow(wave),
         };
-        for number in [number(row, id)?, Some(AMONG_GPUS | u64::from(gpus))].into_iter().flatten() {
-            trace.describe_device(number, device.clone()).at(row.place())?;
+        if let Some(node) = narrow(number(row, id)?) {
+            trace.describe_device(agent_key(run, node, false), device.clone()).at(row.place())?;
         }
-        gpus += 1;
+        trace.describe_device(agent_key(run, *gpus, true), device).at(row.place())?;
+        *gpus += 1;
         Ok(())
     }))
 }
 
 fn other_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
     let kind = columns.needed("Kind")?;
-    Ok(Box::new(move |row, trace| {
-        let name = excerpt(&row.text(kind));
-        if matches!(&*row.text(kind).to_uppercase(), "MEMORY_ALLOCATION" | "SCRATCH_MEMORY") {
-            trace.pass_over(&name);
-        } else {
-            trace.drop_unknown_activity(&name);
-        }
+    Ok(Box::new(move |row, _, trace| {
+        records::add_other(trace, &row.text(kind), true);
         Ok(())
     }))
 }

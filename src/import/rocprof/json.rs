@@ -10,7 +10,6 @@ use super::records::{self, Direction, Lane, narrow};
 use crate::Result;
 use crate::import::json::{Stop, Stream, Value};
 use crate::import::trace::{Device, DeviceEvent, HostEvent, Record, Sorter, TextId, Trace, limits};
-use crate::messages::excerpt;
 use crate::profile::{CommandKind, KernelInfo};
 
 const GPU_AGENT: u64 = 2;
@@ -169,16 +168,9 @@ impl JsonReader {
             _ if list.ends_with(b"_api") => return self.add_call(record, trace),
             _ => {}
         }
-        let name = excerpt(&String::from_utf8_lossy(list));
-        let is_no_command =
-            matches!(list, b"memory_allocation" | b"scratch_memory" | b"counter_collection")
-                || list.starts_with(b"pc_sample");
         let places = record.members(["agent_id", "queue_id", "dispatch_info", "dst_agent_id"]);
-        if !is_no_command && places.iter().any(|place| place.is_present()) {
-            trace.drop_unknown_activity(&name);
-        } else {
-            trace.pass_over(&name);
-        }
+        let names_a_device = places.iter().any(|place| place.is_present());
+        records::add_other(trace, &String::from_utf8_lossy(list), names_a_device);
         Ok(())
     }
 

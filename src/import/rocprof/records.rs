@@ -4,6 +4,7 @@ use crate::Result;
 use crate::import::trace::{
     Device, DeviceEvent, GridUnit, HostEvent, StreamKey, TextId, Trace, host_kind,
 };
+use crate::messages::excerpt;
 use crate::profile::{CommandKind, split_last_argument};
 
 /// Where a command ran.
@@ -62,6 +63,25 @@ pub fn add_copy(
     copy.kind = kind as u32;
     copy.stream = Lane { agent, ..source }.number(trace)?;
     trace.add_device(copy)
+}
+
+/// Counts a record that is neither a kernel, a copy nor a call. `kind` is as JSON or CSV spells it.
+pub fn add_other(trace: &mut Trace, kind: &str, names_a_device: bool) {
+    const NO_COMMANDS: [&str; 7] = [
+        "memory_allocation",
+        "scratch_memory",
+        "graph_launch",
+        "hip_graph",
+        "hip_event",
+        "counter_collection",
+        "pc_sample",
+    ];
+    let plain = kind.to_lowercase().replace(' ', "_");
+    if names_a_device && !NO_COMMANDS.iter().any(|known| plain.contains(known)) {
+        trace.drop_unknown_activity(&excerpt(kind));
+    } else {
+        trace.pass_over(&excerpt(kind));
+    }
 }
 
 /// Whether the calls of a domain are ROCTX's ranges and marks.

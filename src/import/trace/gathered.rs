@@ -126,9 +126,9 @@ impl Trace {
     }
 
     pub fn describe_device(&mut self, number: u64, device: Device) -> Result<()> {
-        self.texts.budget.spend(device.name.len())?;
+        self.texts.budget.spend(device.name.len() + limits::ENTRY_BYTES)?;
         self.facts.devices.insert(number, device);
-        limits::check(self.facts.devices.len(), limits::MAX_DEVICES, "devices")
+        Ok(())
     }
 
     pub fn add_host(&mut self, event: HostEvent) -> Result<()> {

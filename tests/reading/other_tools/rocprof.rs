@@ -104,6 +104,29 @@ fn files_with_different_prefixes_are_different_runs() {
 }
 
 #[test]
+fn the_processes_that_rocpd_puts_in_one_file_stay_apart() {
+    let folder = crate::folder();
+    let twice = |text: String| {
+        let (header, rows) = text.split_once('\n').unwrap();
+        let other = rows.replace("900719925474", "900719925475").replace(",7,7,", ",8,8,");
+        let mut text = format!("Guid,{header}\n");
+        for (guid, rows) in [("a", rows), ("b", &other)] {
+            text.extend(rows.lines().map(|row| format!("{guid},{row}\n")));
+        }
+        text.into_bytes()
+    };
+    let name = |table: &str| format!("out_{}.csv", table.replace("hip_api", "regions"));
+    let read = Read::files(&save_run(folder.path(), name, twice)).unwrap();
+    let catalog = &read.profile.catalog;
+    let launchers = read
+        .records
+        .commands
+        .iter()
+        .map(|it| (catalog.processes[&catalog.queues[&it.queue].process].pid, it.thread));
+    assert_eq!(Vec::from_iter(launchers), [(7, 7), (7, 7), (7, 0), (8, 8), (8, 8), (8, 0)]);
+}
+
+#[test]
 fn files_without_commands_say_what_is_missing() {
     let errors = failure(gpuscope().arg("report").arg(fixture("rocprofv3/7_hip_api_trace.csv")), 1);
     assert!(errors.contains("has no kernels") && errors.contains("kernel_trace.csv"), "{errors}");
