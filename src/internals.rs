@@ -1,7 +1,7 @@
 //! What the `gpuscope` command and our own tests need beyond the API. Any release may change it.
 
 pub use crate::analysis::input::is_profile;
-pub use crate::analysis::names::abbreviated;
+pub use crate::analysis::names::shortened;
 pub use crate::analysis::summary::summarise;
 #[cfg(feature = "backends")]
 pub use crate::backends::hsa::api::{LinkInfo as HsaLinkInfo, constants as hsa_constants};
@@ -14,6 +14,7 @@ pub use crate::clock::timebase::FrequencyEstimator;
 #[cfg(feature = "counters")]
 pub use crate::counters::tasks::*;
 pub use crate::profile::watch::watch_clocks;
+pub use crate::short_name::{distinct_short_names, short_name};
 pub use crate::store::block::MAGIC;
 pub use crate::store::live::refuse_live_profile;
 #[cfg(feature = "record")]

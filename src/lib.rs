@@ -170,6 +170,7 @@ pub mod profile;
 pub mod program;
 #[cfg(any(feature = "counters", feature = "interchange"))]
 mod sheet;
+mod short_name;
 pub mod sinks;
 pub mod store;
 #[doc(hidden)]

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::Profile;
 use crate::Result;
-use crate::profile::{Chunk, Notice, ProcessId, Span, SpanKind};
+use crate::profile::{Notice, ProcessId, SpanKind};
 
 /// The calls that return once a process has nothing left to run on its device.
 const DEVICE_WAITS: [&str; 2] = ["cuCtxSynchronize", "cudaDeviceSynchronize"];
@@ -44,15 +44,10 @@ fn device_waits(profile: &Profile) -> Result<BTreeMap<ProcessId, Vec<Range<u64>>
     if !catalog.labels.values().any(|label| DEVICE_WAITS.contains(&label.text.as_str())) {
         return Ok(waits);
     }
-    let is_device_wait = |span: &&Span| {
+    profile.for_each_span(|span| {
         let name = catalog.text_of(span.label).unwrap_or_default();
-        span.kind == SpanKind::Wait && DEVICE_WAITS.contains(&name)
-    };
-    profile.for_each_chunk(|chunk| {
-        if let Chunk::Spans(spans) = chunk {
-            for span in spans.iter().filter(is_device_wait) {
-                waits.entry(span.process).or_default().push(span.begin_ns..span.end_ns);
-            }
+        if span.kind == SpanKind::Wait && DEVICE_WAITS.contains(&name) {
+            waits.entry(span.process).or_default().push(span.begin_ns..span.end_ns);
         }
         Ok(())
     })?;

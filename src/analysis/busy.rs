@@ -1,13 +1,13 @@
 //! When each device was busy, and when it was idle.
 
-use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::sweep::{Idle, LONGEST_GAPS, Sweep};
-use super::{Names, ProfileCatalog};
-use crate::profile::{DeviceId, QueueId};
+use super::sweep::Sweep;
+use super::{ProfileCatalog, Throttling};
+use crate::profile::{DeviceId, ProcessId, QueueId};
 
 /// One device's time, from its first command to its last. Overlaps count once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,9 +30,44 @@ pub struct DeviceUse {
     pub unknown_ns: u64,
     /// The part of `idle_ns` that lies in gaps of under 100 µs.
     pub short_gaps_ns: u64,
+    /// How long a copy to or from the host was running.
+    pub copy_ns: u64,
+    /// The part of `copy_ns` in which no kernel ran.
+    pub exposed_copy_ns: u64,
+    /// How long a kernel of NCCL or RCCL ran, and no other kernel.
+    pub exposed_communication_ns: u64,
+    /// The most that was allocated on it at once, if the profile has its allocations.
+    pub peak_memory_bytes: Option<u64>,
+    /// The host time at which that was first reached.
+    pub peak_memory_at_ns: Option<u64>,
+    /// Its throttling, if its metrics show any.
+    pub throttling: Option<Throttling>,
 }
 
 impl DeviceUse {
+    pub(super) fn of(name: &str, (commands, unplaced): (u64, u64), sweep: &Sweep) -> Self {
+        let (from_ns, to_ns) = (sweep.first_ns.unwrap_or(0), sweep.end_ns());
+        let usage = sweep.usage();
+        let (busy_ns, idle_ns) = (usage.busy_ns, sweep.idle.total_ns);
+        Self {
+            device: name.into(),
+            commands,
+            unplaced,
+            from_ns,
+            to_ns,
+            busy_ns,
+            idle_ns,
+            unknown_ns: (to_ns - from_ns).saturating_sub(busy_ns).saturating_sub(idle_ns),
+            short_gaps_ns: sweep.idle.short_gaps_ns,
+            copy_ns: sweep.copy_ns(),
+            exposed_copy_ns: usage.exposed_copy_ns(),
+            exposed_communication_ns: usage.exposed_communication_ns(),
+            peak_memory_bytes: None,
+            peak_memory_at_ns: None,
+            throttling: None,
+        }
+    }
+
     /// The busy part of its time, from 0 to 1. With unknown time it is a lower bound.
     pub fn utilisation(&self) -> f64 {
         self.busy_ns as f64 / (self.to_ns.saturating_sub(self.from_ns) as f64).max(1.0)
@@ -55,6 +90,14 @@ pub struct Gap {
     pub after: String,
     /// The command that began as it ended.
     pub before: String,
+    /// The short name of `after`.
+    pub short_after: String,
+    /// The short name of `before`.
+    pub short_before: String,
+    /// The innermost range in which the host spent most of it.
+    pub range: Option<String>,
+    /// The line of the user's own code, likewise.
+    pub line: Option<String>,
 }
 
 /// Which devices each queue keeps busy, and how many commands each has seen.
@@ -84,8 +127,20 @@ impl<'a> Devices<'a> {
         Self { catalog, counts: vec![(0, 0); ids.len()], ids, occupied }
     }
 
-    pub fn count(&self) -> usize {
-        self.ids.len()
+    /// For each place, the lowest place of the devices that its first process uses. Their queues
+    /// can wait for each other.
+    pub fn clusters(&self) -> Vec<usize> {
+        let mut places: BTreeMap<ProcessId, BTreeSet<u32>> = BTreeMap::new();
+        for queue in self.catalog.queues.values() {
+            let occupied = self.occupied.get(&queue.device).into_iter().flatten();
+            places.entry(queue.process).or_default().extend(occupied);
+        }
+        let mut clusters: Vec<_> = (0..self.ids.len()).collect();
+        for places in places.values().rev() {
+            let lowest = places.first().map_or(0, |&place| place as usize);
+            places.iter().for_each(|&place| clusters[place as usize] = lowest);
+        }
+        clusters
     }
 
     /// Counts commands of `queue`, and gives the places of the devices that they keep busy.
@@ -99,56 +154,18 @@ impl<'a> Devices<'a> {
         places
     }
 
-    /// Each device that was used, and the longest gaps of them all.
-    pub fn summarise(
-        &self,
-        sweeps: &[Sweep],
-        names: &Names<'_>,
-        name_of_row: impl Fn(u32) -> String,
-    ) -> (Vec<DeviceUse>, Vec<Gap>) {
-        let (mut uses, mut gaps) = (Vec::new(), Vec::new());
-        let mut places: Vec<_> = (0..self.ids.len()).collect();
-        // Each device is followed by its parts.
-        places.sort_by_cached_key(|&place| {
-            let lineage: Vec<_> = self.catalog.lineage(self.ids[place]).map(|it| it.id).collect();
+    /// Each place with its device. A device is followed by its parts.
+    pub fn in_order(&self) -> Vec<(usize, DeviceId)> {
+        let mut places: Vec<_> = self.ids.iter().copied().enumerate().collect();
+        places.sort_by_cached_key(|&(_, id)| {
+            let lineage: Vec<_> = self.catalog.lineage(id).map(|it| it.id).collect();
             lineage.into_iter().rev().collect::<Vec<_>>()
         });
-        for place in places {
-            let (sweep, (commands, unplaced)) = (&sweeps[place], self.counts[place]);
-            let (Some(from_ns), device) = (sweep.first_ns, names.device(self.ids[place])) else {
-                continue;
-            };
-            let to_ns = sweep.busy.end;
-            let busy_ns = sweep.busy_ns;
-            let Idle { total_ns: idle_ns, short_gaps_ns, .. } = sweep.idle;
-            uses.push(DeviceUse {
-                device: device.into(),
-                commands,
-                unplaced,
-                from_ns,
-                to_ns,
-                busy_ns,
-                idle_ns,
-                unknown_ns: (to_ns - from_ns).saturating_sub(busy_ns).saturating_sub(idle_ns),
-                short_gaps_ns,
-            });
-            gaps.extend(sweep.idle.longest.iter().map(|gap| (device, gap)));
-        }
-        gaps.sort_by_key(|(_, gap)| Reverse(gap.length_ns));
-        // A device and its parts often share a gap.
-        let mut seen = HashSet::default();
-        gaps.retain(|(_, gap)| seen.insert((gap.start_ns, gap.length_ns)));
-        let gaps = gaps.into_iter().take(LONGEST_GAPS).map(|(device, gap)| {
-            let [after, before] = gap.rows.map(&name_of_row);
-            Gap {
-                device: device.into(),
-                start_ns: gap.start_ns,
-                duration_ns: gap.length_ns,
-                is_upper_limit: gap.is_upper_limit,
-                after,
-                before,
-            }
-        });
-        (uses, gaps.collect())
+        places
+    }
+
+    /// The commands of the device at a place, and those of them without a place in time.
+    pub fn counts(&self, place: usize) -> (u64, u64) {
+        self.counts[place]
     }
 }

@@ -11,6 +11,7 @@ use crate::profile::{Exit, Notice, Outcome};
 use crate::text;
 
 pub(super) const WINDOW: &str = "the time window";
+pub(super) const RANGE: &str = "the choice of ranges";
 const NOT_SAMPLED: &str = "were counted and not sampled, so totals are estimates";
 /// A program may pause at every step. Further pauses are only counted.
 const MAX_LISTED_PAUSES: usize = 8;
@@ -97,7 +98,7 @@ pub(super) fn dropped(notices: &[Notice]) -> u64 {
 pub(super) struct Shortfalls {
     faulty: BTreeMap<(Outcome, u8), u64>,
     unplaced: u64,
-    excluded: [u64; 3],
+    excluded: [u64; 4],
 }
 
 impl Shortfalls {
@@ -124,8 +125,12 @@ impl Shortfalls {
         if self.unplaced > 0 {
             reasons.insert("have a duration but no place on the host clock", self.unplaced);
         }
-        let causes =
-            ["the name filter".into(), WINDOW.into(), format!("{WINDOW}, as they have no time")];
+        let causes = [
+            "the name filter".into(),
+            WINDOW.into(),
+            format!("{WINDOW}, as they have no time"),
+            RANGE.into(),
+        ];
         let excluded = (self.excluded.into_iter().zip(causes))
             .filter(|(count, _)| *count > 0)
             .map(|(count, cause)| Notice::Excluded { count, cause });

@@ -85,6 +85,17 @@ impl Durations {
         Some(reached.map_or(max, |(ns, _)| ns.clamp(min, max)))
     }
 
+    /// How many values are above `ns`.
+    pub fn count_above(&self, ns: u64) -> u64 {
+        self.values().filter(|&(value, _)| value > ns).map(|(_, count)| count).sum()
+    }
+
+    /// Each value, or the middle of each bucket, with its count.
+    fn values(&self) -> impl Iterator<Item = (u64, u64)> {
+        let exact = self.exact.iter().map(|&ns| (ns, 1));
+        exact.chain(self.histogram.iter().flat_map(Histogram::buckets))
+    }
+
     /// The counts in `bins` steps of equal ratio, from the least value to the greatest.
     pub fn bins(&self, bins: usize) -> Vec<u64> {
         let Some((min, max)) = self.min().zip(self.max()).filter(|_| bins > 0) else {
@@ -93,8 +104,7 @@ impl Durations {
         let scale = |ns: u64| (ns.max(1) as f64).ln();
         let (low, width) = (scale(min), (scale(max) - scale(min)).max(f64::MIN_POSITIVE));
         let mut counts = vec![0; bins];
-        let exact = self.exact.iter().map(|&ns| (ns, 1));
-        for (ns, count) in exact.chain(self.histogram.iter().flat_map(Histogram::buckets)) {
+        for (ns, count) in self.values() {
             let bin = (scale(ns.clamp(min, max)) - low) / width * bins as f64;
             counts[(bin as usize).min(bins - 1)] += count;
         }

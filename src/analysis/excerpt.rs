@@ -1,7 +1,7 @@
 //! Streams the selected part of a profile. Every export reads through it.
 
 use super::caveats::Shortfalls;
-use super::selection::Selector;
+use super::selection::Choice;
 use super::{Caveats, Moments, Profile, Selection, TimedCommand};
 use crate::Result;
 use crate::profile::{Chunk, MemoryEvent};
@@ -33,23 +33,27 @@ impl Profile {
         moments: Moments,
         mut visit: impl FnMut(Part<'_>) -> Result<()> + Send,
     ) -> Result<Caveats> {
-        let mut selector = Selector::new(self, selection)?;
+        let choice = Choice::of(self, selection)?;
+        let mut selector = choice.selector();
         let mut shortfalls = Shortfalls::default();
-        let (window, timeline) = (selector.window, &self.timeline);
+        let (window, timeline, queues) = (choice.window, &self.timeline, &self.catalog.queues);
         self.for_each_chunk(|chunk| match chunk {
             Chunk::Commands(commands) => {
                 let mut kept = Vec::with_capacity(commands.len());
                 for run in commands.chunk_by(|a, b| a.queue == b.queue) {
                     kept.clear();
-                    timeline.time_moments(run, moments).for_each(|timed| {
+                    let process =
+                        queues.get(&run[0].queue).map(|it| it.process).unwrap_or_default();
+                    for timed in timeline.time_moments(run, moments) {
                         let (TimedCommand { command, phases, .. }, ran) = (timed, timed.ran());
-                        if let Some(why) = selector.exclusion(command, ran) {
-                            return shortfalls.exclude(why);
+                        if let Some(why) = selector.exclusion(command, process, ran)? {
+                            shortfalls.exclude(why);
+                            continue;
                         }
                         let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
                         shortfalls.keep(command.outcome, phases.faults, is_unplaced);
                         kept.push(timed);
-                    });
+                    }
                     if !kept.is_empty() {
                         visit(Part::Commands(&kept))?;
                     }

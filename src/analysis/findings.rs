@@ -1,102 +1,323 @@
-//! What stands out in a report, in plain words.
+//! What is worth trying, ranked by the time at stake.
+//!
+//! A finding must be true of a program's real work. So where there are steps it rests on the
+//! steady state, and on time that is known to be idle.
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::sweep::SHORT_GAP_NS;
-use super::{DeviceUse, Report, ReportRow};
-use crate::profile::CommandKind;
+use super::caveats::RANGE;
+use super::idle::{Reason, Reasons};
+use super::step_tracker::Steady;
+use super::sweep::{Sweep, Usage};
+use super::tallies::Outlier;
+use super::unknown::hides_commands;
+use super::{DeviceUse, IdleCause, IdleTime, Profile, Report};
+use crate::profile::Notice;
 use crate::text::{count, duration};
 
 /// At most this many findings of each kind are given.
 const MOST: usize = 3;
+/// Less than this is not worth anyone's time, whatever its share.
+const LEAST_STAKE_NS: u64 = 500_000;
 
-/// Something that stands out.
+/// Something that costs time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     /// Its kind.
     pub kind: FindingKind,
     /// The evidence, and what may help.
     pub text: String,
+    /// The most time that mending it would save.
+    pub stake_ns: u64,
 }
 
 /// A kind of [`Finding`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FindingKind {
-    /// A device spends longer in short gaps between commands than in the commands.
+    /// A device waits in many short gaps between commands.
     LaunchBound,
-    /// Transfers take longer than kernels.
+    /// Copies to and from the host run while no kernel does.
     TransferBound,
-    /// One call took far longer than the others of its kernel.
+    /// One call took far longer than the others of its kernel and shape.
     Outlier,
+    /// A device waits while the host does something else.
+    HostStall,
+    /// A device runs dry because the host waits for it.
+    Synchronisation,
+    /// A device waits for another device's queue.
+    Dependency,
+    /// Communication runs while no other kernel does.
+    ExposedCommunication,
+    /// The ranks wait for one of them.
+    Straggler,
+    /// A card holds its clock down.
+    Throttling,
 }
 
-pub(super) fn of(report: &Report) -> Vec<Finding> {
-    // With commands missing, the gaps and the balance of the rest say nothing about the run.
-    let is_whole = !report.notices.iter().any(super::unknown::hides_commands);
-    let launches = report.devices.iter().filter_map(launch_bound).take(MOST);
-    let balance = launches.chain(transfer_bound(&report.commands)).filter(|_| is_whole);
-    let mut outliers: Vec<_> = report.commands.iter().filter(|row| has_outlier(row)).collect();
-    outliers.sort_by_key(|row| Reverse(row.max_ns));
-    let outliers = outliers.into_iter().take(MOST).filter_map(|row| outlier(row, report.start_ns));
-    balance.chain(outliers).collect()
+/// How one device spent its steady state, or with none its whole span.
+pub(super) struct Evidence {
+    is_steady: bool,
+    start_ns: u64,
+    span_ns: u64,
+    usage: Usage,
+    /// Each is by place, longest first.
+    stalls: Vec<IdleTime>,
+    waits: Vec<IdleTime>,
+    launching_ns: u64,
+    dependency_ns: u64,
 }
 
-fn launch_bound(device: &DeviceUse) -> Option<Finding> {
-    let &DeviceUse { commands, unplaced, busy_ns, idle_ns, short_gaps_ns, .. } = device;
-    let is_known = commands >= 100 && unplaced <= commands / 100;
-    (is_known && short_gaps_ns > busy_ns && short_gaps_ns >= idle_ns / 4).then(|| Finding {
-        kind: FindingKind::LaunchBound,
-        text: format!(
-            "Launch-bound: {} ran {} commands in {}, and waited {} in gaps of under {} between \
-             them. Fewer, larger launches would help.",
-            device.device,
-            count(commands),
-            duration(busy_ns),
-            duration(short_gaps_ns),
-            duration(SHORT_GAP_NS),
-        ),
-    })
+impl Evidence {
+    pub fn of(
+        device: &DeviceUse,
+        sweep: &Sweep,
+        steady: Option<&Steady>,
+        reasons: &Reasons,
+    ) -> Self {
+        // A short loop says little about a long run that follows it.
+        let steady = steady
+            .filter(|it| it.spent.duration_ns >= device.to_ns.saturating_sub(it.start_ns) / 4);
+        let (start_ns, span_ns, usage, idle) = match steady {
+            Some(Steady { start_ns, spent, .. }) => {
+                (*start_ns, spent.duration_ns, spent.usage, &spent.idle)
+            }
+            None => {
+                (device.from_ns, device.to_ns - device.from_ns, sweep.usage(), &sweep.idle.reasons)
+            }
+        };
+        let times = |is_wanted: fn(&Reason) -> bool| reasons.times(idle.iter(), is_wanted);
+        let is_launching = |reason: &Reason| {
+            !reason.is_stall
+                && !matches!(reason.cause, IdleCause::JustWaited | IdleCause::AnotherQueue)
+        };
+        Self {
+            is_steady: steady.is_some(),
+            start_ns,
+            span_ns,
+            usage,
+            stalls: times(|reason| reason.cause == IdleCause::HostLate && reason.is_stall),
+            waits: times(|reason| reason.cause == IdleCause::JustWaited),
+            launching_ns: total(&times(is_launching)),
+            dependency_ns: total(&times(|reason| reason.cause == IdleCause::AnotherQueue)),
+        }
+    }
+
+    /// Whether `ns` is at least `percent` of the time.
+    fn matters(&self, ns: u64, percent: u64) -> bool {
+        ns >= LEAST_STAKE_NS && ns >= self.span_ns / 100 * percent
+    }
+
+    /// Such as `677 ms (36% of the steady state)`.
+    fn stake(&self, ns: u64) -> String {
+        let whole = if self.is_steady { "steady state" } else { "run" };
+        let percent = 100.0 * ns as f64 / self.span_ns.max(1) as f64;
+        format!("{} ({:.0}% of the {whole})", duration(ns), percent.min(100.0))
+    }
 }
 
-fn transfer_bound(rows: &[ReportRow]) -> Option<Finding> {
-    use CommandKind::*;
-    let total = |keep: fn(CommandKind) -> bool| {
-        let rows = rows.iter().filter(|row| row.is_device_time() && keep(row.kind));
-        rows.map(|row| row.total_ns).fold(0, u64::saturating_add)
-    };
-    let kernels = total(|kind| kind == Kernel);
-    let transfers = total(|kind| {
-        !matches!(kind, Kernel | HostFunction | Barrier | CommandBuffer | SvmFree | Other)
-    });
-    (kernels > 0 && transfers > kernels).then(|| Finding {
-        kind: FindingKind::TransferBound,
-        text: format!(
-            "Transfer-bound: transfers took {} and kernels {}. Keeping data on the device would help.",
-            duration(transfers),
-            duration(kernels),
-        ),
-    })
+fn total(times: &[IdleTime]) -> u64 {
+    times.iter().map(|time| time.ns).fold(0, u64::saturating_add)
 }
 
-/// The slowest call is far above nearly all the others, and is a part of the total worth a look.
-fn has_outlier(row: &ReportRow) -> bool {
-    let (Some(max), Some(p90)) = (row.max_ns, row.p90_ns) else { return false };
-    row.timed >= 10 && p90 > 0 && max / 10 >= p90 && max >= row.total_ns / 100
+/// A finding, and what makes it the same as another device's.
+struct Candidate {
+    finding: Finding,
+    place: String,
 }
 
-fn outlier(row: &ReportRow, start_ns: u64) -> Option<Finding> {
-    let place = row.group.as_ref().map_or(String::new(), |group| format!(" on {group}"));
-    let when = row.slowest_at_ns.map(|ns| format!(" at {}", duration(ns.saturating_sub(start_ns))));
-    let text = format!(
-        "Outlier: one call of {}{place} took {}{}; its median is {}.",
-        super::names::abbreviated(&row.name, 80),
-        duration(row.max_ns?),
-        when.unwrap_or_default(),
-        duration(row.p50_ns?),
-    );
-    Some(Finding { kind: FindingKind::Outlier, text })
+struct Findings<'a> {
+    report: &'a Report,
+    found: Vec<Candidate>,
+}
+
+/// `evidence` has an entry for each of the report's devices.
+pub(super) fn of(
+    profile: &Profile,
+    report: &Report,
+    evidence: &[Evidence],
+    outliers: &[Outlier],
+) -> Vec<Finding> {
+    let mut findings = Findings { report, found: Vec::new() };
+    // With commands missing, the balance of the rest says nothing about the run.
+    let is_choice_of_ranges =
+        |notice: &Notice| matches!(notice, Notice::Excluded { cause, .. } if cause == RANGE);
+    if !report.notices.iter().any(|it| {
+        hides_commands(it) && !is_choice_of_ranges(it) && !profile.rank_faults.contains(it)
+    }) {
+        for (device, evidence) in report.devices.iter().zip(evidence) {
+            let name = if report.devices.len() == 1 { "the GPU" } else { &device.device };
+            findings.add_idleness(name, evidence);
+            if device.unplaced <= device.commands / 100 {
+                findings.add_exposure(name, evidence);
+            }
+            findings.add_throttling(name, device, evidence);
+        }
+    }
+    if let Some(longest) = evidence.iter().max_by_key(|it| it.span_ns) {
+        findings.add_straggler(longest);
+        outliers.iter().for_each(|outlier| findings.add_outlier(outlier, longest));
+    }
+    findings.ranked()
+}
+
+impl Findings<'_> {
+    fn add(&mut self, kind: FindingKind, stake_ns: u64, place: &str, text: String) {
+        self.found
+            .push(Candidate { finding: Finding { kind, text, stake_ns }, place: place.into() });
+    }
+
+    /// Of the findings that several devices share, only the worst is kept.
+    fn ranked(mut self) -> Vec<Finding> {
+        self.found.sort_by_key(|it| Reverse(it.finding.stake_ns));
+        let mut seen = HashSet::default();
+        let mut ranked: Vec<Finding> = Vec::new();
+        for Candidate { finding, place } in self.found {
+            let of_its_kind = ranked.iter().filter(|it| it.kind == finding.kind).count();
+            if of_its_kind < MOST && seen.insert((finding.kind, place)) {
+                ranked.push(finding);
+            }
+        }
+        ranked
+    }
+
+    fn add_idleness(&mut self, gpu: &str, evidence: &Evidence) {
+        let mut scattered_ns = total(&evidence.stalls);
+        for stall in evidence.stalls.iter().filter(|it| evidence.matters(it.ns, 5)) {
+            scattered_ns -= stall.ns;
+            let (stake, place) = (evidence.stake(stall.ns), stall.place());
+            let hint =
+                if place.is_empty() { " Ranges in the program would show where." } else { "" };
+            let text = format!(
+                "Host stall: {gpu} waited {stake} while the host was busy{place}. Shorten that \
+                 work, or do it ahead of time on another thread.{hint}"
+            );
+            self.add(FindingKind::HostStall, stall.ns, &place, text);
+        }
+        if evidence.matters(scattered_ns, 10) {
+            let text = format!(
+                "Host stall: {gpu} waited {} while the host was busy in many places. Profile the \
+                 host's code.",
+                evidence.stake(scattered_ns)
+            );
+            self.add(FindingKind::HostStall, scattered_ns, "scattered", text);
+        }
+
+        // Rare stalls must not hide what every step loses.
+        let flowing_ns = evidence.span_ns.saturating_sub(total(&evidence.stalls));
+        let waited_ns = total(&evidence.waits);
+        if let Some(worst) = evidence.waits.first()
+            && evidence.matters(waited_ns, 2)
+            && waited_ns >= flowing_ns / 16
+        {
+            let place = worst.place();
+            let mostly =
+                if worst.ns < waited_ns && !place.is_empty() { ", most of all" } else { "" };
+            let text = format!(
+                "Synchronisation: {gpu} ran dry for {} after the host had waited for it{mostly}\
+                 {place}. Wait or read results back less often, so that the host can launch ahead.",
+                evidence.stake(waited_ns)
+            );
+            self.add(FindingKind::Synchronisation, waited_ns, &place, text);
+        }
+
+        let (commands, launching_ns) = (evidence.usage.commands, evidence.launching_ns);
+        if commands >= 100 && evidence.matters(launching_ns, 15) {
+            let text = format!(
+                "Launch-bound: {gpu} waited {} in short gaps between {} commands, which ran for \
+                 {}. Launch fewer, larger kernels: fuse them, batch more, or replay a graph.",
+                evidence.stake(launching_ns),
+                count(commands),
+                duration(evidence.usage.busy_ns),
+            );
+            self.add(FindingKind::LaunchBound, launching_ns, "", text);
+        }
+
+        if evidence.matters(evidence.dependency_ns, 10) {
+            let text = format!(
+                "Dependency: {gpu} waited {} for a {} of another device. Give it other work \
+                 meanwhile, or hand work over in smaller pieces.",
+                evidence.stake(evidence.dependency_ns),
+                self.report.queue_word,
+            );
+            self.add(FindingKind::Dependency, evidence.dependency_ns, "", text);
+        }
+    }
+
+    fn add_exposure(&mut self, gpu: &str, evidence: &Evidence) {
+        let copy_ns = evidence.usage.exposed_copy_ns();
+        if evidence.usage.kernel_ns > 0 && evidence.matters(copy_ns, 20) {
+            let text = format!(
+                "Transfer-bound: for {} {gpu} copied to or from the host and ran no kernel. Keep \
+                 data on the device, or copy from pinned memory on a {} of its own.",
+                evidence.stake(copy_ns),
+                self.report.queue_word,
+            );
+            self.add(FindingKind::TransferBound, copy_ns, "", text);
+        }
+        let communication_ns = evidence.usage.exposed_communication_ns();
+        if evidence.usage.compute_ns > 0 && evidence.matters(communication_ns, 10) {
+            let text = format!(
+                "Exposed communication: for {} {gpu} ran collectives and no other kernel. Overlap \
+                 them with compute, or send less.",
+                evidence.stake(communication_ns)
+            );
+            self.add(FindingKind::ExposedCommunication, communication_ns, "", text);
+        }
+    }
+
+    fn add_throttling(&mut self, gpu: &str, device: &DeviceUse, evidence: &Evidence) {
+        let Some(throttling) = &device.throttling else { return };
+        let lost_ns = (evidence.usage.busy_ns as f64 * throttling.loss()) as u64;
+        if !evidence.matters(lost_ns, 5) {
+            return;
+        }
+        let text = format!(
+            "Throttling: {gpu} was {}. That cost up to {}. Check its power limit and cooling, and \
+             compare only runs that were throttled alike.",
+            throttling.describe(),
+            evidence.stake(lost_ns),
+        );
+        self.add(FindingKind::Throttling, lost_ns, "", text);
+    }
+
+    fn add_straggler(&mut self, evidence: &Evidence) {
+        let Some(straggler) = &self.report.straggler else { return };
+        if !evidence.matters(straggler.waited_ns, 5) {
+            return;
+        }
+        let name = straggler.rank.map_or(straggler.process.clone(), |rank| format!("rank {rank}"));
+        let place =
+            straggler.range.as_ref().map(|it| format!(", and is slower than they are in {it}"));
+        let text = format!(
+            "Straggler: the other ranks wait {} in collectives for {name}, which comes last{}. \
+             Look at its input, its share of the work and its machine.",
+            duration(straggler.waited_ns),
+            place.unwrap_or_default(),
+        );
+        self.add(FindingKind::Straggler, straggler.waited_ns, "", text);
+    }
+
+    fn add_outlier(&mut self, outlier: &Outlier, evidence: &Evidence) {
+        let lost_ns = outlier.slowest_ns - outlier.usual_ns;
+        let is_start_up =
+            evidence.is_steady && outlier.at_ns.is_some_and(|ns| ns < evidence.start_ns);
+        if is_start_up || !evidence.matters(lost_ns, 5) {
+            return;
+        }
+        let since_start = outlier.at_ns.map(|ns| ns.saturating_sub(self.report.start_ns));
+        let text = format!(
+            "Outlier: one call of {} took {}{}, where the others of its shape take {}. Look at its \
+             input, and at what else used the device then.",
+            outlier.name,
+            duration(outlier.slowest_ns),
+            since_start.map(|ns| format!(" at {}", duration(ns))).unwrap_or_default(),
+            duration(outlier.usual_ns),
+        );
+        self.add(FindingKind::Outlier, lost_ns, &outlier.name, text);
+    }
 }

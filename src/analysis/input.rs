@@ -163,6 +163,14 @@ impl Recording for Input {
             _ => ProfileFile::new(name, reader)?.play(sink),
         }
     }
+
+    fn play_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        let mut reader = self.reader()?;
+        if reader.fill_buf().at(self.name())?.starts_with(&store::MAGIC) {
+            return ProfileFile::new(self.name(), reader)?.play_spans(sink);
+        }
+        self.play(sink)
+    }
 }
 
 /// A file that tells how far it has been read.

@@ -1,4 +1,4 @@
-//! What outputs call processes, devices, queues and launch shapes.
+//! What outputs call processes, devices, queues, commands and launch shapes.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::{Profile, ProfileCatalog, SessionOrigin};
 use crate::profile::{CommandKind, DeviceId, ProcessId, QueueId, Work};
+use crate::short_name::distinct_short_names;
 
 /// A name for each process, device and queue of a profile. No two of a kind are equal.
 pub struct Names<'a> {
@@ -15,6 +16,9 @@ pub struct Names<'a> {
     processes: BTreeMap<ProcessId, String>,
     devices: BTreeMap<DeviceId, String>,
     queues: BTreeMap<QueueId, String>,
+    /// By whole name.
+    kernels: HashMap<&'a str, String>,
+    speaks_cuda: bool,
 }
 
 impl<'a> Names<'a> {
@@ -63,7 +67,22 @@ impl<'a> Names<'a> {
             };
             (queue.id, name, queue.id.0)
         }));
-        Self { catalog, origins, process_origins, processes, devices, queues }
+        let kernels = distinct_short_names(catalog.kernels.values().map(|it| it.name.as_str()));
+        let speaks_cuda = catalog.speaks_cuda();
+        Self { catalog, origins, process_origins, processes, devices, queues, kernels, speaks_cuda }
+    }
+
+    /// The short form of a name from [`ProfileCatalog::name_of`].
+    pub fn short<'b>(&'b self, name: &'b str, kind: CommandKind) -> &'b str {
+        if let Some(short) = self.kernels.get(name) {
+            return short;
+        }
+        kind.cuda_name().filter(|_| self.speaks_cuda).unwrap_or(name)
+    }
+
+    /// What the profile's API calls a queue.
+    pub fn queue_word(&self) -> &'static str {
+        if self.speaks_cuda { "stream" } else { "queue" }
     }
 
     /// The executable and its pid, and in a merged profile its rank and host.
@@ -125,25 +144,6 @@ fn root_names(catalog: &ProfileCatalog, origins: &[SessionOrigin]) -> BTreeMap<D
     }))
 }
 
-/// A long C++ name without what tells kernels apart least: its return type, parameters and namespaces.
-pub fn abbreviated(name: &str, characters: usize) -> String {
-    if name.chars().nth(characters).is_none() {
-        return name.into();
-    }
-    let mut depth = 0;
-    let parameters = name.rfind(|character| {
-        depth += i32::from(character == ')') - i32::from(character == '(');
-        depth <= 0
-    });
-    let name = &name[..parameters.filter(|_| name.ends_with(')')).unwrap_or(name.len())];
-    let name = name.trim_start_matches("void ").replace("(anonymous namespace)::", "");
-    let is_word = |character: char| character.is_alphanumeric() || character == '_';
-    let mut parts = name.rsplit("::");
-    let last = parts.next().unwrap_or_default();
-    let qualifiers = parts.map(|part| part.trim_end_matches(is_word)).collect::<Vec<_>>();
-    shortened(&qualifiers.into_iter().rev().chain([last]).collect::<String>(), characters)
-}
-
 /// At most `characters` of a name, with a mark if it goes on.
 pub fn shortened(name: &str, characters: usize) -> String {
     match name.char_indices().nth(characters) {
@@ -183,7 +183,28 @@ fn distinct<Id: Ord>(named: impl Iterator<Item = (Id, String, u32)>) -> BTreeMap
     named.into_iter().map(rename).collect()
 }
 
+impl CommandKind {
+    /// What CUDA and HIP call a transfer.
+    pub(super) fn cuda_name(self) -> Option<&'static str> {
+        match self {
+            Self::CopyHostToDevice => Some("memcpy HtoD"),
+            Self::CopyDeviceToHost => Some("memcpy DtoH"),
+            Self::CopyBuffer => Some("memcpy DtoD"),
+            Self::CopyPeer => Some("memcpy PtoP"),
+            Self::CopyHostToHost => Some("memcpy HtoH"),
+            Self::FillBuffer => Some("memset"),
+            _ => None,
+        }
+    }
+}
+
 impl ProfileCatalog {
+    /// Whether its users know streams, grids and blocks, and not queues and work-groups.
+    pub(super) fn speaks_cuda(&self) -> bool {
+        let mut apis = self.devices.values().map(|device| device.api.as_str());
+        !self.devices.is_empty() && apis.all(|api| api == "cuda" || api == "hip")
+    }
+
     /// A kernel's launch shape and SIMD width, or a transfer's size.
     pub fn shape_of(&self, work: &Work) -> String {
         if work.kind != CommandKind::Kernel {
@@ -196,7 +217,12 @@ impl ProfileCatalog {
                 used => used.join("x"),
             }
         };
-        let (global, local) = (sizes(work.global), sizes(work.local.map(u64::from)));
+        let block = work.local.map(u64::from);
+        if self.speaks_cuda() && block[0] > 0 {
+            let grid = std::array::from_fn(|axis| work.global[axis].div_ceil(block[axis].max(1)));
+            return format!("grid {} block {}", sizes(grid), sizes(block));
+        }
+        let (global, local) = (sizes(work.global), sizes(block));
         match self.kernels.get(&work.kernel).and_then(|kernel| kernel.simd_width) {
             Some(width) => format!("global {global} local {local} simd {width}"),
             None => format!("global {global} local {local}"),

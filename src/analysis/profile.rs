@@ -1,13 +1,14 @@
 //! A profile that has been read once, so that its names and clocks are known.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::path::Path;
 
 use super::caveats::Shortfalls;
 use super::input::Input;
+use super::period::StepMarker;
 use super::survey::Survey;
 use super::{Caveats, Merged, ProfileCatalog, Progress, SessionOrigin, TimedCommand, Timeline};
-use crate::profile::{Chunk, Ending, Exit, Notice, Recording, SessionInfo};
+use crate::profile::{Chunk, Ending, Exit, Notice, Recording, SessionInfo, Span};
 use crate::{ProfileSink, Result};
 
 /// A stored profile. Its events stay in the recording, and are streamed on each visit.
@@ -26,6 +27,10 @@ pub struct Profile {
     pub start_ns: u64,
     /// How its program ended, if that is known. Of several, an abnormal end is the one given.
     pub exit: Option<Exit>,
+    /// The notices about missing and foreign ranks. They take nothing from the ranks that are here.
+    pub(crate) rank_faults: Vec<Notice>,
+    pub(super) has_spans: bool,
+    pub(super) step_markers: Vec<StepMarker>,
     recording: RefCell<Box<dyn Recording>>,
 }
 
@@ -59,11 +64,33 @@ impl Profile {
     }
 
     pub(super) fn surveyed(survey: Survey, recording: impl Recording + 'static) -> Self {
-        let Survey { info, catalog, timeline, mut notices, start_ns, exit } = survey;
+        let Survey {
+            info,
+            catalog,
+            timeline,
+            mut notices,
+            start_ns,
+            exit,
+            has_spans,
+            step_markers,
+        } = survey;
         let origins = SessionOrigin::all(&info, &catalog, exit);
-        notices.extend(super::ranks::faults(&origins, &catalog));
+        let rank_faults = super::ranks::faults(&origins, &catalog);
+        notices.extend_from_slice(&rank_faults);
         let recording = RefCell::new(Box::new(recording) as _);
-        Self { info, catalog, timeline, notices, origins, start_ns, exit, recording }
+        Self {
+            info,
+            catalog,
+            timeline,
+            notices,
+            origins,
+            start_ns,
+            exit,
+            has_spans,
+            step_markers,
+            rank_faults,
+            recording,
+        }
     }
 
     /// One line for each program that was killed or exited with a code other than zero.
@@ -100,11 +127,21 @@ impl Profile {
 
     /// Streams every chunk to `visit`.
     pub fn for_each_chunk(&self, visit: impl FnMut(Chunk<'_>) -> Result<()> + Send) -> Result<()> {
-        let mut recording = self.recording.try_borrow_mut();
-        let recording = recording
-            .as_mut()
-            .map_err(|_| crate::Error::failed_precondition("the profile is already being read"))?;
-        recording.play(&mut Visitor(visit))
+        self.recording()?.play(&mut Visitor(visit))
+    }
+
+    /// Streams every span to `visit`.
+    pub fn for_each_span(&self, mut visit: impl FnMut(&Span) -> Result<()> + Send) -> Result<()> {
+        self.recording()?.play_spans(&mut Visitor(|chunk: Chunk<'_>| match chunk {
+            Chunk::Spans(spans) => spans.iter().try_for_each(&mut visit),
+            _ => Ok(()),
+        }))
+    }
+
+    fn recording(&self) -> Result<RefMut<'_, Box<dyn Recording>>> {
+        let recording = self.recording.try_borrow_mut();
+        recording
+            .map_err(|_| crate::Error::failed_precondition("the profile is already being read"))
     }
 
     /// Streams every command to `visit`, with its times on the host clock.

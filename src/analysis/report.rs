@@ -1,11 +1,15 @@
-//! The kernel table.
+//! What a profile comes to: its kernels, steps, idle time and findings.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::input::Input;
-use super::{Caveats, DeviceUse, Finding, Gap, Profile, Progress, Selection, Untimed, summary};
+use super::join::Layer;
+use super::{
+    Caveats, DeviceUse, Finding, Gap, Group, IdleTime, MatrixProduct, Profile, Progress, Selection,
+    Steps, Straggler, Untimed, summary,
+};
 use crate::Result;
 use crate::profile::{CommandKind, Exit, Notice};
 
@@ -14,7 +18,7 @@ use crate::profile::{CommandKind, Exit, Notice};
 pub struct ReportOptions {
     /// A row for each launch shape and each byte count.
     pub by_shape: bool,
-    /// Rows of their own for each device, queue or process.
+    /// Rows of their own for each device, queue or process, or else [`Report::groups`].
     pub group_by: Option<Grouping>,
     /// Which commands to read.
     pub selection: Selection,
@@ -32,6 +36,26 @@ pub enum Grouping {
     Queue,
     /// Each process, and so each rank
     Process,
+    /// Each range, as a tree
+    Range,
+    /// Each operator of a framework
+    Op,
+    /// Each module of a model, as a tree
+    Module,
+    /// Each line of your own code
+    Line,
+}
+
+impl Grouping {
+    pub(super) fn layer(self) -> Option<Layer> {
+        match self {
+            Self::Device | Self::Queue | Self::Process => None,
+            Self::Range => Some(Layer::Range),
+            Self::Op => Some(Layer::Operator),
+            Self::Module => Some(Layer::Module),
+            Self::Line => Some(Layer::Line),
+        }
+    }
 }
 
 /// Statistics for each kernel and each kind of transfer.
@@ -53,11 +77,30 @@ pub struct Report {
     pub start_ns: u64,
     /// The rows of each group, largest total first.
     pub commands: Vec<ReportRow>,
+    /// By range, operator, module or line: one for each name, most GPU time first.
+    pub groups: Vec<Group>,
+    /// By range or module: one for each path, each before those inside it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tree: Vec<Group>,
+    /// The commands that lie in none of the `groups`, if those were asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ungrouped: Option<Group>,
+    /// By operator: the matrix products whose shapes are known, most GPU time first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub products: Vec<MatrixProduct>,
+    /// The step that the program repeats, if it has one.
+    pub steps: Option<Steps>,
+    /// The devices' idle time by cause, longest first. It adds up to their `idle_ns`.
+    pub idle: Vec<IdleTime>,
+    /// The rank that the others wait for, if there is one.
+    pub straggler: Option<Straggler>,
+    /// What the profile's API calls a queue: `queue` or `stream`.
+    pub queue_word: String,
     /// The busy and idle time of each device.
     pub devices: Vec<DeviceUse>,
     /// The longest idle times, longest first.
     pub gaps: Vec<Gap>,
-    /// What stands out.
+    /// What is worth trying, most time at stake first.
     pub findings: Vec<Finding>,
     /// How many samples of hardware counters the profile holds.
     pub counter_samples: u64,
@@ -72,6 +115,8 @@ pub struct Report {
 pub struct ReportRow {
     /// The kernel's name, or the kind of transfer.
     pub name: String,
+    /// The name that tables show. It differs for each name in a profile.
+    pub short_name: String,
     /// The kind of command.
     pub kind: CommandKind,
     /// The program that the kernel came from.
@@ -154,7 +199,7 @@ impl ReportRow {
 impl Report {
     /// Reads a profile's commands and sums them up.
     pub fn of(profile: &Profile, options: &ReportOptions) -> Result<Self> {
-        let mut report = super::scan::report(profile, options)?;
+        let mut report = super::explain::report(profile, options)?;
         report.running = super::running::for_report(profile, &report)?;
         Ok(report)
     }

@@ -9,9 +9,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::abbreviated;
 use super::{Names, Profile, ProfileCatalog, Report, TimedCommand};
 use crate::profile::{Chunk, Command, CommandKind, CommandState, Outcome, QueueId};
+use crate::short_name::short_name;
 use crate::{Result, text};
 
 /// A command that was at the head of its queue, and had not been seen to finish.
@@ -59,7 +59,6 @@ pub enum RunningState {
 /// One line, such as `queue 1: still running for 9.2 s: gemm, in step/forward, with 3 queued behind it`.
 impl fmt::Display for Running {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAME_CHARACTERS: usize = 79;
         const MOST_ALTERNATIVES: usize = 4;
         if let Some(rank) = self.rank.map(|rank| format!("rank {rank}"))
             && !self.queue.contains(&rank)
@@ -75,12 +74,12 @@ impl fmt::Display for Running {
             Some(ns) => write!(formatter, "{}: {state} for {}", self.queue, text::duration(ns))?,
             None => write!(formatter, "{}: {}", self.queue, state.trim_end_matches(','))?,
         }
-        write!(formatter, ": {}", abbreviated(&self.name, NAME_CHARACTERS))?;
+        write!(formatter, ": {}", short_name(&self.name))?;
         if let Some(range) = &self.range {
             write!(formatter, ", in {range}")?;
         }
         for name in self.alternatives.iter().take(MOST_ALTERNATIVES) {
-            write!(formatter, ", or {}", abbreviated(name, NAME_CHARACTERS))?;
+            write!(formatter, ", or {}", short_name(name))?;
         }
         if self.alternatives.len() > MOST_ALTERNATIVES {
             write!(formatter, ", or one of {} more", self.alternatives.len() - MOST_ALTERNATIVES)?;

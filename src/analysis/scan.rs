@@ -1,135 +1,204 @@
-//! The pass over a profile's commands that makes its report.
+//! The pass over a profile's commands that gathers what a report needs.
+
+use foldhash::HashMap;
 
 use super::busy::Devices;
-use super::selection::Selector;
-use super::sorting::{FullSort, SlidingSort};
-use super::sweep::{Interval, Sweep};
-use super::tallies::{Group, encloses};
-use super::unknown::{BlindSpots, UnknownCommands};
-use super::{Grouping, Names, Profile, Report, ReportOptions, Tallies, findings};
+use super::groups::{GroupSums, ProductSums};
+use super::interval::{Activity, Interval, Launch};
+use super::join::{Join, Layer, Locator, ROOT, launch_ns};
+use super::memory::Allocations;
+use super::period::{StepFinder, StepMarker};
+use super::selection::{Choice, Exclusion, Selector};
+use super::tallies::{RowGroup, encloses};
+use super::throttling::CardSamples;
+use super::unknown::UnknownCommands;
+use super::window::Window;
+use super::{Grouping, Names, Profile, ProfileCatalog, ReportOptions, Tallies, Timeline};
 use crate::Result;
-use crate::profile::{Chunk, CommandKind, QueueId};
+use crate::profile::{Chunk, Command, CommandKind, QueueId};
 
-pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Report> {
-    let names = Names::of(profile);
-    let mut scan = Scan::new(profile, &names, options);
-    let empty = Sweep::new(BlindSpots::of(profile)?);
-    let mut sliding = SlidingSort::new(vec![empty.clone(); scan.devices.count()]);
-    scan.run(|device, intervals| {
-        sliding.add(device, intervals);
-        Ok(())
-    })?;
-    let mut sweeps = sliding.finish();
-    if sweeps.iter().any(|sweep| sweep.is_spoilt) {
-        // A second scan numbers the rows as the first did.
-        scan = Scan::new(profile, &names, options);
-        let mut full = FullSort::new();
-        scan.run(|device, intervals| full.add(device, intervals))?;
-        sweeps.fill(empty);
-        full.finish(&mut sweeps)?;
-    }
-
-    let mut report = scan.tallies.report_with(profile.caveats(&scan.tallies.shortfalls));
-    let row_names = scan.tallies.row_names();
-    let name_of_row = |row: u32| match row_names.get(row as usize) {
-        Some(name) => name.to_string(),
-        None => scan.unknown.name(row, &profile.catalog).unwrap_or_else(|| "(pause)".into()),
-    };
-    (report.devices, report.gaps) = scan.devices.summarise(&sweeps, &names, name_of_row);
-    (report.start_ns, report.counter_samples) = (profile.start_ns, scan.counter_samples);
-    report.findings = findings::of(&report);
-    Ok(report)
-}
-
-struct Scan<'a> {
-    profile: &'a Profile,
+pub(super) struct Scan<'a> {
+    catalog: &'a ProfileCatalog,
+    timeline: &'a Timeline,
     names: &'a Names<'a>,
-    options: &'a ReportOptions,
-    tallies: Tallies,
-    devices: Devices<'a>,
-    unknown: UnknownCommands,
-    counter_samples: u64,
+    group_by: Option<Grouping>,
+    window: Window,
+    selector: Selector<'a>,
+    ranges: Locator<'a>,
+    finders: HashMap<QueueId, StepFinder>,
+    /// By row.
+    activities: Vec<Activity>,
+    intervals: Vec<Interval>,
+    pub tallies: Tallies,
+    pub groups: Option<GroupSums<'a>>,
+    pub products: Option<ProductSums<'a>>,
+    pub devices: Devices<'a>,
+    pub unknown: UnknownCommands,
+    pub allocations: Allocations,
+    pub card_samples: CardSamples,
+    pub counter_samples: u64,
 }
 
 impl<'a> Scan<'a> {
-    fn new(profile: &'a Profile, names: &'a Names<'a>, options: &'a ReportOptions) -> Self {
-        let (tallies, devices) = (Tallies::new(options), Devices::new(&profile.catalog));
-        let unknown = UnknownCommands::default();
-        Self { profile, names, options, tallies, devices, unknown, counter_samples: 0 }
+    pub fn new(
+        profile: &'a Profile,
+        names: &'a Names<'a>,
+        options: &ReportOptions,
+        choice: &'a Choice<'a>,
+        join: &'a Join,
+    ) -> Self {
+        // Commands that are chosen by name are not a step.
+        let markers = profile.step_markers.iter().filter(|_| options.selection.names.is_empty());
+        let finder = |&marker: &StepMarker| (marker.queue, StepFinder::new(marker));
+        let layer = options.group_by.and_then(Grouping::layer);
+        Self {
+            catalog: &profile.catalog,
+            timeline: &profile.timeline,
+            names,
+            group_by: options.group_by,
+            window: choice.window,
+            selector: choice.selector(),
+            ranges: join.locator(Layer::Range),
+            finders: markers.map(finder).collect(),
+            activities: Vec::new(),
+            intervals: Vec::new(),
+            tallies: Tallies::new(options),
+            groups: layer.map(|layer| GroupSums::new(join, layer)),
+            products: (layer == Some(Layer::Operator)).then(|| ProductSums::new(join)),
+            devices: Devices::new(&profile.catalog),
+            unknown: UnknownCommands::default(),
+            allocations: Allocations::default(),
+            card_samples: CardSamples::new(&profile.catalog),
+            counter_samples: 0,
+        }
     }
 
-    fn run(&mut self, mut occupy: impl FnMut(u32, &[Interval]) -> Result<()> + Send) -> Result<()> {
-        let Self { profile, names, options, tallies, devices, unknown, counter_samples } = self;
-        let (catalog, timeline) = (&profile.catalog, &profile.timeline);
-        let mut selector = Selector::new(profile, &options.selection)?;
-        let group_of = |id: QueueId| -> Group<'_> {
-            let queue = catalog.queues.get(&id);
-            let (device, process) = queue.map(|it| (it.device, it.process)).unwrap_or_default();
-            Some(match options.group_by? {
-                Grouping::Device => (device.0, names.device(device)),
-                Grouping::Queue => (id.0, names.queue(id)),
-                Grouping::Process => (process.0, names.process(process)),
-            })
-        };
-        let (window, mut intervals) = (selector.window, Vec::new());
+    /// Gives `occupy` the intervals of each device, by its place.
+    pub fn run(
+        &mut self,
+        profile: &Profile,
+        mut occupy: impl FnMut(u32, &[Interval]) -> Result<()> + Send,
+    ) -> Result<()> {
         profile.for_each_chunk(|chunk| {
-            if let Chunk::Counters(samples) = chunk {
-                *counter_samples += samples.len() as u64;
-            }
-            let Chunk::Commands(commands) = chunk else { return Ok(()) };
-            for run in commands.chunk_by(|a, b| a.queue == b.queue) {
-                let queue = run[0].queue;
-                let (map, group) = (timeline.map_of(queue), group_of(queue));
-                let is_in_order = catalog.queues.get(&queue).is_some_and(|it| !it.out_of_order);
-                let mut cursor = 0;
-                let mut placed = 0;
-                let mut unplaced = 0;
-                intervals.clear();
-                for command in run {
-                    let phases = &map.measure(&command.ticks, &command.host);
-                    let start_ns = map.start_ns(&command.ticks, &command.host, phases, &mut cursor);
-                    let ran =
-                        start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
-                    let row = if let Some(why) = selector.exclusion(command, ran) {
-                        tallies.shortfalls.exclude(why);
-                        None
-                    } else {
-                        let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
-                        tallies.shortfalls.keep(command.outcome, phases.faults, is_unplaced);
-                        Some(tallies.add_one(command, phases, start_ns, group, catalog))
-                    };
-                    if encloses(command) || command.work.kind == CommandKind::CopyHostToHost {
-                        continue;
+            match chunk {
+                Chunk::Commands(commands) => {
+                    for run in commands.chunk_by(|a, b| a.queue == b.queue) {
+                        let (kept, unplaced) = self.add_run(run)?;
+                        for &device in self.devices.add(run[0].queue, kept, unplaced) {
+                            occupy(device, &self.intervals)?;
+                        }
                     }
-                    let Some((start_ns, end_ns)) = ran else {
-                        unplaced += u64::from(row.is_some());
-                        unknown.add_untimed(command, &mut intervals);
-                        continue;
-                    };
-                    if is_in_order {
-                        unknown.end_earlier(command, start_ns, &mut intervals);
-                    }
-                    if let Some(row) = row {
-                        placed += 1;
-                        let start_ns = start_ns.max(window.from_ns);
-                        let end_ns = end_ns.min(window.to_ns);
-                        intervals.push(Interval { start_ns, end_ns, row, device: 0 });
-                    } else if window.meets(start_ns, end_ns) {
-                        intervals.push(unknown.left_out(&command.work, start_ns, end_ns));
-                    }
+                    self.tallies.bound_memory(commands.len());
                 }
-                for &device in devices.add(queue, placed + unplaced, unplaced) {
-                    occupy(device, &intervals)?;
-                }
+                Chunk::Counters(samples) => self.counter_samples += samples.len() as u64,
+                Chunk::Memory(events) => self.allocations.add(events)?,
+                Chunk::Metrics(samples) => self.card_samples.add(samples)?,
+                _ => {}
             }
-            tallies.bound_memory(commands.len());
             Ok(())
         })?;
-        for (queue, interval) in unknown.take_endless() {
-            for &device in devices.add(queue, 0, 0) {
+        for (queue, interval) in self.unknown.take_endless() {
+            for &device in self.devices.add(queue, 0, 0) {
                 occupy(device, &[interval])?;
             }
         }
         Ok(())
+    }
+
+    fn row_group(&self, id: QueueId) -> RowGroup<'a> {
+        let queue = self.catalog.queues.get(&id);
+        let (device, process) = queue.map(|it| (it.device, it.process)).unwrap_or_default();
+        match self.group_by? {
+            Grouping::Device => Some((device.0, self.names.device(device))),
+            Grouping::Queue => Some((id.0, self.names.queue(id))),
+            Grouping::Process => Some((process.0, self.names.process(process))),
+            Grouping::Range | Grouping::Op | Grouping::Module | Grouping::Line => None,
+        }
+    }
+
+    /// Adds commands of one queue, and leaves their intervals in `self.intervals`. Returns how
+    /// many were the device's work, and how many of those have no place in time.
+    fn add_run(&mut self, run: &[Command]) -> Result<(u64, u64)> {
+        let (queue, catalog) = (run[0].queue, self.catalog);
+        let (map, group) = (self.timeline.map_of(queue), self.row_group(queue));
+        let info = catalog.queues.get(&queue);
+        let process = info.map(|it| it.process).unwrap_or_default();
+        let is_in_order = info.is_some_and(|it| !it.out_of_order);
+        let mut finder = self.finders.get_mut(&queue);
+        let (window, intervals) = (self.window, &mut self.intervals);
+        let (mut cursor, mut kept, mut unplaced) = (0, 0, 0);
+        intervals.clear();
+        for command in run {
+            let phases = &map.measure(&command.ticks, &command.host);
+            let start_ns = map.start_ns(&command.ticks, &command.host, phases, &mut cursor);
+            let ran = start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
+            let launch = Launch::of(command, process);
+            let is_device_work =
+                !encloses(command) && command.work.kind != CommandKind::CopyHostToHost;
+
+            let exclusion = self.selector.exclusion(command, process, ran)?;
+            let mut row = None;
+            if let Some(why) = exclusion {
+                self.tallies.shortfalls.exclude(why);
+            } else {
+                let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
+                self.tallies.shortfalls.keep(command.outcome, phases.faults, is_unplaced);
+                let number = self.tallies.add_one(command, phases, start_ns, group, catalog);
+                if number as usize == self.activities.len() {
+                    self.activities
+                        .push(Activity::of(command.work.kind, &catalog.name_of(&command.work)));
+                }
+                let gpu_ns = phases.execute_ns.filter(|_| is_device_work).unwrap_or(0);
+                if let Some(groups) = &mut self.groups {
+                    groups.add(command, launch.thread, number, gpu_ns)?;
+                }
+                if let Some(products) = &mut self.products {
+                    products.add(command, launch.thread, gpu_ns)?;
+                }
+                row = Some(number);
+            }
+            if let Some(finder) = &mut finder {
+                let launched_ns = Some(launch.begin_ns).filter(|&ns| ns != 0);
+                let ns =
+                    if finder.marker.is_sampled { launched_ns } else { start_ns.or(launched_ns) };
+                let ns = ns.filter(|&ns| row.is_some() && ns >= window.from_ns);
+                intervals.extend(finder.add(command, ns).map(Interval::step_boundary));
+            }
+            if !is_device_work {
+                continue;
+            }
+
+            kept += u64::from(row.is_some());
+            let is_outside = exclusion == Some(Exclusion::Range);
+            let activity = if is_outside { Activity::OutsideRange } else { Activity::Other };
+            let unknown = Interval { launch, activity, ..Interval::default() };
+            let Some((start_ns, end_ns)) = ran else {
+                unplaced += u64::from(row.is_some());
+                self.unknown.add_untimed(command, unknown, intervals);
+                continue;
+            };
+            if is_in_order {
+                self.unknown.end_earlier(command, start_ns, intervals);
+            }
+            if let Some(row) = row {
+                let range = match launch_ns(command) {
+                    Some(ns) => self.ranges.at(launch.thread, ns)?.node,
+                    None => ROOT,
+                };
+                intervals.push(Interval {
+                    start_ns: start_ns.max(window.from_ns),
+                    end_ns: end_ns.min(window.to_ns),
+                    launch,
+                    row,
+                    device: 0,
+                    range,
+                    activity: self.activities[row as usize],
+                });
+            } else if window.meets(start_ns, end_ns) {
+                let row = self.unknown.row_of(&command.work);
+                intervals.push(Interval { start_ns, end_ns, row, ..unknown });
+            }
+        }
+        Ok((kept, unplaced))
     }
 }

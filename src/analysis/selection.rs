@@ -1,19 +1,25 @@
-//! Choosing commands by name and by time.
+//! Choosing commands by name, by range and by time.
 
 use std::str::FromStr;
 
 use foldhash::HashMap;
 use wildmatch::WildMatch;
 
+use super::join::{Join, Layer, Locator, NodeId, Thread, Tree, launch_ns};
+use super::window::Window;
 use super::{Profile, ProfileCatalog};
-use crate::profile::{Command, CommandKind, KernelId, Work};
+use crate::profile::{Command, CommandKind, KernelId, ProcessId, Work};
+use crate::short_name::matches_kernel;
 use crate::{Error, Result};
 
 /// Which commands to read. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
-    /// Globs, one of which a command's name must match.
+    /// Globs, one of which a command's name must match, whole or short.
     pub names: Vec<String>,
+    /// Globs, one of which must match a range around the command's launch: its name, or its path
+    /// such as `step/forward`.
+    pub ranges: Vec<String>,
     /// Commands that end before this are left out.
     pub from: Option<Moment>,
     /// Commands that start at or after this are left out.
@@ -42,42 +48,27 @@ impl FromStr for Moment {
     }
 }
 
-/// The host times from `from_ns` up to, and not including, `to_ns`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Window {
-    pub from_ns: u64,
-    pub to_ns: u64,
-}
-
-impl Window {
-    const ALL: Self = Self { from_ns: 0, to_ns: u64::MAX };
-
-    /// Whether any of a stretch of time lies inside.
-    #[inline]
-    pub fn meets(&self, begin_ns: u64, end_ns: u64) -> bool {
-        *self == Self::ALL
-            || begin_ns < self.to_ns && (end_ns > self.from_ns || begin_ns >= self.from_ns)
-    }
-}
-
 /// Why a command is not selected.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Exclusion {
     Name,
     Window,
     NoTime,
+    Range,
 }
 
 /// A [`Selection`], applied to one profile.
-pub(super) struct Selector<'a> {
+pub(super) struct Choice<'a> {
     pub window: Window,
     catalog: &'a ProfileCatalog,
     globs: Vec<WildMatch>,
-    matches: HashMap<(KernelId, CommandKind), bool>,
+    range_globs: Vec<WildMatch>,
+    /// The profile's ranges, and whether each path is chosen. `None` unless ranges select.
+    ranges: Option<(Join, Vec<bool>)>,
 }
 
-impl<'a> Selector<'a> {
-    pub fn new(profile: &'a Profile, selection: &Selection) -> Result<Self> {
+impl<'a> Choice<'a> {
+    pub fn of(profile: &'a Profile, selection: &Selection) -> Result<Self> {
         let host_ns = |moment| match moment {
             Moment::SinceStart(ns) => profile.start_ns.saturating_add(ns),
             Moment::Host(ns) => ns,
@@ -89,27 +80,84 @@ impl<'a> Selector<'a> {
         if window.from_ns >= window.to_ns {
             return Err(Error::invalid_argument("the time window ends before it begins"));
         }
-        let globs = selection.names.iter().map(|glob| WildMatch::new(glob)).collect();
-        Ok(Self { window, catalog: &profile.catalog, globs, matches: HashMap::default() })
+        let compile = |globs: &[String]| globs.iter().map(|glob| WildMatch::new(glob)).collect();
+        let mut choice = Self {
+            window,
+            catalog: &profile.catalog,
+            globs: compile(&selection.names),
+            range_globs: compile(&selection.ranges),
+            ranges: None,
+        };
+        if !selection.ranges.is_empty() {
+            let join = Join::of(profile, &[Layer::Range])?;
+            let is_chosen = choice.chosen_paths(join.tree(Layer::Range));
+            choice.ranges = Some((join, is_chosen));
+        }
+        Ok(choice)
     }
 
+    /// For each path of ranges, whether what is launched in it is selected.
+    pub fn chosen_paths(&self, tree: &Tree) -> Vec<bool> {
+        let mut is_chosen = vec![self.range_globs.is_empty(); tree.nodes().len()];
+        let matches = |text: &str| self.range_globs.iter().any(|glob| glob.matches(text));
+        let takes_paths = self.range_globs.iter().any(|glob| glob.pattern().contains('/'));
+        for node in 1..is_chosen.len() as NodeId {
+            is_chosen[node as usize] = is_chosen[tree.node(node).parent as usize]
+                || tree.name(node).is_some_and(matches)
+                || takes_paths && tree.path(node).is_some_and(|path| matches(&path));
+        }
+        is_chosen
+    }
+
+    pub fn selector(&self) -> Selector<'_> {
+        let ranges = self.ranges.as_ref().map(|(join, it)| (join.locator(Layer::Range), &it[..]));
+        Selector { choice: self, ranges, matches: HashMap::default() }
+    }
+}
+
+/// Applies a [`Choice`] during one pass.
+pub(super) struct Selector<'a> {
+    choice: &'a Choice<'a>,
+    ranges: Option<(Locator<'a>, &'a [bool])>,
+    matches: HashMap<(KernelId, CommandKind), bool>,
+}
+
+impl Selector<'_> {
     /// `ran` is the command's start and end. Without them, its enqueue stands for it.
     #[inline]
-    pub fn exclusion(&mut self, command: &Command, ran: Option<(u64, u64)>) -> Option<Exclusion> {
-        if !self.globs.is_empty() && !self.matches(&command.work) {
-            return Some(Exclusion::Name);
+    pub fn exclusion(
+        &mut self,
+        command: &Command,
+        process: ProcessId,
+        ran: Option<(u64, u64)>,
+    ) -> Result<Option<Exclusion>> {
+        let thread = Thread { process, id: command.thread };
+        if self.ranges.is_some() && !self.is_in_range(thread, launch_ns(command))? {
+            return Ok(Some(Exclusion::Range));
         }
-        let enqueued = command.host.enqueue_begin_ns;
-        match ran.or((enqueued != 0).then_some((enqueued, enqueued))) {
-            Some((begin, end)) => (!self.window.meets(begin, end)).then_some(Exclusion::Window),
-            None => (self.window != Window::ALL).then_some(Exclusion::NoTime),
+        if !self.choice.globs.is_empty() && !self.matches(&command.work) {
+            return Ok(Some(Exclusion::Name));
         }
+        let (window, enqueued) = (self.choice.window, command.host.enqueue_begin_ns);
+        Ok(match ran.or((enqueued != 0).then_some((enqueued, enqueued))) {
+            Some((begin, end)) => (!window.meets(begin, end)).then_some(Exclusion::Window),
+            None => (window != Window::ALL).then_some(Exclusion::NoTime),
+        })
+    }
+
+    /// Whether a thread was in a chosen range at a time. With no choice of ranges it always was.
+    pub fn is_in_range(&mut self, thread: Thread, ns: Option<u64>) -> Result<bool> {
+        let Some((locator, is_chosen)) = &mut self.ranges else { return Ok(true) };
+        let Some(ns) = ns else { return Ok(false) };
+        Ok(is_chosen[locator.at(thread, ns)?.node as usize])
     }
 
     fn matches(&mut self, work: &Work) -> bool {
+        let Choice { catalog, globs, .. } = self.choice;
         *self.matches.entry((work.kernel, work.kind)).or_insert_with(|| {
-            let name = self.catalog.name_of(work);
-            self.globs.iter().any(|glob| glob.matches(&name))
+            let in_cuda_words = work.kind.cuda_name().filter(|_| catalog.speaks_cuda());
+            matches_kernel(globs, &catalog.name_of(work))
+                || in_cuda_words.is_some_and(|name| matches_kernel(globs, name))
         })
     }
 }

@@ -1,8 +1,9 @@
-//! The first pass over a recording, which learns its names, its clocks and its start.
+//! The first pass over a recording, which learns its names, its clocks, its start and its steps.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::period::{Periods, StepMarker};
 use super::{LiveTimeline, ProfileCatalog, Timeline};
 use crate::profile::{Chunk, Command, Ending, Exit, Notice, QueueId, Recording, SessionInfo};
 use crate::{ProfileSink, Result};
@@ -16,6 +17,8 @@ pub(super) struct Survey {
     pub notices: Vec<Notice>,
     pub start_ns: u64,
     pub exit: Option<Exit>,
+    pub has_spans: bool,
+    pub step_markers: Vec<StepMarker>,
 }
 
 impl Survey {
@@ -36,6 +39,8 @@ impl Survey {
         let start_ns =
             starts.chain(pass.first_enqueue_ns).min().or(pass.first_other_ns).unwrap_or(0);
         Ok(Self {
+            step_markers: pass.periods.markers(&catalog),
+            has_spans: pass.has_spans,
             info: pass.info,
             catalog,
             timeline,
@@ -53,6 +58,8 @@ struct Pass {
     notices: Vec<Notice>,
     merged_notices: usize,
     exit: Option<Exit>,
+    periods: Periods,
+    has_spans: bool,
     first_enqueue_ns: Option<u64>,
     first_other_ns: Option<u64>,
     /// For commands with no enqueue time: each queue's first, and the one with its lowest tick.
@@ -91,8 +98,16 @@ impl ProfileSink for Pass {
         self.timeline.add(chunk);
         let other = &mut self.first_other_ns;
         match chunk {
-            Chunk::Commands(commands) => self.find_first(commands),
-            Chunk::Spans(spans) => lower(other, spans.iter().map(|span| span.begin_ns)),
+            Chunk::Commands(commands) => {
+                self.find_first(commands);
+                self.periods.add_commands(commands);
+            }
+            Chunk::Spans(spans) => {
+                lower(other, spans.iter().map(|span| span.begin_ns));
+                self.has_spans = true;
+                self.periods.add_spans(spans);
+            }
+            Chunk::Definitions(definitions) => self.periods.add_definitions(definitions),
             Chunk::Memory(events) => lower(other, events.iter().map(|event| event.host_ns)),
             Chunk::Metrics(samples) => lower(other, samples.iter().map(|sample| sample.host_ns)),
             Chunk::Notices(notices) => {

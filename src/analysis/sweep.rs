@@ -1,29 +1,15 @@
-//! The union of intervals that arrive in order of their starts.
+//! The union of one device's intervals, which arrive in order of their starts.
 
 use std::ops::Range;
 
+use super::interval::{Activity, Interval, PAUSE_ROW};
+use super::join::Thread;
+use super::sums::Sums;
 use super::unknown::BlindSpots;
 
 /// Gaps shorter than this are put down to the cost of launching.
 pub(super) const SHORT_GAP_NS: u64 = 100_000;
 pub(super) const LONGEST_GAPS: usize = 5;
-
-/// The row of the far side of a gap that a pause cuts short.
-pub(super) const PAUSE_ROW: u32 = u32::MAX;
-/// Rows from here on stand for commands that are left out or untimed. Their time is unknown:
-/// neither busy nor idle.
-pub(super) const FIRST_UNKNOWN_ROW: u32 = 1 << 31;
-
-/// A time during which a command kept a device busy, or may have.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Interval {
-    pub start_ns: u64,
-    pub end_ns: u64,
-    /// The command's row in the report.
-    pub row: u32,
-    /// The device's place in the list of sweeps.
-    pub device: u32,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct IdleGap {
@@ -31,6 +17,8 @@ pub(super) struct IdleGap {
     pub length_ns: u64,
     /// The rows of the commands before and after it.
     pub rows: [u32; 2],
+    /// The thread that launched the command after it.
+    pub thread: Thread,
     /// Work that was enqueued during a pause may have run in it.
     pub is_upper_limit: bool,
 }
@@ -40,6 +28,8 @@ pub(super) struct IdleGap {
 pub(super) struct Idle {
     pub total_ns: u64,
     pub short_gaps_ns: u64,
+    /// The total, by the number of each [`Reason`](super::idle::Reason).
+    pub reasons: Sums,
     /// Longest first.
     pub longest: Vec<IdleGap>,
 }
@@ -58,10 +48,11 @@ impl Idle {
         }
     }
 
-    fn absorb(&mut self, later: Self) {
-        self.total_ns += later.total_ns;
-        self.short_gaps_ns += later.short_gaps_ns;
-        later.longest.into_iter().for_each(|gap| self.keep(gap));
+    fn take_from(&mut self, later: &mut Self) {
+        self.total_ns += std::mem::take(&mut later.total_ns);
+        self.short_gaps_ns += std::mem::take(&mut later.short_gaps_ns);
+        self.reasons.take_from(&mut later.reasons);
+        later.longest.drain(..).for_each(|gap| self.keep(gap));
     }
 
     #[cold]
@@ -72,16 +63,73 @@ impl Idle {
     }
 }
 
+/// How long at least one of some intervals lasted.
+#[derive(Clone, Copy, Debug, Default)]
+struct Union {
+    total_ns: u64,
+    end_ns: u64,
+}
+
+impl Union {
+    #[inline]
+    fn add(&mut self, next: &Interval) {
+        self.total_ns += next.end_ns.saturating_sub(self.end_ns.max(next.start_ns));
+        self.end_ns = self.end_ns.max(next.end_ns);
+    }
+}
+
+/// How a device spent some time.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Usage {
+    pub commands: u64,
+    pub busy_ns: u64,
+    pub idle_ns: u64,
+    /// In which a kernel ran that is not communication.
+    pub compute_ns: u64,
+    /// In which any kernel ran.
+    pub kernel_ns: u64,
+    /// In which a kernel ran, or a copy to or from the host.
+    pub kernel_or_copy_ns: u64,
+}
+
+impl Usage {
+    pub fn exposed_communication_ns(&self) -> u64 {
+        self.kernel_ns.saturating_sub(self.compute_ns)
+    }
+
+    pub fn exposed_copy_ns(&self) -> u64 {
+        self.kernel_or_copy_ns.saturating_sub(self.kernel_ns)
+    }
+
+    #[inline]
+    pub fn combine(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            commands: combine(self.commands, other.commands),
+            busy_ns: combine(self.busy_ns, other.busy_ns),
+            idle_ns: combine(self.idle_ns, other.idle_ns),
+            compute_ns: combine(self.compute_ns, other.compute_ns),
+            kernel_ns: combine(self.kernel_ns, other.kernel_ns),
+            kernel_or_copy_ns: combine(self.kernel_or_copy_ns, other.kernel_or_copy_ns),
+        }
+    }
+}
+
 /// One device's time, from the start of its first timed command to the end of its last.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sweep {
     blind_spots: BlindSpots,
     pub first_ns: Option<u64>,
-    /// The latest stretch in which the device was known to be busy.
-    pub busy: Range<u64>,
-    pub busy_ns: u64,
-    /// The latest stretch without a gap, and the row of the command that ends it.
-    last: Interval,
+    /// When the latest stretch without a gap began, and the latest timed command.
+    stretch_start_ns: u64,
+    timed_start_ns: u64,
+    /// The interval that ends last.
+    pub last: Interval,
+    pub commands: u64,
+    busy: Union,
+    compute: Union,
+    kernels: Union,
+    kernels_or_copies: Union,
+    copies: Union,
     pub idle: Idle,
     /// The gaps since the last timed command. They count only if another follows.
     trailing: Idle,
@@ -94,26 +142,63 @@ impl Sweep {
         Self { blind_spots, ..Self::default() }
     }
 
+    /// Counts the gap before `next`, if there is one. Returns it if it is surely idle time, with
+    /// the sums to which its reasons belong. Call [`add`](Self::add) next.
     #[inline]
-    pub fn add(&mut self, next: Interval) {
-        let is_timed = next.row < FIRST_UNKNOWN_ROW;
-        if is_timed && !self.trailing.longest.is_empty() {
-            self.idle.absorb(std::mem::take(&mut self.trailing));
+    pub fn add_gap_before(&mut self, next: &Interval) -> Option<(IdleGap, &Interval, &mut Sums)> {
+        if next.is_timed() && !self.trailing.longest.is_empty() {
+            self.idle.take_from(&mut self.trailing);
         }
+        if next.start_ns <= self.last.end_ns || next.activity == Activity::OutsideRange {
+            return None;
+        }
+        let gap = self.gap_before(next)?;
+        let idle = if next.is_timed() { &mut self.idle } else { &mut self.trailing };
+        idle.add(gap);
+        (!gap.is_upper_limit).then_some((gap, &self.last, &mut idle.reasons))
+    }
+
+    #[inline]
+    pub fn add(&mut self, next: &Interval) {
         if next.start_ns > self.last.end_ns {
-            match self.gap_before(&next) {
-                Some(gap) if is_timed => self.idle.add(gap),
-                Some(gap) => self.trailing.add(gap),
-                None => {}
-            }
-            self.last = next;
-        } else if next.start_ns < self.last.start_ns {
+            self.stretch_start_ns = next.start_ns;
+        } else if next.start_ns < self.stretch_start_ns {
             self.is_spoilt = true;
-        } else if next.end_ns > self.last.end_ns {
-            (self.last.end_ns, self.last.row) = (next.end_ns, next.row);
         }
-        if is_timed {
-            self.add_busy(&next);
+        if next.end_ns > self.last.end_ns {
+            self.last = *next;
+        }
+        self.commands += u64::from(next.activity != Activity::OutsideRange);
+        if next.is_timed() {
+            self.add_busy(next);
+        }
+    }
+
+    /// When the last timed command ended.
+    pub fn end_ns(&self) -> u64 {
+        self.busy.end_ns
+    }
+
+    /// How long a copy to or from the host was running.
+    pub fn copy_ns(&self) -> u64 {
+        self.copies.total_ns
+    }
+
+    /// Whether recording was paused at some time in `time`.
+    pub fn was_paused_in(&self, time: Range<u64>) -> bool {
+        let begin_ns = self.blind_spots.first_ending_after(time.start);
+        begin_ns.is_some_and(|ns| ns > 0 && ns < time.end)
+    }
+
+    #[inline]
+    pub fn usage(&self) -> Usage {
+        Usage {
+            commands: self.commands,
+            busy_ns: self.busy.total_ns,
+            idle_ns: self.idle.total_ns + self.trailing.total_ns,
+            compute_ns: self.compute.total_ns,
+            kernel_ns: self.kernels.total_ns,
+            kernel_or_copy_ns: self.kernels_or_copies.total_ns,
         }
     }
 
@@ -123,7 +208,7 @@ impl Sweep {
         self.first_ns?;
         let start_ns = self.last.end_ns;
         // The time from a pause to the next recorded command is no gap at all.
-        let (end_ns, row) = match self.blind_spots.first_ending_after(self.last.start_ns) {
+        let (end_ns, row) = match self.blind_spots.first_ending_after(self.stretch_start_ns) {
             Some(begin_ns) if begin_ns < next.start_ns => (begin_ns, PAUSE_ROW),
             _ => (next.start_ns, next.row),
         };
@@ -134,19 +219,26 @@ impl Sweep {
             start_ns,
             length_ns: end_ns - start_ns,
             rows: [self.last.row, row],
+            thread: next.launch.thread,
             is_upper_limit: self.blind_spots.has_backlog(start_ns..end_ns),
         })
     }
 
     #[inline]
     fn add_busy(&mut self, next: &Interval) {
-        if self.first_ns.is_none() || next.start_ns > self.busy.end {
-            self.first_ns.get_or_insert(next.start_ns);
-            self.busy = next.start_ns..next.start_ns;
-        } else if next.start_ns < self.busy.start {
-            self.is_spoilt = true;
+        self.first_ns.get_or_insert(next.start_ns);
+        self.is_spoilt |= next.start_ns < self.timed_start_ns;
+        self.timed_start_ns = next.start_ns;
+        self.busy.add(next);
+        match next.activity {
+            Activity::Compute => {
+                self.compute.add(next);
+                self.kernels.add(next);
+            }
+            Activity::Communication => self.kernels.add(next),
+            Activity::Upload | Activity::Download => self.copies.add(next),
+            Activity::Other | Activity::OutsideRange | Activity::StepBoundary => return,
         }
-        self.busy_ns += next.end_ns.saturating_sub(self.busy.end);
-        self.busy.end = self.busy.end.max(next.end_ns);
+        self.kernels_or_copies.add(next);
     }
 }

@@ -9,9 +9,10 @@ use super::caveats::Shortfalls;
 use super::code::{Code, variants};
 use super::durations::Durations;
 use super::sampling::SampledSum;
-use super::{Caveats, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
+use super::{Caveats, Names, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
 use crate::profile::{Command, CommandKind, Notice, Outcome, ProgramInfo, Work};
+use crate::short_name::short_name;
 
 /// Past this many rows, further shapes of a kernel share one.
 const MAX_SHAPE_ROWS: usize = 20_000;
@@ -47,7 +48,7 @@ impl Default for Recent {
 }
 
 /// The device, queue or process that a row is for: a number, and its name.
-pub(super) type Group<'a> = Option<(u32, &'a str)>;
+pub(super) type RowGroup<'a> = Option<(u32, &'a str)>;
 
 /// What makes commands one row.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,9 +71,26 @@ struct Tally {
     timed_bytes: u64,
     durations: Durations,
     slowest_at_ns: Option<u64>,
+    peers: Peers,
     execute: SampledSum,
     queued: SampledSum,
     submit: SampledSum,
+}
+
+/// The calls that have the slowest one's shape, since a call of that shape became the slowest.
+#[derive(Default)]
+struct Peers {
+    work: Work,
+    count: u64,
+    total_ns: u64,
+}
+
+/// A call that took far longer than others of its kernel and shape.
+pub(super) struct Outlier {
+    pub name: String,
+    pub slowest_ns: u64,
+    pub usual_ns: u64,
+    pub at_ns: Option<u64>,
 }
 
 /// Whether a command is a command buffer whose contents are recorded too.
@@ -140,7 +158,7 @@ impl Tallies {
         command: &Command,
         phases: &Phases,
         start_ns: Option<u64>,
-        group: Group<'_>,
+        group: RowGroup<'_>,
         catalog: &ProfileCatalog,
     ) -> u32 {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
@@ -168,7 +186,7 @@ impl Tallies {
         &mut self,
         command: &Command,
         name: u64,
-        group: Group<'_>,
+        group: RowGroup<'_>,
         catalog: &ProfileCatalog,
     ) -> u32 {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
@@ -215,11 +233,35 @@ impl Tallies {
         }
     }
 
-    /// The name of each row, by its number.
-    pub(super) fn row_names(&self) -> Vec<&str> {
-        let mut names = vec![""; self.tallies.len()];
-        self.rows.iter().for_each(|(key, &row)| names[row as usize] = &key.name);
+    /// The name and the kind of each row, by its number.
+    pub(super) fn row_names(&self) -> Vec<(&str, CommandKind)> {
+        let mut names = vec![("", CommandKind::Kernel); self.tallies.len()];
+        self.rows.iter().for_each(|(key, &row)| names[row as usize] = (&key.name, key.kind));
         names
+    }
+
+    /// What each of a row's unsampled launches is taken to last.
+    pub(super) fn unsampled_ns(&self, row: u32) -> f64 {
+        let Tally { execute, not_sampled, .. } = &self.tallies[row as usize];
+        let unseen_ns = execute.estimate(*not_sampled).saturating_sub(execute.estimate(0));
+        unseen_ns as f64 / (*not_sampled).max(1) as f64
+    }
+
+    /// The rows whose slowest call took ten times as long as others of its shape.
+    pub(super) fn outliers(&self, names: &Names<'_>) -> Vec<Outlier> {
+        let mut outliers = Vec::new();
+        for (key, &row) in &self.rows {
+            let Tally { durations, peers, slowest_at_ns, .. } = &self.tallies[row as usize];
+            let Some(slowest_ns) = durations.max().filter(|_| peers.count >= 10) else { continue };
+            let usual_ns = peers.total_ns.saturating_sub(slowest_ns) / (peers.count - 1);
+            if slowest_ns / 10 >= usual_ns.max(1) {
+                let place = key.group.as_ref().map(|(_, group)| format!(" on {group}"));
+                let name =
+                    names.short(&key.name, key.kind).to_string() + &place.unwrap_or_default();
+                outliers.push(Outlier { name, slowest_ns, usual_ns, at_ns: *slowest_at_ns });
+            }
+        }
+        outliers
     }
 }
 
@@ -264,6 +306,13 @@ impl Tally {
         let was_sampled = command.outcome == Outcome::Sampled;
         if self.durations.max() < Some(execute_ns) {
             self.slowest_at_ns = start_ns;
+            if self.peers.work != command.work {
+                self.peers = Peers { work: command.work, ..Peers::default() };
+            }
+        }
+        if self.peers.work == command.work {
+            self.peers.count += 1;
+            self.peers.total_ns = self.peers.total_ns.saturating_add(execute_ns);
         }
         self.durations.add(execute_ns);
         self.execute.add(execute_ns, was_sampled);
@@ -280,6 +329,7 @@ impl Tally {
         let interval = (unseen > 0).then(|| self.execute.interval(unseen));
         let is_moving = self.timed_bytes > 0 && self.durations.total() > 0;
         ReportRow {
+            short_name: short_name(&name).into(),
             name,
             kind,
             program: self.program.clone(),

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::caveats::WINDOW;
-use super::sweep::{FIRST_UNKNOWN_ROW, Interval};
-use super::{Profile, ProfileCatalog, backlog};
+use super::interval::{FIRST_UNKNOWN_ROW, Interval};
+use super::{Profile, backlog};
 use crate::Result;
 use crate::profile::{Command, CommandKind, KernelId, Notice, Outcome, QueueId, Work};
 
@@ -67,7 +67,7 @@ impl BlindSpots {
                 } else if text.starts_with(OLD_PAUSE) || text.starts_with(OLD_EMBEDDED_PAUSE) {
                     unrecorded.push(ALWAYS);
                 }
-            } else if hides_commands(notice) {
+            } else if hides_commands(notice) && !profile.rank_faults.contains(notice) {
                 unrecorded.push(ALWAYS);
             }
         }
@@ -101,19 +101,25 @@ pub(super) struct UnknownCommands {
 }
 
 impl UnknownCommands {
-    /// The interval of a command that ran at a known time, and is left out.
-    pub fn left_out(&mut self, work: &Work, start_ns: u64, end_ns: u64) -> Interval {
-        let row = *self.rows.entry((work.kernel, work.kind)).or_insert_with(|| {
+    /// The row that stands for a command that is left out or untimed.
+    pub fn row_of(&mut self, work: &Work) -> u32 {
+        *self.rows.entry((work.kernel, work.kind)).or_insert_with(|| {
             self.works.push(*work);
             FIRST_UNKNOWN_ROW.saturating_add(self.works.len() as u32 - 1)
-        });
-        Interval { start_ns, end_ns, row, device: 0 }
+        })
     }
 
     /// A command with no place ran after its enqueue, and before the host saw it finished.
-    pub fn add_untimed(&mut self, command: &Command, intervals: &mut Vec<Interval>) {
+    /// `interval` has all but its times and its row.
+    pub fn add_untimed(
+        &mut self,
+        command: &Command,
+        interval: Interval,
+        intervals: &mut Vec<Interval>,
+    ) {
         let enqueued_ns = command.host.enqueue_begin_ns;
-        let mut interval = self.left_out(&command.work, enqueued_ns, enqueued_ns);
+        let row = self.row_of(&command.work);
+        let mut interval = Interval { start_ns: enqueued_ns, end_ns: enqueued_ns, row, ..interval };
         let done_ns = command.host.seen_done_ns;
         if done_ns > enqueued_ns && command.outcome != Outcome::Unfinished {
             interval.end_ns = done_ns;
@@ -152,17 +158,16 @@ impl UnknownCommands {
     pub fn take_endless(&mut self) -> Vec<(QueueId, Interval)> {
         let mut endless = Vec::new();
         for (queue, open) in self.open.drain() {
-            if let Some(first) = open.into_iter().min() {
+            if let Some(first) = open.into_iter().min_by_key(|interval| interval.start_ns) {
                 endless.push((queue, Interval { end_ns: u64::MAX, ..first }));
             }
         }
-        endless.sort();
+        endless.sort_by_key(|(queue, _)| *queue);
         endless
     }
 
-    /// The name of the command that a row stands for.
-    pub fn name(&self, row: u32, catalog: &ProfileCatalog) -> Option<String> {
-        let work = self.works.get(row.checked_sub(FIRST_UNKNOWN_ROW)? as usize)?;
-        Some(catalog.name_of(work).into_owned())
+    /// The command that a row stands for.
+    pub fn work_of(&self, row: u32) -> Option<&Work> {
+        self.works.get(row.checked_sub(FIRST_UNKNOWN_ROW)? as usize)
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 
 use crate::analysis::summary::summarise;
-use crate::analysis::{Caveats, Moments, Part, Profile, Selection, ranks};
+use crate::analysis::{Caveats, Moments, Part, Profile, Selection};
 use crate::profile::{Chunk, Ending};
 use crate::store::FileSink;
 use crate::{At, ProfileSink, Result};
@@ -26,9 +26,8 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
             Part::Other(chunk) => sink.write(chunk),
         })?;
     // Every reading finds these again, and a later merge may bring the missing ranks.
-    let about_ranks = ranks::faults(&profile.origins, &profile.catalog);
     let mut notices = caveats.notices.clone();
-    notices.retain(|notice| !about_ranks.contains(notice));
+    notices.retain(|notice| !profile.rank_faults.contains(notice));
     sink.write(Chunk::Notices(&notices))?;
     sink.end(&Ending { error: None, exit: profile.exit })?;
     summarise(SCRATCH, &file)?;

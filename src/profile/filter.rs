@@ -8,13 +8,14 @@ use super::{
     Batch, Command, CommandKind, Definition, DeviceId, Families, KernelId, KernelInfo, ProgramInfo,
     QueueId, Ticks,
 };
+use crate::short_name::matches_kernel;
 use crate::{Error, Result};
 
 /// Which commands a session keeps. Both lists must agree; an empty one keeps everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    /// Globs for kernel names. Transfers are kept whatever they say.
+    /// Globs for kernel names, whole or short. Transfers are kept whatever they say.
     pub kernels: Vec<String>,
     /// Globs for device names, or device indices. A device brings its sub-devices.
     pub devices: Vec<String>,
@@ -23,6 +24,7 @@ pub struct Filter {
 /// A [`Filter`] that has been applied to the definitions seen so far.
 pub(super) struct Selection {
     filter: Filter,
+    kernel_globs: Vec<WildMatch>,
     kernels: HashSet<KernelId>,
     devices: HashSet<DeviceId>,
     queues: HashSet<QueueId>,
@@ -35,6 +37,7 @@ impl Selection {
         }
         Ok(Self {
             filter: filter.clone(),
+            kernel_globs: filter.kernels.iter().map(|glob| WildMatch::new(glob)).collect(),
             kernels: HashSet::new(),
             devices: HashSet::new(),
             queues: HashSet::new(),
@@ -46,7 +49,7 @@ impl Selection {
             globs.iter().any(|glob| WildMatch::new(glob).matches(name))
         };
         match definition {
-            Definition::Kernel(kernel) if matches(&self.filter.kernels, &kernel.name) => {
+            Definition::Kernel(kernel) if matches_kernel(&self.kernel_globs, &kernel.name) => {
                 self.kernels.insert(kernel.id);
             }
             Definition::Device(device) => {

@@ -14,6 +14,11 @@ pub trait Recording {
     ///
     /// Damage and truncation are [`Notice`]s, not errors.
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()>;
+
+    /// Like [`play`](Self::play), for a sink that wants only spans. Other records may be left out.
+    fn play_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        self.play(sink)
+    }
 }
 
 /// A sink that keeps a profile in memory. Clones share it, so keep one and give the session another.

@@ -15,6 +15,7 @@ pub(crate) mod live;
 mod player;
 mod reader;
 mod rows;
+pub(crate) mod scratch;
 #[cfg(feature = "record")]
 pub(crate) mod snapshot;
 mod spans;

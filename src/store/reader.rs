@@ -94,14 +94,29 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
 
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
         self.check_kept_bytes()?;
-        let mut player = Player::new(sink);
-        let is_large = self.length >= TWO_THREADS_FROM_BYTES;
-        let played = is_large.then(|| player.take_beside(|deliver| self.walk(deliver))).flatten();
-        played.unwrap_or_else(|| self.walk(&mut |step| player.take(step)))
+        self.play_blocks(sink, |_| true)
+    }
+
+    fn play_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        self.play_blocks(sink, |kind| matches!(kind, Kind::BEGIN | Kind::SPANS | Kind::END))
     }
 }
 
 impl<R: Read + Seek> ProfileFile<R> {
+    fn play_blocks(
+        &mut self,
+        sink: &mut dyn ProfileSink,
+        is_wanted: fn(Kind) -> bool,
+    ) -> Result<()> {
+        let mut player = Player::new(sink);
+        if self.length >= TWO_THREADS_FROM_BYTES
+            && let Some(played) = player.take_beside(|deliver| self.walk(deliver, is_wanted))
+        {
+            return played;
+        }
+        self.walk(&mut |step| player.take(step), is_wanted)
+    }
+
     fn check_kept_bytes(&mut self) -> Result<()> {
         if self.length <= MAX_KEPT_BYTES / MAX_EXPANSION {
             return Ok(());
@@ -121,7 +136,7 @@ impl<R: Read + Seek> ProfileFile<R> {
     }
 
     /// Decodes each block in turn, and tells of whatever lies between, before or after them.
-    fn walk(&mut self, deliver: Deliver<'_>) -> Result<()> {
+    fn walk(&mut self, deliver: Deliver<'_>, is_wanted: fn(Kind) -> bool) -> Result<()> {
         let (name, length) = (self.name.clone(), self.length);
         let mut frames = self.frames()?;
         let mut walk = Walk { deliver, damaged_places: 0 };
@@ -136,6 +151,9 @@ impl<R: Read + Seek> ProfileFile<R> {
                 walk.damage(None, format!("blocks are missing before byte {at}"))?;
             }
             sequence = header.next_sequence();
+            if !is_wanted(header.kind) {
+                continue;
+            }
             match decoder.decode(&header, &frames.stored, &mut unknown) {
                 Ok(Decoded::Begin(info)) => walk.step(Step::Begin(info))?,
                 Ok(Decoded::End(ending)) => break Some(ending),

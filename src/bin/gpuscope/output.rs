@@ -5,6 +5,8 @@ use std::io::{self, BufWriter, Write};
 
 use gpuscope::text::printable;
 use gpuscope::{Error, Result};
+
+use crate::table::Stream;
 use serde::Serialize;
 
 /// The forms of a command that prints for people or for scripts.
@@ -41,6 +43,24 @@ pub fn marked<'a>(mark: &str, texts: impl IntoIterator<Item = &'a String>) -> St
     let lines: Vec<_> =
         texts.into_iter().map(|text| format!("{mark} {}", printable(text))).collect();
     lines.join("\n")
+}
+
+/// Like [`marked`], for sentences that a terminal should wrap between words.
+pub fn marked_paragraphs<'a>(
+    mark: &str,
+    texts: impl IntoIterator<Item = &'a String>,
+    stream: Stream,
+) -> String {
+    let mark = format!("{mark} ");
+    let paragraphs = texts.into_iter().map(|text| paragraph(&mark, &printable(text), stream));
+    paragraphs.collect::<Vec<_>>().join("\n")
+}
+
+/// `text` after `mark`, wrapped if the stream is a terminal.
+pub fn paragraph(mark: &str, text: &str, stream: Stream) -> String {
+    let Some(width) = stream.width() else { return format!("{mark}{text}") };
+    let options = textwrap::Options::new(width).initial_indent(mark).subsequent_indent("  ");
+    textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
 }
 
 /// Tells of each program that ended abnormally, above whatever is printed next.

@@ -23,7 +23,7 @@ use crate::capture::start_fixture;
 use crate::files::{PendingFile, refuse_to_overwrite, with_infix};
 use crate::output::{print_error, tell};
 use crate::replay::FLUSHES_PER_WRITE;
-use crate::report::tables;
+use crate::report::{Layout, tables};
 use crate::table::Stream;
 use profile_file::{ProfileFile, is_stdout, with_rank};
 
@@ -220,7 +220,7 @@ fn show(
 fn print_report(report: &Report, is_quiet: bool) {
     if !is_quiet {
         // The report goes where diagnostics go, and its loss is no reason to change the exit code.
-        let _ = writeln!(io::stderr(), "\n{}\n", tables(report, Stream::Stderr));
+        let _ = writeln!(io::stderr(), "\n{}\n", tables(report, Layout::default(), Stream::Stderr));
         return;
     }
     for remark in report.warnings() {

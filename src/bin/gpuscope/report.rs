@@ -1,9 +1,15 @@
 //! `gpuscope report`
 
+mod cells;
+mod devices;
+mod groups;
+mod kernels;
 pub mod sources;
 mod spreadsheet;
+mod steps;
 mod tables;
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -12,15 +18,18 @@ use gpuscope::analysis::{Grouping, Profile, Report, ReportOptions};
 use gpuscope::text::printable;
 
 use self::sources::{Choice, with_progress};
-pub use self::tables::tables;
+pub use self::tables::{Layout, tables};
 use crate::counters::in_report::{CounterOptions, CounterSection};
 use crate::output::{TableCsvOrJson as Format, print, print_json, tell};
 use crate::table::Stream;
 
-/// Print the kernel table of a profile, each device's busy time, and what stands out
+/// Tell where a profile's time went, why the GPU was idle, and what to try
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpuscope report app.gscope
+  gpuscope report app.gscope --by range
+  gpuscope report app.gscope --range backward --top 30
+  gpuscope report trace.json.gz --by op
   gpuscope report app.gscope --verbose --format csv
   gpuscope report app.gscope --filter 'gemm*' --from 2s --to 2.5s
   gpuscope report app.rank*.gscope --by process")]
@@ -40,12 +49,15 @@ pub struct View {
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Split rows by launch shape or byte count
+    /// Split rows by launch shape or byte count, and show them all
     #[arg(short, long)]
     verbose: bool,
-    /// Give each device, queue or process its own rows
+    /// Give each device, queue or process its own rows, or add up time by range, operator, module or line
     #[arg(long, alias = "group-by", value_enum, value_name = "GROUP")]
     by: Option<Grouping>,
+    /// Show this many rows of a table, and sum the rest. CSV and JSON always hold them all
+    #[arg(long, value_name = "N")]
+    top: Option<NonZero<usize>>,
     #[command(flatten)]
     choice: Choice,
 }
@@ -72,7 +84,8 @@ impl View {
     fn show(&self, report: &Report, counters: Option<CounterSection<'_>>) -> Result<()> {
         match self.format {
             Format::Table => {
-                print(tables(report, Stream::Stdout))?;
+                let top = self.top.map(NonZero::get).or(self.verbose.then_some(usize::MAX));
+                print(tables(report, Layout { by: self.by, top }, Stream::Stdout))?;
                 counters.map_or(Ok(()), |it| it.print_text())
             }
             Format::Json => counters.map_or_else(|| print_json(report), |it| it.print_json(report)),

@@ -12,9 +12,12 @@ use crate::output::wrong_call;
 /// Which commands to read.
 #[derive(clap::Args, Default)]
 pub struct Choice {
-    /// Keep only commands whose name matches; may be repeated
+    /// Keep only commands whose name matches, whole or short; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     filter: Vec<String>,
+    /// Keep only commands launched in a range whose name or path matches; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    range: Vec<String>,
     /// Leave out what ends before this time since the first command, such as 1.5s or 200ms
     #[arg(long, value_name = "T")]
     from: Option<Moment>,
@@ -33,7 +36,12 @@ impl Choice {
         {
             wrong_call("--from must be earlier than --to");
         }
-        Selection { names: self.filter.clone(), from: self.from, to: self.to }
+        Selection {
+            names: self.filter.clone(),
+            ranges: self.range.clone(),
+            from: self.from,
+            to: self.to,
+        }
     }
 }
 

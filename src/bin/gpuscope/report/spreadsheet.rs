@@ -1,12 +1,13 @@
-//! A report as CSV: its rows alone.
+//! A report as CSV: its rows alone, or its groups.
 
 use std::io;
 
 use gpuscope::analysis::Report;
 use gpuscope::text::spreadsheet_text;
+use serde::Serialize;
 
 pub fn write_csv(report: &Report) -> io::Result<()> {
-    const COLUMNS: [&str; 27] = [
+    const COLUMNS: [&str; 28] = [
         "name",
         "kind",
         "program",
@@ -34,15 +35,41 @@ pub fn write_csv(report: &Report) -> io::Result<()> {
         "group",
         "variant",
         "abnormal_end",
+        "short_name",
     ];
+    const GROUP_COLUMNS: [&str; 10] = [
+        "name",
+        "calls",
+        "host_ns",
+        "commands",
+        "gpu_ns",
+        "self_gpu_ns",
+        "estimated",
+        "complete",
+        "dropped",
+        "abnormal_end",
+    ];
+    if let Some(outside) = &report.ungrouped {
+        let outside = Some(outside).filter(|outside| outside.commands > 0);
+        return write_rows(report, &GROUP_COLUMNS, report.groups.iter().chain(outside));
+    }
+    write_rows(report, &COLUMNS, &report.commands)
+}
+
+fn write_rows(
+    report: &Report,
+    columns: &[&str],
+    rows: impl IntoIterator<Item: Serialize>,
+) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(COLUMNS)?;
-    for row in &report.commands {
+    writer.write_record(columns)?;
+    for row in rows {
         let mut fields = serde_json::to_value(row)?;
+        fields["estimated"] = (fields["estimated"] == true).into();
         fields["complete"] = report.complete.into();
         fields["dropped"] = report.dropped.into();
         fields["abnormal_end"] = report.abnormal_ends.first().cloned().into();
-        writer.write_record(COLUMNS.map(|column| match &fields[column] {
+        writer.write_record(columns.iter().map(|&column| match &fields[column] {
             serde_json::Value::Null => String::new(),
             serde_json::Value::String(text) => spreadsheet_text(text).into_owned(),
             number => number.to_string(),

@@ -1,0 +1,190 @@
+//! Makes a report: reads the spans, scans the commands, and puts the results into words.
+
+use std::cmp::Reverse;
+
+use foldhash::{HashMap, HashSet};
+
+use super::findings::{self, Evidence};
+use super::join::{Join, Layer, MAX_OPEN, Thread};
+use super::scan::Scan;
+use super::selection::Choice;
+use super::sorting::{FullSort, SlidingSort};
+use super::steps::Legend;
+use super::straggler::Ranks;
+use super::sweep::LONGEST_GAPS;
+use super::sweeps::{DeviceSweep, Sweeps};
+use super::unknown::BlindSpots;
+use super::{DeviceUse, Gap, Grouping, Names, Profile, Report, ReportOptions, Steps};
+use crate::Result;
+use crate::profile::{Notice, SpanKind};
+use crate::text::count;
+
+pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Report> {
+    let names = Names::of(profile);
+    let choice = Choice::of(profile, &options.selection)?;
+    let join = join(profile, options, &choice)?;
+    let blind_spots = BlindSpots::of(profile)?;
+    let start = || {
+        let scan = Scan::new(profile, &names, options, &choice, &join);
+        let ranks = Ranks::new(&profile.catalog);
+        let sweeps = Sweeps::new(&scan.devices.clusters(), &blind_spots, &join, ranks);
+        (scan, sweeps)
+    };
+    let (mut scan, mut sweeps) = start();
+    let mut sliding = SlidingSort::default();
+    scan.run(profile, |device, intervals| sliding.add(device, intervals, &mut sweeps))?;
+    sliding.finish(&mut sweeps)?;
+    if sweeps.is_spoilt() {
+        (scan, sweeps) = start();
+        let mut full = FullSort::default();
+        scan.run(profile, |device, intervals| full.add(device, intervals))?;
+        full.finish(&mut sweeps)?;
+    }
+
+    let mut report = scan.tallies.report_with(profile.caveats(&scan.tallies.shortfalls));
+    for row in &mut report.commands {
+        row.short_name = names.short(&row.name, row.kind).into();
+    }
+    report.start_ns = profile.start_ns;
+    report.counter_samples = scan.counter_samples;
+    report.queue_word = names.queue_word().into();
+    if join.too_deep > 0 {
+        let (spans, most) = (count(join.too_deep), count(MAX_OPEN as u64));
+        let text =
+            format!("{spans} ranges had over {most} others open inside, and count as ended then");
+        report.notices.push(Notice::Note { text });
+    }
+    let mut explanation =
+        Explanation { profile, names: &names, join: &join, choice: &choice, scan };
+    explanation.add_groups(options.group_by, &mut report);
+    explanation.add_gaps(&mut sweeps, &mut report)?;
+    explanation.add_devices(&mut sweeps, &mut report)?;
+    Ok(report)
+}
+
+fn join(profile: &Profile, options: &ReportOptions, choice: &Choice) -> Result<Join> {
+    let mut layers = vec![Layer::Range, Layer::Wait, Layer::Line];
+    layers.extend(options.group_by.and_then(Grouping::layer));
+    if options.group_by == Some(Grouping::Op) {
+        layers.push(Layer::Product);
+    }
+    let mut selector = choice.selector();
+    Join::counting(profile, &layers, choice.window, |span| {
+        let thread = Thread { process: span.process, id: span.thread };
+        Ok(span.kind == SpanKind::Range || selector.is_in_range(thread, Some(span.begin_ns))?)
+    })
+}
+
+struct Explanation<'a> {
+    profile: &'a Profile,
+    names: &'a Names<'a>,
+    join: &'a Join,
+    choice: &'a Choice<'a>,
+    scan: Scan<'a>,
+}
+
+impl Explanation<'_> {
+    fn add_groups(&mut self, group_by: Option<Grouping>, report: &mut Report) {
+        let Some(sums) = self.scan.groups.take() else { return };
+        let is_chosen = self.choice.chosen_paths(self.join.tree(Layer::Range));
+        let is_shown = |node| group_by != Some(Grouping::Range) || is_chosen[node as usize];
+        let (groups, tree, outside) =
+            sums.finish(|row| self.scan.tallies.unsampled_ns(row), is_shown);
+        report.groups = groups;
+        report.ungrouped = Some(outside);
+        if matches!(group_by, Some(Grouping::Range | Grouping::Module)) {
+            report.tree = tree;
+        }
+        report.products = self.scan.products.take().map(|it| it.finish()).unwrap_or_default();
+    }
+
+    fn add_gaps(&self, sweeps: &mut Sweeps, report: &mut Report) -> Result<()> {
+        let mut gaps = Vec::new();
+        for (place, id) in self.scan.devices.in_order() {
+            gaps.extend(sweeps.devices[place].sweep.idle.longest.iter().map(|&gap| (id, gap)));
+        }
+        gaps.sort_by_key(|(_, gap)| Reverse(gap.length_ns));
+        // A device and its parts often share a gap.
+        let mut seen = HashSet::default();
+        gaps.retain(|(_, gap)| seen.insert((gap.start_ns, gap.length_ns)));
+        let rows = self.scan.tallies.row_names();
+        let names_of = |row: u32| {
+            let (name, kind) = match (rows.get(row as usize), self.scan.unknown.work_of(row)) {
+                (Some(&(name, kind)), _) => (name.into(), kind),
+                (None, Some(work)) => (self.profile.catalog.name_of(work), work.kind),
+                (None, None) => return ["(pause)"; 2].map(String::from),
+            };
+            [&name, self.names.short(&name, kind)].map(String::from)
+        };
+        for (device, gap) in gaps.into_iter().take(LONGEST_GAPS) {
+            let [[after, short_after], [before, short_before]] = gap.rows.map(names_of);
+            let [range, line] = sweeps.explainer.place_of(&gap)?;
+            report.gaps.push(Gap {
+                device: self.names.device(device).into(),
+                start_ns: gap.start_ns,
+                duration_ns: gap.length_ns,
+                is_upper_limit: gap.is_upper_limit,
+                after,
+                before,
+                short_after,
+                short_before,
+                range,
+                line,
+            });
+        }
+        Ok(())
+    }
+
+    /// Adds each device that was used, and what follows from their time.
+    fn add_devices(&mut self, sweeps: &mut Sweeps, report: &mut Report) -> Result<()> {
+        let Scan { devices, allocations, card_samples, tallies, .. } = &mut self.scan;
+        let mut used = Vec::new();
+        let mut spans = HashMap::default();
+        for (place, id) in devices.in_order() {
+            let sweep = &sweeps.devices[place].sweep;
+            if let Some(first_ns) = sweep.first_ns {
+                used.push((place, id));
+                spans.insert(id, first_ns..sweep.end_ns());
+            }
+        }
+        let peaks = allocations.peaks(&self.profile.catalog, self.choice.window)?;
+        let mut throttling = card_samples.throttling(&spans)?;
+        let rows = tallies.row_names();
+        let rows: Vec<_> = rows.iter().map(|&(name, kind)| self.names.short(name, kind)).collect();
+        let legend = Legend {
+            ranges: self.join.tree(Layer::Range),
+            reasons: &sweeps.explainer.reasons,
+            rows: &rows,
+            queue: self.names.queue_word(),
+        };
+        let reasons =
+            used.iter().flat_map(|&(place, _)| sweeps.devices[place].sweep.idle.reasons.iter());
+        report.idle = legend.reasons.times(reasons, |_| true);
+        report.straggler = sweeps.ranks.straggler(self.names, legend.ranges);
+
+        let mut evidence = Vec::new();
+        let mut most_busy_ns = 0;
+        for (place, id) in used {
+            let DeviceSweep { sweep, steps, .. } = &mut sweeps.devices[place];
+            let name = self.names.device(id);
+            let device = DeviceUse {
+                peak_memory_bytes: peaks.get(&id).map(|peak| peak.bytes),
+                peak_memory_at_ns: peaks.get(&id).map(|peak| peak.at_ns),
+                throttling: throttling.remove(&id),
+                ..DeviceUse::of(name, devices.counts(place), sweep)
+            };
+            let mut steady = steps.finish(sweep);
+            if let Some(steady) = &mut steady
+                && (report.steps.is_none() || device.busy_ns > most_busy_ns)
+            {
+                most_busy_ns = device.busy_ns;
+                report.steps = Some(Steps::of(steady, name, device.from_ns, &legend));
+            }
+            evidence.push(Evidence::of(&device, sweep, steady.as_ref(), legend.reasons));
+            report.devices.push(device);
+        }
+        report.findings =
+            findings::of(self.profile, report, &evidence, &tallies.outliers(self.names));
+        Ok(())
+    }
+}

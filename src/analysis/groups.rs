@@ -1,0 +1,221 @@
+//! GPU time by range, operator, module or line.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread, Tree, launch_ns};
+use crate::Result;
+use crate::profile::{Command, Outcome};
+
+/// The ranges, operators, modules or lines of one name, or in a tree those of one path.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    /// The name. A line is `FILE:NUMBER`.
+    pub name: String,
+    /// In a tree, how many groups lie around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub depth: Option<u32>,
+    /// How often the host entered it.
+    pub calls: u64,
+    /// How long the host was in it.
+    pub host_ns: u64,
+    /// How many commands were launched anywhere inside it.
+    pub commands: u64,
+    /// The sum of their durations.
+    pub gpu_ns: u64,
+    /// The same, of the commands for which it is the innermost.
+    pub self_gpu_ns: u64,
+    /// Some commands were not sampled, and count with their kernel's mean.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
+}
+
+/// The matrix products of one operator and shape.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MatrixProduct {
+    /// The operator, such as `aten::addmm`.
+    pub name: String,
+    /// Its sizes and its type.
+    pub shape: String,
+    /// How many of them ran on a device.
+    pub calls: u64,
+    /// The sum of the durations of their commands.
+    pub gpu_ns: u64,
+    /// The floating-point operations of one.
+    pub flops: u64,
+    /// Their rate.
+    pub tflop_per_s: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Work {
+    commands: u64,
+    gpu_ns: u64,
+    estimated: bool,
+}
+
+impl Work {
+    fn add(&mut self, other: Self) {
+        self.commands += other.commands;
+        self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
+        self.estimated |= other.estimated;
+    }
+}
+
+/// Adds up each path's own commands, as they go by.
+pub(super) struct GroupSums<'a> {
+    join: &'a Join,
+    layer: Layer,
+    locator: Locator<'a>,
+    own: Vec<Work>,
+    /// How many commands of each row were only counted.
+    not_sampled: HashMap<(NodeId, u32), u64>,
+}
+
+impl<'a> GroupSums<'a> {
+    pub fn new(join: &'a Join, layer: Layer) -> Self {
+        let own = vec![Work::default(); join.tree(layer).nodes().len()];
+        Self { join, layer, locator: join.locator(layer), own, not_sampled: HashMap::default() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, command: &Command, thread: Thread, row: u32, gpu_ns: u64) -> Result<()> {
+        let node = match launch_ns(command) {
+            _ if self.layer == Layer::Line => self.join.line_of(command.stack),
+            Some(ns) => self.locator.at(thread, ns)?.node,
+            None => ROOT,
+        };
+        self.own[node as usize].add(Work { commands: 1, gpu_ns, estimated: false });
+        if command.outcome == Outcome::NotSampled {
+            *self.not_sampled.entry((node, row)).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    /// Returns the groups by name, their tree, and what lies outside them all.
+    ///
+    /// `unsampled_ns` is what a row's unsampled launch is taken to last. A path without commands
+    /// is kept if `is_shown`.
+    pub fn finish(
+        mut self,
+        unsampled_ns: impl Fn(u32) -> f64,
+        is_shown: impl Fn(NodeId) -> bool,
+    ) -> (Vec<Group>, Vec<Group>, Group) {
+        for (&(node, row), &count) in &self.not_sampled {
+            let gpu_ns = (unsampled_ns(row) * count as f64).round() as u64;
+            self.own[node as usize].add(Work { commands: 0, gpu_ns, estimated: true });
+        }
+        let tree = self.join.tree(self.layer);
+        let mut inside = self.own.clone();
+        let mut is_kept = vec![false; inside.len()];
+        for node in (1..inside.len()).rev() {
+            let (work, facts) = (inside[node], &tree.nodes()[node]);
+            is_kept[node] |= work.commands > 0 || facts.calls > 0 && is_shown(node as NodeId);
+            inside[facts.parent as usize].add(work);
+            is_kept[facts.parent as usize] |= is_kept[node];
+        }
+        let group_of = |node: NodeId| {
+            let (facts, work) = (tree.node(node), inside[node as usize]);
+            Group {
+                name: tree.name(node).unwrap_or_default().into(),
+                depth: Some(facts.depth.saturating_sub(1)),
+                calls: facts.calls,
+                host_ns: facts.host_ns,
+                commands: work.commands,
+                gpu_ns: work.gpu_ns,
+                self_gpu_ns: self.own[node as usize].gpu_ns,
+                estimated: work.estimated,
+            }
+        };
+        let nodes = depth_first(tree, &is_kept);
+        let paths: Vec<_> = nodes.iter().map(|&node| group_of(node)).collect();
+        let Work { commands, gpu_ns, estimated } = self.own[ROOT as usize];
+        let outside =
+            Group { commands, gpu_ns, self_gpu_ns: gpu_ns, estimated, ..Group::default() };
+        (by_name(tree, &nodes, &paths), paths, outside)
+    }
+}
+
+/// The kept nodes, each before its children. Siblings are in the order of their first calls.
+fn depth_first(tree: &Tree, is_kept: &[bool]) -> Vec<NodeId> {
+    let mut children: HashMap<NodeId, Vec<NodeId>> = HashMap::default();
+    for node in (1..is_kept.len() as NodeId).rev().filter(|&node| is_kept[node as usize]) {
+        children.entry(tree.node(node).parent).or_default().push(node);
+    }
+    let mut order = Vec::new();
+    let mut pending = children.remove(&ROOT).unwrap_or_default();
+    while let Some(node) = pending.pop() {
+        order.push(node);
+        pending.append(&mut children.remove(&node).unwrap_or_default());
+    }
+    order
+}
+
+/// Adds up the paths of each name. Most GPU time first.
+fn by_name(tree: &Tree, nodes: &[NodeId], paths: &[Group]) -> Vec<Group> {
+    let mut groups: HashMap<&str, Group> = HashMap::default();
+    for (&node, path) in nodes.iter().zip(paths) {
+        let group = groups.entry(&path.name).or_default();
+        group.calls += path.calls;
+        group.self_gpu_ns = group.self_gpu_ns.saturating_add(path.self_gpu_ns);
+        // What lies inside a name twice counts once.
+        if tree.is_outermost_of_its_name(node) {
+            group.host_ns = group.host_ns.saturating_add(path.host_ns);
+            group.commands += path.commands;
+            group.gpu_ns = group.gpu_ns.saturating_add(path.gpu_ns);
+            group.estimated |= path.estimated;
+        }
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(name, group)| (Reverse(group.gpu_ns), Reverse(group.host_ns), *name));
+    groups.into_iter().map(|(name, group)| Group { name: name.into(), ..group }).collect()
+}
+
+/// Adds up the matrix products that launched something. Others ran on the host, or past the end
+/// of the trace, and would inflate the rate.
+pub(super) struct ProductSums<'a> {
+    join: &'a Join,
+    locator: Locator<'a>,
+    /// When each thread's latest product began.
+    latest: HashMap<Thread, u64>,
+    /// Calls and GPU time.
+    sums: HashMap<&'a str, (u64, u64)>,
+}
+
+impl<'a> ProductSums<'a> {
+    pub fn new(join: &'a Join) -> Self {
+        let (latest, sums) = Default::default();
+        Self { join, locator: join.locator(Layer::Product), latest, sums }
+    }
+
+    pub fn add(&mut self, command: &Command, thread: Thread, gpu_ns: u64) -> Result<()> {
+        let Some(ns) = launch_ns(command).filter(|_| gpu_ns > 0) else { return Ok(()) };
+        let segment = self.locator.at(thread, ns)?;
+        let Some(name) = self.join.tree(Layer::Product).name(segment.node) else { return Ok(()) };
+        let is_new = self.latest.insert(thread, segment.begin_ns) != Some(segment.begin_ns);
+        let (calls, total_ns) = self.sums.entry(name).or_default();
+        *calls += u64::from(is_new);
+        *total_ns = total_ns.saturating_add(gpu_ns);
+        Ok(())
+    }
+
+    /// Most GPU time first.
+    pub fn finish(self) -> Vec<MatrixProduct> {
+        let mut sums: Vec<_> = self.sums.into_iter().collect();
+        sums.sort_by_key(|&(name, (_, gpu_ns))| (Reverse(gpu_ns), name));
+        let products = sums.into_iter().filter_map(|(name, (calls, gpu_ns))| {
+            let (operator, product) = self.join.products.get(name)?;
+            Some(MatrixProduct {
+                name: operator.clone(),
+                shape: product.shape.clone(),
+                calls,
+                gpu_ns,
+                flops: product.flops,
+                tflop_per_s: product.flops as f64 * calls as f64 / gpu_ns as f64 / 1e3,
+            })
+        });
+        products.collect()
+    }
+}

@@ -1,0 +1,56 @@
+//! Which lines of a stack are the user's own.
+
+use foldhash::HashMap;
+
+use super::{NodeId, ROOT, Tree};
+use crate::analysis::ProfileCatalog;
+use crate::profile::{Frame, StackId};
+
+/// Parts of the paths of installed code.
+const INSTALLED: [&str; 4] = ["site-packages/", "dist-packages/", "lib/python", "torchinductor_"];
+
+/// torch.profiler cuts such folders off its paths. So these are known by name: Python's own
+/// modules that are often on a stack, and the packages that people build on.
+const LIBRARIES: &str = "_weakrefset abc accelerate apex asyncio bdb collections concurrent \
+    contextlib copy copyreg cProfile dataclasses datasets decorator deepspeed diffusers einops \
+    encodings enum flash_attn functools genericpath huggingface_hub hydra importlib inspect \
+    ipykernel IPython jax json lightning lightning_fabric linecache logging multiprocessing \
+    numpy pandas pathlib peft pickle PIL posixpath pytorch_lightning queue random ray re runpy \
+    safetensors scipy selectors sglang socket subprocess threading timm tokenizers torch \
+    torchaudio torchvision tornado tqdm traceback traitlets transformer_engine transformers \
+    triton trl typing typing_extensions vllm warnings weakref xformers";
+
+/// For each stack, the path of its own lines.
+pub fn nodes(catalog: &ProfileCatalog, tree: &mut Tree) -> HashMap<StackId, NodeId> {
+    let mut names = HashMap::default();
+    for frame in catalog.frames.values() {
+        if let Some(line) = own_line(frame, catalog) {
+            names.insert(frame.id, tree.name_id(&line));
+        }
+    }
+    let mut nodes: HashMap<StackId, NodeId> = HashMap::default();
+    // A stack's prefix is defined before it, and so has the lower id.
+    for stack in catalog.stacks.values() {
+        let outer = nodes.get(&stack.prefix).copied().unwrap_or(ROOT);
+        let node = names.get(&stack.frame).map_or(outer, |&name| tree.child(outer, name));
+        nodes.insert(stack.id, node);
+    }
+    nodes
+}
+
+/// `FILE:NUMBER`, unless the frame is in an installed package or in Python itself.
+fn own_line(frame: &Frame, catalog: &ProfileCatalog) -> Option<String> {
+    let file = catalog.text_of(frame.file)?;
+    let is_notebook = file.starts_with("<ipython-input");
+    if file.is_empty() || file.starts_with('<') && !is_notebook {
+        return None;
+    }
+    if INSTALLED.iter().any(|part| file.contains(part)) {
+        return None;
+    }
+    let package = file.split('/').next().unwrap_or(file).trim_end_matches(".py");
+    if LIBRARIES.split(' ').any(|library| library == package) {
+        return None;
+    }
+    Some(format!("{file}:{}", frame.line))
+}

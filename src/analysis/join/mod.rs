@@ -1,0 +1,121 @@
+//! Tells what a host thread was doing at any time: in which ranges, operator, module and line.
+//!
+//! A span is recorded when it ends, so a long one comes far behind its commands. One pass
+//! therefore sorts each thread's spans, and flattens them into a track: the times at which the
+//! innermost span changes. A track names a node of a [`Tree`], and so the whole path of spans.
+//! Tracks lie in a scratch file, and a [`Locator`] reads the page that it needs.
+//!
+//! # Ranges across threads
+//!
+//! A thread often launches work for another, as PyTorch's backward pass does. So a thread with no
+//! ranges of its own borrows those of its process. One that has ranges is a follower if they come
+//! while the process's leading thread stands still in one of its own, and then they nest in that.
+//! Any other thread is independent, and its work counts only for its own ranges.
+
+mod collect;
+mod flatten;
+mod lines;
+mod locator;
+mod threads;
+mod tree;
+
+use foldhash::HashMap;
+
+pub(crate) use self::flatten::MAX_OPEN;
+pub(crate) use self::locator::Locator;
+pub(crate) use self::tree::{NodeId, ROOT, Tree};
+use super::Profile;
+use super::window::Window;
+use crate::Result;
+use crate::profile::{Command, ProcessId, Span, StackId};
+use crate::store::scratch::{Page, Scratch};
+
+/// A kind of span. Each nests apart from the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Layer {
+    Range,
+    Operator,
+    Module,
+    /// The lines of the user's own code.
+    Line,
+    /// Blocking waits. They all have one name.
+    Wait,
+    /// The operators that are matrix products, named with their shapes.
+    Product,
+}
+
+const LAYERS: usize = 6;
+
+/// A thread of a process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Thread {
+    pub process: ProcessId,
+    pub id: u32,
+}
+
+/// The spans of a profile, ready to be looked up by thread and time.
+#[derive(Default)]
+pub(crate) struct Join {
+    scratch: Scratch,
+    trees: [Tree; LAYERS],
+    /// Each row is a time, the node from then on, and how many levels of the path before it last.
+    tracks: HashMap<(Layer, Thread), Vec<Page>>,
+    lenders: HashMap<ProcessId, threads::Lenders>,
+    lines: HashMap<StackId, NodeId>,
+    /// The operator, shape and operations of each name in [`Layer::Product`].
+    pub(super) products: HashMap<String, (String, super::flops::Product)>,
+    /// How many spans were ended early, because too many were open inside them.
+    pub too_deep: u64,
+}
+
+impl Join {
+    /// Reads the spans of `layers`.
+    pub fn of(profile: &Profile, layers: &[Layer]) -> Result<Self> {
+        Self::counting(profile, layers, Window::ALL, |_| Ok(true))
+    }
+
+    /// Like [`of`](Self::of). Only spans that meet `window` and that `is_counted` add to the calls
+    /// and the host time of their paths.
+    pub fn counting(
+        profile: &Profile,
+        layers: &[Layer],
+        window: Window,
+        mut is_counted: impl FnMut(&Span) -> Result<bool> + Send,
+    ) -> Result<Self> {
+        let mut join = Self::default();
+        if layers.contains(&Layer::Line) {
+            join.lines = lines::nodes(&profile.catalog, &mut join.trees[Layer::Line as usize]);
+        }
+        let spans = collect::spans(profile, layers, &mut join, |span| {
+            Ok(window.meets(span.begin_ns, span.end_ns) && is_counted(span)?)
+        })?;
+        threads::flatten_all(spans, &profile.catalog, window, &mut join)?;
+        Ok(join)
+    }
+
+    /// The paths of a layer.
+    pub fn tree(&self, layer: Layer) -> &Tree {
+        &self.trees[layer as usize]
+    }
+
+    /// A reader of one layer. It is quickest when each thread's times come in order.
+    pub fn locator(&self, layer: Layer) -> Locator<'_> {
+        Locator::new(self, layer)
+    }
+
+    /// The path of the user's own lines in a stack.
+    pub fn line_of(&self, stack: StackId) -> NodeId {
+        self.lines.get(&stack).copied().unwrap_or(ROOT)
+    }
+}
+
+/// The time that stands for a command's launch, if it has one.
+///
+/// It lies a little inside the call, since a trace in whole microseconds can give the call the
+/// time at which its operator ends.
+#[inline]
+pub(crate) fn launch_ns(command: &Command) -> Option<u64> {
+    let begin_ns = command.host.enqueue_begin_ns;
+    let call_ns = command.host.enqueue_end_ns.saturating_sub(begin_ns);
+    (begin_ns != 0).then(|| begin_ns + call_ns.min(1000) / 2)
+}

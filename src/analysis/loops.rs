@@ -1,0 +1,138 @@
+//! Finds the loops in one queue's sequence of commands.
+//!
+//! Nearly every loop has a pair of neighbouring commands that comes once each time round. So for
+//! each pair this asks whether the commands between its occurrences repeat.
+
+use foldhash::HashMap;
+
+const MIN_ROUNDS: u64 = 3;
+
+/// One command of the sequence.
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    pub order_ns: u64,
+    pub signature: u32,
+    pub thread: u32,
+}
+
+/// A loop, and the pair with which each of its rounds begins.
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    pub pair: (u32, u32),
+    pub rounds: u64,
+    pub round_commands: u64,
+    /// The part of its commands that lie in rounds like their neighbours.
+    pub regularity: f64,
+    /// The part of the sequence that its rounds hold.
+    pub share: f64,
+    /// When its first round began, and its last.
+    pub first_ns: u64,
+    pub last_ns: u64,
+    first_place: u64,
+}
+
+/// The occurrences of one pair. Places count the commands.
+#[derive(Default)]
+struct Pair {
+    count: u64,
+    first_place: u64,
+    last_place: u64,
+    /// The sequence's checksum at the last occurrence.
+    last_checksum: u64,
+    /// The commands between the last two occurrences: how many, and their checksum.
+    last_round: (u64, u64),
+    /// Commands in rounds that equal a neighbour, and in rounds of about a neighbour's length.
+    equal: Repeated,
+    similar: Repeated,
+}
+
+#[derive(Default)]
+struct Repeated {
+    commands: u64,
+    holds_last_round: bool,
+}
+
+impl Repeated {
+    fn add(&mut self, repeats: bool, length: u64, last_length: u64) {
+        if repeats {
+            self.commands += length + if self.holds_last_round { 0 } else { last_length };
+        }
+        self.holds_last_round = repeats;
+    }
+}
+
+impl Pair {
+    #[inline]
+    fn add(&mut self, place: u64, checksum: u64) {
+        if self.count == 0 {
+            self.first_place = place;
+        } else {
+            let round = (place - self.last_place, checksum.wrapping_sub(self.last_checksum));
+            let (length, last_length) = (round.0, self.last_round.0);
+            self.equal.add(round == self.last_round, length, last_length);
+            self.similar.add(length.abs_diff(last_length) <= length / 10, length, last_length);
+            self.last_round = round;
+        }
+        self.count += 1;
+        self.last_place = place;
+        self.last_checksum = checksum;
+    }
+
+    /// `None` unless its rounds repeat, and hold much of the sequence.
+    fn as_loop(&self, pair: (u32, u32), items: &[Item]) -> Option<Loop> {
+        if self.count < MIN_ROUNDS {
+            return None;
+        }
+        let extent = self.last_place - self.first_place;
+        let round_commands = extent / (self.count - 1);
+        // A few rounds can be of similar lengths by chance.
+        let repeated = if self.count < 10 { &self.equal } else { &self.similar };
+        let regularity = repeated.commands as f64 / extent as f64;
+        let share = (extent + round_commands) as f64 / items.len() as f64;
+        if regularity < 0.6 || share < 0.4 {
+            return None;
+        }
+        Some(Loop {
+            pair,
+            rounds: self.count,
+            round_commands,
+            regularity,
+            share,
+            first_ns: items[self.first_place as usize].order_ns,
+            last_ns: items[self.last_place as usize].order_ns,
+            first_place: self.first_place,
+        })
+    }
+}
+
+/// The loops of a sequence, outermost first.
+pub(super) fn find(mut items: Vec<Item>) -> Vec<Loop> {
+    // Drivers deliver each thread's commands apart.
+    items.sort_by_key(|item| item.order_ns);
+    let mut pairs: HashMap<(u32, u32), Pair> = HashMap::default();
+    // It is a sum, so that a difference of two stands for the commands between them.
+    let mut checksum = 0u64;
+    for (place, [first, second]) in (0..).zip(items.array_windows()) {
+        // Only a pair that one thread launches can be seen again as records go by.
+        if first.thread == second.thread {
+            pairs.entry((first.signature, second.signature)).or_default().add(place, checksum);
+        }
+        let mixed = (u64::from(first.signature) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        checksum = checksum.wrapping_add(mixed ^ mixed >> 29);
+    }
+    let mut loops: Vec<_> = pairs.iter().filter_map(|(&key, it)| it.as_loop(key, &items)).collect();
+    loops.sort_by_key(|it| (it.rounds, it.first_place));
+    // Start-up adds a few occurrences to some pairs of a loop.
+    let is_one_loop = |a: &Loop, b: &Loop| b.rounds <= a.rounds + 1 + a.rounds / 5;
+    loops.chunk_by(is_one_loop).filter_map(first_of_round).collect()
+}
+
+/// Of the pairs of one loop, the first to occur of those with the usual count.
+fn first_of_round(pairs: &[Loop]) -> Option<Loop> {
+    let usual = pairs.chunk_by(|a, b| a.rounds == b.rounds).max_by_key(|same| same.len())?;
+    let best = usual.iter().map(|it| it.regularity).fold(0.0, f64::max);
+    // A first round that differs from the others must not count against the pair that begins it.
+    let allowance = 0.02 + 1.5 / usual[0].rounds as f64;
+    let first = usual.iter().find(|it| it.regularity >= best - allowance)?;
+    Some(Loop { regularity: best, ..*first })
+}

@@ -1,0 +1,211 @@
+//! Cuts one device's time into steps, and keeps their sums in bounded memory.
+
+use super::durations::Durations;
+use super::interval::Interval;
+use super::sums::Sums;
+use super::sweep::{Sweep, Usage};
+
+/// How many of the slowest steps are kept whole.
+pub(super) const SLOWEST_STEPS: usize = 5;
+/// Start-up is over with this many usual steps in a row.
+const SETTLED_STEPS: usize = 3;
+
+/// Whether a step of `ns` is slow, beside the usual.
+pub(super) fn is_slow(ns: u64, median_ns: u64) -> bool {
+    ns > slow_above_ns(median_ns)
+}
+
+pub(super) fn slow_above_ns(median_ns: u64) -> u64 {
+    median_ns.saturating_add((median_ns / 2).max(100_000))
+}
+
+/// Where the time of one step, or of many, went.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Spent {
+    pub duration_ns: u64,
+    pub usage: Usage,
+    /// GPU time by row and by range, and idle time by reason.
+    pub rows: Sums,
+    pub ranges: Sums,
+    pub idle: Sums,
+}
+
+impl Spent {
+    /// Adds `other`, and empties it.
+    #[inline]
+    pub fn take_from(&mut self, other: &mut Self) {
+        self.duration_ns = self.duration_ns.saturating_add(std::mem::take(&mut other.duration_ns));
+        self.usage = self.usage.combine(std::mem::take(&mut other.usage), u64::saturating_add);
+        self.rows.take_from(&mut other.rows);
+        self.ranges.take_from(&mut other.ranges);
+        self.idle.take_from(&mut other.idle);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Step {
+    /// From 1.
+    pub number: u64,
+    pub start_ns: u64,
+    pub spent: Spent,
+}
+
+/// The steps after start-up.
+#[derive(Default)]
+pub(super) struct Steady {
+    /// How many steps there were in all, and how many of them were start-up.
+    pub count: u64,
+    pub start_up_steps: u64,
+    pub start_ns: u64,
+    pub durations: Durations,
+    pub spent: Spent,
+    /// Slowest first.
+    pub slowest: Vec<Step>,
+}
+
+impl Steady {
+    #[inline]
+    fn add(&mut self, number: u64, start_ns: u64, spent: &mut Spent) {
+        let ns = spent.duration_ns;
+        self.durations.add(ns);
+        if self.slowest.get(SLOWEST_STEPS - 1).is_none_or(|kept| ns > kept.spent.duration_ns) {
+            let place = self.slowest.partition_point(|kept| kept.spent.duration_ns >= ns);
+            self.slowest.insert(place, Step { number, start_ns, spent: spent.clone() });
+            self.slowest.truncate(SLOWEST_STEPS);
+        }
+        self.spent.take_from(spent);
+    }
+}
+
+pub(super) struct StepTracker {
+    /// The first steps, until the median shows which of them were start-up.
+    early: Vec<Step>,
+    most_early: usize,
+    steady: Steady,
+    /// When the open step began, and the device's usage until then.
+    start_ns: u64,
+    usage_at_start: Usage,
+    /// The commands of the last two steps.
+    recent_commands: [u64; 2],
+    /// The open step's time so far, or since `full`.
+    open: Spent,
+    /// Nothing marks the end of the last step. So each is set aside once it has the usual number
+    /// of commands, and what follows is added only when another step begins.
+    full: Spent,
+    full_at_commands: u64,
+}
+
+impl StepTracker {
+    /// With many `devices`, each keeps fewer steps whole.
+    pub fn new(devices: usize) -> Self {
+        Self {
+            early: Vec::new(),
+            most_early: (4096 / devices.max(1)).clamp(4, 256),
+            steady: Steady::default(),
+            start_ns: 0,
+            usage_at_start: Usage::default(),
+            recent_commands: [u64::MAX; 2],
+            open: Spent::default(),
+            full: Spent::default(),
+            full_at_commands: u64::MAX,
+        }
+    }
+
+    /// A step's first command starts after `ns`. The gap before that command belongs to the step.
+    pub fn begin_step(&mut self, ns: u64, sweep: &Sweep) {
+        let is_first = self.steady.count == 0;
+        let ns = if is_first { ns } else { ns.min(sweep.last.end_ns).max(self.start_ns) };
+        if !is_first {
+            self.full.take_from(&mut self.open);
+            self.measure(ns, sweep);
+            self.recent_commands = [self.recent_commands[1], self.full.usage.commands];
+            if sweep.was_paused_in(self.start_ns..ns) {
+                self.full = Spent::default();
+            } else {
+                self.close();
+            }
+        }
+        self.steady.count += 1;
+        self.start_ns = ns;
+        self.usage_at_start = sweep.usage();
+        let usual_commands = self.recent_commands[0].min(self.recent_commands[1]);
+        self.full_at_commands = sweep.commands.saturating_add(usual_commands);
+    }
+
+    #[inline]
+    pub fn add_idle(&mut self, reason: u32, ns: u64) {
+        if self.has_begun() {
+            self.open.idle.add(reason, ns);
+        }
+    }
+
+    /// `sweep` already has the command.
+    #[inline]
+    pub fn add_command(&mut self, command: &Interval, sweep: &Sweep) {
+        if self.steady.count == 0 {
+            return;
+        }
+        if self.steady.count == 1 && sweep.commands == self.usage_at_start.commands + 1 {
+            // The wait for the very first step is no part of it.
+            self.usage_at_start.idle_ns = sweep.usage().idle_ns;
+            self.open.idle = Sums::default();
+        }
+        if command.is_timed() {
+            let ns = command.end_ns - command.start_ns;
+            self.open.rows.add(command.row, ns);
+            self.open.ranges.add(command.range, ns);
+        }
+        if sweep.commands == self.full_at_commands {
+            self.full_at_commands = u64::MAX;
+            std::mem::swap(&mut self.open, &mut self.full);
+            self.measure(sweep.end_ns(), sweep);
+        }
+    }
+
+    /// `None` if there are too few steps to tell what is usual.
+    pub fn finish(&mut self, sweep: &Sweep) -> Option<Steady> {
+        let end_ns = self.start_ns.saturating_add(self.full.duration_ns);
+        if self.full.duration_ns > 0 && !sweep.was_paused_in(self.start_ns..end_ns) {
+            self.close();
+        }
+        let mut steady = std::mem::take(&mut self.steady);
+        let mut all = steady.durations.clone();
+        self.early.iter().for_each(|step| all.add(step.spent.duration_ns));
+        if all.count() < 2 {
+            return None;
+        }
+        let median_ns = all.percentile(50)?;
+        let is_usual = |step: &Step| !is_slow(step.spent.duration_ns, median_ns);
+        let settled = (0..self.early.len().min(all.count().div_ceil(2) as usize))
+            .find(|&first| self.early[first..].iter().take(SETTLED_STEPS).all(is_usual));
+        // Steps that never settle, such as every other one slow, have no start-up but their first.
+        let first = settled.unwrap_or(usize::from(!is_usual(&self.early[0])));
+        steady.start_up_steps = self.early.get(first)?.number - 1;
+        steady.start_ns = self.early[first].start_ns;
+        for Step { number, start_ns, mut spent } in self.early.drain(first..) {
+            steady.add(number, start_ns, &mut spent);
+        }
+        Some(steady)
+    }
+
+    #[inline]
+    fn has_begun(&self) -> bool {
+        self.steady.count > 0
+    }
+
+    #[inline]
+    fn measure(&mut self, end_ns: u64, sweep: &Sweep) {
+        self.full.duration_ns = end_ns.saturating_sub(self.start_ns);
+        self.full.usage = sweep.usage().combine(self.usage_at_start, u64::saturating_sub);
+    }
+
+    #[inline]
+    fn close(&mut self) {
+        let (number, start_ns) = (self.steady.count, self.start_ns);
+        if self.early.len() < self.most_early {
+            self.early.push(Step { number, start_ns, spent: std::mem::take(&mut self.full) });
+        } else {
+            self.steady.add(number, start_ns, &mut self.full);
+        }
+    }
+}

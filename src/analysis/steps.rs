@@ -1,0 +1,224 @@
+//! What a report says of a program's steps.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::IdleTime;
+use super::idle::Reasons;
+use super::join::Tree;
+use super::step_tracker::{Spent, Steady, Step, is_slow, slow_above_ns};
+use super::sums::Sums;
+use crate::text::{counted, duration};
+
+/// The step that a program repeats. All but `count` and the start-up are of the steady state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Steps {
+    /// How many there were, start-up included.
+    pub count: u64,
+    /// The median length of one.
+    pub median_ns: u64,
+    /// The mean length.
+    pub mean_ns: u64,
+    /// The device on which they were timed. Of several, it is the busiest.
+    pub device: String,
+    /// How many steps came before the steady state.
+    pub start_up_steps: u64,
+    /// The time from the device's first command to the steady state.
+    pub start_up_ns: u64,
+    /// The commands of a mean step.
+    pub commands: u64,
+    /// How long the device is busy in a mean step.
+    pub busy_ns: u64,
+    /// How long it is known to be idle.
+    pub idle_ns: u64,
+    /// The GPU time of a mean step by range, or with no ranges by command. Longest first.
+    pub gpu: Vec<StepPart>,
+    /// Its idle time by cause, longest first.
+    pub idle: Vec<IdleTime>,
+    /// How many steps took half as long again as the median.
+    pub slow_count: u64,
+    /// The slowest of those, slowest first.
+    pub slow: Vec<SlowStep>,
+}
+
+/// A part of a step's GPU time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepPart {
+    /// A range, or a command's short name.
+    pub name: String,
+    /// The sum of its commands' durations.
+    pub ns: u64,
+}
+
+/// A step that took much longer than the others.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlowStep {
+    /// Its place among all the steps, from 1.
+    pub number: u64,
+    /// The host time at which it began.
+    pub start_ns: u64,
+    /// Its length.
+    pub duration_ns: u64,
+    /// What was different in it, in words.
+    pub difference: String,
+}
+
+/// What the numbers in a [`Spent`] stand for.
+pub(super) struct Legend<'a> {
+    pub ranges: &'a Tree,
+    pub reasons: &'a Reasons<'a>,
+    /// The short name of each row.
+    pub rows: &'a [&'a str],
+    pub queue: &'a str,
+}
+
+impl Steps {
+    pub(super) fn of(steady: &mut Steady, device: &str, first_ns: u64, legend: &Legend) -> Self {
+        let steps = steady.durations.count().max(1);
+        let median_ns = steady.durations.percentile(50).unwrap_or(0);
+        let Spent { duration_ns, usage, idle, .. } = &steady.spent;
+        let mut idle = legend.reasons.times(idle.iter(), |_| true);
+        idle.iter_mut().for_each(|time| time.ns /= steps);
+        idle.retain(|time| time.ns > 0);
+        let gpu = legend.gpu_parts(&steady.spent, steps);
+
+        let slow = steady.slowest.iter().filter(|it| is_slow(it.spent.duration_ns, median_ns));
+        let slow: Vec<_> = slow.collect();
+        let slow_step = |step: &&Step| SlowStep {
+            number: step.number,
+            start_ns: step.start_ns,
+            duration_ns: step.spent.duration_ns,
+            difference: legend.difference(&step.spent, &Usual { steady, slow: &slow }),
+        };
+        Self {
+            count: steady.count,
+            median_ns,
+            mean_ns: duration_ns / steps,
+            device: device.into(),
+            start_up_steps: steady.start_up_steps,
+            start_up_ns: steady.start_ns.saturating_sub(first_ns),
+            commands: usage.commands.saturating_add(steps / 2) / steps,
+            busy_ns: usage.busy_ns / steps,
+            idle_ns: usage.idle_ns / steps,
+            gpu,
+            idle,
+            slow_count: steady
+                .durations
+                .count_above(slow_above_ns(median_ns))
+                .max(slow.len() as u64),
+            slow: slow.iter().map(slow_step).collect(),
+        }
+    }
+}
+
+/// The steady steps without the slowest.
+struct Usual<'a> {
+    steady: &'a Steady,
+    slow: &'a [&'a Step],
+}
+
+impl Usual<'_> {
+    fn mean(&self, part: impl Fn(&Spent) -> u64) -> u64 {
+        let slow = self.slow.iter().map(|step| part(&step.spent)).fold(0, u64::saturating_add);
+        let steps = self.steady.durations.count().saturating_sub(self.slow.len() as u64);
+        part(&self.steady.spent).saturating_sub(slow) / steps.max(1)
+    }
+
+    /// How much more than usual `step` has of each key.
+    fn excess(&self, step: &Spent, sums: fn(&Spent) -> &Sums) -> impl Iterator<Item = (u32, u64)> {
+        let excess = move |(key, ns): (u32, u64)| {
+            (key, ns.saturating_sub(self.mean(|spent| sums(spent).get(key))))
+        };
+        sums(step).iter().map(excess)
+    }
+}
+
+impl Legend<'_> {
+    fn difference(&self, step: &Spent, usual: &Usual) -> String {
+        let more = |part: fn(&Spent) -> u64| part(step).saturating_sub(usual.mean(part));
+        let (more_idle_ns, more_busy_ns) =
+            (more(|it| it.usage.idle_ns), more(|it| it.usage.busy_ns));
+        let worth_telling_ns = more(|it| it.duration_ns) / 4;
+        let mut words = Vec::new();
+        let idle = self.reasons.times(usual.excess(step, |it| &it.idle), |_| true);
+        if more_idle_ns > worth_telling_ns
+            && let Some(most) = idle.first()
+        {
+            words.push(format!(
+                "{} more idle: {}",
+                duration(more_idle_ns),
+                most.describe(self.queue)
+            ));
+        }
+        let rows = usual.excess(step, |it| &it.rows);
+        if more_busy_ns > worth_telling_ns
+            && let Some((row, _)) = rows.max_by_key(|&(row, ns)| (ns, row))
+        {
+            let name = self.rows.get(row as usize).unwrap_or(&"");
+            words.push(format!("{} more busy: {name}", duration(more_busy_ns)));
+        }
+        let more_commands = more(|it| it.usage.commands);
+        if more_commands > step.usage.commands / 20 {
+            words.push(counted(more_commands as usize, "more command", "more commands"));
+        }
+        if words.is_empty() {
+            return "time that is neither known to be busy nor idle".into();
+        }
+        words.join("; ")
+    }
+
+    fn gpu_parts(&self, spent: &Spent, steps: u64) -> Vec<StepPart> {
+        let by_row =
+            spent.rows.iter().map(|(row, ns)| (*self.rows.get(row as usize).unwrap_or(&""), ns));
+        let parts = self.range_parts(spent, steps).unwrap_or_else(|| by_name(by_row));
+        parts.into_iter().map(|(name, ns)| StepPart { name: name.into(), ns: ns / steps }).collect()
+    }
+
+    /// The GPU time of the outermost ranges that divide a step, if any do.
+    fn range_parts(&self, spent: &Spent, steps: u64) -> Option<Vec<(&str, u64)>> {
+        const OUTSIDE: &str = "(no range)";
+        let tree = self.ranges;
+        let mut calls: HashMap<u32, u64> = HashMap::default();
+        tree.nodes().iter().for_each(|node| *calls.entry(node.name).or_default() += node.calls);
+        // A range around many steps is no part of one. Each path has its outermost name last.
+        let path_of = |node| -> Vec<&str> {
+            let in_each_step =
+                tree.lineage(node).filter(|&it| calls[&tree.node(it).name] * 2 >= steps);
+            in_each_step.filter_map(|it| tree.name(it)).collect()
+        };
+        let mut paths: Vec<_> = spent.ranges.iter().map(|(node, ns)| (path_of(node), ns)).collect();
+        let total_ns = paths.iter().map(|(_, ns)| *ns).fold(0, u64::saturating_add);
+        loop {
+            let parts =
+                by_name(paths.iter().map(|(path, ns)| (*path.last().unwrap_or(&OUTSIDE), *ns)));
+            let &(largest, ns) = parts.first()?;
+            if ns < total_ns - total_ns / 20 {
+                return Some(parts);
+            }
+            // One range holds nearly all of the step, so its parts are the ones to show.
+            let mut has_descended = false;
+            for (path, _) in &mut paths {
+                if path.len() > 1 && path.pop_if(|name| *name == largest).is_some() {
+                    has_descended = true;
+                }
+            }
+            if !has_descended {
+                return None;
+            }
+        }
+    }
+}
+
+/// Adds up the times of each name. Longest first.
+fn by_name<'a>(times: impl Iterator<Item = (&'a str, u64)>) -> Vec<(&'a str, u64)> {
+    let mut sums: HashMap<&str, u64> = HashMap::default();
+    for (name, ns) in times {
+        let sum = sums.entry(name).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by_key(|&(name, ns)| (Reverse(ns), name));
+    sums
+}

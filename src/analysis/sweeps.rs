@@ -1,0 +1,77 @@
+//! Everything that needs a profile's commands in the order of time: busy time, the causes of idle
+//! time, steps, and the balance between ranks.
+
+use super::idle::{Explainer, Lead, Neighbours};
+use super::interval::{Activity, Interval};
+use super::join::Join;
+use super::step_tracker::StepTracker;
+use super::straggler::Ranks;
+use super::sweep::Sweep;
+use super::unknown::BlindSpots;
+use crate::Result;
+
+pub(super) struct DeviceSweep {
+    pub sweep: Sweep,
+    pub steps: StepTracker,
+    lead: Lead,
+    cluster: usize,
+}
+
+pub(super) struct Sweeps<'a> {
+    pub devices: Vec<DeviceSweep>,
+    pub explainer: Explainer<'a>,
+    pub ranks: Ranks,
+    /// By cluster.
+    neighbours: Vec<Neighbours>,
+}
+
+impl<'a> Sweeps<'a> {
+    /// `clusters` has an entry for each device. Devices that a process shares have the same one.
+    pub fn new(clusters: &[usize], blind_spots: &BlindSpots, join: &'a Join, ranks: Ranks) -> Self {
+        let device = |&cluster| DeviceSweep {
+            sweep: Sweep::new(blind_spots.clone()),
+            steps: StepTracker::new(clusters.len()),
+            lead: Lead::default(),
+            cluster,
+        };
+        Self {
+            devices: clusters.iter().map(device).collect(),
+            explainer: Explainer::new(join),
+            ranks,
+            neighbours: vec![Neighbours::default(); clusters.len()],
+        }
+    }
+
+    pub fn cluster_of(&self, device: u32) -> usize {
+        self.devices[device as usize].cluster
+    }
+
+    pub fn is_spoilt(&self) -> bool {
+        self.devices.iter().any(|device| device.sweep.is_spoilt)
+    }
+
+    #[inline]
+    pub fn add(&mut self, next: &Interval) -> Result<()> {
+        let Some(device) = self.devices.get_mut(next.device as usize) else { return Ok(()) };
+        let DeviceSweep { sweep, steps, lead, cluster } = device;
+        if next.activity == Activity::StepBoundary {
+            steps.begin_step(next.start_ns, sweep);
+            return Ok(());
+        }
+        let neighbours = &mut self.neighbours[*cluster];
+        if let Some((gap, previous, reasons)) = sweep.add_gap_before(next) {
+            let pieces = self.explainer.explain(&gap, [previous, next], lead, neighbours)?;
+            for piece in pieces {
+                reasons.add(piece.reason, piece.ns);
+                steps.add_idle(piece.reason, piece.ns);
+            }
+            self.ranks.add_idle(next.launch.thread.process, pieces);
+        }
+        sweep.add(next);
+        lead.count_command();
+        neighbours.add(next);
+        steps.add_command(next, sweep);
+        self.ranks.add_command(next);
+        Ok(())
+    }
+}

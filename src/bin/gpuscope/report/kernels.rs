@@ -1,0 +1,141 @@
+//! The tables of kernels and transfers.
+
+use gpuscope::analysis::{Report, ReportRow};
+use gpuscope::profile::CommandKind;
+use gpuscope::text::{count, duration, printable};
+
+use super::cells::{others, percent, sum, top_and_rest};
+use crate::table::{Stream, Table};
+
+pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
+    let mut sections = Vec::new();
+    for rows in report.commands.chunk_by(|a, b| a.group == b.group) {
+        sections.extend(rows[0].group.as_ref().map(|group| format!("== {}", printable(group))));
+        let (shown, rest) = top_and_rest(rows, top);
+        let rest = sum_of(rest);
+        let rows: Vec<_> = shown.iter().chain(&rest).collect();
+        sections.push(kernels(&rows).fitted_to(stream));
+        // Some APIs tell only when a command ran.
+        if rows.iter().any(|row| row.queued_ns.is_some()) {
+            sections.push(submission(&rows).fitted_to(stream));
+        }
+    }
+    sections
+}
+
+/// One row for many. It has no durations of its own.
+fn sum_of(rows: &[ReportRow]) -> Option<ReportRow> {
+    let on_device = || rows.iter().filter(|row| row.is_device_time());
+    let known = |part: fn(&ReportRow) -> Option<u64>| {
+        on_device().filter_map(part).reduce(u64::saturating_add)
+    };
+    Some(ReportRow {
+        short_name: others(rows.len()),
+        kind: CommandKind::Other,
+        variant: None,
+        shape: None,
+        encloses: false,
+        calls: sum(rows.iter().map(|row| row.calls)),
+        timed: sum(rows.iter().map(|row| row.timed)),
+        total_ns: sum(on_device().map(|row| row.total_ns)),
+        estimated: rows.iter().any(|row| row.estimated),
+        total_low_ns: None,
+        share: on_device().map(|row| row.share).sum(),
+        mean_ns: None,
+        min_ns: None,
+        max_ns: None,
+        p50_ns: None,
+        p99_ns: None,
+        gb_per_s: None,
+        queued_ns: known(|row| row.queued_ns),
+        queued_share: on_device().map(|row| row.queued_share).sum(),
+        submit_ns: known(|row| row.submit_ns),
+        submit_share: on_device().map(|row| row.submit_share).sum(),
+        ..rows.first()?.clone()
+    })
+}
+
+fn share(row: &ReportRow, share: f64) -> String {
+    if row.is_device_time() { percent(share) } else { "-".into() }
+}
+
+fn total(row: &ReportRow, ns: u64) -> String {
+    match row {
+        ReportRow { timed: 0, .. } => "-".into(),
+        ReportRow { estimated: true, .. } => format!("~{}", duration(ns)),
+        _ => duration(ns),
+    }
+}
+
+fn interval(row: &ReportRow) -> String {
+    match (row.total_low_ns, row.total_high_ns) {
+        (Some(low), Some(high)) => format!("{} to {}", duration(low), duration(high)),
+        (Some(low), None) => format!("≥{} (too few timed)", duration(low)),
+        (None, _) => String::new(),
+    }
+}
+
+fn kernels(rows: &[&ReportRow]) -> Table {
+    let time = |ns: Option<u64>| ns.map_or("-".into(), duration);
+    let any = |test: fn(&ReportRow) -> bool| rows.iter().any(|row| test(row));
+    let columns = [
+        ("Kernel", true),
+        ("Calls", true),
+        ("Timed", any(|row| row.timed != row.calls)),
+        ("Total", true),
+        ("95% interval", any(|row| row.estimated)),
+        ("Share", true),
+        ("Mean", true),
+        ("Min", true),
+        ("Max", true),
+        ("p50", true),
+        ("p99", true),
+        ("GB/s", any(|row| row.gb_per_s.is_some())),
+    ];
+    let header: Vec<_> =
+        columns.iter().filter(|(_, shown)| *shown).map(|(name, _)| *name).collect();
+    let cells = rows.iter().map(|row| {
+        let cells = [
+            label(row),
+            count(row.calls),
+            count(row.timed),
+            total(row, row.total_ns),
+            interval(row),
+            share(row, row.share),
+            time(row.mean_ns),
+            time(row.min_ns),
+            time(row.max_ns),
+            time(row.p50_ns),
+            time(row.p99_ns),
+            row.gb_per_s.map_or(String::new(), |rate| format!("{rate:.2}")),
+        ];
+        cells.into_iter().zip(columns).filter(|(_, (_, shown))| *shown).map(|(cell, _)| cell)
+    });
+    Table::new(&header, 1, cells)
+}
+
+fn submission(rows: &[&ReportRow]) -> Table {
+    let cells = rows.iter().map(|row| {
+        [
+            label(row),
+            count(row.calls),
+            row.queued_ns.map_or("-".into(), |ns| total(row, ns)),
+            row.queued_ns.map_or("-".into(), |_| share(row, row.queued_share)),
+            row.submit_ns.map_or("-".into(), |ns| total(row, ns)),
+            row.submit_ns.map_or("-".into(), |_| share(row, row.submit_share)),
+            total(row, row.total_ns),
+            share(row, row.share),
+        ]
+    });
+    Table::new(
+        &["Submission", "Calls", "Queued", "Share", "Submit", "Share", "Execute", "Share"],
+        1,
+        cells,
+    )
+}
+
+/// A row's name, with its variant where the name alone is ambiguous, and its shape.
+fn label(row: &ReportRow) -> String {
+    let details = [&row.variant, &row.shape].into_iter().flatten();
+    details.fold(row.short_name.clone(), |label, detail| format!("{label} [{detail}]"))
+}
