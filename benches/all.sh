@@ -56,11 +56,12 @@ topology() { bash .ci/suites/topology.sh bench; }
 
 hip() { bash .ci/suites/hip.sh bench; }
 
+explain() { cargo bench --quiet --bench explain; }
 scaling() { cargo bench --quiet --bench scaling; }
 
 counters() { cargo bench --quiet --bench counters; }
 
-(($#)) || set -- overhead memory clocks analysis embedding topology hip counters scaling
+(($#)) || set -- overhead memory clocks analysis explain embedding topology hip counters scaling
 for part in "$@"; do
   echo "== $part"
   "$part"

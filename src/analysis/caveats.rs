@@ -115,6 +115,10 @@ impl Shortfalls {
         self.excluded[why as usize] += 1;
     }
 
+    pub fn has_excluded(&self, why: Exclusion) -> bool {
+        self.excluded[why as usize] > 0
+    }
+
     pub fn caveats(&self, mut notices: Vec<Notice>) -> Caveats {
         let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
         for (&(outcome, faults), count) in &self.faulty {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::findings::{self, Evidence};
 use super::join::{Join, Layer, MAX_OPEN, Thread};
 use super::scan::Scan;
-use super::selection::Choice;
+use super::selection::{Choice, Exclusion};
 use super::sorting::{FullSort, SlidingSort};
 use super::steps::Legend;
 use super::straggler::Ranks;
@@ -173,7 +173,9 @@ impl Explanation<'_> {
                 throttling: throttling.remove(&id),
                 ..DeviceUse::of(name, devices.counts(place), sweep)
             };
-            let mut steady = steps.finish(sweep);
+            // Commands that are chosen by name do not make a step.
+            let mut steady =
+                steps.finish(sweep).filter(|_| !tallies.shortfalls.has_excluded(Exclusion::Name));
             if let Some(steady) = &mut steady
                 && (report.steps.is_none() || device.busy_ns > most_busy_ns)
             {

@@ -15,9 +15,10 @@ use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread};
 use super::sweep::{IdleGap, SHORT_GAP_NS};
 use crate::Result;
 
-/// A host that is this late was doing something else than launching. It is also the most that
-/// one gap blames on a wait before it.
-pub(super) const STALL_NS: u64 = 1_000_000;
+/// A host that is this late was doing something else than launching.
+const STALL_NS: u64 = 500_000;
+/// The most that one gap blames on a wait before it. The rest is due to what the host did next.
+const MAX_EXCUSE_NS: u64 = 1_000_000;
 /// A wait that seems to end this long before the device does is put down to the clocks' error.
 const TOLERANCE_NS: u64 = 50_000;
 /// A copy's call that took this long has waited for the copy.
@@ -287,7 +288,7 @@ impl<'a> Explainer<'a> {
             self.lose_lead(lead, call.thread, call.begin_ns, call.end_ns.min(start_ns))?;
         }
         let is_stall = launched_ns - start_ns >= STALL_NS;
-        let mut excuse_ns = STALL_NS;
+        let mut excuse_ns = MAX_EXCUSE_NS;
         let mut now_ns = start_ns.saturating_sub(TOLERANCE_NS);
         while now_ns < launched_ns {
             let segment = self.waits.at(thread, now_ns)?;

@@ -103,7 +103,12 @@ pub(super) struct Interval {
 impl Interval {
     /// It sorts just before the step's first command, which starts at `ns`.
     pub fn step_boundary(ns: u64) -> Self {
-        Self { start_ns: ns.saturating_sub(1), activity: Activity::StepBoundary, ..Self::default() }
+        Self {
+            start_ns: ns.saturating_sub(1),
+            end_ns: ns,
+            activity: Activity::StepBoundary,
+            ..Self::default()
+        }
     }
 
     #[inline]

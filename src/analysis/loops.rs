@@ -6,6 +6,7 @@
 use foldhash::HashMap;
 
 const MIN_ROUNDS: u64 = 3;
+const MIN_COMMANDS: u64 = 9;
 
 /// One command of the sequence.
 #[derive(Clone, Copy)]
@@ -89,7 +90,7 @@ impl Pair {
         let repeated = if self.count < 10 { &self.equal } else { &self.similar };
         let regularity = repeated.commands as f64 / extent as f64;
         let share = (extent + round_commands) as f64 / items.len() as f64;
-        if regularity < 0.6 || share < 0.4 {
+        if regularity < 0.6 || share < 0.4 || extent + round_commands < MIN_COMMANDS {
             return None;
         }
         Some(Loop {

@@ -47,8 +47,6 @@ impl<'a> Scan<'a> {
         choice: &'a Choice<'a>,
         join: &'a Join,
     ) -> Self {
-        // Commands that are chosen by name are not a step.
-        let markers = profile.step_markers.iter().filter(|_| options.selection.names.is_empty());
         let finder = |&marker: &StepMarker| (marker.queue, StepFinder::new(marker));
         let layer = options.group_by.and_then(Grouping::layer);
         Self {
@@ -59,7 +57,7 @@ impl<'a> Scan<'a> {
             window: choice.window,
             selector: choice.selector(),
             ranges: join.locator(Layer::Range),
-            finders: markers.map(finder).collect(),
+            finders: profile.step_markers.iter().map(finder).collect(),
             activities: Vec::new(),
             intervals: Vec::new(),
             tallies: Tallies::new(options),

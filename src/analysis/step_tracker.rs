@@ -111,7 +111,7 @@ impl StepTracker {
         }
     }
 
-    /// A step's first command starts after `ns`. The gap before that command belongs to the step.
+    /// A step's first command starts at `ns`. The gap before that command belongs to the step.
     pub fn begin_step(&mut self, ns: u64, sweep: &Sweep) {
         let is_first = self.steady.count == 0;
         let ns = if is_first { ns } else { ns.min(sweep.last.end_ns).max(self.start_ns) };

@@ -55,7 +55,7 @@ impl<'a> Sweeps<'a> {
         let Some(device) = self.devices.get_mut(next.device as usize) else { return Ok(()) };
         let DeviceSweep { sweep, steps, lead, cluster } = device;
         if next.activity == Activity::StepBoundary {
-            steps.begin_step(next.start_ns, sweep);
+            steps.begin_step(next.end_ns, sweep);
             return Ok(());
         }
         let neighbours = &mut self.neighbours[*cluster];

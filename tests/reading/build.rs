@@ -9,6 +9,8 @@ use gpuscope::store::FileSink;
 /// The host time from which the tests count.
 pub const T0: u64 = 7_000_000_000;
 pub const PID: u32 = 4242;
+/// The main thread.
+pub const MAIN: u32 = PID;
 
 /// Names that break careless writers. A byte 0xFF reaches a profile as U+FFFD.
 pub fn hostile_names() -> Vec<String> {
@@ -50,6 +52,7 @@ pub struct Build {
     pub records: Batch,
     pub ending: Ending,
     kernels: Vec<String>,
+    labels: Vec<String>,
 }
 
 impl Build {
@@ -59,6 +62,7 @@ impl Build {
             records: Batch::default(),
             ending: Ending::default(),
             kernels: Vec::new(),
+            labels: Vec::new(),
         };
         build.define(Definition::Process(Process {
             id: ProcessId(1),
@@ -142,6 +146,61 @@ impl Build {
     pub fn run(&mut self, queue: u32, name: &str, start: u64, end: u64) -> &mut Command {
         let work = self.kernel(name);
         self.command(queue, work, start, end)
+    }
+
+    /// A kernel on the first queue, which `thread` launches at `T0 + launched` in a call of 100 ns.
+    pub fn launch(
+        &mut self,
+        thread: u32,
+        name: &str,
+        launched: u64,
+        start: u64,
+        end: u64,
+    ) -> &mut Command {
+        let command = self.run(1, name, start, end);
+        command.thread = thread;
+        command.host.enqueue_begin_ns = T0 + launched;
+        command.host.enqueue_end_ns = T0 + launched + 100;
+        command.ticks = Ticks { queued: 0, submitted: 0, ..command.ticks };
+        command
+    }
+
+    pub fn label(&mut self, text: &str) -> LabelId {
+        // Tests that define their own labels number them from 1.
+        const FIRST: u32 = 100;
+        let known = self.labels.iter().position(|label| label == text);
+        let id = LabelId(FIRST + known.unwrap_or(self.labels.len()) as u32);
+        if known.is_none() {
+            self.labels.push(text.into());
+            self.define(Definition::Label(LabelInfo { id, text: text.into() }));
+        }
+        id
+    }
+
+    pub fn span(
+        &mut self,
+        kind: SpanKind,
+        thread: u32,
+        name: &str,
+        begin: u64,
+        end: u64,
+    ) -> &mut Self {
+        let (label, process) = (self.label(name), ProcessId(1));
+        let (begin_ns, end_ns) = (T0 + begin, T0 + end);
+        self.records.spans.push(Span {
+            kind,
+            label,
+            process,
+            thread,
+            begin_ns,
+            end_ns,
+            ..Span::default()
+        });
+        self
+    }
+
+    pub fn range(&mut self, thread: u32, name: &str, begin: u64, end: u64) -> &mut Self {
+        self.span(SpanKind::Range, thread, name, begin, end)
     }
 
     pub fn on_host(

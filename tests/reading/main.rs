@@ -1,25 +1,30 @@
 //! Reports, exports, merging and comparison.
 
 mod build;
+mod causes;
 #[path = "../common/mod.rs"]
 mod common;
 mod details;
 mod diffs;
 mod endings;
 mod exports;
+mod findings;
 mod fleets;
 mod identity;
 mod idle;
 mod iree;
 mod merging;
+mod names;
 mod odds;
 mod other_tools;
 #[cfg(target_os = "linux")]
 mod outputs;
 mod pages;
+mod ranges;
 mod ranks;
 mod released;
 mod reports;
+mod steps;
 mod summaries;
 #[cfg(target_os = "linux")]
 mod terminals;

@@ -38,6 +38,9 @@ fn assert_keeps(then: &Value, now: &Value, place: &str) {
 fn assert_same_report(name: &str, now: &Value) {
     let mut then: Value = serde_json::from_str(&expected(name, "report.json")).unwrap();
     let mut now = now.clone();
+    // Findings are advice, and no part of what the file holds.
+    then["findings"].take();
+    now["findings"].take();
     if then["complete"] == false || !list(&then["untimed"]).is_empty() {
         // It called idle the time in which lost and untimed commands may have run.
         for report in [&mut then, &mut now] {

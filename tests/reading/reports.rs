@@ -1,4 +1,4 @@
-//! `gpuscope report`: selection, groups, busy time and findings.
+//! `gpuscope report`: selection, groups and busy time.
 
 use gpuscope::analysis::{Profile, ReportOptions};
 use gpuscope::profile::*;
@@ -104,43 +104,6 @@ fn endless_shapes_share_a_row_and_lose_no_call() {
     assert_eq!(
         (rows.len(), rows[0].shape.as_deref(), rows[0].calls),
         (20_001, Some("other shapes"), 1000)
-    );
-}
-
-#[test]
-fn findings_follow_the_evidence() {
-    let findings = |period: u64, change: &dyn Fn(&mut Build)| {
-        let mut build = Build::new();
-        for index in 0..200 {
-            build.run(1, "k", index * period, index * period + 2000);
-        }
-        change(&mut build);
-        let report = build.report(&ReportOptions::default());
-        report.findings.into_iter().map(|finding| finding.text).collect::<Vec<_>>().join("\n")
-    };
-    assert_eq!(findings(2100, &|_| {}), "");
-    assert_eq!(findings(1_000_000, &|_| {}), "", "long waits are not the cost of launching");
-    assert!(
-        findings(10_000, &|_| {})
-            .starts_with("Launch-bound: Test GPU ran 200 commands in 400 µs, and waited 1.59 ms")
-    );
-    let sampled = |build: &mut Build| {
-        for command in build.records.commands.iter_mut().filter(|command| command.id % 4 != 0) {
-            (command.outcome, command.ticks) = (Outcome::NotSampled, Ticks::default());
-        }
-    };
-    assert_eq!(findings(2100, &sampled), "", "the gaps of a sampled run are not real");
-    let copy = |build: &mut Build| {
-        _ = build.command(2, Work::transfer(CommandKind::ReadBuffer, 9), 0, 500_000)
-    };
-    assert!(
-        findings(2100, &copy)
-            .starts_with("Transfer-bound: transfers took 500 µs and kernels 400 µs")
-    );
-    let slow = |build: &mut Build| _ = build.run(1, "k", 999_500, 1_049_500);
-    assert_eq!(
-        findings(2100, &slow),
-        "Outlier: one call of k took 50.0 µs at 1.00 ms; its median is 2.00 µs."
     );
 }
 

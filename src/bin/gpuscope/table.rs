@@ -189,5 +189,9 @@ fn width_of(text: &str) -> usize {
 }
 
 fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {
-    textwrap::wrap(text, Options::new(width).word_splitter(WordSplitter::NoHyphenation))
+    // The rows of a tree are indented, and stay so.
+    let name = text.trim_start_matches(' ');
+    let indent = &text[..(text.len() - name.len()).min(width / 2)];
+    let options = Options::new(width).initial_indent(indent).subsequent_indent(indent);
+    textwrap::wrap(name, options.word_splitter(WordSplitter::NoHyphenation))
 }

@@ -1,0 +1,154 @@
+//! Finding the repeating step from the commands alone.
+
+use gpuscope::analysis::{ReportOptions, Steps};
+use gpuscope::profile::*;
+
+use crate::build::{Build, MAIN, Noise};
+use crate::common;
+use crate::report;
+
+/// Runs kernels back to back, each for 10 µs and launched just in time.
+struct Program {
+    build: Build,
+    now: u64,
+}
+
+impl Program {
+    fn new() -> Self {
+        Self { build: Build::new(), now: 1000 }
+    }
+
+    /// One kernel for each letter.
+    fn run(&mut self, kernels: &str) {
+        for name in kernels.chars() {
+            self.build.launch(MAIN, &name.to_string(), self.now - 500, self.now, self.now + 10_000);
+            self.now += 10_000;
+        }
+    }
+
+    fn wait(&mut self) {
+        self.build.span(SpanKind::Wait, MAIN, "finish", self.now - 5000, self.now);
+    }
+
+    fn steps(&self) -> Option<Steps> {
+        self.build.report(&ReportOptions::default()).steps
+    }
+}
+
+#[test]
+fn any_repeated_pattern_is_a_step() {
+    for pattern in ["a", "ab", "aabb", "abcabd", "aaaaaaaaab", "ebcbcbcbcbcbchcbcbcbcbo"] {
+        let mut program = Program::new();
+        program.run("xyz");
+        (0..40).for_each(|_| program.run(pattern));
+        program.run("zy");
+        let steps = program.steps().expect(pattern);
+        let length = pattern.len() as u64;
+        let measured = (steps.count, steps.commands, steps.median_ns, steps.slow_count);
+        assert_eq!(measured, (40, length, length * 10_000, 0), "{pattern}");
+    }
+}
+
+#[test]
+fn commands_in_no_order_have_no_step() {
+    let mut noise = Noise(1);
+    for names in [3, 8, 26] {
+        let mut program = Program::new();
+        for _ in 0..2000 {
+            program.run(&char::from(b'a' + noise.below(names) as u8).to_string());
+        }
+        assert_eq!(program.steps(), None, "{names} names");
+    }
+}
+
+#[test]
+fn the_step_is_the_innermost_loop_that_deals_with_the_host() {
+    let mut program = Program::new();
+    for _request in 0..6 {
+        program.run("pq");
+        for _token in 0..50 {
+            (0..32).for_each(|_layer| program.run("abc"));
+            program.run("h");
+            program.wait();
+        }
+    }
+    assert_eq!(program.steps().unwrap().count, 300);
+}
+
+#[test]
+fn threads_whose_commands_arrive_apart_still_make_one_step() {
+    let mut program = Program::new();
+    (0..20).for_each(|_| program.run("fgfghkjkjo"));
+    let commands = &mut program.build.records.commands;
+    for command in commands.iter_mut().filter(|it| (6..=9).contains(&(it.id % 10))) {
+        command.thread = MAIN + 1;
+    }
+    commands.sort_by_key(|command| command.thread);
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.count, steps.median_ns), (20, 100_000));
+}
+
+#[test]
+fn start_up_and_the_end_are_apart_and_slow_steps_say_why() {
+    let mut program = Program::new();
+    for step in 1..=50 {
+        if step == 20 {
+            program.build.range(MAIN, "load", program.now, program.now + 5_000_000);
+            program.now += 5_000_500;
+        }
+        program.run("ab");
+        program.now += if step <= 2 { 900_000 } else { 0 };
+        program.run(if step == 30 { "cxxxxxxxxxxxxxxxxxxxx" } else { "c" });
+    }
+    program.now += 1 << 30;
+    program.run("z");
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.count, steps.start_up_steps, steps.median_ns), (50, 2, 30_000));
+    assert_eq!(steps.start_up_ns, 2 * 930_000);
+    assert_eq!(steps.mean_ns, (48 * 30_000 + 5_000_500 + 200_000) / 48);
+    let slow: Vec<_> = steps.slow.iter().map(|it| (it.number, it.difference.as_str())).collect();
+    assert_eq!(
+        slow,
+        [
+            (20, "5.00 ms more idle: the host was late in load"),
+            (30, "200 µs more busy: x; 20 more commands")
+        ]
+    );
+}
+
+#[test]
+fn a_step_across_a_pause_is_not_timed() {
+    let mut program = Program::new();
+    for step in 0..30 {
+        program.run("abc");
+        if step == 10 {
+            let begin_ns = crate::build::T0 + program.now;
+            let pause = Pause { begin_ns, end_ns: begin_ns + 9_000_000, program_began_ns: None };
+            program.build.records.notices.push(Notice::Paused(pause));
+            program.now += 9_001_000;
+        }
+    }
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.mean_ns, steps.slow_count), (30_000, 0));
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn real_runs_have_their_known_steps() {
+    for (file, count, median_ms) in [
+        ("profiles/train-1.gscope", 30, 38.0..40.0),
+        ("profiles/train-mended-1.gscope", 30, 34.0..37.0),
+        ("profiles/decode-graphs.gscope", 692, 1.5..2.2),
+        ("traces/a100-nccl/trace.json.gz", 3, 200.0..240.0),
+        ("traces/v100-large/trace.json.gz", 5, 320.0..370.0),
+    ] {
+        let steps = &report(&[&common::shared(&format!("data/{file}"))], &[])["steps"];
+        assert_eq!(steps["count"], count, "{file}");
+        assert!(median_ms.contains(&(steps["median_ns"].as_f64().unwrap() / 1e6)), "{file}");
+    }
+    // Each is one pass through a model, and its layers are no steps.
+    for trace in ["h100-qwen", "mi300-bert", "mi210-gpu-only", "sglang-graphs"] {
+        let path = common::shared(&format!("data/traces/{trace}/trace.json.gz"));
+        assert!(report(&[&path], &[])["steps"].is_null(), "{trace}");
+    }
+}
