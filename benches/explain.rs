@@ -128,8 +128,12 @@ impl Run {
         self.now_ns += 20_000;
         self.span(SpanKind::Wait, 4, wait_ns);
         self.span(SpanKind::Range, 1, step_ns);
-        let sample =
-            ClockSample::bracketed(self.now_ns, ticks(self.now_ns + 500), self.now_ns + 1000);
+        let sample = ClockSample {
+            device_ticks: ticks(self.now_ns + 500),
+            host_before_ns: self.now_ns,
+            host_after_ns: self.now_ns + 1000,
+            ..ClockSample::default()
+        };
         self.batch.clocks.push(ClockReading { clock: ClockId(1), sample });
         self.now_ns += 2000;
     }
