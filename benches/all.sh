@@ -29,6 +29,8 @@ memory() {
   POCL_DEVICES=basic "$gpuscope" record -q -o "$work/run.gscope" -- "$work/clload" -n 10000000 | tail -1
 }
 
+flight() { benches/flight.sh "$gpuscope"; }
+
 clocks() {
   cargo bench --quiet --bench clocks -- --noplot --warm-up-time 0.5 --measurement-time 1
   echo "PoCL behind a clock that drifts by 100 ppm (target: a median bound of 2 µs)"
@@ -61,7 +63,7 @@ scaling() { cargo bench --quiet --bench scaling; }
 
 counters() { cargo bench --quiet --bench counters; }
 
-(($#)) || set -- overhead memory clocks analysis explain embedding topology hip counters scaling
+(($#)) || set -- overhead memory flight clocks analysis explain embedding topology hip counters scaling
 for part in "$@"; do
   echo "== $part"
   "$part"

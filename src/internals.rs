@@ -16,7 +16,7 @@ pub use crate::counters::tasks::*;
 pub use crate::profile::watch::watch_clocks;
 pub use crate::short_name::{distinct_short_names, short_name};
 pub use crate::store::block::MAGIC;
-pub use crate::store::live::refuse_live_profile;
+pub use crate::store::live::{is_same, refuse_live_profile};
 #[cfg(feature = "record")]
 pub use crate::store::{draft::Draft, snapshot::Snapshot};
 pub use crate::topology::combine::Combined;

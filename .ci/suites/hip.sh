@@ -51,7 +51,7 @@ build() {
     c++ hipload.o $version/lib/libamdhip64.so.[56] -L$version/lib -Wl,-rpath-link,$version/lib -o hipload-$version
   done
   # Its calls go through slots that are read-only by the time that it runs.
-  c++ hipload.o 6.3.3/lib/libamdhip64.so.6 -Wl,-rpath-link,6.3.3/lib,-z,relro,-z,now -o hipload-hardened
+  c++ hipload.o 6.3.3/lib/libamdhip64.so.6 -L6.3.3/lib -Wl,-rpath-link,6.3.3/lib,-z,relro,-z,now -o hipload-hardened
 
   local hsa=(-I6.3.3/include "$rigs/hsaload.c" libroctx64.so 6.3.3/lib/libhsa-runtime64.so.1)
   cc -O1 -o hsaload "${hsa[@]}" -Wl,-rpath-link,6.3.3/lib

@@ -60,6 +60,8 @@ pub(super) struct Inbox {
     choices: Vec<(Pid, Choice)>,
     has_lost_ring: bool,
     has_backlog: bool,
+    /// All that was sent before this host time has been delivered.
+    pub caught_up_ns: u64,
     looked_for_exits: Instant,
 }
 
@@ -82,6 +84,7 @@ impl Inbox {
             choices: Vec::new(),
             has_lost_ring: false,
             has_backlog: false,
+            caught_up_ns: 0,
             looked_for_exits: Instant::now(),
         }
     }
@@ -236,6 +239,7 @@ impl Sender {
 
 impl Transport for Inbox {
     fn deliver(&mut self) -> Vec<Delivery<Words>> {
+        let began_ns = host::now_ns();
         // Exits first: all that an exited process sent is then certain to be found below.
         let period = TIME_FOR_EACH_PROCESS * self.senders.len() as u32;
         let period = period.clamp(LOOK_FOR_EXITS_EVERY, LOOK_FOR_EXITS_AT_LEAST_EVERY);
@@ -251,6 +255,9 @@ impl Transport for Inbox {
         let processes: Vec<u64> = self.senders.keys().copied().collect();
         for process in processes {
             self.read_sender(process, budget, &mut deliveries);
+        }
+        if !self.has_backlog {
+            self.caught_up_ns = began_ns;
         }
         let dropped = self.workspace.control().dropped.swap(0, Relaxed);
         if dropped > 0 {

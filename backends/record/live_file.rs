@@ -1,88 +1,124 @@
-//! The file of a recording, which can be read while it grows.
+//! The file of a recording, which can be read, and folded, while it grows.
 
 use std::fs::File;
-use std::io::Seek;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::spool::{Job, Spool, Target};
-use crate::profile::{Batch, Chunk, Ending, SessionInfo};
+use super::checkpoint::PendingCheckpoint;
+use super::flight::{Flight, Progress};
+use super::spool::Spool;
+use crate::backends::host;
+use crate::backends::privacy::Scrubber;
+use crate::profile::{Batch, Chunk, Ending, Notice, SessionInfo};
 use crate::store::FileSink;
-use crate::store::block::renumber;
-use crate::store::snapshot::Snapshot;
-use crate::{At, Error, ProfileSink, Result, lock};
+use crate::{At, ProfileSink, Result, lock};
 
 /// A sink that writes a plain file through a [`Spool`]. Clones share it: one is the recorder's sink,
 /// and one goes into its options.
 #[derive(Clone)]
 pub struct LiveFile {
     path: PathBuf,
-    sink: Arc<Mutex<FileSink<Spool>>>,
+    state: Arc<Mutex<State>>,
 }
 
-/// The file at one moment.
-pub(super) struct Checkpoint {
-    pub snapshot: Snapshot,
+struct State {
+    sink: FileSink<Spool>,
+    flight: Option<Flight>,
 }
-
-/// Gives its checkpoint once the disk has caught up.
-pub(super) struct PendingCheckpoint(mpsc::Receiver<Result<Checkpoint>>);
 
 impl LiveFile {
-    /// Writes to `file`, which is at `path`. See [`FileSink::writing_every`].
-    pub fn new(path: &Path, file: File, flushes_per_write: u32) -> Self {
-        let sink = FileSink::new(&path.display().to_string(), Spool::replacing(file));
-        let sink = Arc::new(Mutex::new(sink.writing_every(flushes_per_write)));
-        Self { path: path.into(), sink }
+    /// Writes to `file`, which is at `path`. With `last` it is a flight recorder, which keeps that
+    /// much in full. See also [`FileSink::writing_every`].
+    pub fn new(
+        path: &Path,
+        file: File,
+        flushes_per_write: u32,
+        last: Option<Duration>,
+    ) -> Result<Self> {
+        let name = path.display().to_string();
+        let mut flight = None;
+        if let Some(last) = last {
+            let made = Flight::new(path, file.try_clone().at(&name)?, last);
+            flight = Some(made.at(format_args!("{name}: --last has to make files beside it"))?);
+        }
+        let sink = FileSink::new(&name, Spool::replacing(file)).writing_every(flushes_per_write);
+        Ok(Self { path: path.into(), state: Arc::new(Mutex::new(State { sink, flight })) })
+    }
+
+    /// The file that a flight recorder has put in the place of the first. `None` for any other.
+    pub fn replacement(&self) -> Result<Option<File>> {
+        lock(&self.state).flight.as_ref().map(Flight::file).transpose().at(self.path.display())
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The records so far, and then `in_flight`. It does not wait for the disk.
+    /// The records so far, and then `in_flight`.
     pub(super) fn checkpoint(&self, in_flight: &Batch) -> Result<PendingCheckpoint> {
-        let mut sink = lock(&self.sink);
-        sink.catch_up()?;
-        let mut ending = sink.ending_after(in_flight)?;
-        let (sender, receiver) = mpsc::channel();
-        let name = self.path.display().to_string();
-        let take = move |target: &mut Target| {
-            renumber(&mut ending, target.shift);
-            let length = target.file.stream_position();
-            let snapshot =
-                length.and_then(|it| Ok(Snapshot::new(target.file.try_clone()?, it, ending)));
-            // No one may be waiting any more.
-            let _ = sender.send(snapshot.map(|snapshot| Checkpoint { snapshot }).at(name));
-        };
-        if let Some(jobs) = sink.output().jobs() {
-            // A failure shows when the checkpoint is awaited.
-            let _ = jobs.send(Job::Run(Box::new(take)));
-        }
-        Ok(PendingCheckpoint(receiver))
+        PendingCheckpoint::of(&mut lock(&self.state).sink, in_flight)
+    }
+
+    pub(super) fn is_flight_recorder(&self) -> bool {
+        lock(&self.state).flight.is_some()
+    }
+
+    pub(super) fn is_fold_due(&self) -> bool {
+        lock(&self.state).flight.as_ref().is_some_and(Flight::is_due)
+    }
+
+    /// Starts a fold, on a thread of its own.
+    pub(super) fn fold(&self, progress: Progress) {
+        lock(&self.state).fold(progress);
     }
 }
 
-impl PendingCheckpoint {
-    pub fn wait(self) -> Result<Checkpoint> {
-        self.0.recv().map_err(|_| Error::unavailable("the profile can no longer be written"))?
+impl State {
+    fn fold(&mut self, progress: Progress) {
+        self.wait_for_fold();
+        let Some(flight) = &mut self.flight else { return };
+        let started = flight.start(&mut self.sink, progress);
+        self.note_failure(started);
+    }
+
+    fn wait_for_fold(&mut self) {
+        let outcome = self.flight.as_mut().map_or(Ok(()), Flight::wait);
+        self.note_failure(outcome);
+    }
+
+    /// Nothing is lost, and the next fold makes up for it.
+    fn note_failure(&mut self, folded: Result<()>) {
+        let Err(error) = folded else { return };
+        let mut text =
+            format!("for a time older work could not be folded, and the file grew: {error}");
+        Scrubber::of_this_user().scrub_paths(&mut text);
+        // A sink that fails tells so at the next flush.
+        let _ = self.sink.write(Chunk::Notices(&[Notice::Note { text }]));
     }
 }
 
 impl ProfileSink for LiveFile {
     fn begin(&mut self, info: &SessionInfo) -> Result<()> {
-        lock(&self.sink).begin(info)
+        lock(&self.state).sink.begin(info)
     }
 
     fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
-        lock(&self.sink).write(chunk)
+        lock(&self.state).sink.write(chunk)
     }
 
     fn flush(&mut self) -> Result<()> {
-        lock(&self.sink).flush()
+        lock(&self.state).sink.flush()
     }
 
     fn end(&mut self, ending: &Ending) -> Result<()> {
-        lock(&self.sink).end(ending)
+        let mut state = lock(&self.state);
+        // A fold waits for the disk, which must not wait for room any more.
+        state.sink.output().stop_retrying();
+        if state.flight.as_ref().is_some_and(Flight::has_older_work) {
+            state.fold(Progress { caught_up_ns: host::now_ns(), ..Progress::default() });
+            state.wait_for_fold();
+        }
+        state.sink.end(ending)
     }
 }

@@ -20,13 +20,18 @@
 // API that declared it. None of those names an API.
 mod api;
 mod apis;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "recording needs Linux"))]
+mod checkpoint;
 #[cfg_attr(not(target_os = "linux"), path = "control/unsupported.rs")]
 pub(crate) mod control;
 mod delivery;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "recording needs Linux"))]
+mod flight;
 mod footprints;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "recording needs Linux"))]
 pub(crate) mod live_file;
 mod options;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "recording needs Linux"))]
 mod output;
 #[allow(dead_code, missing_docs, reason = "the agent uses the other half")]
 #[doc(hidden)]

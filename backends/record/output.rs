@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::profile::*;
 use crate::topology::Topology;
@@ -22,7 +22,23 @@ pub(super) struct IdAllocator {
     /// They also share its sampled clock, by its driver uid.
     sampled_clocks: HashMap<(DeviceId, u32), ClockId>,
     labels: HashMap<String, LabelId>,
+    /// Only a flight recorder has this.
+    retirement: Option<Retirement>,
 }
+
+/// Keeps track of the ids that will not be used again, so that their definitions can go.
+#[derive(Default)]
+struct Retirement {
+    /// The ids that only one process uses.
+    owned: HashMap<ProcessId, HashSet<AnyId>>,
+    /// The names of ranges, of which there can be ever new ones.
+    range_names: HashMap<String, LabelId>,
+    last_range_name: u32,
+    retired: Vec<AnyId>,
+}
+
+/// The labels of a flight recorder's ranges have this bit. They wrap around, clear of the others.
+const RANGE_NAME: u32 = 1 << 31;
 
 fn next(last: &mut u32) -> u32 {
     *last = last.wrapping_add(1);
@@ -31,7 +47,34 @@ fn next(last: &mut u32) -> u32 {
 
 impl IdAllocator {
     pub fn new_process(&mut self) -> ProcessId {
-        ProcessId(next(&mut self.last_process))
+        let id = ProcessId(next(&mut self.last_process));
+        self.own(id, (IdKind::Process, id.0));
+        id
+    }
+
+    /// From now on [`take_retired`](Self::take_retired) has to be called now and then.
+    pub fn start_retiring(&mut self) {
+        self.retirement = Some(Retirement::default());
+    }
+
+    fn own(&mut self, process: ProcessId, id: AnyId) {
+        if let Some(retirement) = &mut self.retirement {
+            retirement.owned.entry(process).or_default().insert(id);
+        }
+    }
+
+    pub fn retire_process(&mut self, process: ProcessId) {
+        if let Some(retirement) = &mut self.retirement {
+            retirement.retired.extend(retirement.owned.remove(&process).unwrap_or_default());
+        }
+    }
+
+    /// The ids that no new record will use, unless it is in flight. The names of ranges start afresh.
+    pub fn take_retired(&mut self) -> Vec<AnyId> {
+        let Some(retirement) = &mut self.retirement else { return Vec::new() };
+        let mut retired = std::mem::take(&mut retirement.retired);
+        retired.extend(retirement.range_names.drain().map(|(_, id)| (IdKind::Label, id.0)));
+        retired
     }
 
     /// One that goes on from here, for records that will not join the profile. It defines again
@@ -41,6 +84,7 @@ impl IdAllocator {
             devices: self.devices.clone(),
             sampled_clocks: self.sampled_clocks.clone(),
             labels: HashMap::default(),
+            retirement: None,
             ..*self
         }
     }
@@ -91,6 +135,8 @@ impl Output<'_> {
         let id = ClockId(next(&mut self.ids.last_clock));
         if let Some(key) = key {
             self.ids.sampled_clocks.insert(key, id);
+        } else {
+            self.ids.own(self.process.id, (IdKind::Clock, id.0));
         }
         self.batch.definitions.push(Definition::Clock(Clock { id, ..clock }));
         id
@@ -100,13 +146,25 @@ impl Output<'_> {
     pub fn define_queue(&mut self, queue: QueueInfo) -> QueueId {
         let id = QueueId(next(&mut self.ids.last_queue));
         let process = self.process.id;
+        self.ids.own(process, (IdKind::Queue, id.0));
         self.batch.definitions.push(Definition::Queue(QueueInfo { id, process, ..queue }));
         id
+    }
+
+    /// Says that a queue of this process gets no further command.
+    pub fn end_queue(&mut self, queue: QueueId) {
+        let id = (IdKind::Queue, queue.0);
+        if let Some(retirement) = &mut self.ids.retirement
+            && retirement.owned.entry(self.process.id).or_default().remove(&id)
+        {
+            retirement.retired.push(id);
+        }
     }
 
     /// Defines a program.
     pub fn define_program(&mut self, program: ProgramInfo) -> ProgramId {
         let id = ProgramId(next(&mut self.ids.last_program));
+        self.ids.own(self.process.id, (IdKind::Program, id.0));
         self.batch.definitions.push(Definition::Program(ProgramInfo { id, ..program }));
         id
     }
@@ -114,6 +172,7 @@ impl Output<'_> {
     /// Defines a kernel.
     pub fn define_kernel(&mut self, kernel: KernelInfo) -> KernelId {
         let id = KernelId(next(&mut self.ids.last_kernel));
+        self.ids.own(self.process.id, (IdKind::Kernel, id.0));
         self.batch.definitions.push(Definition::Kernel(KernelInfo { id, ..kernel }));
         id
     }
@@ -121,6 +180,8 @@ impl Output<'_> {
     /// Defines a stack whose one frame is a function of an API.
     pub fn define_call(&mut self, function: &str) -> StackId {
         let number = next(&mut self.ids.last_call);
+        self.ids.own(self.process.id, (IdKind::Frame, number));
+        self.ids.own(self.process.id, (IdKind::Stack, number));
         let frame =
             Frame { id: FrameId(number), function: self.label(function), ..Frame::default() };
         let stack = Stack { id: StackId(number), frame: frame.id, ..Stack::default() };
@@ -136,6 +197,19 @@ impl Output<'_> {
         }
         let id = LabelId(next(&mut self.ids.last_label));
         self.ids.labels.insert(text.into(), id);
+        self.batch.definitions.push(Definition::Label(LabelInfo { id, text: text.into() }));
+        id
+    }
+
+    /// Like [`label`](Self::label), for a span that is written at once. The id must not be kept.
+    #[inline]
+    pub fn range_label(&mut self, text: &str) -> LabelId {
+        let Some(retirement) = &mut self.ids.retirement else { return self.label(text) };
+        if let Some(&id) = retirement.range_names.get(text) {
+            return id;
+        }
+        let id = LabelId(RANGE_NAME | next(&mut retirement.last_range_name));
+        retirement.range_names.insert(text.into(), id);
         self.batch.definitions.push(Definition::Label(LabelInfo { id, text: text.into() }));
         id
     }

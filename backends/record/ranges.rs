@@ -1,7 +1,7 @@
 //! The named ranges of one process, for the APIs whose ranges are texts: NVTX and ROCTX.
 
 use super::output::Output;
-use crate::profile::{OpenRange, OpenRanges, RangeKey};
+use crate::profile::{NEVER_ENDED, OpenRange, OpenRanges, RangeKey};
 
 #[derive(Default)]
 pub(super) struct NamedRanges {
@@ -72,13 +72,13 @@ impl NamedRanges {
             ));
         }
         for mut range in unended {
-            range.name += " (never ended)";
+            range.name += NEVER_ENDED;
             write(range, output.process.last_seen_ns, output);
         }
     }
 }
 
 fn write(range: OpenRange<String>, end_ns: u64, output: &mut Output<'_>) {
-    let label = output.label(&range.name);
+    let label = output.range_label(&range.name);
     output.batch.spans.push(range.into_span(output.process.id, label, end_ns));
 }

@@ -10,6 +10,7 @@ use super::apis::TracedApis;
 use super::census::Census;
 use super::control::{Caller, Server};
 use super::fate::exit_of;
+use super::flight::Progress;
 use super::inbox::Inbox;
 use super::live_file::LiveFile;
 use super::options::{RecordOptions, Recorded};
@@ -119,6 +120,9 @@ impl Recorder {
         let topology = add_topology(&probe, &mut opening);
         let agents = Box::new(AgentSource::live(tape, apis, inbox.clone(), topology));
         let translation = agents.translation();
+        if options.live_file.as_ref().is_some_and(LiveFile::is_flight_recorder) {
+            lock(&translation).ids.start_retiring();
+        }
         let mut session = TapedSession::tolerant(tape, &probe, agents, options.filter.clone());
 
         let info = SessionInfo { families: session.families(), ..info };
@@ -250,10 +254,21 @@ impl Recorder {
         // A clock's first sample should be near its first command, and a short program needs two.
         if self.flushed_at.elapsed() >= FLUSH_EVERY || self.session.has_new_clock() {
             self.flush()?;
+            self.fold_if_due();
         } else if self.failing.is_none() && lock(&self.inbox).poll() {
             self.drain()?;
         }
         Ok(())
+    }
+
+    /// Call it after a flush: the sink must have every record that has been made.
+    fn fold_if_due(&mut self) {
+        let Some(file) = &self.live_file else { return };
+        if self.failing.is_none() && file.is_fold_due() {
+            let retired = lock(&self.translation).ids.take_retired();
+            let caught_up_ns = lock(&self.inbox).caught_up_ns;
+            file.fold(Progress { in_flight: self.in_flight(), retired, caught_up_ns });
+        }
     }
 
     fn flush(&mut self) -> Result<()> {

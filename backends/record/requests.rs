@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use super::checkpoint::PendingCheckpoint;
 use super::control::{Caller, Request, Server, State};
 use super::inbox::Inbox;
-use super::live_file::{LiveFile, PendingCheckpoint};
+use super::live_file::LiveFile;
 use super::procfs;
 use super::protocol::control::Switch;
 use super::schedule::Schedule;

@@ -70,6 +70,11 @@ impl Spool {
         Some(sender.clone())
     }
 
+    /// From now on a full disk is an error.
+    pub(super) fn stop_retrying(&self) {
+        self.progress.is_closing.store(true, Relaxed);
+    }
+
     fn start(&self, file: File, replaces: bool) -> io::Result<State> {
         if replaces {
             file.set_len(0)?;
@@ -141,7 +146,7 @@ impl Write for Spool {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.progress.is_closing.store(true, Relaxed);
+        self.stop_retrying();
         let State::Writing { sender, writer } = std::mem::replace(&mut self.state, State::Closed)
         else {
             return Ok(());

@@ -31,7 +31,7 @@ struct TracedProcess {
 pub(super) struct Translation {
     apis: TracedApis,
     topology: Option<Topology>,
-    ids: IdAllocator,
+    pub ids: IdAllocator,
     /// By their numbers in deliveries.
     processes: BTreeMap<u64, TracedProcess>,
     /// Without either of these, the profile says why it is empty.
@@ -118,6 +118,7 @@ impl Translation {
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "recording needs Linux"))]
     pub fn in_flight(&self, host_ns: u64) -> Batch {
         let mut batch = Batch::default();
+        let mut sights = Vec::new();
         let mut ids = self.ids.scratch_copy();
         for traced in self.processes.values() {
             let ProcessFacts { id, pid, .. } = traced.facts;
@@ -128,8 +129,10 @@ impl Translation {
             for translator in &traced.translators {
                 translator.copy_in_flight(output);
             }
-            batch.definitions.push(last_sight(facts, false));
+            sights.push(last_sight(facts, false));
         }
+        // A fold knows by these where the records so far end.
+        batch.definitions.splice(..0, sights);
         batch
     }
 
@@ -185,6 +188,7 @@ impl Translation {
         for translator in traced.translators {
             translator.end(output);
         }
+        self.ids.retire_process(traced.facts.id);
         if traced.has_known_end {
             batch.definitions.push(last_sight(traced.facts, true));
         }

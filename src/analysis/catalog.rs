@@ -28,6 +28,8 @@ pub struct ProfileCatalog {
     pub frames: BTreeMap<FrameId, Frame>,
     pub stacks: BTreeMap<StackId, Stack>,
     pub in_flight: BTreeMap<ProcessId, InFlight>,
+    pub command_totals: Vec<CommandTotal>,
+    pub range_totals: Vec<RangeTotal>,
 }
 
 impl ProfileCatalog {
@@ -51,6 +53,8 @@ impl ProfileCatalog {
             Definition::Frame(it) => drop(self.frames.insert(it.id, it)),
             Definition::Stack(it) => drop(self.stacks.insert(it.id, it)),
             Definition::InFlight(it) => drop(self.in_flight.insert(it.process, it)),
+            Definition::CommandTotal(it) => self.command_totals.push(*it),
+            Definition::RangeTotal(it) => self.range_totals.push(it),
         }
     }
 

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use super::selection::Exclusion;
 use crate::clock::Faults;
-use crate::profile::{Exit, Notice, Outcome};
+use crate::profile::{CommandTotal, Exit, Notice, Outcome};
 use crate::text;
 
 pub(super) const WINDOW: &str = "the time window";
 pub(super) const RANGE: &str = "the choice of ranges";
+pub(super) const FOLDED: &str = "a choice that cannot see into folded totals";
 const NOT_SAMPLED: &str = "were counted and not sampled, so totals are estimates";
 /// A program may pause at every step. Further pauses are only counted.
 const MAX_LISTED_PAUSES: usize = 8;
@@ -98,7 +99,7 @@ pub(super) fn dropped(notices: &[Notice]) -> u64 {
 pub(super) struct Shortfalls {
     faulty: BTreeMap<(Outcome, u8), u64>,
     unplaced: u64,
-    excluded: [u64; 4],
+    excluded: [u64; 5],
 }
 
 impl Shortfalls {
@@ -108,6 +109,27 @@ impl Shortfalls {
         if !faults.is_empty() {
             *self.faulty.entry((outcome, faults.bits())).or_default() += 1;
         }
+    }
+
+    /// Counts commands that were folded.
+    pub fn keep_total(&mut self, total: &CommandTotal) {
+        for &(outcome, faults, count) in &total.faulty {
+            let outcome = Outcome::from_code(outcome.into()).unwrap_or(Outcome::Finished);
+            *self.faulty.entry((outcome, faults)).or_default() += count;
+        }
+    }
+
+    /// What [`keep_total`](Self::keep_total) reads.
+    #[cfg(feature = "record")]
+    pub fn to_total(&self) -> Vec<(u8, u8, u64)> {
+        self.faulty
+            .iter()
+            .map(|(&(outcome, faults), &count)| (outcome as u8, faults, count))
+            .collect()
+    }
+
+    pub fn exclude_total(&mut self, total: &CommandTotal, why: Exclusion) {
+        self.excluded[why as usize] += total.calls;
     }
 
     #[inline]
@@ -134,6 +156,7 @@ impl Shortfalls {
             WINDOW.into(),
             format!("{WINDOW}, as they have no time"),
             RANGE.into(),
+            FOLDED.into(),
         ];
         let excluded = (self.excluded.into_iter().zip(causes))
             .filter(|(count, _)| *count > 0)

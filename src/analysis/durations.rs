@@ -2,6 +2,8 @@
 
 use foldhash::HashMap;
 
+use crate::profile::DurationTotal;
+
 /// Up to this many values are kept as they are.
 const MAX_EXACT: usize = 1 << 13;
 /// A bucket holds the values that share this many leading bits, so its middle is within 0.1%.
@@ -39,6 +41,41 @@ impl Durations {
                     self.compact();
                 }
             }
+        }
+    }
+
+    /// Adds values that were folded. Percentiles are then within 1%.
+    pub fn add_total(&mut self, total: &DurationTotal) {
+        if total.histogram.is_empty() {
+            return;
+        }
+        self.compact();
+        self.total = self.total.saturating_add(total.total_ns);
+        self.min = self.min.min(total.min_ns);
+        self.max = self.max.max(total.max_ns);
+        let histogram = self.histogram.get_or_insert_default();
+        for &(ns, count) in &total.histogram {
+            self.count += count;
+            histogram.add_many(ns, count);
+        }
+    }
+
+    /// What a profile stores in place of the values.
+    #[cfg(feature = "record")]
+    pub fn to_total(&self) -> DurationTotal {
+        /// The middle of such a bucket is within 0.8% of its values, and stays in it for ever.
+        const FOLDED_BITS: u32 = 7;
+        let mut counts = std::collections::BTreeMap::new();
+        let exact = self.exact.iter().map(|&ns| (ns, 1));
+        for (ns, count) in exact.chain(self.histogram.iter().flat_map(Histogram::buckets)) {
+            let shift = (u64::BITS - ns.leading_zeros()).saturating_sub(FOLDED_BITS);
+            *counts.entry((ns >> shift << shift) + (1 << shift) / 2).or_default() += count;
+        }
+        DurationTotal {
+            total_ns: self.total,
+            min_ns: self.min().unwrap_or(0),
+            max_ns: self.max,
+            histogram: counts.into_iter().collect(),
         }
     }
 
@@ -126,17 +163,28 @@ struct Histogram {
 impl Histogram {
     #[inline(always)]
     fn add(&mut self, ns: u64) {
+        let (bucket, count) = self.bucket_of(ns);
+        *count = count.wrapping_add(1);
+        if *count == 0 {
+            self.carry(bucket);
+        }
+    }
+
+    fn add_many(&mut self, ns: u64, count: u64) {
+        let (bucket, _) = self.bucket_of(ns);
+        *self.carried.entry(bucket).or_default() += count;
+    }
+
+    /// The number of the bucket of `ns`, and the low byte of its count.
+    #[inline(always)]
+    fn bucket_of(&mut self, ns: u64) -> (usize, &mut u8) {
         let shift = (u64::BITS - ns.leading_zeros()).saturating_sub(SIGNIFICANT_BITS);
         let bucket = ((shift as usize) << (SIGNIFICANT_BITS - 1)) + (ns >> shift) as usize;
         let place = match self.directory.get(bucket / PAGE_BUCKETS) {
             Some(&place @ 1..) => place,
             _ => self.add_page(bucket / PAGE_BUCKETS),
         };
-        let count = &mut self.pages[usize::from(place) - 1][bucket % PAGE_BUCKETS];
-        *count = count.wrapping_add(1);
-        if *count == 0 {
-            self.carry(bucket);
-        }
+        (bucket, &mut self.pages[usize::from(place) - 1][bucket % PAGE_BUCKETS])
     }
 
     #[cold]

@@ -2,9 +2,9 @@
 
 use super::caveats::Shortfalls;
 use super::selection::Choice;
-use super::{Caveats, Moments, Profile, Selection, TimedCommand};
+use super::{Caveats, Moments, Profile, Selection, TimedCommand, folded};
 use crate::Result;
-use crate::profile::{Chunk, MemoryEvent};
+use crate::profile::{Chunk, Definition, MemoryEvent};
 
 /// A run of selected records.
 pub enum Part<'a> {
@@ -36,6 +36,9 @@ impl Profile {
         let choice = Choice::of(self, selection)?;
         let mut selector = choice.selector();
         let mut shortfalls = Shortfalls::default();
+        for total in &self.catalog.command_totals {
+            folded::select(total, &mut selector, &mut shortfalls);
+        }
         let (window, timeline, queues) = (choice.window, &self.timeline, &self.catalog.queues);
         self.for_each_chunk(|chunk| match chunk {
             Chunk::Commands(commands) => {
@@ -73,6 +76,16 @@ impl Profile {
                 let samples = those(samples, |it| window.meets(it.host_ns, it.host_ns));
                 visit(Part::Other(Chunk::Metrics(&samples)))
             }
+            Chunk::Definitions(definitions) => {
+                let definitions = those(definitions, |definition| match definition {
+                    Definition::CommandTotal(total) => {
+                        selector.exclusion_of_folded(&folded::example_of(total).work).is_none()
+                    }
+                    Definition::RangeTotal(_) => *selection == Selection::default(),
+                    _ => true,
+                });
+                visit(Part::Other(Chunk::Definitions(&definitions)))
+            }
             Chunk::Notices(_) => Ok(()),
             other => visit(Part::Other(other)),
         })?;
@@ -80,6 +93,6 @@ impl Profile {
     }
 }
 
-fn those<T: Clone>(records: &[T], keep: impl Fn(&T) -> bool) -> Vec<T> {
+fn those<T: Clone>(records: &[T], mut keep: impl FnMut(&T) -> bool) -> Vec<T> {
     records.iter().filter(|record| keep(record)).cloned().collect()
 }

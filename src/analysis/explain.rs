@@ -14,7 +14,7 @@ use super::straggler::Ranks;
 use super::sweep::LONGEST_GAPS;
 use super::sweeps::{DeviceSweep, Sweeps};
 use super::unknown::BlindSpots;
-use super::{DeviceUse, Gap, Grouping, Names, Profile, Report, ReportOptions, Steps};
+use super::{DeviceUse, Gap, Grouping, Names, Profile, Report, ReportOptions, Steps, folded};
 use crate::Result;
 use crate::profile::{Notice, SpanKind};
 use crate::text::count;
@@ -69,10 +69,16 @@ fn join(profile: &Profile, options: &ReportOptions, choice: &Choice) -> Result<J
         layers.push(Layer::Product);
     }
     let mut selector = choice.selector();
-    Join::counting(profile, &layers, choice.window, |span| {
+    let mut join = Join::counting(profile, &layers, choice.window, |span| {
         let thread = Thread { process: span.process, id: span.thread };
         Ok(span.kind == SpanKind::Range || selector.is_in_range(thread, Some(span.begin_ns))?)
-    })
+    })?;
+    if options.group_by == Some(Grouping::Range)
+        && folded::has_ranges_for(&profile.catalog, &options.selection)
+    {
+        join.add_totals(&profile.catalog.range_totals);
+    }
+    Ok(join)
 }
 
 struct Explanation<'a> {

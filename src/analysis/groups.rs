@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread, Tree, launch_ns};
 use crate::Result;
-use crate::profile::{Command, Outcome};
+use crate::profile::{Command, Outcome, RangeTotal};
 
 /// The ranges, operators, modules or lines of one name, or in a tree those of one path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +92,12 @@ impl<'a> GroupSums<'a> {
             *self.not_sampled.entry((node, row)).or_default() += 1;
         }
         Ok(())
+    }
+
+    /// Adds the commands of a path that a flight recorder has folded.
+    pub fn add_total(&mut self, node: NodeId, total: &RangeTotal) {
+        let &RangeTotal { commands, gpu_ns, estimated, .. } = total;
+        self.own[node as usize].add(Work { commands, gpu_ns, estimated });
     }
 
     /// Returns the groups by name, their tree, and what lies outside them all.

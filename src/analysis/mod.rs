@@ -14,6 +14,9 @@ mod excerpt;
 mod explain;
 mod findings;
 mod flops;
+#[cfg(feature = "record")]
+pub(crate) mod fold;
+mod folded;
 mod groups;
 mod idle;
 pub(crate) mod input;

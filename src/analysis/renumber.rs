@@ -118,6 +118,9 @@ impl<'a> Renumbering<'a> {
             Definition::Queue(queue) if self.host_clocks.contains(&queue.clock) => {
                 self.host_queues.insert(queue.id);
             }
+            Definition::CommandTotal(total) => {
+                self.shift([&mut total.first_ns, &mut total.last_ns])
+            }
             Definition::InFlight(InFlight { host_ns, states, .. }) => {
                 self.shift([host_ns]);
                 for state in states {

@@ -28,6 +28,12 @@ impl Activity {
                     _ = self.processes.insert(process.id, process.clone())
                 }
                 Definition::Queue(queue) => _ = self.owners.insert(queue.id, queue.process),
+                Definition::CommandTotal(total) => {
+                    let process = self.owners.get(&total.queue).copied().unwrap_or_default();
+                    let [first_ns, last_ns] = self.times_ns.entry(process).or_insert([u64::MAX, 0]);
+                    *first_ns = total.first_ns.min(*first_ns);
+                    *last_ns = total.last_ns.max(*last_ns);
+                }
                 _ => {}
             }
         }

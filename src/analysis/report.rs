@@ -144,6 +144,9 @@ pub struct ReportRow {
     pub encloses: bool,
     /// How many were enqueued.
     pub calls: u64,
+    /// How many of them a flight recorder has folded into totals. With any, percentiles are within 1%.
+    #[serde(default, skip_serializing_if = "super::folded::is_zero")]
+    pub folded: u64,
     /// How many have a duration.
     pub timed: u64,
     /// How many were only counted, under sampling.

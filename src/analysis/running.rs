@@ -9,6 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::join::{Join, Layer, Thread, launch_ns};
 use super::{Names, Profile, ProfileCatalog, Report, TimedCommand};
 use crate::profile::{Chunk, Command, CommandKind, CommandState, Outcome, QueueId};
 use crate::short_name::short_name;
@@ -19,6 +20,8 @@ use crate::{Result, text};
 pub struct Running {
     /// The kernel's name, or the kind of transfer.
     pub name: String,
+    /// The name that tables show.
+    pub short_name: String,
     /// The kind of command.
     pub kind: CommandKind,
     /// Whether it had started.
@@ -74,7 +77,7 @@ impl fmt::Display for Running {
             Some(ns) => write!(formatter, "{}: {state} for {}", self.queue, text::duration(ns))?,
             None => write!(formatter, "{}: {}", self.queue, state.trim_end_matches(','))?,
         }
-        write!(formatter, ": {}", short_name(&self.name))?;
+        write!(formatter, ": {}", self.short_name)?;
         if let Some(range) = &self.range {
             write!(formatter, ", in {range}")?;
         }
@@ -126,9 +129,17 @@ impl Profile {
             Ok(())
         })?;
         let names = Names::of(self);
+        let join = Join::of(self, &[Layer::Range])?;
+        let mut ranges = join.locator(Layer::Range);
         let mut running = Vec::new();
         for head in tails.into_values().flat_map(|tail| tail.heads(&states, catalog)) {
-            running.push(self.describe(head, &names));
+            let process = catalog.process_of(head.command.queue).map(|process| process.id);
+            let thread = Thread { process: process.unwrap_or_default(), id: head.command.thread };
+            let mut range = None;
+            if let Some(ns) = launch_ns(&head.command) {
+                range = join.tree(Layer::Range).path(ranges.at(thread, ns)?.node);
+            }
+            running.push(self.describe(head, range, &names));
         }
         running.sort_by_key(|it| (it.state, it.since_ns));
         Ok(running)
@@ -168,13 +179,15 @@ impl Profile {
             || self.catalog.in_flight.values().any(|sight| !sight.has_ended)
     }
 
-    fn describe(&self, head: Head, names: &Names<'_>) -> Running {
+    fn describe(&self, head: Head, range: Option<String>, names: &Names<'_>) -> Running {
         let Head { command, state, since_ns, alternatives, queued_behind } = head;
         let queue = self.catalog.queues.get(&command.queue).cloned().unwrap_or_default();
         let since_ns = Some(since_ns).filter(|&ns| ns != 0);
         let last_seen_ns = self.catalog.in_flight.get(&queue.process).map(|it| it.host_ns);
+        let name = self.catalog.name_of(&command.work);
         Running {
-            name: self.catalog.name_of(&command.work).into_owned(),
+            short_name: names.short(&name, command.work.kind).into(),
+            name: name.into_owned(),
             kind: command.work.kind,
             state,
             alternatives,
@@ -184,7 +197,7 @@ impl Profile {
             queue: names.queue(command.queue).into(),
             since_ns,
             for_ns: last_seen_ns.zip(since_ns).map(|(last, since)| last.saturating_sub(since)),
-            range: None,
+            range,
             queued_behind,
         }
     }

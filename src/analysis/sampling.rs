@@ -5,6 +5,7 @@
 //! launches as can all have escaped the draw, and takes them to be unlike any that was timed.
 
 use super::student;
+pub(super) use crate::profile::PhaseTotal as SampledSum;
 
 /// The chance of a miss that each end of the interval may have.
 const TAIL: f64 = 0.025;
@@ -13,22 +14,9 @@ const STALL_FACTOR: f64 = 100.0;
 /// Fewer draws say too little about the mean to bound anything by it.
 const MIN_DRAWS: u64 = 20;
 
-/// A sum over launches, of which some were only counted.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct SampledSum {
-    /// The values that stand for themselves alone.
-    certain: u64,
-    certain_count: u64,
-    /// The values that were chosen at random.
-    sampled: f64,
-    sampled_squares: f64,
-    sampled_count: u64,
-    sampled_max: u64,
-}
-
 impl SampledSum {
     #[inline]
-    pub fn add(&mut self, value: u64, was_sampled: bool) {
+    pub(super) fn add(&mut self, value: u64, was_sampled: bool) {
         if was_sampled {
             self.sampled += value as f64;
             self.sampled_squares += (value as f64).powi(2);
@@ -40,12 +28,21 @@ impl SampledSum {
         }
     }
 
-    pub fn has_values(&self) -> bool {
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.certain = self.certain.saturating_add(other.certain);
+        self.certain_count += other.certain_count;
+        self.sampled += other.sampled;
+        self.sampled_squares += other.sampled_squares;
+        self.sampled_count += other.sampled_count;
+        self.sampled_max = self.sampled_max.max(other.sampled_max);
+    }
+
+    pub(super) fn has_values(&self) -> bool {
         self.certain_count + self.sampled_count > 0
     }
 
     /// The sum, with `unseen` further launches like the sampled ones.
-    pub fn estimate(&self, unseen: u64) -> u64 {
+    pub(super) fn estimate(&self, unseen: u64) -> u64 {
         let mean = match self.sampled_count {
             0 => self.certain as f64 / self.certain_count.max(1) as f64,
             count => self.sampled / count as f64,
@@ -54,7 +51,7 @@ impl SampledSum {
     }
 
     /// A 95% interval for [`estimate`](Self::estimate). With few draws it has no upper end.
-    pub fn interval(&self, unseen: u64) -> (u64, Option<u64>) {
+    pub(super) fn interval(&self, unseen: u64) -> (u64, Option<u64>) {
         if self.sampled_count < 2 {
             return (self.estimate(0), None);
         }

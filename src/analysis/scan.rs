@@ -9,13 +9,13 @@ use super::join::{Join, Layer, Locator, ROOT, launch_ns};
 use super::memory::Allocations;
 use super::period::{StepFinder, StepMarker};
 use super::selection::{Choice, Exclusion, Selector};
-use super::tallies::{RowGroup, encloses};
+use super::tallies::{RowGroup, is_device_work};
 use super::throttling::CardSamples;
 use super::unknown::UnknownCommands;
 use super::window::Window;
-use super::{Grouping, Names, Profile, ProfileCatalog, ReportOptions, Tallies, Timeline};
+use super::{Grouping, Names, Profile, ProfileCatalog, ReportOptions, Tallies, Timeline, folded};
 use crate::Result;
-use crate::profile::{Chunk, Command, CommandKind, QueueId};
+use crate::profile::{Chunk, Command, QueueId};
 
 pub(super) struct Scan<'a> {
     catalog: &'a ProfileCatalog,
@@ -49,7 +49,7 @@ impl<'a> Scan<'a> {
     ) -> Self {
         let finder = |&marker: &StepMarker| (marker.queue, StepFinder::new(marker));
         let layer = options.group_by.and_then(Grouping::layer);
-        Self {
+        let mut scan = Self {
             catalog: &profile.catalog,
             timeline: &profile.timeline,
             names,
@@ -68,6 +68,32 @@ impl<'a> Scan<'a> {
             allocations: Allocations::default(),
             card_samples: CardSamples::new(&profile.catalog),
             counter_samples: 0,
+        };
+        scan.add_folded(join);
+        scan
+    }
+
+    /// Adds what a flight recorder has folded, unless the groups that are wanted cannot hold it.
+    fn add_folded(&mut self, join: &Join) {
+        let catalog = self.catalog;
+        let fits_groups = self.groups.is_none() || !join.folded.is_empty();
+        for total in &catalog.command_totals {
+            if !fits_groups {
+                self.tallies.shortfalls.exclude_total(total, Exclusion::Folded);
+            } else if folded::select(total, &mut self.selector, &mut self.tallies.shortfalls) {
+                let command = folded::example_of(total);
+                let row =
+                    self.tallies.add_total(total, &command, self.row_group(total.queue), catalog);
+                if row as usize == self.activities.len() {
+                    self.activities
+                        .push(Activity::of(command.work.kind, &catalog.name_of(&command.work)));
+                }
+            }
+        }
+        if let Some(groups) = &mut self.groups {
+            for (&node, total) in join.folded.iter().zip(&catalog.range_totals) {
+                groups.add_total(node, total);
+            }
         }
     }
 
@@ -131,8 +157,7 @@ impl<'a> Scan<'a> {
             let start_ns = map.start_ns(&command.ticks, &command.host, phases, &mut cursor);
             let ran = start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
             let launch = Launch::of(command, process);
-            let is_device_work =
-                !encloses(command) && command.work.kind != CommandKind::CopyHostToHost;
+            let is_device_work = is_device_work(command);
 
             let exclusion = self.selector.exclusion(command, process, ran)?;
             let mut row = None;

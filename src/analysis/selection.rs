@@ -55,6 +55,8 @@ pub(super) enum Exclusion {
     Window,
     NoTime,
     Range,
+    /// It is in a total, which has no times and no ranges.
+    Folded,
 }
 
 /// A [`Selection`], applied to one profile.
@@ -143,6 +145,17 @@ impl Selector<'_> {
             Some((begin, end)) => (!window.meets(begin, end)).then_some(Exclusion::Window),
             None => (window != Window::ALL).then_some(Exclusion::NoTime),
         })
+    }
+
+    /// The same for commands that a flight recorder has folded.
+    pub fn exclusion_of_folded(&mut self, work: &Work) -> Option<Exclusion> {
+        if !self.choice.globs.is_empty() && !self.matches(work) {
+            return Some(Exclusion::Name);
+        }
+        if self.ranges.is_some() || self.choice.window != Window::ALL {
+            return Some(Exclusion::Folded);
+        }
+        None
     }
 
     /// Whether a thread was in a chosen range at a time. With no choice of ranges it always was.

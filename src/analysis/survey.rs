@@ -33,6 +33,7 @@ impl Survey {
         let (mut catalog, clock_notices) = pass.timeline.into_parts();
         catalog.join_apis();
         pass.notices.extend(clock_notices);
+        pass.notices.extend(super::folded::drop_unsound(&mut catalog));
         Notice::merge(&mut pass.notices);
         let firsts: Vec<_> = pass.firsts.into_values().flatten().collect();
         let starts = timeline.time(&firsts).filter_map(|timed| Some(timed.ran()?.0));

@@ -11,7 +11,7 @@ use super::durations::Durations;
 use super::sampling::SampledSum;
 use super::{Caveats, Names, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
-use crate::profile::{Command, CommandKind, Notice, Outcome, ProgramInfo, Work};
+use crate::profile::{Command, CommandKind, CommandTotal, Notice, Outcome, ProgramInfo, Work};
 use crate::short_name::short_name;
 
 /// Past this many rows, further shapes of a kernel share one.
@@ -62,10 +62,11 @@ struct RowKey {
 }
 
 #[derive(Default)]
-struct Tally {
+pub(super) struct Tally {
     /// That of its first command.
     program: Option<String>,
     calls: u64,
+    folded: u64,
     not_sampled: u64,
     bytes: u64,
     timed_bytes: u64,
@@ -97,6 +98,12 @@ pub(super) struct Outlier {
 #[inline]
 pub(super) fn encloses(command: &Command) -> bool {
     command.work.kind == CommandKind::CommandBuffer && command.launch != 0
+}
+
+/// Whether a command's duration counts as a device's time.
+#[inline]
+pub(super) fn is_device_work(command: &Command) -> bool {
+    !encloses(command) && command.work.kind != CommandKind::CopyHostToHost
 }
 
 impl Tallies {
@@ -181,6 +188,21 @@ impl Tallies {
         row
     }
 
+    /// Adds commands that were folded, of which `command` is one. They have lost their shapes.
+    /// Returns the number of their row.
+    pub(super) fn add_total(
+        &mut self,
+        total: &CommandTotal,
+        command: &Command,
+        group: RowGroup<'_>,
+        catalog: &ProfileCatalog,
+    ) -> u32 {
+        let shape = Some("folded".into()).filter(|_| self.by_shape && !total.encloses);
+        let row = self.row_with(command, shape, group, catalog);
+        self.tallies[row as usize].add_total(total);
+        row
+    }
+
     #[inline(never)]
     fn find_row(
         &mut self,
@@ -198,25 +220,37 @@ impl Tallies {
         if let Some(&row) = shaped.or_else(named) {
             return row;
         }
-        let key = RowKey {
-            group: group.map(|(number, name)| (number, name.into())),
-            name: catalog.name_of(work).into_owned(),
-            kind: work.kind,
-            code: Code::of(work.kernel, catalog),
-            shape: by_shape
-                .then(|| if is_full { "other shapes".into() } else { catalog.shape_of(work) }),
-            encloses: encloses(command),
-        };
-        let row = *self.rows.entry(key).or_insert_with(|| {
-            let program = catalog.program_of(work).map(ProgramInfo::identity);
-            self.tallies.push(Tally { program, ..Tally::default() });
-            self.tallies.len() as u32 - 1
-        });
+        let shape =
+            by_shape.then(|| if is_full { "other shapes".into() } else { catalog.shape_of(work) });
+        let row = self.row_with(command, shape, group, catalog);
         match by_shape && !is_full {
             true => self.row_of_shape.insert((number, *work), row),
             false => self.row_of_name.insert((number, name), row),
         };
         row
+    }
+
+    fn row_with(
+        &mut self,
+        command: &Command,
+        shape: Option<String>,
+        group: RowGroup<'_>,
+        catalog: &ProfileCatalog,
+    ) -> u32 {
+        let work = &command.work;
+        let key = RowKey {
+            group: group.map(|(number, name)| (number, name.into())),
+            name: catalog.name_of(work).into_owned(),
+            kind: work.kind,
+            code: Code::of(work.kernel, catalog),
+            shape,
+            encloses: encloses(command),
+        };
+        *self.rows.entry(key).or_insert_with(|| {
+            let program = catalog.program_of(work).map(ProgramInfo::identity);
+            self.tallies.push(Tally { program, ..Tally::default() });
+            self.tallies.len() as u32 - 1
+        })
     }
 
     /// Call it after adding `count` commands.
@@ -242,9 +276,7 @@ impl Tallies {
 
     /// What each of a row's unsampled launches is taken to last.
     pub(super) fn unsampled_ns(&self, row: u32) -> f64 {
-        let Tally { execute, not_sampled, .. } = &self.tallies[row as usize];
-        let unseen_ns = execute.estimate(*not_sampled).saturating_sub(execute.estimate(0));
-        unseen_ns as f64 / (*not_sampled).max(1) as f64
+        self.tallies[row as usize].unsampled_ns()
     }
 
     /// The rows whose slowest call took ten times as long as others of its shape.
@@ -294,7 +326,7 @@ fn fill_shares(rows: &mut [ReportRow]) {
 
 impl Tally {
     #[inline(always)]
-    fn add(&mut self, command: &Command, phases: &Phases, start_ns: Option<u64>) {
+    pub fn add(&mut self, command: &Command, phases: &Phases, start_ns: Option<u64>) {
         self.calls += 1;
         self.not_sampled += u64::from(command.outcome == Outcome::NotSampled);
         if let bytes @ 1.. = command.work.bytes {
@@ -322,6 +354,44 @@ impl Tally {
         }
     }
 
+    pub fn unsampled_ns(&self) -> f64 {
+        let Self { execute, not_sampled, .. } = *self;
+        let unseen_ns = execute.estimate(not_sampled).saturating_sub(execute.estimate(0));
+        unseen_ns as f64 / not_sampled.max(1) as f64
+    }
+
+    pub fn add_total(&mut self, total: &CommandTotal) {
+        self.calls += total.calls;
+        self.folded += total.calls;
+        self.not_sampled += total.not_sampled;
+        self.bytes = self.bytes.saturating_add(total.bytes);
+        self.timed_bytes = self.timed_bytes.saturating_add(total.timed_bytes);
+        if self.durations.max() < Some(total.durations.max_ns) {
+            self.slowest_at_ns = None;
+        }
+        self.durations.add_total(&total.durations);
+        self.execute.merge(&total.execute);
+        self.queued.merge(&total.queued);
+        self.submit.merge(&total.submit);
+    }
+
+    /// Its counts and sums, as a profile stores them.
+    #[cfg(feature = "record")]
+    pub fn to_total(&self) -> CommandTotal {
+        let Self { calls, not_sampled, bytes, timed_bytes, execute, queued, submit, .. } = *self;
+        CommandTotal {
+            calls,
+            not_sampled,
+            bytes,
+            timed_bytes,
+            durations: self.durations.to_total(),
+            execute,
+            queued,
+            submit,
+            ..CommandTotal::default()
+        }
+    }
+
     fn row(&mut self, key: RowKey, bins: usize) -> ReportRow {
         let RowKey { group, name, kind, code, shape, encloses } = key;
         let (timed, unseen) = (self.durations.count(), self.not_sampled);
@@ -342,6 +412,7 @@ impl Tally {
             encloses,
             not_sampled: unseen,
             calls: self.calls,
+            folded: self.folded,
             timed,
             total_ns,
             estimated: unseen > 0,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::caveats::WINDOW;
+use super::caveats::{FOLDED, WINDOW};
 use super::interval::{FIRST_UNKNOWN_ROW, Interval};
 use super::{Profile, backlog};
 use crate::Result;
@@ -21,7 +21,7 @@ const MAX_OPEN: usize = 1 << 12;
 /// Whether a notice tells of commands that are missing, and may have run at any time.
 pub(super) fn hides_commands(notice: &Notice) -> bool {
     match notice {
-        Notice::Excluded { cause, .. } => cause != WINDOW,
+        Notice::Excluded { cause, .. } => cause != WINDOW && cause != FOLDED,
         other => other.is_loss(),
     }
 }
@@ -56,7 +56,7 @@ fn union(mut ranges: Vec<Range<u64>>) -> Arc<[Range<u64>]> {
 impl BlindSpots {
     pub fn of(profile: &Profile) -> Result<Self> {
         const ALWAYS: Range<u64> = 0..u64::MAX;
-        let mut unrecorded = Vec::new();
+        let mut unrecorded: Vec<_> = super::folded::times(&profile.catalog).collect();
         let mut backlogs = backlog::after_pauses(profile)?;
         for notice in &profile.notices {
             if let Notice::Paused(pause) = notice {

@@ -44,6 +44,8 @@ pub enum Definition {
     Frame(Frame),
     Stack(Stack),
     InFlight(InFlight),
+    CommandTotal(Box<CommandTotal>),
+    RangeTotal(RangeTotal),
 }
 
 /// A process that submitted work. An `exec` starts a new one under the same pid.
@@ -307,4 +309,93 @@ pub struct CommandState {
     pub is_running: bool,
     /// When the runtime first said so.
     pub since_ns: u64,
+}
+
+/// The commands of one kernel, or one kind of transfer, on one queue, whose own records a flight
+/// recorder has given up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandTotal {
+    /// Their queue. Where many queues have ended, one stands for those of a process and a device.
+    pub queue: QueueId,
+    /// The number of their [`CommandKind`](super::CommandKind).
+    pub kind: u8,
+    /// Their kernel, if any.
+    pub kernel: KernelId,
+    /// They are command buffers whose contents are counted too.
+    pub encloses: bool,
+    /// The host time at which the first was launched.
+    pub first_ns: u64,
+    /// The host time by which the last had finished, as far as was seen.
+    pub last_ns: u64,
+    /// How many there were.
+    pub calls: u64,
+    /// How many were only counted, under sampling.
+    pub not_sampled: u64,
+    /// For those that lack a time: the number of their [`Outcome`](super::Outcome), the bits of
+    /// their [`Faults`](crate::clock::Faults), and how many they are.
+    pub faulty: Vec<(u8, u8, u64)>,
+    /// The bytes that they moved.
+    pub bytes: u64,
+    /// The bytes that the timed ones moved.
+    pub timed_bytes: u64,
+    /// How long the timed ones ran.
+    pub durations: DurationTotal,
+    /// The same, for estimates under sampling.
+    pub execute: PhaseTotal,
+    /// From queued to submitted.
+    pub queued: PhaseTotal,
+    /// From submitted to started.
+    pub submit: PhaseTotal,
+}
+
+/// A distribution of durations.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DurationTotal {
+    /// Their exact sum.
+    pub total_ns: u64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// The longest.
+    pub max_ns: u64,
+    /// Pairs of a duration, and how many lie within 1% of it.
+    pub histogram: Vec<(u64, u64)>,
+}
+
+/// The sum of one phase over launches, of which some were only counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PhaseTotal {
+    /// The sum of the nanoseconds that stand for themselves alone.
+    pub certain: u64,
+    /// How many those are.
+    pub certain_count: u64,
+    /// The sum of those that were chosen at random.
+    pub sampled: f64,
+    /// The sum of their squares.
+    pub sampled_squares: f64,
+    /// How many they are.
+    pub sampled_count: u64,
+    /// The greatest of them.
+    pub sampled_max: u64,
+}
+
+/// The ranges of one path, and the commands for which they were innermost, whose own records a
+/// flight recorder has given up.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RangeTotal {
+    /// The names, outermost first. Empty for the commands outside every range.
+    pub path: Vec<String>,
+    /// How many such ranges there were.
+    pub calls: u64,
+    /// How long they lasted.
+    pub host_ns: u64,
+    /// How many commands.
+    pub commands: u64,
+    /// The sum of their durations.
+    pub gpu_ns: u64,
+    /// Some were not sampled, and count with their kernel's mean.
+    pub estimated: bool,
 }

@@ -27,6 +27,42 @@ impl IdKind {
     pub const COUNT: usize = Self::Stack as usize + 1;
 }
 
+/// An id of any type.
+#[cfg(feature = "record")]
+pub(crate) type AnyId = (IdKind, u32);
+
+#[cfg(feature = "record")]
+impl Definition {
+    /// The id that it gives out.
+    pub(crate) fn own_id(&self) -> Option<AnyId> {
+        Some(match self {
+            Self::Process(it) => (IdKind::Process, it.id.0),
+            Self::Device(it) => (IdKind::Device, it.id.0),
+            Self::Clock(it) => (IdKind::Clock, it.id.0),
+            Self::Queue(it) => (IdKind::Queue, it.id.0),
+            Self::Program(it) => (IdKind::Program, it.id.0),
+            Self::Kernel(it) => (IdKind::Kernel, it.id.0),
+            Self::Label(it) => (IdKind::Label, it.id.0),
+            Self::Series(it) => (IdKind::Series, it.id.0),
+            Self::Frame(it) => (IdKind::Frame, it.id.0),
+            Self::Stack(it) => (IdKind::Stack, it.id.0),
+            Self::Attachment(_)
+            | Self::InFlight(_)
+            | Self::CommandTotal(_)
+            | Self::RangeTotal(_) => {
+                return None;
+            }
+        })
+    }
+
+    /// Every id that it gives out or refers to, and zero where it has none.
+    pub(crate) fn ids(&mut self) -> Vec<AnyId> {
+        let mut ids = Vec::new();
+        definition_ids(self, &mut |kind, id| ids.push((kind, *id)));
+        ids
+    }
+}
+
 impl Batch {
     /// Gives `visit` each id that its records define or refer to. Zero is no id, and is left out.
     #[inline]
@@ -184,6 +220,10 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
                 visit(IdKind::Queue, &mut queue.0);
             }
         }
-        Definition::Attachment(Attachment { name: _, content: _ }) => {}
+        Definition::CommandTotal(total) => {
+            visit(IdKind::Queue, &mut total.queue.0);
+            visit(IdKind::Kernel, &mut total.kernel.0);
+        }
+        Definition::RangeTotal(_) | Definition::Attachment(Attachment { name: _, content: _ }) => {}
     }
 }

@@ -27,8 +27,11 @@ pub use events::*;
 pub use exit::Exit;
 pub use families::Families;
 pub use filter::Filter;
+#[cfg(feature = "record")]
+pub(crate) use ids::AnyId;
 pub(crate) use ids::IdKind;
 pub use notice::{Notice, Pause};
+pub(crate) use ranges::NEVER_ENDED;
 pub use ranges::{OpenRange, OpenRanges, RangeKey};
 pub use recording::{MemorySink, Recording};
 pub use session::Session;

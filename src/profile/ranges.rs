@@ -4,6 +4,9 @@ use foldhash::HashMap;
 
 use super::{Argument, LabelId, ProcessId, Span, SpanId, SpanKind, StackId};
 
+/// What the name of a range ends with if its process ended first.
+pub(crate) const NEVER_ENDED: &str = " (never ended)";
+
 /// How the end of a range finds its beginning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RangeKey {

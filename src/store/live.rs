@@ -1,6 +1,7 @@
 //! Keeps other writers off a profile that is being recorded. A recorder locks its file.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::Path;
 
 use crate::{Error, Result};
@@ -19,4 +20,18 @@ pub fn refuse_live_profile(path: &Path) -> Result<()> {
     // A child that another thread is starting shares the lock, so closing would not free it.
     let _ = file.unlock();
     Ok(())
+}
+
+/// Whether both are known, and are of one file.
+#[cfg(unix)]
+pub fn is_same(one: io::Result<fs::Metadata>, other: io::Result<fs::Metadata>) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let (Ok(one), Ok(other)) = (one, other) else { return false };
+    one.dev() == other.dev() && one.ino() == other.ino()
+}
+
+/// Only Unix tells.
+#[cfg(not(unix))]
+pub fn is_same(_: io::Result<fs::Metadata>, _: io::Result<fs::Metadata>) -> bool {
+    false
 }

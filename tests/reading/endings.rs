@@ -98,5 +98,12 @@ fn warnings_hold_lost_times_and_not_sampling() {
         command.ticks = Ticks::default();
     }
     let warnings = build.report(&ReportOptions::default()).warnings();
-    assert_eq!(warnings, [KILLED, "1 commands were not seen to finish"]);
+    assert_eq!(
+        warnings,
+        [
+            KILLED,
+            "queue 1: still running: k, with 1 queued behind it",
+            "1 commands were not seen to finish"
+        ]
+    );
 }

@@ -18,6 +18,7 @@ mod linux {
     mod cupti;
     mod extensions;
     mod failures;
+    mod flight;
     mod gpu;
     mod hangs;
     mod harmless;

@@ -47,6 +47,11 @@ wire::messages! {
         device: u64,
     }
 
+    /// It gets no further command.
+    Event "hsa_queue_end" HsaQueueEnd {
+        id: u64,
+    }
+
     Definition "hsa_kernel" HsaKernel {
         id: u64,
         name: String,

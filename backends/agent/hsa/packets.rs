@@ -12,7 +12,7 @@ use super::caller::Caller;
 use super::channel::Channel;
 use super::code::Code;
 use super::gpus::{Gpu, Gpus};
-use super::messages::{HsaDispatch, HsaQueue, HsaTransfer, timing};
+use super::messages::{HsaDispatch, HsaQueue, HsaQueueEnd, HsaTransfer, timing};
 use super::signal_pool::SignalPool;
 use crate::os::lock;
 use crate::process::Process;
@@ -83,6 +83,7 @@ impl PacketTracer {
     pub fn end_queue(&mut self) {
         self.harvest(usize::MAX);
         self.signals.abandon();
+        self.channel.stream.send(&HsaQueueEnd { id: self.queue.id });
         self.flush();
     }
 

@@ -37,6 +37,11 @@ wire::messages! {
         properties: u64,
     }
 
+    /// It gets no further command. Its last ones may still finish.
+    Event "cl_queue_end" ClQueueEnd {
+        id: u64,
+    }
+
     Definition "cl_program" ClProgram {
         id: u64,
         hash: Option<u64>,

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use opencl_sys::*;
 
 use super::dispatch::Dispatch;
-use super::messages::ClQueue;
+use super::messages::{ClQueue, ClQueueEnd};
 use super::query::{Handle, info};
 use super::queue::{HiddenProfiling, Queue, QueueState};
 use super::{devices, streams, watcher};
@@ -146,6 +146,9 @@ pub unsafe fn register(
 
     let queue = QUEUES.get(process).get_or_add(process, handle.addr());
     let mut state = queue.lock();
+    if state.last_command != 0 {
+        queue.stream.lock().send(&ClQueueEnd { id: state.facts.id });
+    }
     let id = process.new_id();
     *state = QueueState {
         facts: ClQueue { id, device: device.id(), properties },

@@ -50,6 +50,7 @@ impl TracedApi for Hsa {
         match message {
             Message::HsaDevice(device) => commands.devices.describe(device),
             Message::HsaQueue(queue) => commands.queues.add(&queue, &mut commands.devices, output),
+            Message::HsaQueueEnd(end) => commands.queues.end(end.id, output),
             Message::HsaKernel(kernel) => commands.kernels.describe(kernel),
             Message::HipFunction(function) => commands.calls.name(function, output),
             Message::HsaDispatch(dispatch) => commands.dispatched(&dispatch, output),
@@ -79,6 +80,7 @@ impl TracedApi for Hsa {
             }
             Message::HsaDevice(_)
             | Message::HsaQueue(_)
+            | Message::HsaQueueEnd(_)
             | Message::HipFunction(_)
             | Message::HsaDispatch(_)
             | Message::HsaTransfer(_)

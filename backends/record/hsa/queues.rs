@@ -24,6 +24,7 @@ pub(super) struct Lane {
 pub(super) struct Queues {
     /// The GPU of each of the agent's queues, and its number in the process.
     known: HashMap<u64, (u64, usize)>,
+    count: usize,
     /// With the id of the last command on each.
     defined: HashMap<Lane, (QueueId, u64)>,
 }
@@ -32,7 +33,17 @@ impl Queues {
     /// Its GPU is defined now, so that the clock is being sampled by the time of the first command.
     pub fn add(&mut self, queue: &HsaQueue, devices: &mut Devices, output: &mut Output<'_>) {
         devices.define(queue.device, output);
-        self.known.insert(queue.id, (queue.device, self.known.len() + 1));
+        self.count += 1;
+        self.known.insert(queue.id, (queue.device, self.count));
+    }
+
+    pub fn end(&mut self, queue: u64, output: &mut Output<'_>) {
+        if self.known.remove(&queue).is_none() {
+            return;
+        }
+        for (_, (id, _)) in self.defined.extract_if(|lane, _| lane.queue == queue) {
+            output.end_queue(id);
+        }
     }
 
     #[inline]

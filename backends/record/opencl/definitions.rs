@@ -31,6 +31,8 @@ pub(super) struct KnownQueue {
 pub(super) struct Definitions {
     devices: HashMap<u64, KnownDevice>,
     queues: HashMap<u64, KnownQueue>,
+    /// Stands for those that have ended, whose last commands may still finish.
+    ended_queue: KnownQueue,
     programs: HashMap<u64, ProgramId>,
     kernels: HashMap<u64, KernelId>,
 }
@@ -38,7 +40,7 @@ pub(super) struct Definitions {
 impl Definitions {
     #[inline]
     pub fn queue(&self, id: u64) -> KnownQueue {
-        self.queues.get(&id).copied().unwrap_or_default()
+        self.queues.get(&id).copied().unwrap_or(self.ended_queue)
     }
 
     #[inline]
@@ -84,6 +86,12 @@ impl Definitions {
             ..QueueInfo::default()
         });
         self.queues.insert(facts.id, KnownQueue { id, reuses_times: device.reuses_times });
+    }
+
+    pub fn end_queue(&mut self, id: u64, output: &mut Output<'_>) {
+        let Some(queue) = self.queues.remove(&id) else { return };
+        self.ended_queue.reuses_times |= queue.reuses_times;
+        output.end_queue(queue.id);
     }
 
     pub fn add_program(&mut self, facts: ClProgram, output: &mut Output<'_>) {

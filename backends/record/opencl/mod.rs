@@ -53,6 +53,7 @@ impl TracedApi for OpenCl {
         match message {
             Message::ClDevice(device) => self.definitions.add_device(device, output),
             Message::ClQueue(queue) => self.definitions.add_queue(&queue, output),
+            Message::ClQueueEnd(end) => self.definitions.end_queue(end.id, output),
             Message::ClProgram(program) => self.definitions.add_program(program, output),
             Message::ClKernel(kernel) => self.definitions.add_kernel(&kernel, output),
             Message::ClTimer(timer) => self.definitions.add_clock_sample(&timer, output),
@@ -78,6 +79,7 @@ impl TracedApi for OpenCl {
             Message::ClProgram(program) => scrubber.scrub(&mut program.options),
             Message::ClDevice(_)
             | Message::ClQueue(_)
+            | Message::ClQueueEnd(_)
             | Message::ClKernel(_)
             | Message::ClTimer(_)
             | Message::ClEnqueue(_)

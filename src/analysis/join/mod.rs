@@ -27,7 +27,7 @@ pub(crate) use self::tree::{NodeId, ROOT, Tree};
 use super::Profile;
 use super::window::Window;
 use crate::Result;
-use crate::profile::{Command, ProcessId, Span, StackId};
+use crate::profile::{Command, ProcessId, RangeTotal, Span, StackId};
 use crate::store::scratch::{Page, Scratch};
 
 /// A kind of span. Each nests apart from the others.
@@ -66,6 +66,8 @@ pub(crate) struct Join {
     pub(super) products: HashMap<String, (String, super::flops::Product)>,
     /// How many spans were ended early, because too many were open inside them.
     pub too_deep: u64,
+    /// The path of each total that has been added.
+    pub folded: Vec<NodeId>,
 }
 
 impl Join {
@@ -91,6 +93,20 @@ impl Join {
         })?;
         threads::flatten_all(spans, &profile.catalog, window, &mut join)?;
         Ok(join)
+    }
+
+    /// Adds the paths, calls and host time of the ranges that a flight recorder has folded.
+    pub fn add_totals(&mut self, totals: &[RangeTotal]) {
+        let tree = &mut self.trees[Layer::Range as usize];
+        for total in totals {
+            let mut node = ROOT;
+            for name in &total.path {
+                let name = tree.name_id(name);
+                node = tree.child(node, name);
+            }
+            tree.count_calls(node, total.calls, total.host_ns);
+            self.folded.push(node);
+        }
     }
 
     /// The paths of a layer.

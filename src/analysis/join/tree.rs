@@ -106,9 +106,9 @@ impl Tree {
     }
 
     #[inline]
-    pub(super) fn count_call(&mut self, id: NodeId, host_ns: u64) {
+    pub(super) fn count_calls(&mut self, id: NodeId, calls: u64, host_ns: u64) {
         let node = &mut self.nodes[id as usize];
-        node.calls += 1;
+        node.calls += calls;
         node.host_ns = node.host_ns.saturating_add(host_ns);
     }
 }

@@ -40,6 +40,7 @@ Examples:
   gpuscope record -- clpeak --kernel-latency
   gpuscope record -o train.gscope --delay 30s --duration 5s -- python train.py
   gpuscope record --sample 16 --kernel 'gemm*' -- ./app
+  gpuscope record --last 30s -- python train.py
   gpuscope record --device 0 -- ./hip-app"
 )]
 pub struct Args {
@@ -61,6 +62,9 @@ pub struct Args {
     /// Pause after recording for this long. The program runs on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
+    /// Keep this much in full, and older work as totals for each kernel and range. The file stops growing
+    #[arg(long, value_name = "TIME", value_parser = parse_last, conflicts_with = "capture")]
+    last: Option<Duration>,
     /// Keep only the kernels whose names match. It can be repeated
     #[arg(long, value_name = "GLOB", value_parser = NonEmptyStringValueParser::new())]
     kernel: Vec<String>,
@@ -82,16 +86,25 @@ fn parse_duration(text: &str) -> Result<Duration> {
     gpuscope::text::parse_duration(text).map(Duration::from_nanos)
 }
 
+fn parse_last(text: &str) -> Result<Duration> {
+    let last = parse_duration(text)?;
+    if last.is_zero() {
+        return Err(Error::invalid_argument("it must be more than zero"));
+    }
+    Ok(last)
+}
+
 pub fn run(mut args: Args) -> Result<ExitCode> {
     // An argument can be the script that the program runs, or its data.
     let mut inputs: Vec<_> = args.command.iter().map(PathBuf::from).collect();
     let values = args.command.iter().filter_map(|argument| argument.to_str()?.split_once('='));
     inputs.extend(values.map(|(_, value)| PathBuf::from(value)));
     let program = args.command.remove(0);
-    let profile = ProfileFile::open(args.output.as_deref(), Path::new(&program), &inputs)?;
+    let mut profile = ProfileFile::open(args.output.as_deref(), Path::new(&program), &inputs)?;
     let fixture_path = args.capture.as_deref().map(with_rank);
     let statistics = LiveStatistics::new();
-    let (sink, live_file) = sink_for(&profile, &statistics).inspect_err(|_| profile.discard())?;
+    let (sink, live_file) =
+        sink_for(&profile, &statistics, args.last).inspect_err(|_| profile.discard())?;
     let (fixture, tape) = start_capture(fixture_path.as_deref(), &profile, &inputs)
         .inspect_err(|_| profile.discard())?;
 
@@ -107,7 +120,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         is_standalone: true,
         filter: Filter { kernels: args.kernel, devices: args.device },
         tape,
-        live_file,
+        live_file: live_file.clone(),
     };
     let recorded = match record(options, &Registry::builtin(), sink) {
         Ok(recorded) => recorded,
@@ -118,6 +131,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         }
     };
 
+    if let Some(folded) = live_file.map_or(Ok(None), |file| file.replacement())? {
+        profile.file = folded;
+    }
     let saved = fixture.map_or(Ok(()), save_fixture);
     let shown = show(profile, &statistics, recorded.failure.is_none(), args.quiet);
     for error in [recorded.failure, saved.err(), shown.err()].iter().flatten() {
@@ -138,14 +154,20 @@ fn status_of_failed_start(error: &Error) -> ExitCode {
 fn sink_for(
     profile: &ProfileFile,
     statistics: &LiveStatistics,
+    last: Option<Duration>,
 ) -> Result<(Box<dyn ProfileSink>, Option<LiveFile>)> {
     let name = profile.path.display().to_string();
     let file = profile.file.try_clone().at(&name)?;
+    if profile.is_stream && last.is_some() {
+        let error =
+            Error::invalid_argument("--last needs a file, since a stream cannot be rewritten");
+        return Err(error.at(name));
+    }
     if profile.is_stream {
         let sink = FileSink::new(&name, Spool::appending(file)).writing_every(FLUSHES_PER_WRITE);
         return Ok((Box::new(Tee::new().and(sink).and(statistics.clone())), None));
     }
-    let live_file = LiveFile::new(&profile.path, file, FLUSHES_PER_WRITE);
+    let live_file = LiveFile::new(&profile.path, file, FLUSHES_PER_WRITE, last)?;
     Ok((Box::new(live_file.clone()), Some(live_file)))
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
 
 use gpuscope::backends::record::rank;
+use gpuscope::internals::is_same;
 use gpuscope::{At, Error, Result};
 
 use crate::files::{is_stream, refuse_to_overwrite, with_infix};
@@ -152,19 +153,7 @@ fn standard(stream: impl std::os::fd::AsFd) -> io::Result<File> {
     stream.as_fd().try_clone_to_owned().map(File::from)
 }
 
-#[cfg(unix)]
-fn is_same(one: io::Result<fs::Metadata>, other: io::Result<fs::Metadata>) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let (Ok(one), Ok(other)) = (one, other) else { return false };
-    one.dev() == other.dev() && one.ino() == other.ino()
-}
-
 #[cfg(not(unix))]
 fn standard<T>(_: T) -> io::Result<File> {
     Err(ErrorKind::Unsupported.into())
-}
-
-#[cfg(not(unix))]
-fn is_same(_: io::Result<fs::Metadata>, _: io::Result<fs::Metadata>) -> bool {
-    false
 }
