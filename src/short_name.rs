@@ -19,7 +19,7 @@ const FILLERS: [&str; 8] =
     ["void", "const", "operator", "lambda", "anonymous", "namespace", "true", "false"];
 
 /// Template arguments that only carry others, or that nearly every kernel of a library has.
-const PLUMBING: [&str; 19] = [
+const PLUMBING: [&str; 15] = [
     "array",
     "Array",
     "char",
@@ -32,10 +32,6 @@ const PLUMBING: [&str; 19] = [
     "gpu_kernel_impl_nocast",
     "TensorIterator",
     "TensorIteratorBase",
-    "TensorListMetadata",
-    "TensorListScalarListMetadata",
-    "TrivialOffsetCalculator",
-    "OffsetCalculator",
     "LoadWithoutCast",
     "StoreWithoutCast",
     "Scalar",
@@ -58,8 +54,8 @@ pub fn short_name(name: &str) -> Cow<'_, str> {
         return plain.into();
     }
     let mut words = distinct_words(arguments);
-    if words.iter().any(|word| !PLUMBING.contains(word)) {
-        words.retain(|word| !PLUMBING.contains(word));
+    if !words.iter().all(|word| is_plumbing(word)) {
+        words.retain(|word| !is_plumbing(word));
     }
     // Of the rest, the longer words tend to name the operation and the shorter ones its types.
     loop {
@@ -99,6 +95,10 @@ pub fn matches_kernel(globs: &[WildMatch], name: &str) -> bool {
     let short = short_name(name);
     let forms = [name, &short, &marked(&short, name)];
     globs.iter().any(|glob| forms.iter().any(|form| glob.matches(form)))
+}
+
+fn is_plumbing(word: &str) -> bool {
+    PLUMBING.contains(&word) || word.ends_with("Metadata") || word.ends_with("OffsetCalculator")
 }
 
 fn marked(short: &str, name: &str) -> String {

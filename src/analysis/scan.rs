@@ -185,7 +185,12 @@ impl<'a> Scan<'a> {
                 let ns =
                     if finder.marker.is_sampled { launched_ns } else { start_ns.or(launched_ns) };
                 let ns = ns.filter(|&ns| row.is_some() && ns >= window.from_ns);
-                intervals.extend(finder.add(command, ns).map(Interval::step_boundary));
+                if let Some(boundary) = finder.add(command, ns).map(Interval::step_boundary) {
+                    // Intervals that are already in order cost next to nothing to sort.
+                    let last = intervals.pop_if(|last| last.start_ns > boundary.start_ns);
+                    intervals.push(boundary);
+                    intervals.extend(last);
+                }
             }
             if !is_device_work {
                 continue;
