@@ -154,7 +154,7 @@ impl Recording for Input {
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
         #[cfg(feature = "interchange")]
         if let Some(trace) = &self.trace {
-            return trace.play(sink);
+            return trace.records()?.play(sink);
         }
         let (name, mut reader) = (self.name(), self.reader()?);
         match reader.fill_buf().at(name)? {
@@ -165,6 +165,10 @@ impl Recording for Input {
     }
 
     fn play_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        #[cfg(feature = "interchange")]
+        if let Some(trace) = &self.trace {
+            return trace.records()?.play_spans(sink);
+        }
         let mut reader = self.reader()?;
         if reader.fill_buf().at(self.name())?.starts_with(&store::MAGIC) {
             return ProfileFile::new(self.name(), reader)?.play_spans(sink);

@@ -11,7 +11,8 @@ use super::rocprof::{CsvReader, Table};
 use super::spool::{Spool, Spooled};
 use super::trace::Trace;
 use super::{document, unread};
-use crate::{At, ProfileSink, Result};
+use crate::profile::Recording;
+use crate::{At, Result};
 
 /// What follows the run's own prefix in the names of rocprofv3's files.
 const TABLE_NAMES: [&str; 15] = [
@@ -96,14 +97,15 @@ impl<F: TraceFile> Run<F> {
         &kernels.unwrap_or(&self.files[0]).0
     }
 
-    pub fn play(&self, sink: &mut dyn ProfileSink) -> Result<()> {
+    /// The first call parses the files.
+    pub fn records(&self) -> Result<impl Recording> {
         if let Some(records) = self.records.get() {
-            return records.play(sink);
+            return records.open();
         }
         let trace = self.read()?;
         let records =
             self.spool.add(|sink| trace.write(sink)).at(self.main_file().path().display())?;
-        self.records.get_or_init(|| records).play(sink)
+        self.records.get_or_init(|| records).open()
     }
 
     fn read(&self) -> Result<Trace> {

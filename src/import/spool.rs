@@ -11,7 +11,7 @@ use crate::store::{FileSink, ProfileFile};
 use crate::{At, ProfileSink, Result, lock};
 
 /// What errors call it.
-pub(super) const TEMPORARY_FILE: &str = "a temporary file";
+const TEMPORARY_FILE: &str = "a temporary file";
 const IN_MEMORY_BYTES: usize = 8 << 20;
 
 /// Profiles, one after another. Traces that are read together share one, so a thousand of them
@@ -49,8 +49,8 @@ pub(crate) struct Spooled {
 }
 
 impl Spooled {
-    pub fn play(&self, sink: &mut dyn ProfileSink) -> Result<()> {
-        ProfileFile::new(TEMPORARY_FILE, self.clone())?.play(sink)
+    pub fn open(&self) -> Result<impl Recording> {
+        ProfileFile::new(TEMPORARY_FILE, self.clone())
     }
 
     fn length(&self) -> u64 {

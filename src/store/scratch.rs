@@ -119,43 +119,70 @@ impl<const N: usize> Sorter<N> {
         scratch: &Scratch,
         mut visit: impl FnMut([u64; N]) -> Result<()>,
     ) -> Result<()> {
+        let mut merge = self.merge(scratch)?;
+        while let Some(row) = merge.next(scratch)? {
+            visit(row)?;
+        }
+        Ok(())
+    }
+
+    /// Every row, to be taken in order.
+    pub fn merge(&mut self, scratch: &Scratch) -> Result<Merge<N>> {
         self.store(scratch)?;
-        let mut readers = Vec::new();
-        let mut heads = BinaryHeap::new();
+        let mut merge = Merge { readers: Vec::new(), heads: BinaryHeap::new() };
         for (run, pages) in self.runs.iter().enumerate() {
             // A run is not read until its turn comes, so runs that hardly overlap take little memory.
             let mut least = [0; N];
             least[0] = pages[0].first;
-            heads.push(Reverse((least, run)));
-            readers.push(RunReader { pages, rows: Vec::new(), next: 0 });
+            merge.heads.push(Reverse((least, run)));
+            merge.readers.push(RunReader {
+                pages: pages.clone().into_iter(),
+                rows: Vec::new(),
+                next: 0,
+            });
         }
-        while let Some(mut head) = heads.peek_mut() {
+        Ok(merge)
+    }
+}
+
+/// The rows of a [`Sorter`].
+pub struct Merge<const N: usize> {
+    readers: Vec<RunReader<N>>,
+    heads: BinaryHeap<Reverse<([u64; N], usize)>>,
+}
+
+impl<const N: usize> Merge<N> {
+    /// The least row that has not been taken.
+    #[inline]
+    pub fn next(&mut self, scratch: &Scratch) -> Result<Option<[u64; N]>> {
+        while let Some(mut head) = self.heads.peek_mut() {
             let Reverse((row, run)) = *head;
-            let reader = &mut readers[run];
-            if reader.next > 0 {
-                visit(row)?;
-            }
+            let reader = &mut self.readers[run];
+            let has_begun = reader.next > 0;
             match reader.advance(scratch)? {
                 Some(next) => *head = Reverse((next, run)),
                 None => _ = PeekMut::pop(head),
             }
+            if has_begun {
+                return Ok(Some(row));
+            }
         }
-        Ok(())
+        Ok(None)
     }
 }
 
-struct RunReader<'a, const N: usize> {
+struct RunReader<const N: usize> {
     /// Those that are still to be read.
-    pages: &'a [Page],
+    pages: std::vec::IntoIter<Page>,
     rows: Vec<[u64; N]>,
     /// Zero only before the first row.
     next: usize,
 }
 
-impl<const N: usize> RunReader<'_, N> {
+impl<const N: usize> RunReader<N> {
     fn advance(&mut self, scratch: &Scratch) -> Result<Option<[u64; N]>> {
         if self.next == self.rows.len() {
-            let Some(&page) = self.pages.split_off_first() else {
+            let Some(page) = self.pages.next() else {
                 self.rows = Vec::new();
                 return Ok(None);
             };

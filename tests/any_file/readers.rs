@@ -44,7 +44,9 @@ const PROFILE_COMMANDS: &[&str] = &[
 
 const TRACE_COMMANDS: &[&str] = &[
     "report {}",
-    "report {} @traces/torch-2021.json --by process",
+    "report {} --by op",
+    "report {} --by line",
+    "report {} @traces/torch-2021.json --by module",
     "export {} --format perfetto -o -",
     "export {} --format jsonl -o -",
     "export {} --format html -o -",

@@ -154,7 +154,7 @@ impl Timing {
         let times = row.whole_number(self.start)?.zip(row.whole_number(self.end)?);
         let (start_ns, end_ns) = times.unwrap_or((0, 0));
         let correlation = number(row, self.correlation)?.unwrap_or(0);
-        Ok(DeviceEvent { start_ns, end_ns, correlation, run, ..DeviceEvent::default() })
+        Ok(DeviceEvent { start_ns, end_ns, correlation, run: run.into(), ..DeviceEvent::default() })
     }
 }
 

@@ -9,43 +9,29 @@ use foldhash::HashMap;
 use super::records::{self, Direction, Lane, narrow};
 use crate::Result;
 use crate::import::json::{Stop, Stream, Value};
-use crate::import::trace::{Device, DeviceEvent, HostEvent, Record, Sorter, TextId, Trace, limits};
+use crate::import::trace::{Device, DeviceEvent, HostEvent, Sorter, TextId, Trace, limits};
 use crate::profile::{CommandKind, KernelInfo};
 
 const GPU_AGENT: u64 = 2;
 
 /// A call that has no name yet.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct NumberedCall {
+    /// What it is sorted by.
+    correlation: u64,
     event: HostEvent,
     domain: u32,
     operation: u32,
 }
 
-impl Record for NumberedCall {
-    type Key = u64;
-
-    fn key(&self) -> u64 {
-        self.event.number
-    }
-}
-
 /// The text of a marker.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct Message {
     correlation: u64,
     text: TextId,
     shapes: TextId,
-}
-
-impl Record for Message {
-    type Key = u64;
-
-    fn key(&self) -> u64 {
-        self.correlation
-    }
 }
 
 struct Symbol {
@@ -62,8 +48,8 @@ pub struct JsonReader {
     symbols: HashMap<u64, Symbol>,
     /// By symbol, local memory and scratch memory.
     kernels: HashMap<(u64, Option<u64>, Option<u64>), u32>,
-    calls: Sorter<NumberedCall>,
-    messages: Sorter<Message>,
+    calls: Sorter<NumberedCall, 11>,
+    messages: Sorter<Message, 2>,
 }
 
 impl JsonReader {
@@ -243,7 +229,13 @@ impl JsonReader {
     fn timed(&self, [start, end]: [Value<'_>; 2], correlation: Value<'_>) -> DeviceEvent {
         let (start_ns, end_ns) = start.number().zip(end.number()).unwrap_or((0, 0));
         let correlation = correlation.member("internal").number().unwrap_or(0);
-        DeviceEvent { start_ns, end_ns, correlation, run: self.run, ..DeviceEvent::default() }
+        DeviceEvent {
+            start_ns,
+            end_ns,
+            correlation,
+            run: self.run.into(),
+            ..DeviceEvent::default()
+        }
     }
 
     fn add_call(&mut self, record: Value<'_>, trace: &mut Trace) -> Result<()> {
@@ -267,7 +259,7 @@ impl JsonReader {
             ..HostEvent::default()
         };
         let [domain, operation] = [domain, operation].map(|it| narrow(it.number()).unwrap_or(0));
-        self.calls.push(NumberedCall { event, domain, operation })
+        self.calls.push(NumberedCall { correlation: event.number, event, domain, operation })
     }
 
     fn give_names(self, trace: &mut Trace) -> Result<()> {
@@ -285,7 +277,7 @@ impl JsonReader {
         let mut calls = self.calls.sorted()?;
         let mut messages = self.messages.sorted()?;
         let unknown = trace.texts.intern("unknown call")?;
-        while let Some(NumberedCall { mut event, domain, operation }) = calls.pop()? {
+        while let Some(NumberedCall { mut event, domain, operation, .. }) = calls.pop()? {
             while messages.pop_if(|message| message.correlation < event.number)?.is_some() {}
             let domain = self.domains.get(domain as usize);
             let function = domain.and_then(|(_, operations)| operations.get(operation as usize));

@@ -113,7 +113,7 @@ impl TorchReader {
         }
     }
 
-    fn add_host(&mut self, kind: u32, event: &Event<'_>, trace: &mut Trace) -> Result<()> {
+    fn add_host(&mut self, kind: u64, event: &Event<'_>, trace: &mut Trace) -> Result<()> {
         let Some((begin_ns, end_ns)) = event.times_ns() else {
             trace.drop_untimed_host_event();
             return Ok(());

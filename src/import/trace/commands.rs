@@ -7,7 +7,7 @@ use super::events::DeviceEvent;
 use super::gathered::GridUnit;
 use super::host::Call;
 use super::output::Output;
-use super::sorter::{Record, Sorted, Sorter};
+use super::sorter::{Sorted, Sorter};
 use super::texts::TextId;
 use crate::Result;
 use crate::profile::*;
@@ -37,31 +37,24 @@ impl Role {
     }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct Launched {
+    /// What it is sorted by.
+    start_ns: u64,
     event: DeviceEvent,
     /// All zero if the trace lacks it.
     call: Call,
     launch: u64,
 }
 
-impl Record for Launched {
-    type Key = (u64, u64);
-
-    #[inline]
-    fn key(&self) -> Self::Key {
-        (self.event.start_ns, self.event.end_ns)
-    }
-}
-
 pub fn write(
-    mut events: Sorted<DeviceEvent>,
-    mut calls: Sorted<Call>,
+    mut events: Sorted<DeviceEvent, 10>,
+    mut calls: Sorted<Call, 7>,
     output: &mut Output<'_>,
 ) -> Result<()> {
     let mut join = Join { output, roles: HashMap::default(), last_ids: HashMap::default() };
-    let mut launched = Sorter::default();
+    let mut launched = Sorter::<Launched, 19>::default();
     while let Some(first) = events.peek() {
         let key = first.key();
         while let Some(call) = calls.pop_if(|call| call.key() < key)? {
@@ -78,7 +71,7 @@ pub fn write(
         while let Some(event) = events.pop_if(|event| event.key() == key)? {
             shares_call |= events.peek().is_some_and(|next| next.key() == key);
             let launch = if shares_call { correlation } else { 0 };
-            launched.push(Launched { event, call, launch })?;
+            launched.push(Launched { start_ns: event.start_ns, event, call, launch })?;
         }
     }
     while let Some(call) = calls.pop()? {
@@ -126,7 +119,7 @@ impl Join<'_, '_> {
         self.output.send_if_full()
     }
 
-    fn write_command(&mut self, Launched { event, call, launch }: &Launched) -> Result<()> {
+    fn write_command(&mut self, Launched { event, call, launch, .. }: &Launched) -> Result<()> {
         let mut global = event.grid.map(u64::from);
         if self.output.facts.grid_unit == GridUnit::Blocks && !self.role(call.name).has_global_size
         {

@@ -1,20 +1,17 @@
 //! The events of any tool's trace. They are plain bytes, so that they can wait in a file.
 
-use std::cmp::Reverse;
-
 use bytemuck::{Pod, Zeroable};
 
-use super::sorter::Record;
 use super::texts::TextId;
 
 /// What a [`HostEvent`] is. Of two with the same times, the earlier kind is the outer one.
 pub mod host_kind {
-    pub const RANGE: u32 = 0;
-    pub const FUNCTION: u32 = 1;
-    pub const MODULE: u32 = 2;
-    pub const OPERATOR: u32 = 3;
+    pub const RANGE: u64 = 0;
+    pub const FUNCTION: u64 = 1;
+    pub const MODULE: u64 = 2;
+    pub const OPERATOR: u64 = 3;
     /// A call of CUDA, HIP or HSA.
-    pub const CALL: u32 = 4;
+    pub const CALL: u64 = 4;
 }
 
 /// A stretch of time on a host thread.
@@ -23,12 +20,12 @@ pub mod host_kind {
 pub struct HostEvent {
     pub begin_ns: u64,
     pub end_ns: u64,
+    pub kind: u64,
     /// The tool's own number for it, which rises as events begin.
     pub order: u64,
     /// A call's correlation id, or one more than an operator's sequence number or than a range's
     /// step. Zero if it has none.
     pub number: u64,
-    pub kind: u32,
     /// From [`Trace::thread`](super::Trace::thread).
     pub thread: u32,
     pub name: TextId,
@@ -39,14 +36,13 @@ pub struct HostEvent {
     pub modules: TextId,
     /// For a backward operator, PyTorch's own number for the thread of the forward one.
     pub forward_thread: u32,
+    pub padding: u32,
 }
 
-impl Record for HostEvent {
-    type Key = (u64, Reverse<u64>, u32, u64);
-
-    #[inline]
-    fn key(&self) -> Self::Key {
-        (self.begin_ns, Reverse(self.end_ns), self.kind, self.order)
+impl HostEvent {
+    /// It is sorted in this form, so that of two that begin together the longer comes first.
+    pub(super) fn with_end_inverted(self) -> Self {
+        Self { end_ns: !self.end_ns, ..self }
     }
 }
 
@@ -54,11 +50,13 @@ impl Record for HostEvent {
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct DeviceEvent {
+    /// Correlation ids hold within one run. A torch.profiler trace has only run 0.
+    pub run: u64,
+    /// That of the call that launched it, or zero.
+    pub correlation: u64,
     /// Both are zero if it was not timed.
     pub start_ns: u64,
     pub end_ns: u64,
-    /// That of the call that launched it, or zero.
-    pub correlation: u64,
     pub bytes: u64,
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -68,15 +66,11 @@ pub struct DeviceEvent {
     pub kernel: u32,
     /// From [`Trace::stream`](super::Trace::stream).
     pub stream: u32,
-    /// Correlation ids hold within one run. A torch.profiler trace has only run 0.
-    pub run: u32,
+    pub padding: u32,
 }
 
-impl Record for DeviceEvent {
-    type Key = (u32, u64);
-
-    #[inline]
-    fn key(&self) -> Self::Key {
+impl DeviceEvent {
+    pub(super) fn key(&self) -> (u64, u64) {
         (self.run, self.correlation)
     }
 }
@@ -93,13 +87,4 @@ pub struct MemoryChange {
     /// What the device has allocated after it, or zero if that is unknown.
     pub total_bytes: u64,
     pub device: u64,
-}
-
-impl Record for MemoryChange {
-    type Key = (u64, u64, u64, i64);
-
-    #[inline]
-    fn key(&self) -> Self::Key {
-        (self.ns, self.order, self.address, self.bytes)
-    }
 }

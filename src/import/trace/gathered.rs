@@ -19,9 +19,9 @@ const MAX_LISTED_KINDS: usize = 20;
 pub struct Trace {
     pub facts: Facts,
     pub texts: Texts,
-    pub(super) host: Sorter<HostEvent>,
-    pub(super) device: Sorter<DeviceEvent>,
-    pub(super) memory: Sorter<MemoryChange>,
+    pub(super) host: Sorter<HostEvent, 9>,
+    pub(super) device: Sorter<DeviceEvent, 10>,
+    pub(super) memory: Sorter<MemoryChange, 6>,
     /// The earliest and the latest time.
     pub(super) extent_ns: Option<(u64, u64)>,
     pub(super) notices: Vec<Notice>,
@@ -137,7 +137,7 @@ impl Trace {
             return Ok(());
         }
         self.cover(event.begin_ns, event.end_ns);
-        self.host.push(event)
+        self.host.push(event.with_end_inverted())
     }
 
     pub fn add_device(&mut self, mut event: DeviceEvent) -> Result<()> {

@@ -7,7 +7,7 @@ use super::forward::{ForwardOperators, Site};
 use super::frames::{self, Frames, Modules};
 use super::limits;
 use super::output::Output;
-use super::sorter::{Record, Sorted, Sorter};
+use super::sorter::{Sorted, Sorter};
 use super::texts::TextId;
 use crate::Result;
 use crate::profile::{Argument, ArgumentValue, LabelId, Span, SpanId, SpanKind};
@@ -16,24 +16,20 @@ use crate::profile::{Argument, ArgumentValue, LabelId, Span, SpanId, SpanKind};
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Call {
+    pub run: u64,
     pub correlation: u64,
     pub begin_ns: u64,
     pub end_ns: u64,
     /// The [`SpanId`] of the range that it was made in.
     pub parent: u64,
-    pub run: u32,
     pub process: u32,
     pub tid: u32,
     pub name: TextId,
     pub stack: u32,
-    pub padding: u32,
 }
 
-impl Record for Call {
-    type Key = (u32, u64);
-
-    #[inline]
-    fn key(&self) -> Self::Key {
+impl Call {
+    pub fn key(&self) -> (u64, u64) {
         (self.run, self.correlation)
     }
 }
@@ -50,7 +46,7 @@ struct Scope {
     backward_of: u64,
 }
 
-pub fn write(mut events: Sorted<HostEvent>, output: &mut Output<'_>) -> Result<Sorter<Call>> {
+pub fn write(mut events: Sorted<HostEvent, 9>, output: &mut Output<'_>) -> Result<Sorter<Call, 7>> {
     let mut sweep = Sweep {
         open: vec![Vec::new(); output.facts.threads.keys.len()],
         open_count: 0,
@@ -61,7 +57,7 @@ pub fn write(mut events: Sorted<HostEvent>, output: &mut Output<'_>) -> Result<S
         output,
     };
     while let Some(event) = events.pop()? {
-        sweep.add(&event)?;
+        sweep.add(&event.with_end_inverted())?;
         sweep.output.send_if_full()?;
     }
     Ok(sweep.calls)
@@ -81,7 +77,7 @@ struct Sweep<'a, 'b> {
     open_count: usize,
     frames: Frames,
     forward: ForwardOperators,
-    calls: Sorter<Call>,
+    calls: Sorter<Call, 7>,
     argument_names: [LabelId; 3],
 }
 
@@ -104,12 +100,11 @@ impl Sweep<'_, '_> {
                     begin_ns: span.begin_ns,
                     end_ns: span.end_ns,
                     parent: span.parent.0,
-                    run: thread.run,
+                    run: thread.run.into(),
                     process: span.process.0,
                     tid: span.thread,
                     name: event.name,
                     stack: scope.site.stack.0,
-                    padding: 0,
                 });
             }
             host_kind::FUNCTION => {

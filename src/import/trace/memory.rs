@@ -18,7 +18,7 @@ use crate::profile::{MemoryAction, MemoryEvent};
 /// No allocation has this address.
 const THE_REST: u64 = 1;
 
-pub fn write(changes: Sorted<MemoryChange>, output: &mut Output<'_>) -> Result<()> {
+pub fn write(changes: Sorted<MemoryChange, 6>, output: &mut Output<'_>) -> Result<()> {
     let mut changes = with_earlier_allocations(changes, output)?.sorted()?;
     while let Some(change) = changes.pop()? {
         let device =
@@ -38,9 +38,9 @@ pub fn write(changes: Sorted<MemoryChange>, output: &mut Output<'_>) -> Result<(
 }
 
 fn with_earlier_allocations(
-    mut changes: Sorted<MemoryChange>,
+    mut changes: Sorted<MemoryChange, 6>,
     output: &mut Output<'_>,
-) -> Result<Sorter<MemoryChange>> {
+) -> Result<Sorter<MemoryChange, 6>> {
     let mut all = Sorter::default();
     let mut rests: BTreeMap<u64, MemoryChange> = BTreeMap::new();
     let mut live = HashSet::default();

@@ -23,5 +23,5 @@ mod writing;
 
 pub(super) use events::{DeviceEvent, HostEvent, MemoryChange, host_kind};
 pub(super) use gathered::{Device, GridUnit, StreamKey, Trace};
-pub(super) use sorter::{Record, Sorter};
+pub(super) use sorter::Sorter;
 pub(super) use texts::TextId;

@@ -3,6 +3,7 @@
 mod bounds;
 mod damage;
 mod formats;
+mod published;
 mod rocprof;
 mod torch;
 
