@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Join, LAYERS, Layer, ROOT, Thread};
 use crate::Result;
 use crate::analysis::{Profile, ProfileCatalog, flops};
-use crate::profile::{ArgumentValue, LabelId, NEVER_ENDED, Span, SpanKind};
+use crate::profile::{Argument, ArgumentValue, LabelId, NEVER_ENDED, Span, SpanKind};
 use crate::store::scratch::Sorter;
 
 /// A span without its thread. Spans sort by their beginnings, and then outermost first.
@@ -17,16 +17,25 @@ pub struct Stretch {
     pub name: u32,
     /// It adds to the calls and the host time of its path.
     pub is_counted: bool,
+    /// If not, it adds only to the host time: it is a module put around a backward operator.
+    pub is_call: bool,
 }
 
 impl Stretch {
     pub fn from_row([begin_ns, reversed_length, _, name]: [u64; 4]) -> Self {
         let end_ns = begin_ns + !reversed_length;
-        Self { begin_ns, end_ns, name: (name >> 1) as u32, is_counted: name & 1 == 1 }
+        Self {
+            begin_ns,
+            end_ns,
+            name: (name >> 2) as u32,
+            is_counted: name & 1 != 0,
+            is_call: name & 2 != 0,
+        }
     }
 
     fn to_row(self, order: u64) -> [u64; 4] {
-        let name = u64::from(self.name) << 1 | u64::from(self.is_counted);
+        let name =
+            u64::from(self.name) << 2 | u64::from(self.is_call) << 1 | u64::from(self.is_counted);
         [self.begin_ns, !(self.end_ns - self.begin_ns), order, name]
     }
 }
@@ -150,7 +159,9 @@ impl Collector<'_> {
         list.first_ns = list.first_ns.min(begin_ns);
         list.last_ns = list.last_ns.max(end_ns);
         let order = if id.0 == 0 { self.count } else { id.0 };
-        list.sorter.push(Stretch { begin_ns, end_ns, name, is_counted }.to_row(order));
+        let is_inferred = |it: &Argument| self.catalog.text_of(it.name) == Some("inferred");
+        let is_call = layer != Layer::Module || !span.arguments.iter().any(is_inferred);
+        list.sorter.push(Stretch { begin_ns, end_ns, name, is_counted, is_call }.to_row(order));
         if self.count.is_multiple_of(Sorter::<4>::RUN_ROWS as u64) {
             for list in &mut self.lists {
                 list.sorter.store(&self.join.scratch)?;

@@ -55,7 +55,8 @@ impl<'a> Flattener<'a> {
             let (from_ns, to_ns) = (self.window.from_ns, self.window.to_ns);
             let host_ns = span.end_ns.min(to_ns).saturating_sub(span.begin_ns.max(from_ns));
             // The time of a recursive call is already in its caller's.
-            self.tree.count_calls(node, 1, if node == outer && is_inside { 0 } else { host_ns });
+            let host_ns = if node == outer && is_inside { 0 } else { host_ns };
+            self.tree.count_calls(node, span.is_call.into(), host_ns);
         }
         self.write(span.begin_ns, node, self.tree.node(outer).depth)
     }

@@ -53,7 +53,7 @@ pub fn write(mut events: Sorted<HostEvent, 9>, output: &mut Output<'_>) -> Resul
         frames: Frames::default(),
         forward: ForwardOperators::default(),
         calls: Sorter::default(),
-        argument_names: [LabelId(0); 3],
+        argument_names: [LabelId(0); 4],
         output,
     };
     while let Some(event) = events.pop()? {
@@ -68,6 +68,8 @@ enum ArgumentName {
     Step,
     Shapes,
     Types,
+    /// A module's span that only places an operator, and is no call of the module.
+    Inferred,
 }
 
 struct Sweep<'a, 'b> {
@@ -78,7 +80,7 @@ struct Sweep<'a, 'b> {
     frames: Frames,
     forward: ForwardOperators,
     calls: Sorter<Call, 7>,
-    argument_names: [LabelId; 3],
+    argument_names: [LabelId; 4],
 }
 
 impl Sweep<'_, '_> {
@@ -171,7 +173,7 @@ impl Sweep<'_, '_> {
                 && let Some(site) = self.forward.find(event.forward_thread, event.number)
             {
                 if scope.site.modules.is_empty() {
-                    self.wrap_in_modules(span, &site.modules);
+                    self.wrap_in_modules(span, &site.modules)?;
                 }
                 scope.site = site;
                 scope.backward_of = event.number;
@@ -182,7 +184,7 @@ impl Sweep<'_, '_> {
             }
             if !event.modules.is_empty() && scope.site.modules.is_empty() {
                 scope.site.modules = frames::listed_modules(event.modules, self.output)?;
-                self.wrap_in_modules(span, &scope.site.modules);
+                self.wrap_in_modules(span, &scope.site.modules)?;
             }
         }
         if !is_backward && event.number != 0 {
@@ -193,16 +195,14 @@ impl Sweep<'_, '_> {
         Ok(())
     }
 
-    fn wrap_in_modules(&mut self, span: &Span, modules: &Modules) {
+    fn wrap_in_modules(&mut self, span: &Span, modules: &Modules) -> Result<()> {
         for &label in modules.iter() {
             let id = self.output.next_span_id();
-            self.output.batch.spans.push(Span {
-                kind: SpanKind::Module,
-                label,
-                id,
-                ..span.clone()
-            });
+            let arguments = vec![self.argument(ArgumentName::Inferred, 1u64.into())?];
+            let module = Span { kind: SpanKind::Module, label, id, arguments, ..span.clone() };
+            self.output.batch.spans.push(module);
         }
+        Ok(())
     }
 
     fn argument(&mut self, name: ArgumentName, value: ArgumentValue) -> Result<Argument> {
@@ -212,6 +212,7 @@ impl Sweep<'_, '_> {
                 ArgumentName::Step => "step",
                 ArgumentName::Shapes => "shapes",
                 ArgumentName::Types => "types",
+                ArgumentName::Inferred => "inferred",
             })?;
         }
         Ok(Argument { name: *label, value })

@@ -76,6 +76,15 @@ fn a_backward_operator_leads_to_its_forward_one() {
 }
 
 #[test]
+fn a_module_has_the_time_of_its_gradients_and_only_its_own_calls() {
+    let report = crate::report(&[&super::fixture("torch.json")], &["--by", "module"]);
+    assert_eq!(
+        crate::pick(crate::list(&report["tree"]), &["name", "calls", "host_ns", "gpu_ns"]),
+        serde_json::json!([["Net_0", 1, 160_000, 50_125], ["Linear_0", 1, 160_000, 50_125]])
+    );
+}
+
+#[test]
 fn a_sequence_number_that_two_threads_have_leads_nowhere() {
     let other = r#"{"ph":"X","cat":"cpu_op","name":"aten::mm","pid":50,"tid":52,"ts":1100,"dur":1,
         "args":{"Sequence number":7,"Call stack":"other.py(1): f"}},"#;
