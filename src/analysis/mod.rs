@@ -23,7 +23,6 @@ pub(crate) mod input;
 mod interval;
 pub(crate) mod join;
 mod loops;
-mod measures;
 mod memory;
 mod merge;
 pub(crate) mod names;
@@ -39,7 +38,6 @@ mod sampling;
 mod scan;
 mod selection;
 mod shared;
-mod significance;
 mod sorting;
 mod step_tracker;
 mod steps;
@@ -60,7 +58,9 @@ pub use busy::{DeviceUse, Gap};
 pub use catalog::ProfileCatalog;
 pub use caveats::{Caveats, Untimed};
 pub use clocks::{ClockSummary, SegmentSummary};
-pub use diff::{Change, ComparedRun, Comparison, DiffOptions, Statistic, Typical, Verdict};
+pub use diff::{
+    Change, ComparedRun, Comparison, DiffOptions, Launches, Overall, Statistic, Typical, Verdict,
+};
 pub use excerpt::Part;
 pub use findings::{Finding, FindingKind};
 pub use groups::{Group, MatrixProduct};

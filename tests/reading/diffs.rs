@@ -16,7 +16,7 @@ fn compare(base_ms: &[f64], new_ms: &[f64]) -> Comparison {
         for _ in 0..5 {
             build.run(1, "k", 0, (ms * 1e6) as u64);
         }
-        ComparedRun { name: "run".into(), report: build.report(&Default::default()) }
+        ComparedRun::new("run", build.report(&Default::default()))
     };
     let runs = |lengths: &[f64]| lengths.iter().map(run).collect::<Vec<_>>();
     Comparison::of(&runs(base_ms), &runs(new_ms), &DiffOptions::default()).unwrap()
@@ -79,7 +79,7 @@ fn a_sampled_run_is_scaled_up_and_trusted_no_further_than_its_interval() {
                 Some(_) => {}
             }
         }
-        vec![ComparedRun { name: "run".into(), report: build.report(&Default::default()) }; 5]
+        vec![ComparedRun::new("run", build.report(&Default::default())); 5]
     };
     let options = DiffOptions { statistic: Statistic::Total, ..Default::default() };
     let verdict = |new: Vec<ComparedRun>| {
@@ -121,8 +121,10 @@ fn the_command_prints_each_form_and_exits_with_1_on_a_regression() {
     assert_eq!(failure(diff(&base, &new, "table").stdout(closed), 1), "");
     assert_eq!(json(diff(&base, &new, "json").args(["--threshold", "15%"]))["regressions"], 0);
 
-    let single = &json(&mut diff(&base[..1], &new[..1], "json"))["commands"][1];
-    assert_eq!((&single["name"], &single["verdict"]), (&"gemm_nt".into(), &"inconclusive".into()));
+    let single = json(&mut diff(&base[..1], &new[..1], "json"));
+    let single =
+        crate::list(&single["commands"]).iter().find(|it| it["name"] == "gemm_nt").unwrap();
+    assert_eq!(single["verdict"], "inconclusive");
     assert!((single["change"].as_f64().unwrap() - 0.1).abs() < 1e-9);
 
     let empty = [Build::new().save(&folder, "empty.gscope")];
@@ -172,7 +174,7 @@ fn a_process_that_ended_badly_breaks_a_run_unless_the_other_side_ends_so_too() {
         let mut build = Build::new();
         build.run(1, "k", 0, 1000);
         build.records.notices.push(Notice::Note { text: text.into() });
-        ComparedRun { name: "run".into(), report: build.report(&Default::default()) }
+        ComparedRun::new("run", build.report(&Default::default()))
     };
     for (base, new, broken) in [
         ([WELL; 3], [TERMINATED; 3], 3),
@@ -208,13 +210,14 @@ fn hostile_names_stay_text_in_a_comparison() {
     let folder = folder();
     let paths = [hostile().save(&folder, "a.gscope")];
     let markdown = stdout(&mut diff(&paths, &paths, "markdown"));
-    let rows: Vec<_> = markdown.lines().filter(|line| line.starts_with("| <code>")).collect();
+    let kernels = markdown.split("| Kernel").nth(1).unwrap();
+    let rows: Vec<_> = kernels.lines().filter(|line| line.starts_with("| <code>")).collect();
     assert_eq!(rows.len(), hostile_names().len());
     for row in rows {
         let live = row.replace(r"\\", "").replace(r"\|", "").replace(r"\<", "").replace(r"\`", "");
         assert_eq!(
             [live.matches('|').count(), live.matches('<').count(), live.matches('`').count()],
-            [8, 2, 0]
+            [9, 2, 0]
         );
     }
     assert!(!stdout(&mut diff(&paths, &paths, "table")).contains(['\u{1b}', '\r']));

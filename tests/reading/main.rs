@@ -29,6 +29,7 @@ mod summaries;
 #[cfg(target_os = "linux")]
 mod terminals;
 mod traces;
+mod whole_diffs;
 
 use std::path::{Path, PathBuf};
 

@@ -117,10 +117,7 @@ impl Machine {
                 ..row.clone()
             });
         }
-        ComparedRun {
-            name: "run".into(),
-            report: Report { complete: true, commands, ..Report::default() },
-        }
+        ComparedRun::new("run", Report { complete: true, commands, ..Report::default() })
     }
 
     /// The part of `trials` comparisons that fail. They take the statistics in turn.
@@ -202,11 +199,49 @@ fn false_alarms_and_power_in_full() {
         println!("{rates:5.2?} {}", machine.name);
         worst = rates.into_iter().fold(worst, f64::max);
     }
+    for chance in [0.01, 0.03, 0.1] {
+        let rates = sizes.map(|runs| 100.0 * failures_with_stalling_steps(runs, chance, TRIALS));
+        println!("{rates:5.2?} steps stall with a chance of {chance}");
+        worst = rates.into_iter().fold(worst, f64::max);
+    }
     println!("{:5.2?} {}", percents(&SLOW_SPELLS, 6, 1.0, TRIALS), SLOW_SPELLS.name);
     for slowdown in [1.1, 1.5, 2.0] {
         println!("{:5.1?} power at {slowdown}", percents(&NORMAL, 20, slowdown, 500));
     }
     assert!(worst <= 100.0 * most_failures(TRIALS));
+}
+
+/// The part of `trials` comparisons of identical programs that fail, if each step of 20 stalls by
+/// the length of 15 with this chance.
+fn failures_with_stalling_steps(runs: [usize; 2], chance: f64, trials: usize) -> f64 {
+    let mut build = Build::new();
+    (0..40)
+        .for_each(|at| _ = build.run(1, ["a", "b"][at as usize % 2], at * 1000, at * 1000 + 900));
+    let report = build.report(&Default::default());
+    let mut noise = Noise(13);
+    let mut run = || {
+        let mut report = report.clone();
+        let steps = report.steps.as_mut().unwrap();
+        let factors = (0..20).map(|_| sometimes(&mut noise, chance, 16.0));
+        steps.mean_ns = (2000.0 * factors.sum::<f64>() / 20.0) as u64;
+        steps.idle_ns = steps.mean_ns - steps.busy_ns;
+        ComparedRun::new("run", report)
+    };
+    let failures = (0..trials).filter(|_| {
+        let [base, new] = runs.map(|runs| (0..runs).map(|_| run()).collect::<Vec<_>>());
+        !Comparison::of(&base, &new, &DiffOptions::default()).unwrap().passed
+    });
+    failures.count() as f64 / trials as f64
+}
+
+#[test]
+fn steps_that_stall_at_random_fail_at_most_alpha() {
+    for runs in [[5, 1], [2, 2], [3, 3], [5, 5]] {
+        for chance in [0.01, 0.03, 0.1] {
+            let rate = failures_with_stalling_steps(runs, chance, 200);
+            assert!(rate <= most_failures(200), "{rate} for {runs:?} at {chance}");
+        }
+    }
 }
 
 const DURATIONS: [(&str, Law); 8] = [

@@ -2,9 +2,9 @@
 //!
 //! It is Westfall and Young's permutation test. If both sides ran the same program, every way to
 //! split the runs into two sides was as likely as the real one, whatever the shape of the noise.
-//! So a kernel's chance is the share of splits in which any kernel looks as changed as it does.
+//! So a subject's chance is the share of splits in which any subject looks as changed as it does.
 
-use super::student::upper_tail;
+use crate::analysis::student::upper_tail;
 
 /// Where there are more splits than is worth trying, between these many are drawn at random.
 const MIN_DRAWS: f64 = 2000.0;
@@ -16,7 +16,7 @@ const ROUNDING: f64 = 1e-9;
 /// Keeps the score of runs that agree exactly finite, and above what rounding can move.
 const LEAST_VARIANCE: f64 = 1e-12;
 
-/// One kernel in one run. Noise scales with a duration, so it is kept as a logarithm.
+/// One subject in one run. Noise scales with a duration, so it is kept as a logarithm.
 #[derive(Clone, Copy)]
 pub(super) struct Estimate {
     /// The run's place among all the runs. The base runs come first.
@@ -102,24 +102,24 @@ impl PermutationTest {
         Self { base_runs, new_runs, threshold, splits, draws }
     }
 
-    /// No kernel's chance can be lower than this, however much it has changed.
+    /// No subject's chance can be lower than this, however much it has changed.
     pub fn least_chance(&self) -> f64 {
         1.0 / self.splits.min(self.draws)
     }
 
-    /// For each kernel, the chance that noise alone moves any of them this far in its direction.
-    pub fn chances(&self, kernels: &[&[Estimate]]) -> Vec<f64> {
+    /// For each subject, the chance that noise alone moves any of them this far in its direction.
+    pub fn chances(&self, subjects: &[&[Estimate]]) -> Vec<f64> {
         let mut is_new = vec![false; self.base_runs];
         is_new.resize(self.base_runs + self.new_runs, true);
-        let scores: Vec<_> = kernels.iter().map(|kernel| self.score(kernel, &is_new)).collect();
+        let scores: Vec<_> = subjects.iter().map(|subject| self.score(subject, &is_new)).collect();
         if scores.iter().all(|&score| score == 0.0) {
-            return vec![1.0; kernels.len()];
+            return vec![1.0; subjects.len()];
         }
-        let varying: Vec<_> = kernels.iter().filter(|kernel| self.can_score(kernel)).collect();
+        let varying: Vec<_> = subjects.iter().filter(|subject| self.can_score(subject)).collect();
         let mut slowest = Vec::new();
         let mut fastest = Vec::new();
         self.for_each_split(is_new, |is_new| {
-            let scores = varying.iter().map(|kernel| self.score(kernel, is_new));
+            let scores = varying.iter().map(|subject| self.score(subject, is_new));
             let (low, high) =
                 scores.fold((0.0, 0.0), |(low, high), it| (it.min(low), it.max(high)));
             slowest.push(high);
@@ -135,10 +135,10 @@ impl PermutationTest {
         scores.iter().map(chance).collect()
     }
 
-    /// Zero for a change within the threshold, so that such kernels cost the others no power.
-    fn score(&self, kernel: &[Estimate], is_new: &[bool]) -> f64 {
+    /// Zero for a change within the threshold, so that such subjects cost the others no power.
+    fn score(&self, subject: &[Estimate], is_new: &[bool]) -> f64 {
         let mut sides = [Side::default(); 2];
-        for estimate in kernel {
+        for estimate in subject {
             sides[usize::from(is_new[estimate.run])].add(estimate);
         }
         let [base, new] = &sides;
@@ -154,8 +154,8 @@ impl PermutationTest {
         student(base, new).map_or(0.0, |(t, _)| t)
     }
 
-    fn can_score(&self, kernel: &[Estimate]) -> bool {
-        let logs = || kernel.iter().map(|estimate| estimate.log_ns);
+    fn can_score(&self, subject: &[Estimate]) -> bool {
+        let logs = || subject.iter().map(|estimate| estimate.log_ns);
         let range = logs().fold(f64::MIN, f64::max) - logs().fold(f64::MAX, f64::min);
         range.exp_m1() > self.threshold
     }

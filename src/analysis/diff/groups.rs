@@ -1,0 +1,162 @@
+//! Ranges, operators and matrix products: for a step in the steady state, or else for a call.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::measures::Measure;
+use super::subject::{Role, Subject};
+use super::whole::is_any_sampled;
+use super::{Sides, Statistic, Verdict};
+use crate::Result;
+use crate::analysis::{Grouping, Moment, Report, ReportOptions};
+use crate::profile::SpanKind;
+
+#[derive(Default)]
+pub(super) struct Groups {
+    pub idle: Vec<Subject>,
+    pub ranges: Vec<Subject>,
+    pub operators: Vec<Subject>,
+    pub products: Vec<Subject>,
+}
+
+/// The calls and the GPU time of each name, by run.
+type Times = BTreeMap<String, Vec<(usize, u64, u64)>>;
+
+impl Groups {
+    pub fn of(sides: &Sides, has_enough_runs: bool) -> Result<Self> {
+        let [mut ranges, mut operators, mut products] = <[Times; 3]>::default();
+        for run in 0..sides.runs.len() {
+            let add = |times: &mut Times, name: String, calls: u64, gpu_ns: u64| {
+                times.entry(name).or_default().push((run, calls, gpu_ns));
+            };
+            for (grouping, report) in reports(sides, run)? {
+                for group in report.groups {
+                    if grouping == Grouping::Range {
+                        add(&mut ranges, group.name, group.calls, group.gpu_ns);
+                    } else {
+                        add(&mut operators, group.name, group.calls, group.self_gpu_ns);
+                    }
+                }
+                for it in report.products {
+                    add(&mut products, format!("{} {}", it.name, it.shape), it.calls, it.gpu_ns);
+                }
+            }
+        }
+        // A group has only a sum. That cannot tell a stall or a sample's luck from a change.
+        let can_decide = has_enough_runs
+            && !is_any_sampled(sides)
+            && sides.options.statistic != Statistic::Median;
+        let role = if can_decide { Role::Decides } else { Role::Explains };
+        Ok(Self {
+            idle: idle_by_range(sides),
+            ranges: subjects(sides, ranges, role),
+            operators: subjects(sides, operators, role),
+            products: subjects(sides, products, Role::Explains),
+        })
+    }
+
+    pub fn subjects(&mut self) -> impl Iterator<Item = &mut Subject> {
+        self.idle
+            .iter_mut()
+            .chain(&mut self.ranges)
+            .chain(&mut self.operators)
+            .chain(&mut self.products)
+    }
+
+    fn gpu_times(&mut self) -> impl Iterator<Item = &mut Subject> {
+        self.ranges.iter_mut().chain(&mut self.operators).chain(&mut self.products)
+    }
+
+    /// Where the GPU time has not grown, work has only moved from one group to another.
+    pub fn excuse_moved_work(&mut self) {
+        self.gpu_times().for_each(|group| group.soften(Verdict::Harmless));
+    }
+
+    /// What only explains is a regression only if there is one to explain.
+    pub fn settle(&mut self, overall: Verdict, is_anything_slower: bool) {
+        self.idle.iter_mut().for_each(|idle| idle.follow(overall));
+        if !is_anything_slower {
+            self.gpu_times().for_each(|group| group.soften(Verdict::Inconclusive));
+        }
+    }
+}
+
+/// A run's report by range and by operator, as far as it has any.
+fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
+    let run = sides.runs[run];
+    let Some(profile) = run.profile()?.filter(|it| it.has_spans) else { return Ok(Vec::new()) };
+    let (mut has_ranges, mut has_operators) = (false, false);
+    profile.for_each_span(|span| {
+        has_ranges |= span.kind == SpanKind::Range;
+        has_operators |= span.kind == SpanKind::Operator;
+        Ok(())
+    })?;
+    let mut selection = run.selection.clone();
+    if sides.is_per_step
+        && let Some(steps) = &run.report.steps
+        && let Some(device) = run.report.devices.iter().find(|it| it.device == steps.device)
+    {
+        selection.from = Some(Moment::Host(device.from_ns.saturating_add(steps.start_up_ns)));
+    }
+    let mut reports = Vec::new();
+    for (grouping, has_any) in [(Grouping::Range, has_ranges), (Grouping::Op, has_operators)] {
+        if has_any {
+            let (group_by, selection) = (Some(grouping), selection.clone());
+            let options = ReportOptions { group_by, selection, ..ReportOptions::default() };
+            reports.push((grouping, Report::of(&profile, &options)?));
+        }
+    }
+    Ok(reports)
+}
+
+fn subjects(sides: &Sides, times: Times, role: Role) -> Vec<Subject> {
+    let mut subjects = Vec::new();
+    for (name, mut runs) in times {
+        runs.retain(|&(_, _, gpu_ns)| gpu_ns > 0);
+        if runs.is_empty() {
+            continue;
+        }
+        let mut subject = Subject::new(&name, role);
+        subject.counts_stalls = true;
+        for (run, calls, gpu_ns) in runs {
+            let (divisor, repeats) = match &sides.runs[run].report.steps {
+                Some(steps) if sides.is_per_step => {
+                    (steps.count.saturating_sub(steps.start_up_steps), 1)
+                }
+                _ if sides.options.statistic == Statistic::Total => (1, 1),
+                _ => (calls, calls.max(1)),
+            };
+            let measure = Measure::new(run, gpu_ns as f64 / divisor.max(1) as f64, calls);
+            subject.add(sides, run, Some(Measure { repeats: repeats as f64, ..measure }));
+        }
+        subjects.push(subject);
+    }
+    subjects
+}
+
+/// This finds a range that is slow on the host. Its own host time would also hold its waits.
+fn idle_by_range(sides: &Sides) -> Vec<Subject> {
+    if !sides.is_per_step || is_any_sampled(sides) {
+        return Vec::new();
+    }
+    let mut runs = Vec::new();
+    for steps in sides.runs.iter().filter_map(|run| run.report.steps.as_ref()) {
+        let mut sums: BTreeMap<&str, f64> = BTreeMap::new();
+        for idle in &steps.idle {
+            if let Some(range) = &idle.range {
+                *sums.entry(range).or_default() += idle.ns as f64;
+            }
+        }
+        runs.push((steps.count.saturating_sub(steps.start_up_steps), sums));
+    }
+    let names: BTreeSet<&str> = runs.iter().flat_map(|(_, sums)| sums.keys().copied()).collect();
+    let subject = |name: &str| {
+        let mut subject = Subject::new(name, Role::Explains);
+        subject.counts_stalls = true;
+        for (run, (steps, sums)) in runs.iter().enumerate() {
+            let ns = sums.get(name).copied().unwrap_or(0.0);
+            subject.add(sides, run, Some(Measure::new(run, ns, *steps)));
+        }
+        subject
+    };
+    names.into_iter().map(subject).collect()
+}

@@ -1,0 +1,89 @@
+//! What each run of a comparison measured of one subject.
+
+use super::Typical;
+use super::significance::{Estimate, Side};
+use crate::analysis::ReportRow;
+
+/// A stall or two must not be able to slow every call of a side.
+const MIN_SLOW_CALLS: u64 = 3;
+/// Stalls that cost the same in this many runs are the program's own.
+const MIN_SLOW_RUNS: usize = 3;
+
+/// One subject in one run.
+pub(super) struct Measure {
+    pub estimate: Estimate,
+    /// The estimate is a logarithm, and so takes it for a nanosecond.
+    pub is_zero: bool,
+    pub calls: f64,
+    pub timed: u64,
+    /// How often the measured time is spent in a step, or with no steps in a run.
+    pub repeats: f64,
+    /// The same time by the shortest calls and by the medians, which stalls leave alone.
+    pub steady_ns: Option<[f64; 2]>,
+}
+
+impl Measure {
+    /// An exact time, which is spent once.
+    pub fn new(run: usize, ns: f64, calls: u64) -> Self {
+        Self {
+            estimate: Estimate { run, log_ns: ns.max(1.0).ln(), variance: 0.0 },
+            is_zero: ns == 0.0,
+            calls: calls as f64,
+            timed: calls,
+            repeats: 1.0,
+            steady_ns: None,
+        }
+    }
+
+    pub fn ns(&self) -> f64 {
+        self.estimate.log_ns.exp()
+    }
+}
+
+/// By the low end of the interval. The high end is mostly an allowance for unseen stalls.
+pub(super) fn sampling_variance(row: &ReportRow) -> f64 {
+    match row.total_low_ns {
+        None => 0.0,
+        Some(_) if row.timed < 3 => f64::INFINITY,
+        Some(low) => (row.total_ns.saturating_sub(low) as f64 / 1.96).powi(2),
+    }
+}
+
+pub(super) fn side(runs: &[Measure]) -> Side {
+    let mut side = Side::default();
+    runs.iter().for_each(|run| side.add(&run.estimate));
+    side
+}
+
+pub(super) fn typical(runs: &[Measure]) -> Option<Typical> {
+    if runs.is_empty() {
+        return None;
+    }
+    let side = side(runs);
+    Some(Typical {
+        runs: runs.len(),
+        ns: if runs.iter().all(|run| run.is_zero) { 0.0 } else { side.mean.exp() },
+        noise: side.variance().map(f64::sqrt),
+        calls: runs.iter().map(|run| run.calls).sum::<f64>() / runs.len() as f64,
+    })
+}
+
+/// Whether every run of `slow` is slower throughout than every run of `fast`, by over `fraction`.
+pub(super) fn is_slower_throughout(slow: &[Measure], fast: &[Measure], fraction: f64) -> bool {
+    let calls = slow.iter().map(|run| run.timed).fold(0, u64::saturating_add);
+    let is_slower = |which: usize| {
+        is_apart(slow, fast, fraction, |run| run.steady_ns.map_or(0.0, |times| times[which]))
+    };
+    calls >= MIN_SLOW_CALLS && is_slower(0) && is_slower(1)
+}
+
+/// Whether `slow` has several runs, and each is slower than every run of `fast` by over `fraction`.
+pub(super) fn is_slower_each_time(slow: &[Measure], fast: &[Measure], fraction: f64) -> bool {
+    slow.len().min(fast.len()) >= MIN_SLOW_RUNS && is_apart(slow, fast, fraction, Measure::ns)
+}
+
+fn is_apart(slow: &[Measure], fast: &[Measure], by: f64, ns: impl Fn(&Measure) -> f64) -> bool {
+    let least = slow.iter().map(&ns).fold(f64::MAX, f64::min);
+    let most = fast.iter().map(&ns).fold(0.0, f64::max);
+    least > most * (1.0 + by)
+}

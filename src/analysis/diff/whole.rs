@@ -1,0 +1,206 @@
+//! The run as a whole: its step, GPU time, idle time and launches.
+
+use serde::Serialize;
+
+use super::measures::{Measure, sampling_variance};
+use super::subject::{Role, Subject};
+use super::{Change, ComparedRun, Sides, Statistic, Verdict};
+use crate::analysis::{Report, ReportRow, Steps};
+
+/// The run as a whole.
+#[derive(Clone, Debug, Serialize)]
+pub struct Overall {
+    /// That of `time` if it is decided, and otherwise the worse of that and `gpu_time`.
+    pub verdict: Verdict,
+    /// The figures here, and every stake, are of a step in the steady state and not of a run.
+    pub per_step: bool,
+    /// The step, or else the time from the first command to the last.
+    pub time: Option<Change>,
+    /// How long the GPU is at work.
+    pub gpu_time: Option<Change>,
+    /// How long it is idle, if that is known.
+    pub idle_time: Option<Change>,
+    /// How many commands are launched.
+    pub launches: Option<Launches>,
+}
+
+/// The number of commands on both sides.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Launches {
+    /// What became of it.
+    pub verdict: Verdict,
+    /// The geometric mean of the base runs.
+    pub base: f64,
+    /// That of the new runs.
+    pub new: f64,
+}
+
+/// Whether every run has steps, and they are the same part of the program in each.
+///
+/// A longer run has more steps, and a changed program has other commands in one. If both differ,
+/// the step of one run may be only a layer of the other's.
+pub(super) fn have_like_steps(runs: &[&ComparedRun]) -> bool {
+    let steps: Option<Vec<&Steps>> = runs.iter().map(|run| run.report.steps.as_ref()).collect();
+    let Some(steps) = steps else { return false };
+    are_close(steps.iter().map(|it| it.count as f64), 0.25)
+        || are_close(steps.iter().map(|it| it.commands as f64), 0.25)
+}
+
+fn are_close(values: impl Iterator<Item = f64> + Clone, fraction: f64) -> bool {
+    values.clone().fold(0.0, f64::max) <= values.fold(f64::MAX, f64::min) * (1.0 + fraction)
+}
+
+pub(super) struct Whole {
+    is_per_step: bool,
+    time: Subject,
+    gpu_time: Subject,
+    idle_time: Subject,
+    launches: Subject,
+    pub remarks: Vec<String>,
+}
+
+impl Whole {
+    pub fn of(sides: &Sides) -> Self {
+        let mut whole = Self {
+            is_per_step: sides.is_per_step,
+            time: Subject::new(if sides.is_per_step { "step" } else { "elapsed" }, Role::Decides),
+            gpu_time: Subject::new("GPU time", Role::Decides),
+            idle_time: Subject::new("idle time", Role::Explains),
+            launches: Subject::new("launches", Role::Explains),
+            remarks: Vec::new(),
+        };
+        whole.time.counts_stalls = sides.is_per_step;
+        whole.idle_time.counts_stalls = true;
+        whole.launches.counts_stalls = true;
+        whole.launches.is_count = true;
+        for (place, run) in sides.runs.iter().enumerate() {
+            match run.report.steps.as_ref().filter(|_| sides.is_per_step) {
+                Some(steps) => whole.add_steps(sides, place, steps),
+                None => whole.add_totals(sides, place),
+            }
+        }
+        if !sides.is_per_step && sides.options.statistic != Statistic::Total {
+            whole.distrust_totals(sides);
+        }
+        whole
+    }
+
+    fn add_steps(&mut self, sides: &Sides, run: usize, steps: &Steps) {
+        let count = steps.count.saturating_sub(steps.start_up_steps);
+        let measure = |value: u64| Measure::new(run, value as f64, count);
+        let steady = Some([steps.median_ns as f64; 2]);
+        let step = if !sides.runs[run].selection.ranges.is_empty() {
+            // Only the chosen ranges' part of a step counts, and that has no median.
+            measure(steps.busy_ns.saturating_add(steps.idle_ns))
+        } else if sides.options.statistic == Statistic::Median {
+            Measure { steady_ns: steady, ..measure(steps.median_ns) }
+        } else {
+            Measure { steady_ns: steady, ..measure(steps.mean_ns) }
+        };
+        self.time.add(sides, run, Some(step));
+        self.launches.add(sides, run, Some(measure(steps.commands)));
+
+        let mut gpu_time = gpu_time(sides, run);
+        if !is_any_sampled(sides) {
+            self.idle_time.add(sides, run, Some(measure(steps.idle_ns)));
+            if sides.options.statistic == Statistic::Mean {
+                gpu_time.estimate = measure(steps.busy_ns).estimate;
+            }
+        }
+        self.gpu_time.add(sides, run, Some(gpu_time));
+    }
+
+    fn add_totals(&mut self, sides: &Sides, run: usize) {
+        let ComparedRun { report, selection, .. } = sides.runs[run];
+        let measure = |value: f64| Some(Measure::new(run, value, 1));
+        self.gpu_time.add(sides, run, Some(gpu_time(sides, run)));
+        self.launches.add(sides, run, measure(launches(report)));
+        // Between commands that are chosen by name lie others.
+        if !selection.names.is_empty() {
+            return;
+        }
+        let from_ns = report.devices.iter().map(|device| device.from_ns).min();
+        let to_ns = report.devices.iter().map(|device| device.to_ns).max();
+        if let Some((from_ns, to_ns)) = from_ns.zip(to_ns)
+            && selection.ranges.is_empty()
+        {
+            self.time.add(sides, run, measure(to_ns.saturating_sub(from_ns) as f64));
+        }
+        if !is_any_sampled(sides) {
+            let idle_ns = report.devices.iter().map(|device| device.idle_ns as f64).sum();
+            self.idle_time.add(sides, run, measure(idle_ns));
+        }
+    }
+
+    /// A run's totals hold its start-up, and grow with its length.
+    fn distrust_totals(&mut self, sides: &Sides) {
+        self.time.role = Role::Informs;
+        self.idle_time.role = Role::Informs;
+        let launches = sides.runs.iter().map(|run| launches(&run.report));
+        if !are_close(launches, sides.options.threshold) {
+            self.gpu_time.role = Role::Informs;
+            self.launches.role = Role::Informs;
+            self.remarks.push(
+                "the runs have no step in common and differ in their launches, \
+                 so only --statistic total judges their totals"
+                    .into(),
+            );
+        }
+    }
+
+    pub fn subjects(&mut self) -> impl Iterator<Item = &mut Subject> {
+        [&mut self.time, &mut self.gpu_time, &mut self.idle_time, &mut self.launches].into_iter()
+    }
+
+    /// Call it once each subject has its own verdict.
+    pub fn conclude(&mut self) -> Overall {
+        let verdict_of = |it: &Subject| it.is_timed_on_both_sides().then_some(it.verdict);
+        let verdict = match (verdict_of(&self.time), verdict_of(&self.gpu_time)) {
+            (Some(decided @ (Verdict::Regression | Verdict::Improvement)), _) => decided,
+            (Some(time), Some(gpu_time)) => time.min(gpu_time),
+            (time, gpu_time) => time.or(gpu_time).unwrap_or(Verdict::Inconclusive),
+        };
+        self.subjects().for_each(|subject| subject.follow(verdict));
+        let change_of = |it: &Subject| it.is_timed_on_both_sides().then(|| it.to_change());
+        let launches = change_of(&self.launches).and_then(|it| {
+            Some(Launches { verdict: it.verdict, base: it.base?.ns, new: it.new?.ns })
+        });
+        Overall {
+            verdict,
+            per_step: self.is_per_step,
+            time: change_of(&self.time),
+            gpu_time: change_of(&self.gpu_time),
+            idle_time: change_of(&self.idle_time),
+            launches,
+        }
+    }
+}
+
+/// Sampling leaves a device's busy and idle time unknown.
+pub(super) fn is_any_sampled(sides: &Sides) -> bool {
+    sides.runs.iter().any(|run| run.report.commands.iter().any(|row| row.estimated))
+}
+
+fn launches(report: &Report) -> f64 {
+    report.commands.iter().filter(|row| !row.encloses).map(|row| row.calls as f64).sum()
+}
+
+/// The sum of a run's durations, for a step or for the run.
+fn gpu_time(sides: &Sides, run: usize) -> Measure {
+    let rows = || sides.runs[run].report.commands.iter().filter(|row| row.is_device_time());
+    let periods = sides.periods(run);
+    let if_each_took = |call_ns: fn(&ReportRow) -> Option<u64>| {
+        let totals = rows().map(|row| call_ns(row).unwrap_or(0) as f64 * row.calls as f64);
+        totals.sum::<f64>() / periods
+    };
+    let total_ns = sides.runs[run].gpu_ns();
+    let median_ns = if_each_took(|row| row.p50_ns);
+    let is_median = sides.options.statistic == Statistic::Median;
+    let mut measure = Measure::new(run, if is_median { median_ns } else { total_ns / periods }, 1);
+    let variance: f64 = rows().filter(|row| row.timed > 0).map(sampling_variance).sum();
+    measure.estimate.variance = variance / total_ns.max(1.0).powi(2);
+    // One long call can be nearly all of the time, so the calls of the largest kernel count.
+    measure.timed = rows().max_by_key(|row| row.total_ns).map_or(0, |row| row.timed);
+    measure.steady_ns = Some([if_each_took(|row| row.min_ns), median_ns]);
+    measure
+}

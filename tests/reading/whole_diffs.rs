@@ -1,0 +1,218 @@
+//! `gpuscope diff` on whole runs: steps, ranges, operators, and what is at stake.
+
+use std::path::{Path, PathBuf};
+
+use gpuscope::profile::*;
+use serde_json::{Value, json};
+
+use crate::build::{Build, MAIN};
+use crate::common::{gpuscope, shared, snapshot};
+use crate::{folder, list, pick};
+
+/// A training loop. Each step loads, and then runs a product, an activation and a tiny fill.
+#[derive(Clone, Copy)]
+struct Program {
+    steps: u64,
+    start_up_ns: u64,
+    load_ns: u64,
+    /// What every tenth load takes longer.
+    stall_ns: u64,
+    gemm: (&'static str, u64),
+    relu: (&'static str, u64),
+    fill_ns: u64,
+}
+
+const USUAL: Program = Program {
+    steps: 30,
+    start_up_ns: 0,
+    load_ns: 100_000,
+    stall_ns: 0,
+    gemm: ("gemm", 900_000),
+    relu: ("forward", 100_000),
+    fill_ns: 900,
+};
+
+impl Program {
+    fn run(self, run: u64) -> Build {
+        let mut build = Build::new();
+        let mut now = 1000 + run;
+        for step in 0..self.steps {
+            let (began, stall_ns) = (now, if step % 10 == 9 { self.stall_ns } else { 0 });
+            now += self.load_ns + stall_ns;
+            build.range(MAIN, "data", began, now);
+            let warm_up_ns = if step == 0 { self.start_up_ns } else { 0 };
+            for (kernel, operator, range, ns) in [
+                (self.gemm.0, "aten::mm", "forward", self.gemm.1 + run * 500),
+                ("relu", "aten::relu", self.relu.0, self.relu.1 + run * 50),
+                ("fill", "aten::fill_", "optimizer", self.fill_ns + run),
+            ] {
+                build.launch(MAIN, kernel, now + 100, now + 1000, now + 1000 + ns);
+                build.span(SpanKind::Operator, MAIN, operator, now, now + 500);
+                build.range(MAIN, range, now, now + 1000 + ns + warm_up_ns);
+                now += 1000 + ns + warm_up_ns;
+            }
+            build.range(MAIN, "step", began, now);
+        }
+        build
+    }
+}
+
+fn save(folder: &Path, side: &str, builds: impl Iterator<Item = Build>) -> Vec<PathBuf> {
+    let save = |(run, build): (usize, Build)| build.save(folder, &format!("{side}{run}.gscope"));
+    builds.enumerate().map(save).collect()
+}
+
+/// The output, once the exit status has been checked against `passes`.
+fn diff_text(base: &[PathBuf], new: &[PathBuf], options: &[&str], passes: bool) -> String {
+    let mut command = gpuscope();
+    let output = command.arg("diff").args(base).arg("--against").args(new).args(options);
+    let output = output.output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    let told = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(i32::from(!passes)), "{text}{told}");
+    text
+}
+
+fn diff(base: &[PathBuf], new: &[PathBuf], options: &[&str], passes: bool) -> Value {
+    let text = diff_text(base, new, &[options, &["--format", "json"]].concat(), passes);
+    serde_json::from_str(&text).unwrap()
+}
+
+fn compare(base: Program, new: Program, runs: u64, options: &[&str], passes: bool) -> Value {
+    let folder = folder();
+    let base = save(folder.path(), "base", (0..runs).map(|run| base.run(run)));
+    let new = save(folder.path(), "new", (0..runs).map(|run| new.run(run)));
+    diff(&base, &new, options, passes)
+}
+
+fn verdict<'a>(comparison: &'a Value, table: &str, name: &str) -> &'a Value {
+    &list(&comparison[table]).iter().find(|row| row["name"] == name).expect(name)["verdict"]
+}
+
+#[test]
+fn stalls_in_every_run_are_a_regression_of_the_step_and_their_range() {
+    let (folder, stalling) = (folder(), Program { stall_ns: 9_000_000, ..USUAL });
+    let base = save(folder.path(), "base", (0..3).map(|run| USUAL.run(run)));
+    let new = save(folder.path(), "new", (0..3).map(|run| stalling.run(run)));
+    snapshot("reading-diff-steps", &diff_text(&base, &new, &["--top", "2"], false));
+    assert_eq!(diff(&new, &base, &[], true)["overall"]["verdict"], "improvement");
+    assert_eq!(
+        diff(&base, &new, &["--statistic", "median"], true)["overall"]["verdict"],
+        "unchanged"
+    );
+    assert_eq!(diff(&base, &new[..1], &[], true)["overall"]["verdict"], "inconclusive");
+}
+
+#[test]
+fn neither_length_nor_start_up_decides() {
+    let longer = Program { steps: 90, start_up_ns: 50_000_000, ..USUAL };
+    let result = compare(USUAL, longer, 5, &[], true);
+    assert_eq!(result["overall"]["verdict"], "unchanged");
+    for table in ["ranges", "operators", "commands"] {
+        assert!(list(&result[table]).iter().all(|row| row["verdict"] == "unchanged"), "{result}");
+    }
+    compare(USUAL, longer, 5, &["--statistic", "total"], false);
+}
+
+#[test]
+fn a_slower_kernel_fails_only_if_it_matters() {
+    let slower_fill = Program { fill_ns: 1800, ..USUAL };
+    assert_eq!(verdict(&compare(USUAL, slower_fill, 5, &[], true), "commands", "fill"), "harmless");
+    compare(USUAL, slower_fill, 5, &["--min-stake", "0"], false);
+
+    let result = compare(USUAL, Program { relu: ("forward", 120_000), ..USUAL }, 5, &[], false);
+    assert_eq!(result["overall"]["verdict"], "unchanged");
+    assert_eq!(
+        pick([&result["commands"][0]], &["name", "verdict"]),
+        json!([["relu", "regression"]])
+    );
+    assert!((result["commands"][0]["stake_ns"].as_f64().unwrap() - 20_000.0).abs() < 1.0);
+}
+
+#[test]
+fn an_operator_is_judged_whatever_kernel_it_runs() {
+    let replaced = Program { gemm: ("other_gemm", 949_000), load_ns: 51_000, ..USUAL };
+    let result = compare(USUAL, replaced, 5, &[], false);
+    assert_eq!(
+        (&result["overall"]["verdict"], &result["regressions"]),
+        (&json!("unchanged"), &json!(0))
+    );
+    assert_eq!(verdict(&result, "operators", "aten::mm"), "regression");
+}
+
+#[test]
+fn moved_work_and_idle_time_that_costs_nothing_are_harmless() {
+    let moved = compare(USUAL, Program { relu: ("optimizer", 100_000), ..USUAL }, 5, &[], true);
+    assert_eq!(verdict(&moved, "ranges", "optimizer"), "harmless");
+
+    let host_bound = Program { gemm: ("gemm", 600_000), load_ns: 400_000, ..USUAL };
+    let result = compare(USUAL, host_bound, 5, &[], true);
+    assert_eq!(result["overall"]["verdict"], "improvement");
+    assert_eq!(result["overall"]["idle_time"]["verdict"], "harmless");
+    assert_eq!(verdict(&result, "idle", "data"), "harmless");
+}
+
+#[test]
+fn a_range_selects_what_is_compared() {
+    let slower = Program { gemm: ("gemm", 2_000_000), stall_ns: 9_000_000, ..USUAL };
+    let result = compare(USUAL, slower, 5, &["--range", "optimizer"], true);
+    assert_eq!(pick(list(&result["commands"]), &["name"]), json!([["fill"]]));
+    compare(USUAL, slower, 5, &["--range", "forward"], false);
+}
+
+#[test]
+fn another_mix_of_shapes_neither_makes_nor_hides_a_slowdown() {
+    let folder = folder();
+    let side = |name: &str, large_calls: u64, percent: u64| {
+        let run = |run: u64| {
+            let mut build = Build::new();
+            for call in 0..40 {
+                let size = if call < large_calls { 10 } else { 1 };
+                let start = call * 1_000_000;
+                let command = build.run(1, "k", start, start + size * 100 * percent + run);
+                command.work.global[0] = size * 1024;
+            }
+            build
+        };
+        save(folder.path(), name, (0..5).map(run))
+    };
+    let (base, larger, slower) = (side("a", 10, 100), side("b", 30, 100), side("c", 2, 130));
+    let kernel = |new: &[PathBuf]| {
+        let mut command = gpuscope();
+        command.arg("diff").args(&base).arg("--against").args(new).args(["--format", "json"]);
+        let result: Value = serde_json::from_slice(&command.output().unwrap().stdout).unwrap();
+        result["commands"][0]["verdict"].clone()
+    };
+    assert_eq!([kernel(&larger), kernel(&slower)], ["unchanged", "regression"]);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_mended_training_loop_is_an_improvement() {
+    let runs =
+        |name: &str| [1, 2, 3].map(|run| shared(&format!("data/profiles/{name}-{run}.gscope")));
+    let (faulty, mended) = (runs("train"), runs("train-mended"));
+    assert_eq!(diff(&faulty, &mended, &[], true)["overall"]["verdict"], "improvement");
+    let reverse = diff(&mended, &faulty, &[], false);
+    assert_eq!(
+        (&reverse["overall"]["verdict"], &reverse["regressions"]),
+        (&json!("regression"), &json!(0))
+    );
+    assert_eq!(pick([&reverse["idle"][0]], &["name", "verdict"]), json!([["data", "regression"]]));
+    for runs in [&faulty, &mended] {
+        diff(&runs[..1], &runs[1..], &[], true);
+        diff(&runs[1..], &runs[..1], &[], true);
+    }
+    let table = diff_text(&faulty, &mended, &["--top", "1000"], true);
+    assert!(table.lines().all(|line| line.chars().count() < 180), "{table}");
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn an_h100_and_an_mi300_are_compared_by_operator() {
+    let trace = |name: &str| [shared(&format!("data/traces/{name}-qwen/trace.json.gz"))];
+    let result = diff(&trace("h100"), &trace("mi300"), &[], true);
+    let top = &list(&result["operators"])[..3];
+    assert_eq!(pick(top, &["name"]), json!([["aten::mul"], ["aten::mm"], ["aten::copy_"]]));
+    assert!((top[1]["change"].as_f64().unwrap() - 0.299).abs() < 0.001);
+}
