@@ -2,10 +2,12 @@
 # Each export, checked by the tool that reads it, and a real run of two ranks.
 source "$(dirname "$0")/../lib.sh"
 
-debian nodejs chromium openmpi-bin gcc pocl-opencl-icd ocl-icd-opencl-dev
+debian nodejs chromium openmpi-bin gcc default-jre-headless pocl-opencl-icd ocl-icd-opencl-dev
 pypi reading iree-base-runtime==3.14.0 duckdb playwright
+pypi spark "pyspark==4.*"
 
 export CLLOAD=$TOOLS/reading/clload IREE_PROFILE=$TOOLS/reading/bin/iree-profile
+export SPARK_PYTHON=$TOOLS/spark/bin/python
 export READING_PYTHON=$TOOLS/reading/bin/python OCL_ICD_VENDORS=/etc/OpenCL/vendors
 cc -O2 -o "$CLLOAD" tests/rigs/clload.c -lOpenCL -pthread
 # Its first run installs it, which parallel tests must not race to do.

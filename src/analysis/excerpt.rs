@@ -35,6 +35,7 @@ impl Profile {
     ) -> Result<Caveats> {
         let choice = Choice::of(self, selection)?;
         let mut selector = choice.selector();
+        let mut span_selector = choice.span_selector();
         let mut shortfalls = Shortfalls::default();
         for total in &self.catalog.command_totals {
             folded::select(total, &mut selector, &mut shortfalls);
@@ -64,8 +65,13 @@ impl Profile {
                 Ok(())
             }
             Chunk::Spans(spans) => {
-                let spans = those(spans, |span| window.meets(span.begin_ns, span.end_ns));
-                visit(Part::Other(Chunk::Spans(&spans)))
+                let mut kept = Vec::with_capacity(spans.len());
+                for span in spans {
+                    if span_selector.keeps(span)? {
+                        kept.push(span.clone());
+                    }
+                }
+                visit(Part::Other(Chunk::Spans(&kept)))
             }
             Chunk::Memory(events) => {
                 visit(Part::EarlierMemory(&those(events, |it| it.host_ns < window.from_ns)))?;

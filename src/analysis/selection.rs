@@ -5,10 +5,10 @@ use std::str::FromStr;
 use foldhash::HashMap;
 use wildmatch::WildMatch;
 
-use super::join::{Join, Layer, Locator, NodeId, Thread, Tree, launch_ns};
+use super::join::{Join, Layer, Locator, NodeId, Thread, Tree, launch_ns, name_in_path};
 use super::window::Window;
 use super::{Profile, ProfileCatalog};
-use crate::profile::{Command, CommandKind, KernelId, ProcessId, Work};
+use crate::profile::{Command, CommandKind, KernelId, ProcessId, Span, SpanKind, Work};
 use crate::short_name::matches_kernel;
 use crate::{Error, Result};
 
@@ -111,13 +111,62 @@ impl<'a> Choice<'a> {
         is_chosen
     }
 
+    pub fn span_selector(&self) -> SpanSelector<'_> {
+        let ranges = self.ranges.as_ref().map(|(join, is_chosen)| {
+            let mut holds_chosen = is_chosen.clone();
+            for (node, facts) in join.tree(Layer::Range).nodes().iter().enumerate().rev() {
+                holds_chosen[facts.parent as usize] |= holds_chosen[node];
+            }
+            ChosenRanges { locator: join.locator(Layer::Range), is_chosen, holds_chosen }
+        });
+        SpanSelector { choice: self, ranges }
+    }
+
     pub fn selector(&self) -> Selector<'_> {
         let ranges = self.ranges.as_ref().map(|(join, it)| (join.locator(Layer::Range), &it[..]));
         Selector { choice: self, ranges, matches: HashMap::default() }
     }
 }
 
-/// Applies a [`Choice`] during one pass.
+/// Applies a [`Choice`] to spans.
+pub(super) struct SpanSelector<'a> {
+    choice: &'a Choice<'a>,
+    ranges: Option<ChosenRanges<'a>>,
+}
+
+struct ChosenRanges<'a> {
+    locator: Locator<'a>,
+    is_chosen: &'a [bool],
+    /// For each path, whether it is chosen or leads to one that is.
+    holds_chosen: Vec<bool>,
+}
+
+impl SpanSelector<'_> {
+    /// The spans around a chosen range stay, so that its commands keep their paths and operators.
+    pub fn keeps(&mut self, span: &Span) -> Result<bool> {
+        if !self.choice.window.meets(span.begin_ns, span.end_ns) {
+            return Ok(false);
+        }
+        let Some(ChosenRanges { locator, is_chosen, holds_chosen }) = &mut self.ranges else {
+            return Ok(true);
+        };
+        if span.kind == SpanKind::Range {
+            let name = name_in_path(self.choice.catalog, span.label);
+            let place = locator.place_of(span, Some(name))?;
+            return Ok(place
+                .own
+                .map_or(is_chosen[place.around as usize], |it| holds_chosen[it as usize]));
+        }
+        let thread = Thread { process: span.process, id: span.thread };
+        let mut segment = locator.at(thread, span.begin_ns)?;
+        while !is_chosen[segment.node as usize] && segment.end_ns < span.end_ns {
+            segment = locator.at(thread, segment.end_ns)?;
+        }
+        Ok(is_chosen[segment.node as usize])
+    }
+}
+
+/// Applies a [`Choice`] to the commands of one pass.
 pub(super) struct Selector<'a> {
     choice: &'a Choice<'a>,
     ranges: Option<(Locator<'a>, &'a [bool])>,

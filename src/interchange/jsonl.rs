@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::details::{ArgumentsJson, StackJson};
-use super::rows::{NUMBER_COLUMNS, Row, Rows, TEXT_COLUMNS};
+use super::rows::{self, NUMBER_COLUMNS, Row, Rows, TEXT_COLUMNS};
+use super::span_paths::{Paths, SpanPaths};
 use crate::Result;
 use crate::analysis::{Caveats, Names, Part, Profile, ProfileCatalog, Selection};
 use crate::profile::{Chunk, ProcessId, SeriesId};
@@ -18,7 +19,9 @@ pub fn write(
     output: &mut (dyn Write + Send),
 ) -> Result<Caveats> {
     let (catalog, names) = (&profile.catalog, Names::of(profile));
-    let mut rows = Rows::new(profile, &names, |text| json!(text).to_string());
+    let join = rows::join(profile)?;
+    let mut paths = SpanPaths::new(catalog, &join);
+    let mut rows = Rows::new(profile, &names, &join, |text| json!(text).to_string());
     let key = |column: &str| format!(",\"{column}\":");
     let keys = Keys { texts: TEXT_COLUMNS.map(key), numbers: NUMBER_COLUMNS.map(key) };
     let mut line = Vec::new();
@@ -27,10 +30,10 @@ pub fn write(
         Part::Commands(commands) => commands.iter().try_for_each(|timed| {
             line.clear();
             let stack = StackJson::of(timed.command.stack, catalog);
-            keys.write(&rows.row(timed), rows.texts(), stack, &mut line)?;
+            keys.write(&rows.row(timed)?, rows.texts(), stack, &mut line)?;
             Ok(output.write_all(&line)?)
         }),
-        Part::Other(chunk) => Ok(write_others(chunk, catalog, &names, &mut line, output)?),
+        Part::Other(chunk) => write_others(chunk, catalog, &names, &mut paths, &mut line, output),
         Part::EarlierMemory(_) => Ok(()),
     })?;
     write_notices(&caveats.shortfalls(), output)?;
@@ -92,6 +95,10 @@ enum Other<'a> {
         start_ns: u64,
         end_ns: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
+        path: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        range_path: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<NonZero<u64>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         parent: Option<NonZero<u64>>,
@@ -143,9 +150,10 @@ fn write_others(
     chunk: Chunk<'_>,
     catalog: &ProfileCatalog,
     names: &Names<'_>,
+    paths: &mut SpanPaths<'_>,
     line: &mut Vec<u8>,
     output: &mut dyn Write,
-) -> io::Result<()> {
+) -> Result<()> {
     let owner = |id: ProcessId| Owner {
         host: names.origin(id).and_then(|origin| origin.host.as_deref()),
         rank: names.rank(id),
@@ -161,12 +169,13 @@ fn write_others(
     };
     let mut write = |row: Other<'_>| {
         line.clear();
-        serde_json::to_writer(&mut *line, &row)?;
+        serde_json::to_writer(&mut *line, &row).map_err(io::Error::from)?;
         line.push(b'\n');
-        output.write_all(line)
+        Ok(output.write_all(line)?)
     };
     match chunk {
         Chunk::Spans(spans) => spans.iter().try_for_each(|span| {
+            let Paths { around, own } = paths.of(span)?;
             write(Other::Span {
                 name: catalog.text_of(span.label),
                 kind: span.kind.name(),
@@ -174,6 +183,8 @@ fn write_others(
                 thread: span.thread,
                 start_ns: span.begin_ns,
                 end_ns: span.end_ns,
+                path: own.as_deref(),
+                range_path: around.as_deref(),
                 id: NonZero::new(span.id.0),
                 parent: NonZero::new(span.parent.0),
                 arguments: ArgumentsJson::of(&span.arguments, catalog),

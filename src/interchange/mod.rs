@@ -8,6 +8,7 @@ mod jsonl;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod rows;
+mod span_paths;
 mod trace;
 
 use std::io::Write;
@@ -29,6 +30,9 @@ pub enum Format {
     /// One row a command, for DuckDB, Spark or Polars
     #[cfg(feature = "parquet")]
     Parquet,
+    /// One row for each range, wait or operator of the host, as Parquet
+    #[cfg(feature = "parquet")]
+    ParquetSpans,
     /// One page for a browser, which works offline
     Html,
     /// IREE's profile, for iree-profile
@@ -76,7 +80,9 @@ pub fn export(
         Format::Chrome => trace::draw(profile, selection, trace::Chrome::new(), output),
         Format::Jsonl => jsonl::write(profile, selection, output),
         #[cfg(feature = "parquet")]
-        Format::Parquet => parquet::write(profile, selection, output),
+        Format::Parquet => parquet::write_commands(profile, selection, output),
+        #[cfg(feature = "parquet")]
+        Format::ParquetSpans => parquet::write_spans(profile, selection, output),
         Format::Html => html::write(profile, selection, output),
         Format::Ireeprof => ireeprof::write(profile, selection, output),
         Format::Gscope => gscope::write(profile, selection, output),

@@ -2,13 +2,17 @@
 
 use foldhash::HashMap;
 
+use crate::Result;
 use crate::analysis::code::{Code, variants};
+use crate::analysis::join::{Join, Layer, Locator, NodeId, ROOT, Thread, launch_ns};
 use crate::analysis::{Names, Profile, ProfileCatalog, TimedCommand};
 use crate::clock::{Faults, HostTime};
-use crate::profile::{CommandKind, KernelId, Outcome, ProgramInfo, QueueId, Work};
+use crate::profile::{
+    Command, CommandKind, KernelId, Outcome, ProcessId, ProgramInfo, QueueId, Work,
+};
 
 /// The columns that hold text.
-pub const TEXT_COLUMNS: [&str; 10] = [
+pub const TEXT_COLUMNS: [&str; 16] = [
     "name",
     "kind",
     "program",
@@ -19,6 +23,12 @@ pub const TEXT_COLUMNS: [&str; 10] = [
     "outcome",
     "faults",
     "variant",
+    "short_name",
+    "range",
+    "range_path",
+    "op",
+    "module",
+    "line",
 ];
 
 /// The columns that hold whole numbers.
@@ -50,6 +60,11 @@ pub const NUMBER_COLUMNS: [&str; 25] = [
     "simd_width",
 ];
 
+/// Reads the spans that a row names.
+pub fn join(profile: &Profile) -> Result<Join> {
+    Join::of(profile, &[Layer::Range, Layer::Operator, Layer::Module, Layer::Line])
+}
+
 /// A command. Each text is an index into [`Rows::texts`], and `None` is unknown.
 pub struct Row {
     pub texts: [Option<u32>; TEXT_COLUMNS.len()],
@@ -60,7 +75,12 @@ pub struct Row {
 pub struct Rows<'a, T> {
     catalog: &'a ProfileCatalog,
     names: &'a Names<'a>,
+    join: &'a Join,
+    /// Of ranges, operators and modules.
+    locators: [Locator<'a>; 3],
     texts: Texts<T>,
+    node_names: HashMap<(Layer, NodeId), Option<u32>>,
+    range_paths: HashMap<NodeId, Option<u32>>,
     variants: HashMap<KernelId, Option<String>>,
     works: HashMap<(KernelId, CommandKind), WorkCells>,
     queues: HashMap<QueueId, QueueCells>,
@@ -81,13 +101,14 @@ impl<T> Texts<T> {
 
 #[derive(Clone, Copy)]
 struct WorkCells {
-    texts: [Option<u32>; 4],
+    texts: [Option<u32>; 5],
     simd_width: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
 struct QueueCells {
     texts: [Option<u32>; 4],
+    process: ProcessId,
     pid: Option<u64>,
     rank: Option<u64>,
     alignment_error_ns: Option<u64>,
@@ -95,8 +116,12 @@ struct QueueCells {
 }
 
 impl<'a, T> Rows<'a, T> {
-    pub fn new(profile: &'a Profile, names: &'a Names<'a>, encode: fn(&str) -> T) -> Self {
-        let (works, queues, endings) = Default::default();
+    pub fn new(
+        profile: &'a Profile,
+        names: &'a Names<'a>,
+        join: &'a Join,
+        encode: fn(&str) -> T,
+    ) -> Self {
         let texts = Texts { encode, encoded: Vec::new() };
         let catalog = &profile.catalog;
         let kernels: Vec<_> = catalog
@@ -105,7 +130,19 @@ impl<'a, T> Rows<'a, T> {
             .map(|it| (it.name.as_str(), Code::of(it.id, catalog)))
             .collect();
         let variants = catalog.kernels.keys().copied().zip(variants(&kernels)).collect();
-        Self { catalog, names, texts, variants, works, queues, endings }
+        Self {
+            catalog,
+            names,
+            join,
+            locators: [Layer::Range, Layer::Operator, Layer::Module].map(|it| join.locator(it)),
+            texts,
+            node_names: HashMap::default(),
+            range_paths: HashMap::default(),
+            variants,
+            works: HashMap::default(),
+            queues: HashMap::default(),
+            endings: HashMap::default(),
+        }
     }
 
     pub fn texts(&self) -> &[T] {
@@ -113,20 +150,22 @@ impl<'a, T> Rows<'a, T> {
     }
 
     #[inline]
-    pub fn row(&mut self, timed: &TimedCommand<'_>) -> Row {
+    pub fn row(&mut self, timed: &TimedCommand<'_>) -> Result<Row> {
         let TimedCommand { command, phases, placement } = timed;
         let (work, host) = (&command.work, &command.host);
-        let WorkCells { texts: [name, kind, program, variant], simd_width } = self.work(work);
+        let WorkCells { texts: [name, kind, program, variant, short_name], simd_width } =
+            self.work(work);
         let queue = self.queue(command.queue);
         let [host_name, process, device, queue_name] = queue.texts;
         let [outcome, faults] = self.ending(command.outcome, phases.faults);
+        let [range, range_path, op, module, line] = self.place(command, queue.process)?;
         let known = |value: u64| (value != 0).then_some(value);
         let at = |time: Option<HostTime>| time.map(|time| time.ns);
         let start_ns = at(placement.started);
-        Row {
+        Ok(Row {
             texts: [
                 name, kind, program, host_name, process, device, queue_name, outcome, faults,
-                variant,
+                variant, short_name, range, range_path, op, module, line,
             ],
             numbers: [
                 queue.pid,
@@ -155,7 +194,44 @@ impl<'a, T> Rows<'a, T> {
                 known(work.local[2].into()),
                 simd_width,
             ],
+        })
+    }
+
+    /// The range, its path, the operator, the module and the line of a command's launch.
+    #[inline]
+    fn place(&mut self, command: &Command, process: ProcessId) -> Result<[Option<u32>; 5]> {
+        let mut nodes = [ROOT; 3];
+        if let Some(ns) = launch_ns(command) {
+            for (node, locator) in nodes.iter_mut().zip(&mut self.locators) {
+                *node = locator.at(Thread { process, id: command.thread }, ns)?.node;
+            }
         }
+        let [range, operator, module] = nodes;
+        Ok([
+            self.node_name(Layer::Range, range),
+            self.range_path(range),
+            self.node_name(Layer::Operator, operator),
+            self.node_name(Layer::Module, module),
+            self.node_name(Layer::Line, self.join.line_of(command.stack)),
+        ])
+    }
+
+    #[inline]
+    fn node_name(&mut self, layer: Layer, node: NodeId) -> Option<u32> {
+        if node == ROOT {
+            return None;
+        }
+        let name = self.node_names.entry((layer, node));
+        *name.or_insert_with(|| self.texts.add(self.join.tree(layer).name(node)))
+    }
+
+    #[inline]
+    fn range_path(&mut self, node: NodeId) -> Option<u32> {
+        if node == ROOT {
+            return None;
+        }
+        let path = self.range_paths.entry(node);
+        *path.or_insert_with(|| self.texts.add(self.join.tree(Layer::Range).path(node).as_deref()))
     }
 
     fn work(&mut self, work: &Work) -> WorkCells {
@@ -164,7 +240,14 @@ impl<'a, T> Rows<'a, T> {
                 (self.catalog.name_of(work), self.catalog.kernels.get(&work.kernel));
             let program = self.catalog.program_of(work).map(ProgramInfo::identity);
             let variant = self.variants.get(&work.kernel).and_then(Option::as_deref);
-            let texts = [Some(&*name), Some(work.kind.name()), program.as_deref(), variant];
+            let short_name = self.names.short(&name, work.kind);
+            let texts = [
+                Some(&*name),
+                Some(work.kind.name()),
+                program.as_deref(),
+                variant,
+                Some(short_name),
+            ];
             WorkCells {
                 texts: texts.map(|text| self.texts.add(text)),
                 simd_width: kernel.and_then(|kernel| kernel.simd_width).map(u64::from),
@@ -185,6 +268,7 @@ impl<'a, T> Rows<'a, T> {
             ];
             QueueCells {
                 texts: texts.map(|text| self.texts.add(text)),
+                process: process_id,
                 pid: process.map(|process| process.pid.into()).filter(|&pid| pid != 0),
                 rank: self.names.rank(process_id).map(u64::from),
                 alignment_error_ns: origin.and_then(|origin| origin.alignment_error_ns),

@@ -9,8 +9,8 @@ use crate::build::{Build, T0, hostile, hostile_names, varied};
 use crate::common::{failure, gpuscope, snapshot, succeed};
 use crate::{export, folder, pick, rows};
 
-pub const FORMATS: [&str; 7] =
-    ["perfetto", "chrome", "jsonl", "parquet", "html", "ireeprof", "gscope"];
+pub const FORMATS: [&str; 8] =
+    ["perfetto", "chrome", "jsonl", "parquet", "parquet-spans", "html", "ireeprof", "gscope"];
 
 #[test]
 fn jsonl_and_chrome_hold_every_type_of_record() {
@@ -31,7 +31,10 @@ fn hostile_names_stay_text_in_json() {
     let trace: serde_json::Value =
         serde_json::from_slice(&fs::read(export(&[&profile], "chrome", &[])).unwrap()).unwrap();
     let events = crate::list(&trace["traceEvents"]).iter();
-    assert_eq!(pick(events.filter(|event| event["cat"] == "command"), &["name"]), json!(names));
+    let whole_names = events
+        .filter(|event| event["cat"] == "command")
+        .map(|event| json!([event["args"].get("full_name").unwrap_or(&event["name"])]));
+    assert_eq!(whole_names.collect::<Vec<_>>(), names);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod common;
 mod details;
 mod diffs;
 mod endings;
+mod exported_ranges;
 mod exports;
 mod findings;
 mod fleets;

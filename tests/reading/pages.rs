@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use gpuscope::internals::short_name;
 use gpuscope::profile::*;
 use gpuscope::text::printable;
 use gpuscope::topology::{Topology, TopologyBuilder};
@@ -75,7 +76,7 @@ fn hostile_names_are_text_in_a_browser() {
     build.records.notices.push(Notice::Note { text: attack.clone() });
     let seen = browse(&export(&[&build.save(&folder, "a.gscope")], "html", &[]));
     let mut names: Vec<_> =
-        hostile_names().iter().map(|name| printable(name).into_owned()).collect();
+        hostile_names().iter().map(|name| printable(&short_name(name)).into_owned()).collect();
     assert_eq!(pick([&seen], &["names", "remarks", "zooms"]), json!([[names, [attack], true]]));
     assert_eq!(seen["title"], format!("{} · gpuscope", build.info.name));
     assert!(
@@ -108,7 +109,7 @@ fn every_section_shows_for_any_size_of_profile() {
     build.records.notices.clear();
     build.ending.exit = Some(Exit::Signal(9));
     let killed = page(build);
-    assert_eq!(killed["sections"][3], "Longest gaps");
+    assert_eq!([&killed["sections"][2], &killed["sections"][4]], ["Idle time", "Longest gaps"]);
     assert_eq!(killed["status"], "the program was killed by SIGKILL");
     assert_eq!(page(Build::new())["names"], json!([]));
     assert_eq!(page(excessive())["zooms"], true);

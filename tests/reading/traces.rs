@@ -34,7 +34,7 @@ pub fn assert_traces_match_the_report(inputs: &[&Path], options: &[&str]) {
         .map(|row| {
             let [timed, total, min, max] =
                 ["timed", "total_ns", "min_ns", "max_ns"].map(|key| &row[key]);
-            format!("{} {timed} {total} {min} {max}", hex(row["name"].as_str().unwrap()))
+            format!("{} {timed} {total} {min} {max}", hex(row["short_name"].as_str().unwrap()))
         })
         .collect();
     expected.sort();

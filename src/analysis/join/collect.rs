@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::{Join, LAYERS, Layer, ROOT, Thread};
+use super::{Join, LAYERS, Layer, ROOT, Thread, name_in_path};
 use crate::Result;
 use crate::analysis::{Profile, ProfileCatalog, flops};
-use crate::profile::{Argument, ArgumentValue, LabelId, NEVER_ENDED, Span, SpanKind};
+use crate::profile::{Argument, ArgumentValue, LabelId, Span, SpanKind};
 use crate::store::scratch::Sorter;
 
 /// A span without its thread. Spans sort by their beginnings, and then outermost first.
@@ -119,8 +119,7 @@ impl Collector<'_> {
 
     fn name(&mut self, layer: Layer, label: LabelId) -> u32 {
         *self.names.entry((layer, label)).or_insert_with(|| {
-            let text = self.catalog.text_of(label).unwrap_or("unnamed");
-            let text = text.strip_suffix(NEVER_ENDED).unwrap_or(text);
+            let text = name_in_path(self.catalog, label);
             self.join.trees[layer as usize].name_id(if layer == Layer::Wait {
                 "wait"
             } else {

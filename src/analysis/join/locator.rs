@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::{Join, Layer, NodeId, ROOT, Thread};
 use crate::Result;
+use crate::profile::Span;
 use crate::store::scratch::{Page, Scratch};
 
 /// Each holds a page. Past this many they are all dropped.
@@ -30,6 +31,15 @@ impl Segment {
         }
         self.end_ns = self.end_ns.min(other.end_ns);
     }
+}
+
+/// The paths of ranges that a span has.
+#[derive(Clone, Copy)]
+pub struct SpanPlace {
+    /// The ranges in which it began.
+    pub around: NodeId,
+    /// If it is a range, the same with itself.
+    pub own: Option<NodeId>,
 }
 
 /// A place in one track.
@@ -132,6 +142,39 @@ impl<'a> Locator<'a> {
         }
         covered.retain(|_, ns| *ns > (to_ns - from_ns) / 2);
         Ok(covered.into_keys().max().unwrap_or(ROOT))
+    }
+
+    /// How many of the first `depth` levels of a thread's path are the same spans at both times.
+    pub fn kept_depth(
+        &mut self,
+        thread: Thread,
+        from_ns: u64,
+        to_ns: u64,
+        mut depth: u32,
+    ) -> Result<u32> {
+        let mut segment = self.at(thread, from_ns)?;
+        while depth > 0 && segment.end_ns <= to_ns && segment.end_ns < u64::MAX {
+            segment = self.at(thread, segment.end_ns)?;
+            depth = depth.min(segment.kept_depth);
+        }
+        Ok(depth)
+    }
+
+    /// Where a span lies among the ranges. A range gives its `name`.
+    pub fn place_of(&mut self, span: &Span, name: Option<&str>) -> Result<SpanPlace> {
+        let tree = self.join.tree(self.layer);
+        let segment = self.at(Thread { process: span.process, id: span.thread }, span.begin_ns)?;
+        let mut lineage = tree.lineage(segment.node);
+        // Ranges inside it may begin at the same moment. One of no length has no path.
+        let own = name.filter(|_| span.end_ns > span.begin_ns);
+        let Some(own) = own.and_then(|name| lineage.find(|&it| tree.name(it) == Some(name))) else {
+            return Ok(SpanPlace { around: segment.node, own: None });
+        };
+        let is_recursive = segment.kept_depth >= tree.node(own).depth;
+        Ok(SpanPlace {
+            around: if is_recursive { own } else { tree.node(own).parent },
+            own: Some(own),
+        })
     }
 
     fn own_or_borrowed(&mut self, thread: Thread, ns: u64) -> Result<Segment> {

@@ -24,10 +24,10 @@ use foldhash::HashMap;
 pub(crate) use self::flatten::MAX_OPEN;
 pub(crate) use self::locator::Locator;
 pub(crate) use self::tree::{NodeId, ROOT, Tree};
-use super::Profile;
 use super::window::Window;
+use super::{Profile, ProfileCatalog};
 use crate::Result;
-use crate::profile::{Command, ProcessId, RangeTotal, Span, StackId};
+use crate::profile::{Command, LabelId, NEVER_ENDED, ProcessId, RangeTotal, Span, StackId};
 use crate::store::scratch::{Page, Scratch};
 
 /// A kind of span. Each nests apart from the others.
@@ -123,6 +123,12 @@ impl Join {
     pub fn line_of(&self, stack: StackId) -> NodeId {
         self.lines.get(&stack).copied().unwrap_or(ROOT)
     }
+}
+
+/// What paths call a span.
+pub(crate) fn name_in_path(catalog: &ProfileCatalog, label: LabelId) -> &str {
+    let text = catalog.text_of(label).unwrap_or("unnamed");
+    text.strip_suffix(NEVER_ENDED).unwrap_or(text)
 }
 
 /// The time that stands for a command's launch, if it has one.

@@ -74,6 +74,18 @@ impl Tree {
         (id != ROOT).then(|| names.join("/"))
     }
 
+    /// The longest path with which both begin.
+    pub fn common(&self, mut first: NodeId, mut second: NodeId) -> NodeId {
+        while first != second {
+            if first > second {
+                first = self.node(first).parent;
+            } else {
+                second = self.node(second).parent;
+            }
+        }
+        first
+    }
+
     /// Whether no node above this one has its name. A name's totals are those of such nodes.
     pub fn is_outermost_of_its_name(&self, id: NodeId) -> bool {
         self.lineage(id).skip(1).all(|above| self.node(above).name != self.node(id).name)

@@ -18,6 +18,7 @@ use crate::report::sources::{Choice, with_progress};
 #[command(after_help = "Examples:
   gpuscope export app.gscope --format perfetto -o app.pftrace
   gpuscope export app.gscope --from 2s --to 2.5s -o part.pftrace
+  gpuscope export app.gscope --range backward -o backward.parquet
   gpuscope export app.rank*.gscope -o app.html
   gpuscope export app.gscope --format jsonl -o - | head")]
 pub struct Args {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use gpuscope::analysis::Profile;
-use gpuscope::internals::is_profile;
+use gpuscope::internals::{distinct_short_names, is_profile};
 use gpuscope::program::{CodeFile, CodeObject};
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{Error, Result};
@@ -43,6 +43,7 @@ struct Listing<'a> {
 #[derive(Serialize)]
 struct KernelRow<'a> {
     name: &'a str,
+    short_name: String,
     symbol: Option<&'a str>,
     program: String,
     target: Option<&'a str>,
@@ -104,10 +105,13 @@ impl<'a> Listing<'a> {
     fn of(objects: &'a [CodeObject], notices: &'a [String]) -> Self {
         let mut listing =
             Self { abnormal_ends: &[], kernels: Vec::new(), programs: Vec::new(), notices };
+        let kernels = objects.iter().flat_map(|object| &object.kernels);
+        let short_names = distinct_short_names(kernels.map(|kernel| kernel.info.name.as_str()));
         for CodeObject { program, kernels } in objects {
             let (identity, target) = (program.identity(), program.target.as_deref());
             listing.kernels.extend(kernels.iter().map(|kernel| KernelRow {
                 name: &kernel.info.name,
+                short_name: short_names[kernel.info.name.as_str()].clone(),
                 symbol: kernel.symbol.as_deref(),
                 program: identity.clone(),
                 target,
@@ -134,7 +138,7 @@ impl<'a> Listing<'a> {
         let number = |value: Option<u64>| value.map(count);
         let kernels = self.kernels.iter().map(|row| {
             [
-                Some(row.name.into()),
+                Some(row.short_name.clone()),
                 Some(row.program.clone()),
                 number(row.vgprs.map(u64::from)),
                 number(row.sgprs.map(u64::from)),

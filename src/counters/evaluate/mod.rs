@@ -175,6 +175,10 @@ impl<'a> Evaluator<'a> {
         })
     }
 
+    pub(crate) fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.results.kernels.iter().map(|kernel| &*kernel.name)
+    }
+
     /// The metrics of each kernel, computed as they are asked for.
     pub fn kernels(&self) -> impl Iterator<Item = KernelMetrics<'_>> {
         let mut binder = self.binder();

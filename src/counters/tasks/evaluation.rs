@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use wildmatch::WildMatch;
 
 use crate::counters::{Catalog, Constants, Evaluator, KernelMetrics, Metric, Results, ValueOrigin};
+use crate::short_name::{distinct_short_names, matches_kernel};
 use crate::text::counted;
 use crate::{Error, Result};
 
@@ -26,8 +27,8 @@ pub fn read_results(paths: &[PathBuf], filter: Option<&str>, combine: bool) -> R
         });
     }
     if let Some(filter) = filter {
-        let pattern = WildMatch::new(filter);
-        results.retain_kernels(|name| pattern.matches(name));
+        let globs = [WildMatch::new(filter)];
+        results.retain_kernels(|name| matches_kernel(&globs, name));
         if results.is_empty() {
             return Err(Error::invalid_argument(format!("no kernel matches `{filter}`")));
         }
@@ -82,6 +83,11 @@ impl<'a> Evaluation<'a> {
     /// The metrics of each kernel, computed as they are asked for.
     pub fn kernels(&self) -> impl Iterator<Item = KernelMetrics<'_>> {
         self.evaluator.kernels().inspect(|kernel| self.seen.borrow_mut().add(kernel))
+    }
+
+    /// The name that tables show for each kernel.
+    pub fn short_names(&self) -> HashMap<&str, String> {
+        distinct_short_names(self.evaluator.kernel_names())
     }
 
     /// What holds for the results as a whole.

@@ -4,8 +4,8 @@
  */
 /**
  * @typedef {number | null} Maybe
- * @typedef {{name: string, variant: string | null, calls: number, timed: number, total_ns: number,
- *   estimated: boolean, share: Maybe, mean_ns: Maybe, min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe,
+ * @typedef {{name: string, full_name: string | null, variant: string | null, calls: number, timed: number,
+ *   total_ns: number, estimated: boolean, share: Maybe, mean_ns: Maybe, min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe,
  *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[]}} Kernel
  * @typedef {{name: string, device: string, unit: string, points: number[][]}} Metric
  * @typedef {{device: string, method: string, frequency_hz: Maybe, contradictions: number,
@@ -14,12 +14,14 @@
  * @typedef {object} Data
  * @property {{version: string, complete: boolean, processes: number, calls: number, timed: number,
  *   total_ns: number, estimated: boolean, bytes: number, span_ns: Maybe, bound_ns: Maybe,
- *   is_aligned: boolean, abnormal_end: string | null}} summary
+ *   is_aligned: boolean, abnormal_end: string | null,
+ *   steps: {count: number, median_ns: number, mean_ns: number} | null}} summary
  * @property {Listed<string>} remarks
  * @property {Listed<string>} findings
  * @property {Listed<{name: string, busy_ns: number, idle_ns: number, unknown_ns: number}>} devices
  * @property {Listed<{after: string, before: string, device: string, start_ns: number,
  *   duration_ns: number, is_upper_limit: boolean}>} gaps
+ * @property {Listed<{cause: string, ns: number}>} idle
  * @property {Listed<Kernel>} kernels
  * @property {{step_ns: Maybe, lanes: {name: string, device: string, cells: number[]}[]}} queues
  * @property {Listed<Metric>} metrics

@@ -20,11 +20,12 @@ mod budget {
     pub const TOPOLOGY: usize = 600_000;
     pub const METRICS: usize = 450_000;
     pub const CLOCKS: usize = 250_000;
-    /// For each of devices, gaps, findings and remarks.
+    /// For each of devices, gaps, idle time, findings and remarks.
     pub const LIST: usize = 60_000;
 }
 
 const HISTOGRAM_BINS: usize = 32;
+const IDLE_CAUSES: usize = 8;
 const CLOCK_POINTS: usize = 240;
 const NAME_CHARACTERS: usize = 4000;
 
@@ -45,12 +46,16 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
     });
     let gaps = report.gaps.iter().map(|gap| {
         json!({
-            "after": label(&gap.after), "before": label(&gap.before), "device": label(&gap.device),
+            "after": label(&gap.short_after), "before": label(&gap.short_before), "device": label(&gap.device),
             "start_ns": since_start(gap.start_ns), "duration_ns": gap.duration_ns,
             "is_upper_limit": gap.is_upper_limit,
         })
     });
     let sentence = |text: &str| json!(shortened(&text::printable(text), 500));
+    let idle = report.steps.as_ref().map_or(&report.idle, |steps| &steps.idle);
+    let idle = idle.iter().take(IDLE_CAUSES);
+    let idle =
+        idle.map(|it| json!({"cause": sentence(&it.describe(&report.queue_word)), "ns": it.ns}));
     let clocks = profile.clock_summaries()?;
     let bounds = clocks.iter().filter(|clock| clock.commands > 0).map(|clock| clock.max_error_ns);
     let bound_ns = bounds.collect::<Option<Vec<_>>>().and_then(|known| known.into_iter().max());
@@ -67,6 +72,7 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         ("summary", encode(&summary(profile, &report, bound_ns))),
         ("remarks", listed(budget::LIST, report.remarks().iter().map(|remark| sentence(remark)))),
         ("findings", listed(budget::LIST, report.findings.iter().map(|it| sentence(&it.text)))),
+        ("idle", listed(budget::LIST, idle)),
         ("devices", listed(budget::LIST, devices)),
         ("gaps", listed(budget::LIST, gaps)),
         ("kernels", listed(budget::KERNELS, report.commands.iter().map(kernel))),
@@ -107,12 +113,14 @@ fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
         "bytes": sum(|row| row.bytes),
         "span_ns": first.zip(last).map(|(first, last)| last - first),
         "bound_ns": bound_ns,
+        "steps": report.steps.as_ref().map(|it| json!({"count": it.count, "median_ns": it.median_ns, "mean_ns": it.mean_ns})),
     })
 }
 
 fn kernel(row: &ReportRow) -> Value {
     json!({
-        "name": shortened(&text::printable(&row.name), NAME_CHARACTERS),
+        "name": text::printable(&row.short_name),
+        "full_name": (row.name != row.short_name).then(|| shortened(&text::printable(&row.name), NAME_CHARACTERS)),
         "variant": row.variant.as_deref().map(label),
         "calls": row.calls, "timed": row.timed, "total_ns": row.total_ns, "estimated": row.estimated,
         "share": row.is_device_time().then_some(row.share as f32),

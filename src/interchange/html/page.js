@@ -56,9 +56,11 @@ function showSummary() {
   const atLeast = unknown ? "≥ " : "";
   const untimed = summary.calls - summary.timed;
   const names = plural(kernels.items.length + kernels.omitted, "name");
+  const { steps } = summary;
   const tiles = [
     ["Commands", count(summary.calls), untimed ? `${count(untimed)} untimed` : `${names}, all timed`],
     ["Elapsed", duration(summary.span_ns), "first start to last end"],
+    ...(steps ? [["Median step", duration(steps.median_ns), `${plural(steps.count, "step")}, mean ${duration(steps.mean_ns)}`]] : []),
     ["Device time", (summary.estimated ? "~" : "") + duration(summary.total_ns), "all durations added up"],
     ["Busy", whole ? atLeast + percent(busy / whole) : "–", deviceCount > 1 ? "over all devices" : "of the device's time"],
     ...(summary.bytes ? [["Transferred", bytes(summary.bytes), "by all transfers"]] : []),
@@ -107,7 +109,9 @@ function showKernels() {
   const name = (row) => {
     const swatch = element("span", "swatch");
     swatch.style.background = row.colour;
-    return element("span", "name", swatch, row.variant ? `${row.name} [${row.variant}]` : row.name);
+    const label = element("span", "name", swatch, row.variant ? `${row.name} [${row.variant}]` : row.name);
+    if (row.full_name) label.title = row.full_name;
+    return label;
   };
   /** @type {Column[]} */
   const allColumns = [
@@ -132,7 +136,8 @@ function showKernels() {
   let limit = 50;
 
   function fill() {
-    const matching = rows.filter((row) => row.name.toLowerCase().includes(search.value.toLowerCase()));
+    const wanted = search.value.toLowerCase();
+    const matching = rows.filter((row) => [row.name, row.full_name].some((name) => name?.toLowerCase().includes(wanted)));
     const cells = (/** @type {Row} */ row) =>
       columns.map(([, key, show]) => show?.(row) ?? duration(/** @type {Maybe} */ (row[key])));
     select("#kernels tbody").replaceChildren(...matching.slice(0, limit).map((row) => tableRow(...cells(row))));
@@ -162,6 +167,11 @@ function showKernels() {
   }
   search.oninput = fill;
   fill();
+}
+
+function showIdleTime() {
+  const rows = data.idle.items.map(({ cause, ns }) => tableRow(cause, duration(ns)));
+  fillTable("#idle", ["Cause", data.summary.steps ? "In a mean step" : "In the whole run"], data.idle, rows);
 }
 
 /** @param {Timeline} timeline */
@@ -264,6 +274,7 @@ function showTopology() {
 
 showSummary();
 showKernels();
+showIdleTime();
 showDevices(new Timeline());
 showClocks();
 showTopology();

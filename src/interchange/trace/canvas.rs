@@ -20,7 +20,7 @@ pub enum Track<'a> {
     Group {
         parent: Option<TrackId>,
     },
-    /// Its slices never overlap.
+    /// Its slices overlap only by lying inside each other.
     Lane {
         parent: TrackId,
     },
@@ -36,14 +36,18 @@ pub enum Category {
     Launch,
     Span,
     Notice,
+    GpuRange,
 }
 
 impl Category {
-    pub const NAMES: [&str; 4] = ["command", "launch", "span", "notice"];
+    pub const NAMES: [&str; 5] = ["command", "launch", "span", "notice", "gpu_range"];
 }
 
 /// The keys of a slice's numbers.
 pub const NUMBER_KEYS: [&str; 4] = ["id", "error_ns", "bytes", "launch"];
+
+/// The keys of a slice's texts.
+pub const TEXT_KEYS: [&str; 2] = ["shape", "full_name"];
 
 #[derive(Clone, Copy)]
 pub enum Arrow {
@@ -60,10 +64,10 @@ pub struct Slice<'a> {
     /// Without an end it is an instant.
     pub end_ns: Option<u64>,
     pub arrow: Arrow,
-    pub shape: Option<TextId>,
+    pub texts: [Option<TextId>; TEXT_KEYS.len()],
     pub numbers: [Option<u64>; NUMBER_KEYS.len()],
-    /// A range's own arguments.
-    pub arguments: &'a [NamedValue<'a>],
+    /// A span's own arguments, from [`Canvas::encode_argument`].
+    pub arguments: &'a [u8],
 }
 
 impl Slice<'_> {
@@ -82,7 +86,7 @@ impl Slice<'_> {
             begin_ns,
             end_ns,
             arrow: Arrow::None,
-            shape: None,
+            texts: Default::default(),
             numbers,
             arguments: &[],
         }
@@ -92,8 +96,10 @@ impl Slice<'_> {
 /// A trace being written. It gathers bytes, which its caller writes out.
 pub trait Canvas: Send {
     fn track(&mut self, id: TrackId, name: &str, track: Track<'_>);
-    /// Declares a name or a shape.
-    fn text(&mut self, id: TextId, text: &str, is_shape: bool);
+    /// Declares a slice's name, or a value for one of [`TEXT_KEYS`].
+    fn text(&mut self, id: TextId, text: &str, is_value: bool);
+    /// Appends an argument to `bytes`, which a later slice can carry.
+    fn encode_argument(argument: &NamedValue<'_>, bytes: &mut Vec<u8>);
     /// Forgets every text.
     fn forget_texts(&mut self);
     fn slice(&mut self, slice: &Slice);

@@ -4,6 +4,7 @@
 use serde_json::json;
 
 use super::canvas::*;
+use crate::interchange::details::NamedValue;
 
 /// Above every id that a real or a renumbered process or thread has.
 const FIRST_INVENTED_ID: u32 = 1 << 24;
@@ -87,6 +88,14 @@ impl Canvas for Chrome {
         self.texts.push(json!(text).to_string());
     }
 
+    fn encode_argument(argument: &NamedValue<'_>, bytes: &mut Vec<u8>) {
+        // Writing a number or a text to memory cannot fail.
+        let _ = serde_json::to_writer(&mut *bytes, &argument.name);
+        bytes.push(b':');
+        let _ = serde_json::to_writer(&mut *bytes, argument);
+        bytes.push(b',');
+    }
+
     fn forget_texts(&mut self) {
         self.texts.clear();
     }
@@ -113,15 +122,16 @@ impl Canvas for Chrome {
                 self.put(",");
             }
         }
-        for argument in slice.arguments {
-            self.value("", &argument.name);
-            self.value(":", argument);
-            self.put(",");
+        for (key, text) in TEXT_KEYS.iter().zip(slice.texts) {
+            if let Some(text) = text {
+                self.put("\"");
+                self.put(key);
+                self.put_text("\":", text);
+                self.put(",");
+            }
         }
-        match slice.shape {
-            Some(shape) => self.put_text(r#""shape":"#, shape),
-            None => drop(self.bytes.pop_if(|last| *last == b',')),
-        }
+        self.bytes.extend_from_slice(slice.arguments);
+        self.bytes.pop_if(|last| *last == b',');
         self.put("}}");
     }
 

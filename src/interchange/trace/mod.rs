@@ -2,21 +2,25 @@
 
 mod canvas;
 mod chrome;
+mod gpu_ranges;
+mod nested;
 mod perfetto;
 mod protobuf;
 mod tracks;
 
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use foldhash::HashMap;
 
 use self::canvas::{Arrow, Canvas, Category, Slice, Track, TrackId};
 pub use self::chrome::Chrome;
+use self::gpu_ranges::GpuRanges;
+use self::nested::{NestedSlice, NestedSlices, NestingLane};
 pub use self::perfetto::Perfetto;
 use self::tracks::{Owner, Strip, Text, Tracks};
 use super::details::named_values;
 use crate::Result;
+use crate::analysis::join::{Join, Layer};
 use crate::analysis::{
     Caveats, Moments, Names, Part, Profile, ProfileCatalog, Selection, TimedCommand,
 };
@@ -36,8 +40,11 @@ pub fn draw(
     output: &mut (dyn Write + Send),
 ) -> Result<Caveats> {
     let (catalog, names) = (&profile.catalog, Names::of(profile));
+    let join = Join::of(profile, &[Layer::Range])?;
     let mut scene = Scene {
-        tracks: Tracks::new(canvas, catalog, &names),
+        tracks: Tracks::new(canvas, catalog, &names, join.tree(Layer::Range)),
+        gpu_ranges: GpuRanges::new(&join),
+        nested: NestedSlices::default(),
         output,
         arrows: 0,
         launches: HashMap::default(),
@@ -51,20 +58,22 @@ pub fn draw(
         scene.remarks(&format!("gpuscope: {first}"), ends, start_ns);
     }
     let mut caveats = profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
-        Ok(match part {
+        match part {
             Part::Commands(commands) => {
                 let queue = catalog.queues.get(&commands[0].command.queue);
-                scene.commands(queue.map(|queue| queue.process).unwrap_or_default(), commands)
+                scene.commands(queue.map(|queue| queue.process).unwrap_or_default(), commands)?
             }
-            Part::Other(Chunk::Spans(spans)) => scene.spans(spans, catalog),
+            Part::Other(Chunk::Spans(spans)) => scene.spans(spans, catalog)?,
             Part::Other(Chunk::Metrics(samples)) => samples.iter().try_for_each(|sample| {
                 scene.counter(Owner::Metric(sample.series), sample.host_ns, sample.value)
-            }),
-            Part::Other(Chunk::Memory(events)) => scene.memory(events, true),
-            Part::EarlierMemory(events) => scene.memory(events, false),
-            Part::Other(_) => Ok(()),
-        }?)
+            })?,
+            Part::Other(Chunk::Memory(events)) => scene.memory(events, true)?,
+            Part::EarlierMemory(events) => scene.memory(events, false)?,
+            Part::Other(_) => {}
+        }
+        Ok(())
     })?;
+    scene.draw_nested()?;
     if scene.undrawable > 0 {
         let count = crate::text::count(scene.undrawable);
         let text =
@@ -79,6 +88,8 @@ pub fn draw(
 
 struct Scene<'a, C> {
     tracks: Tracks<'a, C>,
+    gpu_ranges: GpuRanges<'a>,
+    nested: NestedSlices,
     output: &'a mut (dyn Write + Send),
     arrows: u64,
     /// The lane on which each graph launch was drawn.
@@ -90,7 +101,7 @@ struct Scene<'a, C> {
 
 impl<C: Canvas> Scene<'_, C> {
     /// Calls and commands are each drawn in order of time, which keeps their lanes few.
-    fn commands(&mut self, process: ProcessId, commands: &[TimedCommand<'_>]) -> io::Result<()> {
+    fn commands(&mut self, process: ProcessId, commands: &[TimedCommand<'_>]) -> Result<()> {
         let first_arrow = self.arrows + 1;
         self.arrows += commands.len() as u64;
         let arrow = |index: usize| {
@@ -105,6 +116,7 @@ impl<C: Canvas> Scene<'_, C> {
             self.launch(process, commands[index].command, arrow(index));
             self.send(SEND_BYTES)?;
         }
+        self.gpu_ranges.add(process, order.iter().map(|&index| &commands[index]))?;
         order.sort_by_key(|&index| commands[index].ran());
         for &index in &order {
             self.command(&commands[index], arrow(index));
@@ -165,35 +177,54 @@ impl<C: Canvas> Scene<'_, C> {
         }
         self.tracks.bound_texts();
         let known = |value: u64| (value != 0).then_some(value);
+        let texts = self.tracks.command_texts(work);
+        let shape = (work.kind == CommandKind::Kernel).then(|| self.tracks.shape(work));
         let slice = Slice {
             track: self.tracks.lane(Strip::Queue(*queue), begin_ns, end_ns),
             category: Category::Command,
-            name: self.tracks.text(Text::Command(work.kernel, work.kind)),
+            name: texts.short_name,
             begin_ns,
             end_ns: Some(end_ns),
             arrow: arrow.map_or(Arrow::None, Arrow::Arrives),
-            shape: (work.kind == CommandKind::Kernel).then(|| self.tracks.shape(work)),
+            texts: [shape, texts.full_name],
             numbers: [Some(*id), timed.placement.error_ns(), known(work.bytes), known(*launch)],
             arguments: &[],
         };
         self.tracks.canvas.slice(&slice);
     }
 
-    fn spans(&mut self, spans: &[Span], catalog: &ProfileCatalog) -> io::Result<()> {
-        let mut spans: Vec<&Span> = spans.iter().collect();
-        spans.sort_by_key(|span| (span.begin_ns, Reverse(span.end_ns)));
-        for &Span { label, process, thread, begin_ns, end_ns, ref arguments, .. } in spans {
-            if self.is_drawable(begin_ns, end_ns) {
-                let track = self.tracks.lane(Strip::Ranges(process, thread), begin_ns, end_ns);
-                let name = self.tracks.text(Text::Label(label));
-                self.tracks.canvas.slice(&Slice {
-                    arguments: &named_values(arguments, catalog),
-                    ..Slice::plain(track, Category::Span, name, begin_ns, Some(end_ns))
-                });
-                self.send(SEND_BYTES)?;
+    fn spans(&mut self, spans: &[Span], catalog: &ProfileCatalog) -> Result<()> {
+        let mut arguments = Vec::new();
+        for span in spans {
+            if self.is_drawable(span.begin_ns, span.end_ns) {
+                arguments.clear();
+                for argument in named_values(&span.arguments, catalog) {
+                    C::encode_argument(&argument, &mut arguments);
+                }
+                self.nested.add_span(span, &arguments)?;
             }
         }
         Ok(())
+    }
+
+    /// Call it after the last command and span.
+    fn draw_nested(&mut self) -> Result<()> {
+        self.gpu_ranges.finish(&mut self.nested)?;
+        let mut lanes: HashMap<Strip, NestingLane> = HashMap::default();
+        std::mem::take(&mut self.nested).for_each(|slice| {
+            let NestedSlice { strip, category, name, begin_ns, end_ns, arguments } = slice;
+            let lane = lanes
+                .entry(strip)
+                .or_insert_with(|| NestingLane::new(self.tracks.separate_lane(strip)));
+            let track = lane.take(begin_ns, end_ns);
+            let track = track.unwrap_or_else(|| self.tracks.lane(strip, begin_ns, end_ns));
+            let name = self.tracks.text(name);
+            self.tracks.canvas.slice(&Slice {
+                arguments,
+                ..Slice::plain(track, category, name, begin_ns, Some(end_ns))
+            });
+            Ok(self.send(SEND_BYTES)?)
+        })
     }
 
     fn memory(&mut self, events: &[MemoryEvent], is_drawn: bool) -> io::Result<()> {

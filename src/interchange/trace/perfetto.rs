@@ -85,7 +85,7 @@ mod descriptor {
     pub const UNIT_NAME: u64 = 6;
 }
 
-const SHAPE_KEY: u64 = NUMBER_KEYS.len() as u64 + 1;
+const FIRST_TEXT_KEY: u64 = NUMBER_KEYS.len() as u64 + 1;
 
 pub struct Perfetto {
     wire: Wire,
@@ -188,11 +188,17 @@ impl Canvas for Perfetto {
         self.packet(packet::NEEDS_STATE, |wire| wire.message(packet::TRACK_DESCRIPTOR, describe));
     }
 
-    fn text(&mut self, id: TextId, text: &str, is_shape: bool) {
-        let table = if is_shape { interned::ANNOTATION_STRINGS } else { interned::EVENT_NAMES };
+    fn text(&mut self, id: TextId, text: &str, is_value: bool) {
+        let table = if is_value { interned::ANNOTATION_STRINGS } else { interned::EVENT_NAMES };
         self.packet(packet::NEEDS_STATE, |wire| {
             wire.message(packet::INTERNED_DATA, |wire| intern(wire, table, id.into(), text));
         });
+    }
+
+    fn encode_argument(argument: &NamedValue<'_>, bytes: &mut Vec<u8>) {
+        let mut wire = Wire { bytes: std::mem::take(bytes) };
+        wire.message(event::DEBUG_ANNOTATIONS, |wire| write_argument(wire, argument));
+        *bytes = wire.bytes;
     }
 
     fn forget_texts(&mut self) {
@@ -204,7 +210,7 @@ impl Canvas for Perfetto {
                 for (id, name) in (1..).zip(Category::NAMES) {
                     intern(wire, interned::CATEGORIES, id, name);
                 }
-                for (id, key) in (1..).zip(NUMBER_KEYS).chain([(SHAPE_KEY, "shape")]) {
+                for (id, key) in (1..).zip(NUMBER_KEYS.into_iter().chain(TEXT_KEYS)) {
                     intern(wire, interned::ANNOTATION_NAMES, id, key);
                 }
             });
@@ -232,10 +238,10 @@ impl Canvas for Perfetto {
             for (key, value) in (1..).zip(slice.numbers) {
                 annotate(key, annotation::UINT_VALUE, value);
             }
-            annotate(SHAPE_KEY, annotation::STRING_VALUE_IID, slice.shape.map(u64::from));
-            for argument in slice.arguments {
-                wire.message(event::DEBUG_ANNOTATIONS, |wire| write_argument(wire, argument));
+            for (key, text) in (FIRST_TEXT_KEY..).zip(slice.texts) {
+                annotate(key, annotation::STRING_VALUE_IID, text.map(u64::from));
             }
+            wire.bytes.extend_from_slice(slice.arguments);
         });
         if let Some(end_ns) = slice.end_ns {
             self.event(slice.track, end_ns, event::SLICE_END, |_| {});

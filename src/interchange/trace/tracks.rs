@@ -7,6 +7,7 @@ use std::collections::BinaryHeap;
 use foldhash::{HashMap, HashSet};
 
 use super::canvas::{Canvas, TextId, Track, TrackId};
+use crate::analysis::join::{NodeId, Tree};
 use crate::analysis::{Names, ProfileCatalog};
 use crate::profile::*;
 
@@ -30,14 +31,22 @@ pub enum Strip {
     Queue(QueueId),
     Calls(ProcessId, u32),
     Ranges(ProcessId, u32),
+    QueueRanges(QueueId),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Text {
-    Command(KernelId, CommandKind),
     Launch(KernelId, CommandKind),
     GraphLaunch,
     Label(LabelId),
+    Range(NodeId),
+}
+
+#[derive(Clone, Copy)]
+pub struct CommandTexts {
+    pub short_name: TextId,
+    /// The whole name, where it is another.
+    pub full_name: Option<TextId>,
 }
 
 struct Lanes {
@@ -51,6 +60,7 @@ pub struct Tracks<'a, C> {
     pub canvas: C,
     catalog: &'a ProfileCatalog,
     names: &'a Names<'a>,
+    ranges: &'a Tree,
     tracks: u32,
     owners: HashMap<Owner, TrackId>,
     lanes: Vec<Lanes>,
@@ -66,11 +76,17 @@ pub struct Tracks<'a, C> {
     spare_id: u32,
     text_count: u32,
     texts: HashMap<Text, TextId>,
+    commands: HashMap<(KernelId, CommandKind), CommandTexts>,
     shapes: HashMap<Work, TextId>,
 }
 
 impl<'a, C: Canvas> Tracks<'a, C> {
-    pub fn new(canvas: C, catalog: &'a ProfileCatalog, names: &'a Names<'a>) -> Self {
+    pub fn new(
+        canvas: C,
+        catalog: &'a ProfileCatalog,
+        names: &'a Names<'a>,
+        ranges: &'a Tree,
+    ) -> Self {
         let (strips, last_strip) = Default::default();
         let (owners, lanes, named_groups, pids, taken, texts, shapes) = Default::default();
         let (tracks, text_count, spare_id) = (0, 0, FIRST_SPARE_ID);
@@ -85,6 +101,8 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             canvas,
             catalog,
             names,
+            ranges,
+            commands: HashMap::default(),
             tracks,
             owners,
             lanes,
@@ -126,25 +144,37 @@ impl<'a, C: Canvas> Tracks<'a, C> {
         self.add_lane(strip, end_ns)
     }
 
+    /// A further lane of `strip`, which [`lane`](Self::lane) never gives out.
+    pub fn separate_lane(&mut self, strip: Strip) -> TrackId {
+        let (name, parent) = self.name_and_parent(strip);
+        self.declare(&name, Track::Lane { parent })
+    }
+
+    fn name_and_parent(&mut self, strip: Strip) -> (String, TrackId) {
+        let device_of = |id| {
+            Owner::Device(self.catalog.queues.get(&id).map(|it| it.device).unwrap_or_default())
+        };
+        let (name, owner) = match strip {
+            Strip::Queue(id) => (self.names.queue(id).into(), device_of(id)),
+            Strip::QueueRanges(id) => (format!("{}: ranges", self.names.queue(id)), device_of(id)),
+            Strip::Calls(process, thread) => {
+                (format!("calls of thread {thread}"), Owner::Thread(process, thread))
+            }
+            Strip::Ranges(process, thread) => {
+                (format!("ranges of thread {thread}"), Owner::Thread(process, thread))
+            }
+        };
+        (name, self.track(owner))
+    }
+
     /// Perfetto shows the lanes of one name and parent as one track.
     #[cold]
     fn add_lane(&mut self, strip: Strip, end_ns: u64) -> TrackId {
-        let (name, parent): (Cow<'_, str>, _) = match strip {
-            Strip::Queue(id) => {
-                let device = self.catalog.queues.get(&id).map(|queue| queue.device);
-                (self.names.queue(id).into(), Owner::Device(device.unwrap_or_default()))
-            }
-            Strip::Calls(process, thread) => {
-                (format!("calls of thread {thread}").into(), Owner::Thread(process, thread))
-            }
-            Strip::Ranges(process, thread) => {
-                (format!("ranges of thread {thread}").into(), Owner::Thread(process, thread))
-            }
-        };
-        let parent = self.track(parent);
         let track = match strip {
-            Strip::Calls(..) if !self.strips.contains_key(&strip) => parent,
-            _ => self.declare(&name, Track::Lane { parent }),
+            Strip::Calls(process, thread) if !self.strips.contains_key(&strip) => {
+                self.track(Owner::Thread(process, thread))
+            }
+            _ => self.separate_lane(strip),
         };
         match self.strips.get(&strip) {
             Some(&place) => self.lanes[place].others.push(Reverse((end_ns, track))),
@@ -231,13 +261,13 @@ impl<'a, C: Canvas> Tracks<'a, C> {
     pub fn bound_texts(&mut self) {
         if self.shapes.len() > MAX_TEXTS {
             self.canvas.forget_texts();
-            (self.text_count, self.texts, self.shapes) = Default::default();
+            (self.text_count, self.texts, self.commands, self.shapes) = Default::default();
         }
     }
 
-    pub fn declare_text(&mut self, text: &str, is_shape: bool) -> TextId {
+    pub fn declare_text(&mut self, text: &str, is_value: bool) -> TextId {
         self.text_count += 1;
-        self.canvas.text(self.text_count, text, is_shape);
+        self.canvas.text(self.text_count, text, is_value);
         self.text_count
     }
 
@@ -249,16 +279,37 @@ impl<'a, C: Canvas> Tracks<'a, C> {
     #[cold]
     fn add_text(&mut self, text: Text) -> TextId {
         let catalog = self.catalog;
-        let name = |kernel, kind| catalog.name_of(&Work { kernel, kind, ..Work::default() });
-        let words = match text {
-            Text::Command(kernel, kind) => name(kernel, kind),
-            Text::Launch(kernel, kind) => format!("enqueue {}", name(kernel, kind)).into(),
+        let words: Cow<'_, str> = match text {
+            Text::Launch(kernel, kind) => {
+                let name = catalog.name_of(&Work { kernel, kind, ..Work::default() });
+                let verb = if self.names.queue_word() == "stream" { "launch" } else { "enqueue" };
+                format!("{verb} {}", self.names.short(&name, kind)).into()
+            }
+            Text::Range(node) => self.ranges.name(node).unwrap_or_default().into(),
             Text::GraphLaunch => "launch graph".into(),
             Text::Label(id) => catalog.labels.get(&id).map_or("unnamed", |it| &it.text).into(),
         };
         let id = self.declare_text(&words, false);
         self.texts.insert(text, id);
         id
+    }
+
+    #[inline]
+    pub fn command_texts(&mut self, work: &Work) -> CommandTexts {
+        let known = self.commands.get(&(work.kernel, work.kind)).copied();
+        known.unwrap_or_else(|| self.add_command_texts(work))
+    }
+
+    #[cold]
+    fn add_command_texts(&mut self, work: &Work) -> CommandTexts {
+        let name = self.catalog.name_of(work);
+        let short = self.names.short(&name, work.kind);
+        let texts = CommandTexts {
+            short_name: self.declare_text(short, false),
+            full_name: (short != name).then(|| self.declare_text(&name, true)),
+        };
+        self.commands.insert((work.kernel, work.kind), texts);
+        texts
     }
 
     #[inline]

@@ -37,6 +37,6 @@ fn each_format_is_named_with_its_remedy() {
 #[test]
 fn kernels_lists_the_resources_in_a_trace() {
     let table = stdout(gpuscope().arg("kernels").arg(fixture("torch.json")));
-    let row = table.lines().find(|line| line.starts_with("gemm(")).unwrap();
+    let row = table.lines().find(|line| line.starts_with("gemm ")).unwrap();
     assert!(row.split_whitespace().any(|cell| cell == "40"), "{table}");
 }

@@ -29,7 +29,7 @@ pub struct Args {
     /// Every metric that the results have the counters for
     #[arg(long)]
     all: bool,
-    /// Only the kernels whose names match
+    /// Only the kernels whose names match, whole or short
     #[arg(long, value_name = "GLOB")]
     filter: Option<String>,
     /// Take the dispatches of all kernels together

@@ -13,11 +13,12 @@ pub fn print_text(evaluation: &Evaluation<'_>) -> Result<()> {
     let mut output = BufWriter::new(io::stdout().lock());
     let mut gap = "";
     let mut footnotes = Vec::new();
+    let short_names = evaluation.short_names();
     for kernel in evaluation.kernels() {
         writeln!(
             output,
             "{gap}{} ({})",
-            printable(kernel.name),
+            printable(&short_names[kernel.name]),
             counted(kernel.dispatches, "dispatch", "dispatches")
         )?;
         gap = "\n";
