@@ -4,6 +4,8 @@
 
 mod side_by_side;
 
+use std::path::Path;
+
 use clap::Parser;
 use side_by_side::{launch_times, line, medians, verdict};
 
@@ -29,37 +31,49 @@ struct Args {
     bench: bool,
 }
 
+/// Each takes over a second, in which `--sample 16` draws about one stretch.
+const LAUNCHES: usize = 500_000;
+const NODES: usize = 1_500_000;
+
+/// What each way of recording adds to one unit of a load.
+fn compare(args: &Args, unit: &str, load: &[&str], scratch: &Path) {
+    let [profile, report] = ["run.gscope", "nsys"].map(|name| scratch.join(name));
+    let [profile, report] = [&profile, &report].map(|path| path.to_str().unwrap());
+    let record = |options: &[&str]| {
+        line(&[&[&args.gpuscope, "record", "-o", profile], options, &["--"], load])
+    };
+    let mut lines =
+        vec![line(&[load]), record(&["--paused"]), record(&["--sample", "16"]), record(&[])];
+    if let Some(nsys) = &args.nsys {
+        let options = ["-t", "cuda", "-s", "none", "--cuda-graph-trace=node", "-f", "true"];
+        lines.push(line(&[&[nsys, "profile"], &options, &["-o", report], load]));
+    }
+    let times = launch_times(&lines, args.rounds);
+    let added: Vec<_> = times.iter().map(|time| time - times[0]).collect();
+    let [_, paused, sampled, timed, ..] = added[..] else { unreachable!() };
+    println!(
+        "{unit}: bare {:.0} ns; gpuscope adds {timed:.0}, or {sampled:.0} with --sample 16",
+        times[0]
+    );
+    println!("  ns added while paused {}", verdict(paused, 100.0));
+    if let Some(nsys) = added.get(4) {
+        println!("  nsys adds {nsys:.0}; ours over theirs {}", verdict(timed / nsys, 1.0));
+        println!("  with --sample 16 {}", verdict(sampled / nsys, 0.25));
+    }
+    let commands: f64 = load[2].parse().unwrap();
+    let bytes = std::fs::metadata(profile).unwrap().len() as f64;
+    println!("  bytes in the profile {}", verdict(bytes / commands, 24.0));
+}
+
 fn main() {
-    const LAUNCHES: f64 = 200_000.0;
     let args = Args::parse();
     let scratch = tempfile::tempdir().unwrap();
-    let [profile, report] =
-        ["run.gscope", "nsys"].map(|name| scratch.path().join(name).display().to_string());
+    let profile = scratch.path().join("run.gscope").display().to_string();
     let record = [&args.gpuscope, "record", "-o", &profile, "--"];
+    let injection = format!("CUDA_INJECTION64_PATH={}", args.count_only);
 
-    let (launches, injection) =
-        (LAUNCHES.to_string(), format!("CUDA_INJECTION64_PATH={}", args.count_only));
-    let load = [&args.cuda, "launches", &launches];
-    let mut lines =
-        vec![line(&[&load]), line(&[&["env", &injection], &load]), line(&[&record, &load])];
-    lines.extend(
-        args.nsys.as_ref().map(|nsys| {
-            line(&[&[nsys, "profile", "-t", "cuda", "-f", "true", "-o", &report], &load])
-        }),
-    );
-    let times = launch_times(&lines, args.rounds);
-    println!(
-        "a launch: bare {:.0} ns, counting only {:.0}, gpuscope {:.0}",
-        times[0], times[1], times[2]
-    );
-    println!("  ours over counting only {}", verdict(times[2] / times[1], 1.05));
-    times.iter().skip(3).for_each(|nsys| {
-        println!("  nsys {nsys:.0}; ours over theirs {}", verdict(times[2] / nsys, 1.0))
-    });
-    println!(
-        "  bytes a launch {}",
-        verdict(std::fs::metadata(&profile).unwrap().len() as f64 / LAUNCHES, 24.0)
-    );
+    compare(&args, "a launch", &[&args.cuda, "launches", &LAUNCHES.to_string()], scratch.path());
+    compare(&args, "a graph's node", &[&args.cuda, "nodes", &NODES.to_string()], scratch.path());
     if args.torch_rounds == 0 {
         return;
     }

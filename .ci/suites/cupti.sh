@@ -21,5 +21,11 @@ keep_headers() {
 once cupti keep_headers 12.0.146 12.1.105 12.2.142 12.3.101 12.4.127 12.5.82 12.6.80 12.8.90 12.9.19 12.9.79 \
   13.0.85 13.1.115 13.2.86 13.3.75 13.4.92 13.5.76
 
+# Two builds of the driver's library, which differ in how their entry points are laid out.
+for release in 12.9.1 13.2.0; do
+  conda_forge "cuda-driver-$release" "cuda-compat=$release"
+done
+
 headers=("$TOOLS"/cuda-headers/lib/python3*/site-packages/nvidia/cu13/include)
+export GPUSCOPE_TEST_DRIVERS=$TOOLS/cuda-driver-12.9.1:$TOOLS/cuda-driver-13.2.0
 CPATH=${headers[0]} GPUSCOPE_TEST_CUPTI=$TOOLS/cupti cargo test --test record -- --ignored cupti:: nvml::

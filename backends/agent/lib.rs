@@ -17,6 +17,7 @@ pub(crate) mod roctx;
 pub(crate) mod callback_slot;
 #[allow(dead_code, reason = "only an API that has to be switched needs it")]
 pub(crate) mod follower;
+pub(crate) mod imports;
 pub(crate) mod link;
 pub(crate) mod os;
 pub(crate) mod per_process;
@@ -25,4 +26,5 @@ pub(crate) mod process;
 pub(crate) mod protocol;
 pub(crate) mod retry;
 pub(crate) mod sampler;
+pub(crate) mod signals;
 pub(crate) mod stream;

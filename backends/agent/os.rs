@@ -102,6 +102,25 @@ pub fn file_size_limit() -> u64 {
     limit.rlim_cur as _
 }
 
+/// Copies memory of this process that may have been unmapped. The copy ends where reading fails.
+pub fn read_own_memory(address: usize, length: usize) -> Vec<u8> {
+    let mut bytes: Vec<u8> = Vec::with_capacity(length);
+    let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
+    let from = libc::iovec { iov_base: address as *mut c_void, iov_len: length };
+    // SAFETY: the kernel checks the source, and says how much of the vector it has filled.
+    unsafe {
+        let read = libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0);
+        bytes.set_len(usize::try_from(read).unwrap_or(0));
+    }
+    bytes
+}
+
+/// A sandbox can forbid [`read_own_memory`].
+pub fn can_read_own_memory() -> bool {
+    static PROBE: u8 = 0;
+    !read_own_memory((&raw const PROBE).addr(), 1).is_empty()
+}
+
 /// The file of the library that holds `address`.
 pub fn library_of(address: *const c_void) -> Option<PathBuf> {
     // SAFETY: `info` is plain data, and its name is a C string when the call succeeds.

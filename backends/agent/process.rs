@@ -14,6 +14,7 @@ use crate::link::Link;
 use crate::os::{self, lock};
 use crate::protocol::messages::Remark;
 use crate::protocol::wire::Sendable;
+use crate::signals;
 use crate::stream::Stream;
 
 /// Null, or a leaked box.
@@ -53,6 +54,7 @@ impl Process {
         });
         let link = link.as_ref()?;
         link.repeat_choice();
+        signals::await_orders(link);
         let key = RandomState::new().hash_one((std::process::id(), os::now_ns()));
         let stream = Mutex::new(Stream::new(link, key, 0));
         let process = Box::leak(Box::new(Self { link, key, last_id: AtomicU64::new(0), stream }));

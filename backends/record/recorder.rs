@@ -56,6 +56,7 @@ pub fn record_apis(
     let requests = options.is_standalone.then(|| Requests::new(Server::bind(workspace.folder())));
     let mut schedule = Schedule::new(&options);
     workspace.control().sample.store(options.sample.into(), Relaxed);
+    workspace.control().recorder_pid.store(std::process::id().into(), Relaxed);
     workspace.control().obeys_program.store(options.start_paused.into(), Relaxed);
     workspace.set_switch(schedule.switch());
     let orphans = if options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok() {

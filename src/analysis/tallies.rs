@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::caveats::Shortfalls;
 use super::code::{Code, variants};
 use super::durations::Durations;
-use super::sampling::SampledSum;
+use super::sampling::{Chosen, SampledSum};
 use super::{Caveats, Names, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
 use crate::profile::{Command, CommandKind, CommandTotal, Notice, Outcome, ProgramInfo, Work};
@@ -184,7 +184,7 @@ impl Tallies {
                 row
             }
         };
-        self.tallies[row as usize].add(command, phases, start_ns);
+        self.tallies[row as usize].add(command, phases, start_ns, Chosen::of(command, catalog));
         row
     }
 
@@ -326,7 +326,13 @@ fn fill_shares(rows: &mut [ReportRow]) {
 
 impl Tally {
     #[inline(always)]
-    pub fn add(&mut self, command: &Command, phases: &Phases, start_ns: Option<u64>) {
+    pub fn add(
+        &mut self,
+        command: &Command,
+        phases: &Phases,
+        start_ns: Option<u64>,
+        chosen: Chosen,
+    ) {
         self.calls += 1;
         self.not_sampled += u64::from(command.outcome == Outcome::NotSampled);
         if let bytes @ 1.. = command.work.bytes {
@@ -335,7 +341,6 @@ impl Tally {
                 self.timed_bytes.saturating_add(phases.execute_ns.map_or(0, |_| bytes));
         }
         let Some(execute_ns) = phases.execute_ns else { return };
-        let was_sampled = command.outcome == Outcome::Sampled;
         if self.durations.max() < Some(execute_ns) {
             self.slowest_at_ns = start_ns;
             if self.peers.work != command.work {
@@ -347,15 +352,15 @@ impl Tally {
             self.peers.total_ns = self.peers.total_ns.saturating_add(execute_ns);
         }
         self.durations.add(execute_ns);
-        self.execute.add(execute_ns, was_sampled);
+        self.execute.add(execute_ns, chosen);
         if let (Some(queued_ns), Some(submit_ns)) = (phases.queued_ns, phases.submit_ns) {
-            self.queued.add(queued_ns, was_sampled);
-            self.submit.add(submit_ns, was_sampled);
+            self.queued.add(queued_ns, chosen);
+            self.submit.add(submit_ns, chosen);
         }
     }
 
     pub fn unsampled_ns(&self) -> f64 {
-        let Self { execute, not_sampled, .. } = *self;
+        let Self { ref execute, not_sampled, .. } = *self;
         let unseen_ns = execute.estimate(not_sampled).saturating_sub(execute.estimate(0));
         unseen_ns as f64 / not_sampled.max(1) as f64
     }
@@ -378,16 +383,16 @@ impl Tally {
     /// Its counts and sums, as a profile stores them.
     #[cfg(feature = "record")]
     pub fn to_total(&self) -> CommandTotal {
-        let Self { calls, not_sampled, bytes, timed_bytes, execute, queued, submit, .. } = *self;
+        let Self { calls, not_sampled, bytes, timed_bytes, .. } = *self;
         CommandTotal {
             calls,
             not_sampled,
             bytes,
             timed_bytes,
             durations: self.durations.to_total(),
-            execute,
-            queued,
-            submit,
+            execute: self.execute.to_total(),
+            queued: self.queued.to_total(),
+            submit: self.submit.to_total(),
             ..CommandTotal::default()
         }
     }

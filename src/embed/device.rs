@@ -173,7 +173,15 @@ impl Device {
             let id = QueueId(Numbering::next(&mut numbering.queues));
             let (process, device, clock) = (PROCESS, self.id, ClockId(self.id.0));
             let name = name.into();
-            let queue = profile::QueueInfo { id, process, device, clock, name, out_of_order };
+            let queue = profile::QueueInfo {
+                id,
+                process,
+                device,
+                clock,
+                name,
+                out_of_order,
+                stretch_ns: 0,
+            };
             (id, vec![Definition::Queue(queue)])
         });
         let profiler = self.profiler().clone();

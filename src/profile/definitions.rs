@@ -158,6 +158,10 @@ pub struct QueueInfo {
     pub name: String,
     /// Its commands can run in any order.
     pub out_of_order: bool,
+    /// If it is not zero, sampling drew whole stretches of the host clock, and not single launches.
+    /// Each begins at a multiple of this length.
+    #[serde(skip_serializing_if = "super::events::is_default")]
+    pub stretch_ns: u64,
 }
 
 /// A program or module that kernels come from.
@@ -373,12 +377,18 @@ pub struct PhaseTotal {
     pub certain_count: u64,
     /// The sum of those that were chosen at random.
     pub sampled: f64,
-    /// The sum of their squares.
-    pub sampled_squares: f64,
-    /// How many they are.
+    /// How many those are.
     pub sampled_count: u64,
-    /// The greatest of them.
-    pub sampled_max: u64,
+    /// In how many draws. A draw chooses one launch, or all in a stretch of time.
+    pub draws: u64,
+    /// Over the draws, the sum of the squares of their nanoseconds.
+    pub squared_sums: f64,
+    /// The same of their counts of launches.
+    pub squared_counts: f64,
+    /// The same of the one times the other.
+    pub products: f64,
+    /// The most nanoseconds of one draw.
+    pub largest_draw: u64,
 }
 
 /// The ranges of one path, and the commands for which they were innermost, whose own records a

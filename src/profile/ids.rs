@@ -167,7 +167,15 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
             visit(IdKind::Clock, &mut id.0);
             visit(IdKind::Device, &mut device.0);
         }
-        Definition::Queue(QueueInfo { id, process, device, clock, name: _, out_of_order: _ }) => {
+        Definition::Queue(QueueInfo {
+            id,
+            process,
+            device,
+            clock,
+            name: _,
+            out_of_order: _,
+            stretch_ns: _,
+        }) => {
             visit(IdKind::Queue, &mut id.0);
             visit(IdKind::Process, &mut process.0);
             visit(IdKind::Device, &mut device.0);

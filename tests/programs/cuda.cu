@@ -1,5 +1,6 @@
 /* cuda NAME [ARGUMENT]: CUDA's counterpart of scenario.c. Counts are exact.
  * nvcc -O2 -o cuda cuda.cu -ldl, with CUPTI's headers on the path. */
+#include <cuda_profiler_api.h>
 #include <cupti.h>
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
@@ -55,6 +56,26 @@ static void launches(long count) {
   rusage usage;
   getrusage(RUSAGE_SELF, &usage);
   printf("e2e_ns=%.0f rss_kb=%ld\n", ns, usage.ru_maxrss);
+}
+
+static cudaGraphExec_t graph_of_ticks(int nodes) {
+  cudaGraph_t graph;
+  cudaGraphExec_t instance;
+  CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  launch(nodes);
+  CHECK(cudaStreamEndCapture(stream, &graph));
+  CHECK(cudaGraphInstantiate(&instance, graph, 0));
+  return instance;
+}
+
+/* Prints the nanoseconds of a node, with a wait after each launch of a graph of 500. */
+static void nodes(long count) {
+  start();
+  cudaGraphExec_t instance = graph_of_ticks(500);
+  CHECK(cudaGraphLaunch(instance, stream)), run(0);
+  double began = seconds();
+  for (long done = 0; done < count; done += 500) CHECK(cudaGraphLaunch(instance, stream)), run(0);
+  printf("e2e_ns=%.0f\n", (seconds() - began) / count * 1e9);
 }
 
 /* One launch of a graph of 24 kernels and 7 copies, inside a named range. */
@@ -151,6 +172,123 @@ static void exit_while_waiting() {
   usleep(200000);
 }
 
+/* It ends by itself, so that no test can hang the GPU. */
+__global__ void hangs(unsigned long long ns) {
+  unsigned long long began, now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(began));
+  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  while (now - began < ns);
+}
+
+/* 100 kernels, then one of 1.5 s, and meanwhile 200 on another stream. It is killed, or else waits. */
+static void stuck(bool is_killed) {
+  cudaStream_t other;
+  start();
+  CHECK(cudaStreamCreate(&other));
+  /* Loading a kernel waits for the GPU, so it is done first. */
+  cudaFuncAttributes attributes;
+  CHECK(cudaFuncGetAttributes(&attributes, hangs));
+  launch(100);
+  hangs<<<1, 1, 0, stream>>>(1500000000);
+  stream = other;
+  run(200);
+  usleep(600000);
+  if (is_killed) raise(SIGKILL);
+  CHECK(cudaDeviceSynchronize());
+}
+
+__global__ void inside(int *count) { *count += 1; }
+
+static void region() {
+  start(), run(100);
+  CHECK(cudaProfilerStart());
+  for (int i = 0; i < 7; i++) inside<<<1, 1, 0, stream>>>(counter);
+  CHECK(cudaProfilerStop());
+  run(100);
+}
+
+static void fault() {
+  start(), run(10);
+  inside<<<1, 1, 0, stream>>>((int *)16);
+  CHECK(cudaStreamSynchronize(stream) == cudaSuccess);
+}
+
+static double busy_until;
+static long busy_launches;
+static pthread_barrier_t busy_barrier;
+
+/* Launches, copies and records events, and checks the result. All threads wait together. */
+static void *keep_busy(void *graph) {
+  int *count, seen = 0, expected = 0;
+  cudaEvent_t event;
+  CHECK(cudaMalloc(&count, sizeof *count));
+  CHECK(cudaEventCreate(&event));
+  CHECK(cudaMemsetAsync(count, 0, sizeof *count, cudaStreamPerThread));
+  for (static bool is_over; !is_over; pthread_barrier_wait(&busy_barrier)) {
+    for (int i = 0; i < 10; i++) tick<<<1, 1, 0, cudaStreamPerThread>>>(count);
+    if (graph) CHECK(cudaGraphLaunch((cudaGraphExec_t)graph, cudaStreamPerThread));
+    CHECK(cudaEventRecord(event, cudaStreamPerThread));
+    CHECK(cudaMemcpyAsync(&seen, count, sizeof seen, cudaMemcpyDeviceToHost, cudaStreamPerThread));
+    CHECK(cudaStreamSynchronize(cudaStreamPerThread));
+    CHECK(seen != (expected += 10));
+    __sync_fetch_and_add(&busy_launches, graph ? 15 : 10);
+    if (pthread_barrier_wait(&busy_barrier)) is_over = seconds() > busy_until;
+  }
+  return NULL;
+}
+
+/* Makes calls that are not hooked, all the time. */
+static void *keep_asking(void *) {
+  for (cudaEvent_t event; seconds() < busy_until;) {
+    cudaStream_t own;
+    size_t free, total;
+    CHECK(cudaStreamCreate(&own));
+    CHECK(cudaEventCreate(&event));
+    CHECK(cudaEventRecord(event, own));
+    cudaEventQuery(event);
+    CHECK(cudaMemGetInfo(&free, &total));
+    CHECK(cudaEventDestroy(event));
+    CHECK(cudaStreamDestroy(own));
+  }
+  return NULL;
+}
+
+/* Four busy threads, one of which launches a graph if it is wanted. Prints how many kernels they ran. */
+static void threads(double length, bool has_graph) {
+  pthread_t others[4];
+  start();
+  void *graph = has_graph ? graph_of_ticks(5) : NULL;
+  busy_until = seconds() + length;
+  pthread_barrier_init(&busy_barrier, NULL, 4);
+  for (int i = 0; i < 4; i++) pthread_create(&others[i], NULL, i ? keep_busy : keep_asking, NULL);
+  keep_busy(graph);
+  for (pthread_t other : others) pthread_join(other, NULL);
+  printf("%ld\n", busy_launches);
+}
+
+/* A graph with a host node, a graph that a kernel could launch, and managed memory. */
+static void untraced() {
+  cudaGraph_t graph;
+  cudaGraphExec_t instance;
+  start();
+  CHECK(cudaMallocManaged(&counter, sizeof *counter));
+  for (int is_for_device = 0; is_for_device < 2; is_for_device++) {
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    launch(1);
+    if (!is_for_device) CHECK(cudaLaunchHostFunc(stream, [](void *) {}, NULL));
+    CHECK(cudaStreamEndCapture(stream, &graph));
+    CHECK(cudaGraphInstantiate(&instance, graph, is_for_device ? cudaGraphInstantiateFlagDeviceLaunch : 0));
+    CHECK(cudaGraphLaunch(instance, stream));
+  }
+  run(0);
+}
+
+/* The runtime may have shut down by then, so it prints whether the launch was taken. */
+static void launch_at_exit() {
+  inside<<<1, 1, 0, stream>>>(counter);
+  printf("%d\n", cudaGetLastError() == cudaSuccess && cudaStreamSynchronize(stream) == cudaSuccess);
+}
+
 /* It is looked up, so that only `own_profiler` loads it. */
 static void *cupti;
 #define CUPTI(name) ((decltype(&name))dlsym(cupti, #name))
@@ -173,7 +311,7 @@ static void own_profiler(const char *how) {
   snprintf(usual, sizeof usual, "libcupti.so.%d", CUDART_VERSION / 1000);
   CHECK(!(cupti = dlopen(chosen ? chosen : usual, RTLD_NOW)));
   bool is_late = !strcmp(how, "late");
-  if (is_late) start(), run(10), usleep(400000);
+  if (is_late) start(), run(10);
   if (strcmp(how, "unsubscribed")) {
     CHECK(CUPTI(cuptiSubscribe)(&subscriber, count_callback, NULL));
     CHECK(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020));
@@ -189,7 +327,16 @@ static void own_profiler(const char *how) {
 int main(int count, char **arguments) {
   const char *name = count > 1 ? arguments[1] : "", *argument = count > 2 ? arguments[2] : "";
   if (!strcmp(name, "launches")) launches(atol(argument));
+  else if (!strcmp(name, "nodes")) nodes(atol(argument));
   else if (!strcmp(name, "graph")) graph();
+  else if (!strcmp(name, "stuck")) stuck(!strcmp(argument, "killed"));
+  else if (!strcmp(name, "region")) region();
+  else if (!strcmp(name, "fault")) fault();
+  else if (!strcmp(name, "threads")) threads(atof(argument), false);
+  else if (!strcmp(name, "threads_and_graph")) threads(atof(argument), true);
+  else if (!strcmp(name, "untraced")) untraced();
+  else if (!strcmp(name, "late")) atexit(launch_at_exit), start(), run(3);
+  else if (!strcmp(name, "quick_exit")) start(), run(400), _exit(0);
   else if (!strcmp(name, "transfers")) transfers();
   else if (!strcmp(name, "own_profiler")) own_profiler(argument);
 #if CUDART_VERSION >= 13000

@@ -6,7 +6,7 @@
 use gpuscope::analysis::{
     ComparedRun, Comparison, DiffOptions, Report, ReportOptions, ReportRow, Statistic,
 };
-use gpuscope::profile::{Outcome, Ticks};
+use gpuscope::profile::{Definition, Outcome, Ticks};
 
 use crate::build::{Build, Noise};
 
@@ -290,6 +290,45 @@ fn the_interval_of_a_sampled_total_covers_skewed_durations() {
     for (name, law) in DURATIONS {
         let (covered, bounded) = coverage(law, 400, 8, 100);
         assert!(covered >= 0.95 && bounded == 1.0, "{name}: {covered}, {bounded}");
+    }
+}
+
+/// The launches of a stretch are alike, so they say no more than one does.
+#[test]
+fn the_interval_covers_when_whole_stretches_are_drawn() {
+    const STRETCH_NS: u64 = 100_000_000;
+    let phases: [Law; 3] =
+        [|it| it.normal().exp(), |it| sometimes(it, 0.1, 5.0), |it| sometimes(it, 0.02, 3.0)];
+    for law in phases {
+        let mut noise = Noise(5);
+        let mut covered = 0;
+        for _ in 0..60 {
+            let mut build = Build::new();
+            let work = build.kernel("k");
+            let mut total_ns = 0;
+            for stretch in 1..=200 {
+                let ns = 1 + (1000.0 * law(&mut noise)) as u64;
+                let is_drawn = noise.below(4) == 0;
+                for launch in 0..20 + noise.below(20) {
+                    let start_ns = stretch * STRETCH_NS + launch * 1_000_000;
+                    let command = build.command(1, work, start_ns, start_ns + ns);
+                    command.outcome = if is_drawn { Outcome::Sampled } else { Outcome::NotSampled };
+                    if !is_drawn {
+                        command.ticks = Ticks::default();
+                    }
+                    total_ns += ns;
+                }
+            }
+            for definition in &mut build.records.definitions {
+                if let Definition::Queue(queue) = definition {
+                    queue.stretch_ns = STRETCH_NS;
+                }
+            }
+            let row = build.report(&ReportOptions::default()).commands.remove(0);
+            let interval = row.total_low_ns.unwrap()..=row.total_high_ns.unwrap();
+            covered += u32::from(interval.contains(&total_ns));
+        }
+        assert!(covered >= 57, "{covered}");
     }
 }
 

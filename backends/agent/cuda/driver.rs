@@ -1,12 +1,15 @@
 //! The CUDA driver's entry points.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use super::entry_points::{SUCCESS, Status, entry_points};
 use super::protocol::messages::CuDevice;
-use crate::os::Library;
+use crate::os::{self, Library};
+
+/// `CU_STREAM_PER_THREAD`. The handles below it mean the default stream too.
+pub const STREAM_OF_THREAD: u64 = 2;
 
 entry_points!(Driver {
     get_version c"cuDriverGetVersion" (*mut c_int);
@@ -16,6 +19,18 @@ entry_points!(Driver {
     device_address c"cuDeviceGetPCIBusId" (*mut c_char, c_int, c_int);
 } optional {
     device_uuid c"cuDeviceGetUuid_v2" (*mut [u8; 16], c_int);
+    stream_id c"cuStreamGetId" (u64, *mut u64);
+    stream_context c"cuStreamGetCtx" (u64, *mut u64);
+    stream_device c"cuStreamGetDevice" (u64, *mut c_int);
+    is_capturing c"cuStreamIsCapturing" (u64, *mut u32);
+    get_current_context c"cuCtxGetCurrent" (*mut u64);
+    get_current_device c"cuCtxGetDevice" (*mut c_int);
+    name_of_function c"cuFuncGetName" (*mut *const c_char, u64);
+    name_of_kernel c"cuKernelGetName" (*mut *const c_char, u64);
+    graph_nodes c"cuGraphGetNodes" (u64, *mut u64, *mut usize);
+    node_type c"cuGraphNodeGetType" (u64, *mut u32);
+    child_graph c"cuGraphChildGraphNodeGetGraph" (u64, *mut u64);
+    kernel_node c"cuGraphKernelNodeGetParams_v2" (u64, *mut c_void);
 });
 
 impl Driver {
@@ -30,6 +45,55 @@ impl Driver {
         // SAFETY: the call writes one number, and needs no initialisation.
         unsafe { (self.get_version)(&mut version) };
         version as u32
+    }
+
+    /// Whether it has what the hooks need. All drivers for CUDA 12 do.
+    pub fn can_name_streams(&self) -> bool {
+        self.stream_id.is_some() && self.is_capturing.is_some()
+    }
+
+    /// Zero if the thread has none.
+    pub fn current_context(&self) -> u64 {
+        let mut context = 0;
+        if let Some(get) = self.get_current_context {
+            // SAFETY: the call writes one handle.
+            unsafe { get(&mut context) };
+        }
+        context
+    }
+
+    /// The context and the device of a stream.
+    ///
+    /// # Safety
+    /// `stream` is a `CUstream`.
+    pub unsafe fn place_of(&self, stream: u64) -> (u64, u64) {
+        let mut device = 0;
+        // SAFETY: the caller vouches for the stream, and each call writes one number.
+        unsafe {
+            if let Some(own) = ask(self.stream_device, stream) {
+                device = own;
+            } else if let Some(get) = self.get_current_device {
+                get(&mut device);
+            }
+            (ask(self.stream_context, stream).unwrap_or(0), device as u64)
+        }
+    }
+
+    /// Empty if the driver is too old to say.
+    ///
+    /// # Safety
+    /// `handle` is a `CUfunction` or a `CUkernel`.
+    pub unsafe fn kernel_name(&self, handle: u64) -> String {
+        for get in [self.name_of_function, self.name_of_kernel].into_iter().flatten() {
+            let mut name = std::ptr::null();
+            // SAFETY: each call refuses the other's handles, or else gives a C string.
+            unsafe {
+                if get(&mut name, handle) == SUCCESS && !name.is_null() {
+                    return os::escaped(CStr::from_ptr(name).to_bytes());
+                }
+            }
+        }
+        String::new()
     }
 
     /// `None` until the driver has started.
@@ -58,6 +122,23 @@ impl Driver {
             instance: disguised(uuid),
         }
     }
+}
+
+/// What one of the driver's functions says about a handle.
+///
+/// # Safety
+/// The handle is of the type that the function takes.
+#[inline(always)]
+pub unsafe fn ask<T: Default>(
+    function: Option<unsafe extern "C" fn(u64, *mut T) -> Status>,
+    handle: u64,
+) -> Option<T> {
+    let mut answer = T::default();
+    // SAFETY: the caller vouches for the handle.
+    if unsafe { function?(handle, &mut answer) } != SUCCESS {
+        return None;
+    }
+    Some(answer)
 }
 
 fn text_of(

@@ -10,6 +10,7 @@ macro_rules! entry_points {
     ($table:ident { $($field:ident $name:literal ($($argument:ty),*);)* }
      optional { $($optional:ident $optional_name:literal ($($optional_argument:ty),*);)* }) => {
         pub struct $table {
+            pub library: crate::os::Library,
             $(pub $field: unsafe extern "C" fn($($argument),*) -> Status,)*
             $(pub $optional: Option<unsafe extern "C" fn($($optional_argument),*) -> Status>,)*
         }
@@ -19,6 +20,7 @@ macro_rules! entry_points {
                 // SAFETY: each type is the function's in NVIDIA's headers.
                 Some(unsafe {
                     Self {
+                        library,
                         $($field: library.function($name)?,)*
                         $($optional: library.function($optional_name),)*
                     }

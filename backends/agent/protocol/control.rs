@@ -16,6 +16,8 @@ pub struct Control {
     pub switch: AtomicU64,
     /// Not zero if each process may pause and resume its own recording.
     pub obeys_program: AtomicU64,
+    /// The process to which the program can send `SIGUSR1` and `SIGUSR2`.
+    pub recorder_pid: AtomicU64,
     /// Not zero once the recorder reads no more, so that agents stop for good.
     pub closed: AtomicU64,
     /// Time about one in this many launches of each kernel.

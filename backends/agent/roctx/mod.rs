@@ -5,7 +5,6 @@
 //! that a range which begins before the runtime starts is missed. The recorder counts those by their
 //! ends.
 
-mod imports;
 #[allow(dead_code, reason = "the recorder uses the other half")]
 mod messages;
 mod region;

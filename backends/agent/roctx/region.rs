@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use super::imports::Imports;
+use crate::imports::Imports;
 use crate::os::{self, Library};
 use crate::process::{Process, with_process};
 

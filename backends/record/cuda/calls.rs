@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::protocol::layout::{KIND, call};
 use super::protocol::messages::CuCallName;
-use super::protocol::roles::{Role, function_key, plain_name, role_of};
+use super::protocol::roles::{MANAGED_MEMORY_NOTE, Role, function_key, plain_name, role_of, unseen_note};
 use super::waits::Waits;
 use crate::backends::record::output::Output;
 use crate::profile::SpanKind;
@@ -78,11 +78,14 @@ impl Calls {
         if matches!(function.role, Role::Dependency | Role::Unseen) {
             waits.has_dependencies = true;
         }
-        if function.role == Role::Unseen && has_succeeded {
-            output.note(format!("the program called {}, whose work is not traced", function.name));
-            // Once is enough.
-            self.functions.remove(&key);
-        }
+        let note = match function.role {
+            Role::Unseen if has_succeeded => unseen_note(&function.name),
+            Role::AllocateManaged if has_succeeded => MANAGED_MEMORY_NOTE.into(),
+            _ => return,
+        };
+        output.note(note);
+        // Once is enough.
+        self.functions.remove(&key);
     }
 
     #[inline]

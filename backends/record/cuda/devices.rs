@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::protocol::messages::CuDevice;
-use super::records::Activity;
 use crate::backends::record::output::Output;
 use crate::profile::{Clock, ClockId, DeviceId, DeviceInfo, QueueId, QueueInfo};
 
@@ -16,6 +15,10 @@ pub(super) struct DefinedDevice {
     clock: ClockId,
 }
 
+/// A context, and a stream in it.
+pub(super) type StreamKey = (u64, u64);
+
+#[derive(Default)]
 struct Stream {
     queue: QueueId,
     last_command: u64,
@@ -26,8 +29,11 @@ pub(super) struct Devices {
     /// By ordinal. A device is defined in the profile only once it is used.
     described: HashMap<u64, CuDevice>,
     defined: HashMap<u64, DefinedDevice>,
-    /// By context and stream.
-    streams: HashMap<(u64, u64), Stream>,
+    streams: HashMap<StreamKey, Stream>,
+    /// What other tools call the streams that are not defined yet, where that is not their key.
+    numbers: HashMap<StreamKey, u64>,
+    /// See [`QueueInfo::stretch_ns`].
+    pub stretch_ns: u64,
 }
 
 impl Devices {
@@ -35,23 +41,54 @@ impl Devices {
         self.described.insert(device.ordinal, device);
     }
 
+    pub fn number_stream(&mut self, key: StreamKey, number: u64) {
+        if !self.streams.contains_key(&key) {
+            self.numbers.insert(key, number);
+        }
+    }
+
+    pub fn end_stream(&mut self, key: StreamKey, output: &mut Output<'_>) {
+        self.numbers.remove(&key);
+        if let Some(stream) = self.streams.remove(&key) {
+            output.end_queue(stream.queue);
+        }
+    }
+
     /// The queue of a command, and the command's id on it.
     #[inline]
-    pub fn next_command(&mut self, activity: &Activity, output: &mut Output<'_>) -> (QueueId, u64) {
-        let key = (activity.context, activity.stream);
-        if let Some(stream) = self.streams.get_mut(&key) {
-            stream.last_command += 1;
-            return (stream.queue, stream.last_command);
+    pub fn next_command(
+        &mut self,
+        key: StreamKey,
+        ordinal: u64,
+        output: &mut Output<'_>,
+    ) -> (QueueId, u64) {
+        self.define_stream(key, ordinal, output);
+        let stream = self.streams.entry(key).or_default();
+        stream.last_command += 1;
+        (stream.queue, stream.last_command)
+    }
+
+    /// The queue of a stream that is defined, and the id of its latest command.
+    pub fn last_command(&self, key: StreamKey) -> Option<(QueueId, u64)> {
+        self.streams.get(&key).map(|stream| (stream.queue, stream.last_command))
+    }
+
+    #[inline]
+    pub fn define_stream(&mut self, key: StreamKey, ordinal: u64, output: &mut Output<'_>) {
+        if self.streams.contains_key(&key) {
+            return;
         }
-        let device = self.define(activity.device, output);
+        let device = self.define(ordinal, output);
+        // CUPTI's ids have 32 bits.
+        let number = self.numbers.remove(&key).unwrap_or(key.1) as u32;
         let queue = output.define_queue(QueueInfo {
             device: device.id,
             clock: device.clock,
-            name: format!("stream {}", activity.stream),
+            name: format!("stream {number}"),
+            stretch_ns: self.stretch_ns,
             ..QueueInfo::default()
         });
-        self.streams.insert(key, Stream { queue, last_command: 1 });
-        (queue, 1)
+        self.streams.insert(key, Stream { queue, last_command: 0 });
     }
 
     pub fn define(&mut self, ordinal: u64, output: &mut Output<'_>) -> DefinedDevice {

@@ -9,11 +9,13 @@ use crate::text::demangle;
 
 const WARP_SIZE: u32 = 32;
 
+/// An index into [`Names::names`].
+pub(super) type NameId = u32;
+
 /// A kernel as it is launched: dynamic shared memory can differ from launch to launch.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Shape {
-    /// An index into [`Names::names`].
-    name: Option<u32>,
+    name: Option<NameId>,
     registers: u32,
     shared_bytes: u64,
     local_bytes: u64,
@@ -25,6 +27,12 @@ pub(super) struct Variant {
     shape: Shape,
     context: u64,
     name_address: u64,
+}
+
+impl Variant {
+    pub fn name(self) -> Option<NameId> {
+        self.shape.name
+    }
 }
 
 struct Name {
@@ -56,11 +64,30 @@ pub(super) struct Names {
 impl Names {
     /// Notes what a pointer in the following records points to.
     pub fn add_text(&mut self, address: u64, text: String) {
-        let name = *self.by_text.entry(text).or_insert_with_key(|text| {
+        let name = self.intern(text);
+        self.by_address.insert(address, name);
+    }
+
+    pub fn intern(&mut self, text: String) -> NameId {
+        *self.by_text.entry(text).or_insert_with_key(|text| {
             self.names.push(Name { text: text.clone(), held_by: Modules::None });
             self.names.len() as u32 - 1
+        })
+    }
+
+    /// When CUPTI is attached again, the same functions have other addresses.
+    pub fn forget_functions(&mut self) {
+        self.by_address.clear();
+        self.kernels.clear();
+        self.functions_seen.clear();
+    }
+
+    /// A kernel of which nothing else is known.
+    pub fn only_name(&self, name: Option<NameId>) -> KernelInfo {
+        let name = name.map_or("unnamed kernel".into(), |name| {
+            demangle(&self.names[name as usize].text).into_owned()
         });
-        self.by_address.insert(address, name);
+        KernelInfo { name, simd_width: Some(WARP_SIZE), ..KernelInfo::default() }
     }
 
     pub fn add_function(&mut self, record: &[u8]) {
@@ -118,21 +145,17 @@ impl Names {
 
     fn define(&mut self, shape: Shape, number: u32, output: &mut Output<'_>) -> KernelId {
         let mut kernel = KernelInfo {
-            name: "unnamed kernel".into(),
-            simd_width: Some(WARP_SIZE),
             vgprs: Some(shape.registers),
             local_bytes: Some(shape.shared_bytes),
             // CUPTI gives zero even for a kernel that has a stack frame.
             scratch_bytes: Some(shape.local_bytes).filter(|&bytes| bytes > 0),
-            ..KernelInfo::default()
+            ..self.only_name(shape.name)
         };
-        if let Some(name) = shape.name {
-            let name = &self.names[name as usize];
-            kernel.name = demangle(&name.text).into_owned();
-            // A launch record does not name its module, so a name that several hold gets none.
-            if let Modules::One(module) = name.held_by {
-                kernel.program = self.program(module, output);
-            }
+        // A launch record does not name its module, so a name that several hold gets none.
+        if let Some(name) = shape.name
+            && let Modules::One(module) = self.names[name as usize].held_by
+        {
+            kernel.program = self.program(module, output);
         }
         if number > 1 {
             let name = format!("variant {number}");

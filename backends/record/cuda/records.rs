@@ -1,13 +1,35 @@
 //! Reads the records of commands and of memory.
 
-use super::names::{Names, Variant};
+use super::devices::Devices;
+use super::names::{NameId, Names, Variant};
 use super::protocol::layout::{self, Field, KIND};
+use crate::backends::record::output::Output;
 use crate::profile::{CommandKind, DeviceId, KernelId, MemoryAction, MemoryEvent, ProcessId, Work};
+
+/// The correlation id of a command that the device launched, such as one in a graph's loop.
+pub(super) const NO_CALL: u64 = 0;
 
 pub(super) enum Record {
     Command(Activity),
-    /// The event has no ids yet. Memory of the host has no ordinal.
-    Memory { ordinal: Option<u64>, event: MemoryEvent },
+    Memory(Memory),
+}
+
+pub(super) struct Memory {
+    /// Memory of the host has none.
+    ordinal: Option<u64>,
+    /// It has no ids yet.
+    event: MemoryEvent,
+}
+
+impl Memory {
+    pub fn write(&self, devices: &mut Devices, output: &mut Output<'_>) -> MemoryEvent {
+        let mut event = MemoryEvent { process: output.process.id, ..self.event };
+        if let Some(ordinal) = self.ordinal {
+            event.device = devices.define(ordinal, output).id;
+        }
+        output.batch.memory.push(event);
+        event
+    }
 }
 
 pub(super) struct Activity {
@@ -22,6 +44,14 @@ pub(super) struct Activity {
     pub correlation: u64,
     pub graph: u64,
     pub delivered_ns: u64,
+}
+
+impl Activity {
+    /// That of its kernel.
+    #[inline]
+    pub fn name(&self) -> Option<NameId> {
+        self.variant?.name()
+    }
 }
 
 /// `None` if the record is not understood.
@@ -72,7 +102,13 @@ fn launch_shape(record: &[u8]) -> Work {
     use layout::kernel::*;
     let grid = [GRID_X, GRID_Y, GRID_Z].map(|size| size.of(record));
     let block = [BLOCK_X, BLOCK_Y, BLOCK_Z].map(|size| size.of(record));
-    let global = std::array::from_fn(|axis| grid[axis] * block[axis]);
+    kernel_work(grid, block)
+}
+
+/// A launch of a kernel that is not named yet.
+#[inline]
+pub(super) fn kernel_work(grid: [u64; 3], block: [u64; 3]) -> Work {
+    let global = std::array::from_fn(|axis| grid[axis].saturating_mul(block[axis]));
     Work::kernel(KernelId(0), global, block.map(|size| size as u32))
 }
 
@@ -106,5 +142,5 @@ fn memory_event(record: &[u8]) -> Option<Record> {
         bytes: BYTES.of(record),
         host_ns: TIME.of(record),
     };
-    Some(Record::Memory { ordinal: is_on_device.then_some(ordinal), event })
+    Some(Record::Memory(Memory { ordinal: is_on_device.then_some(ordinal), event }))
 }

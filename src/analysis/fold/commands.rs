@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::keeping::last_known_ns;
 use super::stand_ins::StandIns;
 use crate::analysis::caveats::Shortfalls;
+use crate::analysis::sampling::Chosen;
 use crate::analysis::tallies::{Tally, encloses};
 use crate::analysis::{ProfileCatalog, folded};
 use crate::clock::Phases;
@@ -44,13 +45,13 @@ impl<'a> CommandTotals<'a> {
 
     /// Returns the number of the command's total.
     #[inline]
-    pub fn add(&mut self, command: &Command, phases: &Phases) -> u32 {
+    pub fn add(&mut self, command: &Command, phases: &Phases, chosen: Chosen) -> u32 {
         let place = self.place_of(command);
         let total = &mut self.totals[place as usize];
         if command.host.enqueue_begin_ns != 0 {
             total.cover(command.host.enqueue_begin_ns, last_known_ns(command));
         }
-        total.tally.add(command, phases, None);
+        total.tally.add(command, phases, None, chosen);
         total.shortfalls.keep(command.outcome, phases.faults, false);
         place
     }

@@ -26,6 +26,7 @@ use self::keeping::Keeping;
 use self::output::Output;
 use self::ranges::RangeTotals;
 use super::Profile;
+use crate::analysis::sampling::Chosen;
 use crate::profile::{AnyId, Batch, Chunk, Definition, Notice};
 use crate::{ProfileSink, Result, text};
 
@@ -57,6 +58,7 @@ pub(crate) fn fold(
     let mut is_in_flight = false;
     let timeline = &profile.timeline;
 
+    let catalog = &profile.catalog;
     profile.for_each_chunk(|chunk| {
         is_in_flight |= begins_in_flight(chunk);
         let mut records = Batch::default();
@@ -69,7 +71,7 @@ pub(crate) fn fold(
             let map = timeline.map_of(run[0].queue);
             for command in run.iter().filter(|command| !keeping.keeps(command)) {
                 let phases = map.measure(&command.ticks, &command.host);
-                let total = commands.add(command, &phases);
+                let total = commands.add(command, &phases, Chosen::of(command, catalog));
                 ranges.add(command, total, phases.execute_ns)?;
             }
         }

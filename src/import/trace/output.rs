@@ -157,6 +157,7 @@ impl<'a> Output<'a> {
                 clock: ClockId(device.0),
                 name: key.number.map_or(key.noun.into(), |number| format!("{} {number}", key.noun)),
                 out_of_order: false,
+                stretch_ns: 0,
             };
             self.queues[stream] = queue.id;
             self.batch.definitions.push(Definition::Queue(queue));

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use gpuscope::profile::{CommandKind, MemoryAction, Outcome};
+use gpuscope::profile::{CommandKind, MemoryAction};
 
 use super::run::{Finished, Run, program};
 use crate::common::{repository, stdout};
@@ -112,6 +112,55 @@ fn a_stack_frame_is_never_called_empty() {
 #[ignore = "needs an NVIDIA GPU"]
 fn work_that_leaves_no_record_is_named() {
     assert!(cuda(&["host_function"]).succeed().stderr().contains("LaunchHostFunc, whose work"));
+    let stderr = cuda(&["untraced"]).succeed().stderr();
+    for note in ["page migration", "host nodes", "launched by a kernel"] {
+        assert!(stderr.contains(note), "{stderr}");
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_stuck_kernel_is_named_costs_no_other_its_times_and_keeps_its_own() {
+    let killed = cuda(&["stuck", "killed"]).finish();
+    assert_eq!(killed.kernels()["tick(int*)"], (300, 300));
+    assert_eq!(killed.report().running[0].name, "hangs(unsigned long long)");
+
+    let run = cuda(&["stuck"]).succeed();
+    run.assert_timed(&[("tick(int*)", 300), ("hangs(unsigned long long)", 1)]);
+    assert!((1_500_000_000..1_600_000_000).contains(&run.report().commands[0].total_ns));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_fault_a_quick_exit_and_a_late_exit_handler_lose_no_launch() {
+    assert_eq!(cuda(&["fault"]).succeed().report().running[0].name, "inside(int*)");
+    assert_eq!(cuda(&["quick_exit"]).succeed().kernels()["tick(int*)"], (400, 400));
+
+    let run = cuda(&["late"]).succeed();
+    assert_eq!(run.stdout(), stdout(Command::new(program("cuda")).arg("late")));
+    assert_eq!(launches(&run), 3 + run.stdout().trim().parse::<u64>().unwrap());
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn the_program_chooses_its_region_to_the_launch() {
+    let run = Run::of(&["--paused"], program("cuda"), &["region"]).succeed();
+    run.assert_timed(&[("inside(int*)", 7)]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn sampling_counts_every_launch_and_harms_neither_threads_nor_graphs() {
+    for name in ["threads", "threads_and_graph"] {
+        let run = Run::of(&["--sample", "2"], program("cuda"), &[name, "5"]).succeed();
+        let report = run.report();
+        assert_eq!(launches(&run).to_string(), run.stdout().trim());
+        for row in report.commands.iter().filter(|row| row.calls > 1000) {
+            assert!(row.timed > 0 && row.not_sampled > 0, "{row:?}");
+            assert_eq!(row.timed + row.not_sampled, row.calls, "{row:?}");
+        }
+        assert!(report.complete, "{}", run.stderr());
+    }
 }
 
 #[test]
@@ -133,21 +182,18 @@ fn a_program_that_never_waits_or_is_killed_keeps_its_work() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_program_that_profiles_itself_is_unharmed_and_the_conflict_is_named() {
-    for (when, kept, conflict) in [
-        ("early", 0, "already holds the CUPTI subscription"),
-        ("unsubscribed", 0, "already collects"),
-        ("late", 10, "took CUPTI over"),
+    for (when, counts, conflict) in [
+        ("early", (20, 0), "already holds the CUPTI subscription"),
+        ("unsubscribed", (20, 0), "already collects"),
+        ("late", (30, 10), "took CUPTI over"),
     ] {
         let run = cuda(&["own_profiler", when]).succeed();
         assert_eq!(
             run.stdout(),
             stdout(Command::new(program("cuda")).args(["own_profiler", when]))
         );
-        assert!(
-            launches(&run) == kept && !run.report().complete && run.stderr().contains(conflict),
-            "{}",
-            run.stderr()
-        );
+        assert_eq!(run.kernels()["tick(int*)"], counts);
+        assert!(!run.report().complete && run.stderr().contains(conflict), "{}", run.stderr());
     }
 }
 
@@ -156,10 +202,8 @@ fn a_program_that_profiles_itself_is_unharmed_and_the_conflict_is_named() {
 fn delay_and_duration_choose_a_window() {
     let run = Run::of(&["--delay", "2s", "--duration", "1s"], program("cuda"), &["steady", "4"])
         .succeed();
-    // CUPTI gives no times to a kernel that is in flight as it is switched off.
-    let (finished, cut): (Vec<_>, Vec<_>) =
-        run.records().commands.into_iter().partition(|it| it.outcome == Outcome::Finished);
-    assert!(cut.len() <= 5, "{cut:?}");
+    assert!(run.report().untimed.is_empty(), "{}", run.stderr());
+    let finished = run.records().commands;
     let span_ns = finished[finished.len() - 1].host.seen_done_ns - finished[0].host.seen_done_ns;
     assert!(
         (700_000_000..1_400_000_000).contains(&span_ns) && run.report().complete,

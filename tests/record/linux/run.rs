@@ -14,9 +14,9 @@ use nix::unistd::Pid;
 
 use crate::common::{gpuscope, json, repository, stdout, succeed};
 
-/// Each older release of the stand-in for CUDA takes one more of these flags.
+/// Each poorer kind of the stand-in for CUDA takes one more of these flags.
 const ODD_CUDA: [&str; 5] =
-    ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-DBEFORE_12_5", "-DSHARED_BUFFERS"];
+    ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-DNO_STUBS", "-DBEFORE_12_5"];
 
 /// Compiles a program of `tests/programs`, or `clload`, once.
 pub fn program(name: &str) -> PathBuf {
@@ -31,10 +31,10 @@ pub fn program(name: &str) -> PathBuf {
             "odd_layer" | "stand_in_opencl" => {
                 ("cc", own(&format!("{name}.c")), &["-shared", "-fPIC"])
             }
-            "ranges" | "odd_cuda_user" => ("cc", own(&format!("{name}.c")), &["-ldl"]),
+            "ranges" | "odd_cuda_user" => ("cc", own(&format!("{name}.c")), &["-ldl", "-pthread"]),
             "libodd_cuda" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..3]),
-            "libodd_cuda_12_4" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..4]),
-            "libodd_cuda_12_0" => ("cc", own("odd_cuda.c"), &ODD_CUDA),
+            "libodd_cuda_unhooked" => ("cc", own("odd_cuda.c"), &ODD_CUDA[..4]),
+            "libodd_cuda_12_4" => ("cc", own("odd_cuda.c"), &ODD_CUDA),
             "cuda" => ("nvcc", own("cuda.cu"), &["-arch=native", "-lcupti", "-ldl"]),
             _ => ("cc", own(&format!("{name}.c")), &["-lOpenCL", "-ldl", "-pthread"]),
         };

@@ -3,7 +3,7 @@
 use super::wire::{self, Bytes};
 
 wire::messages! {
-    /// CUPTI is collecting. All of its messages come in one stream.
+    /// CUPTI has been attached, for the first time or again. All these messages come in one stream.
     Definition "cu_started" CuStarted {
         version: u64,
     }
@@ -41,5 +41,109 @@ wire::messages! {
 
     Event "cu_flushed" CuFlushed {
         is_last: u64,
+        /// If it is not zero, no record is still to come of work that had finished by then.
+        drained_ns: u64,
+    }
+
+    /// No further record comes, unless CUPTI is attached again.
+    Definition "cu_detached" CuDetached {
+    }
+
+    /// The driver is hooked, so calls come as the messages below, and not as records.
+    Definition "cu_hooked" CuHooked {
+        /// The length of the stretches of time that are drawn. Zero if everything is timed.
+        stretch_ns: u64,
+    }
+
+    /// A hooked function that can block.
+    Definition "cu_wait_name" CuWaitName {
+        function: u64,
+        name: String,
+    }
+
+    Definition "cu_stream" CuStream {
+        stream: u64,
+        context: u64,
+        device: u64,
+    }
+
+    /// The id that CUPTI gives a stream, until it is detached.
+    Definition "cu_stream_alias" CuStreamAlias {
+        stream: u64,
+        in_records: u64,
+    }
+
+    Event "cu_stream_gone" CuStreamGone {
+        stream: u64,
+    }
+
+    /// A function, with one size of dynamic shared memory. Old drivers give no name.
+    Definition "cu_kernel" CuKernel {
+        kernel: u64,
+        name: String,
+    }
+
+    /// One command of the graph that is defined next.
+    Definition "cu_node" CuNode {
+        graph: u64,
+        kind: u64,
+        kernel: u64,
+        grid: [u64; 3],
+        block: [u64; 3],
+    }
+
+    Definition "cu_graph" CuGraph {
+        graph: u64,
+        /// It can run other commands than its nodes, and other ones each time.
+        varies: u64,
+    }
+
+    Event "cu_graph_gone" CuGraphGone {
+        graph: u64,
+    }
+
+    /// Sent before the driver is called.
+    Event "cu_launch" CuLaunch {
+        function: u64,
+        thread: u64,
+        stream: u64,
+        kind: u64,
+        /// The kernel, the graph, or the bytes. Zero if that is not known.
+        object: u64,
+        grid: [u64; 3],
+        block: [u64; 3],
+        flags: u64,
+        begin_ns: u64,
+    }
+
+    /// The thread's latest launch call has returned.
+    Event "cu_return" CuReturn {
+        thread: u64,
+        end_ns: u64,
+        status: u64,
+    }
+
+    /// An event is about to be recorded. The stream is zero if it is capturing.
+    Event "cu_event" CuEvent {
+        event: u64,
+        stream: u64,
+        host_ns: u64,
+    }
+
+    Event "cu_wait" CuWait {
+        function: u64,
+        thread: u64,
+        scope: u64,
+        /// The stream, the event or the context.
+        object: u64,
+        begin_ns: u64,
+        end_ns: u64,
+        status: u64,
+    }
+
+    /// Memory was released, in a process from which CUPTI has been detached before.
+    Event "cu_free" CuFree {
+        address: u64,
+        host_ns: u64,
     }
 }

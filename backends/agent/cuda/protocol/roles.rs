@@ -24,9 +24,17 @@ pub enum Role {
     Wait(Option<Scope>),
     /// What it does leaves no record, so the profile names it.
     Unseen,
+    /// It allocates managed memory, whose migration leaves no record.
+    AllocateManaged,
     NewStream,
     /// It makes a stream wait for something other than its own commands.
     Dependency,
+}
+
+pub const MANAGED_MEMORY_NOTE: &str = "the program uses managed memory, whose page migration is not traced and lengthens the kernel that causes it";
+
+pub fn unseen_note(function: &str) -> String {
+    format!("the program called {}, whose work is not traced", plain_name(function))
 }
 
 /// Without the version, or the variant for default streams, that follows an underscore.
@@ -36,13 +44,8 @@ pub fn plain_name(name: &str) -> &str {
 
 /// `None` if the function, of the driver or of the runtime, is not traced.
 pub fn role_of(name: &str) -> Option<Role> {
-    const UNSEEN: [&str; 5] = [
-        "LaunchHostFunc",
-        "MemBatchDecompress",
-        "MemCreate",
-        "MemDiscardAndPrefetch",
-        "MemPrefetch",
-    ];
+    const UNSEEN: [&str; 4] =
+        ["LaunchHostFunc", "MemBatchDecompress", "MemDiscardAndPrefetch", "MemPrefetch"];
     const DEPENDENCIES: [&str; 4] =
         ["StreamWait", "StreamAddCallback", "StreamBatchMemOp", "WaitExternalSemaphores"];
     let is_per_thread = name.contains("_ptsz");
@@ -55,6 +58,7 @@ pub fn role_of(name: &str) -> Option<Role> {
         "CtxSynchronize" | "DeviceSynchronize" => Role::Wait(Some(Scope::Context)),
         _ if verb.contains("StreamCreate") => Role::NewStream,
         _ if DEPENDENCIES.iter().any(|start| verb.starts_with(start)) => Role::Dependency,
+        "MemAllocManaged" | "MallocManaged" => Role::AllocateManaged,
         "GraphLaunch" | "LaunchCooperativeKernelMultiDevice" => Role::Batch,
         _ if verb.ends_with("Synchronize") => Role::Wait(None),
         _ if UNSEEN.iter().any(|start| verb.starts_with(start)) => Role::Unseen,

@@ -157,6 +157,7 @@ impl Events<'_> {
             clock: self.clock(device, is_on_host),
             name: format!("queue {device}.{ordinal}{suffix}"),
             out_of_order: true,
+            stretch_ns: 0,
         };
         let id = queue.id;
         self.queues.insert((place, stream), id);

@@ -8,9 +8,14 @@ use crate::common::{installed, stdout, succeed};
 
 mod control;
 #[allow(dead_code, reason = "the test needs only the table")]
+#[path = "../../../../backends/agent/cuda/functions.rs"]
+mod functions;
+mod launches;
+#[allow(dead_code, reason = "the test needs only the table")]
 #[path = "../../../../backends/agent/cuda/protocol/layout.rs"]
 mod layout;
 mod records;
+mod sampling;
 
 /// The newest version of a record that `header` declares, such as `CUpti_ActivityKernel10`.
 fn newest(header: &str, record: &str) -> String {
@@ -49,6 +54,7 @@ fn headers_agree_with_every_field_that_is_read() {
             "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED == 39",
             "CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM == 1 && CUPTI_ACTIVITY_FLAG_FLUSH_FORCED == 1",
             "CUPTI_ERROR_MAX_LIMIT_REACHED == 12 && CUPTI_ERROR_NOT_COMPATIBLE == 14",
+            "CUPTI_ACTIVITY_KIND_DEVICE == 8 && CUPTI_ACTIVITY_KIND_STREAM == 37 && sizeof(&cuptiActivityEnableAndDump)",
             "CUPTI_ACTIVITY_KIND_KERNEL == 3 && CUPTI_CORRELATION_ID_UNKNOWN == 0",
             "CUPTI_CB_DOMAIN_DRIVER_API == 1 && CUPTI_CB_DOMAIN_RUNTIME_API == 2",
             "CUPTI_DRIVER_TRACE_CBID_SIZE < 2048 && CUPTI_RUNTIME_TRACE_CBID_SIZE < 2048",
@@ -79,6 +85,90 @@ fn headers_agree_with_every_field_that_is_read() {
             && !versions.iter().any(|&known| release(known) == release(version))
     });
     assert_eq!(unchecked, None, "{versions:?}");
+}
+
+/// The types of a function's parameters, if the header declares it.
+fn parameters_of<'a>(header: &'a str, function: &str) -> Option<Vec<&'a str>> {
+    let declaration = format!("CUresult CUDAAPI {function}(");
+    // Where a macro gives the name to a later version, the first version is declared last.
+    let is_renamed = header.lines().any(|line| {
+        let mut words = line.split_whitespace();
+        [words.next(), words.next()] == [Some("#define"), Some(function)] && line.contains("_v2")
+    });
+    let (_, rest) = if is_renamed {
+        header.rsplit_once(&declaration)
+    } else {
+        header.split_once(&declaration)
+    }?;
+    Some(rest.split_once(')')?.0.split(',').map(str::trim).collect())
+}
+
+#[test]
+#[ignore = "needs the driver's header"]
+fn the_drivers_header_agrees_with_every_argument_that_a_hook_reads() {
+    use functions::{Call, Work};
+    let header = std::fs::read_to_string(installed("CPATH").join("cuda.h")).unwrap();
+    for &(name, call) in functions::FUNCTIONS {
+        let declared = parameters_of(&header, name);
+        let plain =
+            || parameters_of(&header, name.trim_end_matches("_v2").trim_end_matches("WithFlags"));
+        let Some(parameters) = declared.or_else(plain) else {
+            assert!(name.starts_with("cuProfiler"), "{name} is not declared");
+            continue;
+        };
+        let mut expected = match call {
+            Call::Launch { work: Work::Kernel, .. } => vec![(0, "CUfunction"), (7, "sharedMem")],
+            Call::Launch { work: Work::ConfiguredKernel, .. } => {
+                vec![(0, "CUlaunchConfig"), (1, "CUfunction")]
+            }
+            Call::Launch { work: Work::Copy(_) | Work::Fill(_), .. } => vec![(2, "size_t")],
+            Call::Launch { work: Work::Graph, .. } | Call::ChangeGraph | Call::DestroyGraph => {
+                vec![(0, "CUgraphExec ")]
+            }
+            Call::WaitForStream | Call::DestroyStream => vec![(0, "CUstream ")],
+            Call::WaitForEvent => vec![(0, "CUevent ")],
+            Call::WaitForContext { context: Some(place) } => vec![(place, "CUcontext ")],
+            Call::RecordEvent => vec![(0, "CUevent "), (1, "CUstream ")],
+            Call::Instantiate(_) => vec![(0, "CUgraphExec *"), (1, "CUgraph ")],
+            _ => Vec::new(),
+        };
+        if let Call::Launch { stream, .. } = call {
+            let has_stream = parameters.iter().any(|it| it.starts_with("CUstream "));
+            assert_eq!(has_stream, stream.is_some(), "{name}");
+            expected.extend(stream.map(|place| (place, "CUstream ")));
+        }
+        assert!(parameters.len() <= 11, "{name}");
+        for (place, text) in expected {
+            assert!(parameters[place].contains(text), "{name}: {parameters:?}");
+        }
+    }
+
+    let claims = [
+        "offsetof(CUlaunchConfig, sharedMemBytes) == 24 && offsetof(CUlaunchConfig, hStream) == 32",
+        "offsetof(CUDA_KERNEL_NODE_PARAMS_v2, gridDimX) == 8 && offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kern) == 56",
+        "sizeof(CUDA_KERNEL_NODE_PARAMS_v2) == 72 && offsetof(CUDA_GRAPH_INSTANTIATE_PARAMS, flags) == 0",
+        "CU_GRAPH_NODE_TYPE_MEMCPY == 1 && CU_GRAPH_NODE_TYPE_MEMSET == 2 && CU_GRAPH_NODE_TYPE_HOST == 3",
+        "CU_GRAPH_NODE_TYPE_GRAPH == 4 && CU_GRAPH_NODE_TYPE_CONDITIONAL == 13",
+        "CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH == 4 && CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD == 908",
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let claims = claims.map(|claim| format!("_Static_assert({claim}, \"\");\n")).concat();
+    let source = format!("#include <cuda.h>\n#include <stddef.h>\n{claims}");
+    std::fs::write(folder.path().join("check.c"), source).unwrap();
+    succeed(Command::new("cc").current_dir(&folder).args(["-fsyntax-only", "check.c"]));
+}
+
+/// No GPU is needed to put the hooks in, or to go through one.
+#[test]
+#[ignore = "needs builds of NVIDIA's driver library"]
+fn real_drivers_are_hooked() {
+    for driver in std::env::split_paths(&std::env::var_os("GPUSCOPE_TEST_DRIVERS").unwrap()) {
+        let library = driver.join("cuda-compat/libcuda.so.1");
+        let steps = "call:cuProfilerStart sleep:50 call:cuProfilerStop sleep:50";
+        let arguments: Vec<_> = library.to_str().into_iter().chain(steps.split(' ')).collect();
+        let run = Run::of(&["--paused"], program("odd_cuda_user"), &arguments).succeed();
+        assert_eq!(run.stderr().matches("was paused from").count(), 2, "{}", run.stderr());
+    }
 }
 
 #[test]
