@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 
 use super::findings::{self, Evidence};
+use super::groups::merge_families;
 use super::join::{Join, Layer, MAX_OPEN, Thread};
 use super::scan::Scan;
 use super::selection::{Choice, Exclusion};
@@ -27,7 +28,13 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
     let start = || {
         let scan = Scan::new(profile, &names, options, &choice, &join);
         let ranks = Ranks::new(&profile.catalog);
-        let sweeps = Sweeps::new(&scan.devices.clusters(), &blind_spots, &join, ranks);
+        let sweeps = Sweeps::new(
+            &scan.devices.clusters(),
+            &blind_spots,
+            &join,
+            ranks,
+            choice.window.from_ns,
+        );
         (scan, sweeps)
     };
     let (mut scan, mut sweeps) = start();
@@ -98,8 +105,12 @@ impl Explanation<'_> {
             sums.finish(|row| self.scan.tallies.unsampled_ns(row), is_shown);
         report.groups = groups;
         report.ungrouped = Some(outside);
-        if matches!(group_by, Some(Grouping::Range | Grouping::Module)) {
-            report.tree = tree;
+        match group_by {
+            Some(Grouping::Range) => {
+                report.tree = merge_families(tree, self.join.tree(Layer::Range))
+            }
+            Some(Grouping::Module) => report.tree = tree,
+            _ => {}
         }
         report.products = self.scan.products.take().map(|it| it.finish()).unwrap_or_default();
     }
@@ -165,7 +176,7 @@ impl Explanation<'_> {
         };
         let reasons =
             used.iter().flat_map(|&(place, _)| sweeps.devices[place].sweep.idle.reasons.iter());
-        report.idle = legend.reasons.times(reasons, |_| true);
+        report.idle = legend.reasons.times_by_name(reasons);
         report.straggler = sweeps.ranks.straggler(self.names, legend.ranges);
 
         let mut evidence = Vec::new();

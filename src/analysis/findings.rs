@@ -259,7 +259,9 @@ impl Findings<'_> {
             );
             self.add(FindingKind::TransferBound, copy_ns, "", text);
         }
-        let communication_ns = evidence.usage.exposed_communication_ns();
+        // The wait for a late rank has a finding of its own.
+        let waited_ns = self.report.straggler.as_ref().map_or(0, |straggler| straggler.waited_ns);
+        let communication_ns = evidence.usage.exposed_communication_ns().saturating_sub(waited_ns);
         if evidence.usage.compute_ns > 0 && evidence.matters(communication_ns, 10) {
             let text = format!(
                 "Exposed communication: for {} {gpu} ran collectives and no other kernel. Overlap \
@@ -294,10 +296,15 @@ impl Findings<'_> {
         let place =
             straggler.range.as_ref().map(|it| format!(", and is slower than they are in {it}"));
         let text = format!(
-            "Straggler: the other ranks wait {} in collectives for {name}, which comes last{}. \
+            "Straggler: the other ranks wait {} in collectives for {name}, which comes last{}.{} \
              Look at its input, its share of the work and its machine.",
             duration(straggler.waited_ns),
             place.unwrap_or_default(),
+            match &straggler.as_late[..] {
+                [] => String::new(),
+                [one] => format!(" Nearly as late is {one}."),
+                many => format!(" {} others are nearly as late.", many.len()),
+            },
         );
         self.add(FindingKind::Straggler, straggler.waited_ns, "", text);
     }
@@ -311,7 +318,7 @@ impl Findings<'_> {
         }
         let since_start = outlier.at_ns.map(|ns| ns.saturating_sub(self.report.start_ns));
         let text = format!(
-            "Outlier: one call of {} took {}{}, where the others of its shape take {}. Look at its \
+            "Outlier: one call of {} took {}{}, where those of its shape usually take {}. Look at its \
              input, and at what else used the device then.",
             outlier.name,
             duration(outlier.slowest_ns),

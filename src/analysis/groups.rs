@@ -32,6 +32,20 @@ pub struct Group {
     pub estimated: bool,
 }
 
+impl Group {
+    fn add_own(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.self_gpu_ns = self.self_gpu_ns.saturating_add(other.self_gpu_ns);
+    }
+
+    fn add_inside(&mut self, other: &Self) {
+        self.host_ns = self.host_ns.saturating_add(other.host_ns);
+        self.commands += other.commands;
+        self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
+        self.estimated |= other.estimated;
+    }
+}
+
 /// The matrix products of one operator and shape.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MatrixProduct {
@@ -159,19 +173,40 @@ fn depth_first(tree: &Tree, is_kept: &[bool]) -> Vec<NodeId> {
     order
 }
 
+/// Makes one of the paths that differ only in the numbers of their ranges, such as `step 7`.
+pub(super) fn merge_families(paths: Vec<Group>, ranges: &Tree) -> Vec<Group> {
+    // Each has the places of those around it and its own, which sort depth first.
+    let mut merged: Vec<(Vec<usize>, Group)> = Vec::new();
+    let mut places: HashMap<(Option<usize>, &str), usize> = HashMap::default();
+    let mut around: Vec<usize> = Vec::new();
+    for path in &paths {
+        around.truncate(path.depth.unwrap_or(0) as usize);
+        let name = ranges.family_of(&path.name);
+        let place = *places.entry((around.last().copied(), name)).or_insert(merged.len());
+        around.push(place);
+        if place == merged.len() {
+            merged.push((
+                around.clone(),
+                Group { name: name.into(), depth: path.depth, ..Group::default() },
+            ));
+        }
+        let group = &mut merged[place].1;
+        group.add_own(path);
+        group.add_inside(path);
+    }
+    merged.sort_by(|a, b| a.0.cmp(&b.0));
+    merged.into_iter().map(|(_, group)| group).collect()
+}
+
 /// Adds up the paths of each name. Most GPU time first.
 fn by_name(tree: &Tree, nodes: &[NodeId], paths: &[Group]) -> Vec<Group> {
     let mut groups: HashMap<&str, Group> = HashMap::default();
     for (&node, path) in nodes.iter().zip(paths) {
         let group = groups.entry(&path.name).or_default();
-        group.calls += path.calls;
-        group.self_gpu_ns = group.self_gpu_ns.saturating_add(path.self_gpu_ns);
+        group.add_own(path);
         // What lies inside a name twice counts once.
         if tree.is_outermost_of_its_name(node) {
-            group.host_ns = group.host_ns.saturating_add(path.host_ns);
-            group.commands += path.commands;
-            group.gpu_ns = group.gpu_ns.saturating_add(path.gpu_ns);
-            group.estimated |= path.estimated;
+            group.add_inside(path);
         }
     }
     let mut groups: Vec<_> = groups.into_iter().collect();

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::interval::{Activity, Interval};
-use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread};
+use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread, Tree};
 use super::sweep::{IdleGap, SHORT_GAP_NS};
 use crate::Result;
 
@@ -165,18 +165,33 @@ impl Reasons<'_> {
         })
     }
 
-    /// Adds up the times of the reasons that `is_wanted`, by cause and names. Longest first.
+    /// Adds up the times of the reasons that `is_wanted`, by cause, line and the range's family.
+    /// Longest first.
     pub fn times(
         &self,
         sums: impl Iterator<Item = (u32, u64)>,
         is_wanted: impl Fn(&Reason) -> bool,
+    ) -> Vec<IdleTime> {
+        self.add_up(sums, is_wanted, Tree::family)
+    }
+
+    /// Like [`times`](Self::times), with each range under its own name.
+    pub fn times_by_name(&self, sums: impl Iterator<Item = (u32, u64)>) -> Vec<IdleTime> {
+        self.add_up(sums, |_| true, Tree::name)
+    }
+
+    fn add_up(
+        &self,
+        sums: impl Iterator<Item = (u32, u64)>,
+        is_wanted: impl Fn(&Reason) -> bool,
+        range_name: fn(&Tree, NodeId) -> Option<&str>,
     ) -> Vec<IdleTime> {
         let (ranges, lines) = (self.join.tree(Layer::Range), self.join.tree(Layer::Line));
         let mut totals: HashMap<_, u64> = HashMap::default();
         for (number, ns) in sums {
             let reason = &self.all[number as usize];
             if is_wanted(reason) {
-                let key = (reason.cause, ranges.name(reason.range), lines.name(reason.line));
+                let key = (reason.cause, range_name(ranges, reason.range), lines.name(reason.line));
                 let total = totals.entry(key).or_default();
                 *total = total.saturating_add(ns);
             }

@@ -6,6 +6,7 @@
 use foldhash::HashMap;
 
 const MIN_ROUNDS: u64 = 3;
+const MIN_SHARE: f64 = 0.4;
 const MIN_COMMANDS: u64 = 9;
 
 /// One command of the sequence.
@@ -14,6 +15,8 @@ pub(super) struct Item {
     pub order_ns: u64,
     pub signature: u32,
     pub thread: u32,
+    /// How long it ran, or zero.
+    pub ticks: u64,
 }
 
 /// A loop, and the pair with which each of its rounds begins.
@@ -24,12 +27,24 @@ pub(super) struct Loop {
     pub round_commands: u64,
     /// The part of its commands that lie in rounds like their neighbours.
     pub regularity: f64,
-    /// The part of the sequence that its rounds hold.
+    /// The part of the sequence's commands that its rounds hold, or of its time if that is more.
     pub share: f64,
+    time_share: f64,
+    /// Its pair belongs to loops that follow one another, such as training and evaluation.
+    pub has_phases: bool,
     /// When its first round began, and its last.
     pub first_ns: u64,
     pub last_ns: u64,
     first_place: u64,
+}
+
+impl Loop {
+    /// Whether `other` is the better one to stand for the program.
+    pub fn gives_way_to(&self, other: &Self) -> bool {
+        let is_apart = self.last_ns <= other.first_ns || other.last_ns <= self.first_ns;
+        let is_lighter = is_apart && self.time_share < other.time_share;
+        !other.has_phases && (is_lighter || self.has_phases && other.time_share >= MIN_SHARE)
+    }
 }
 
 /// The occurrences of one pair. Places count the commands.
@@ -45,6 +60,8 @@ struct Pair {
     /// Commands in rounds that equal a neighbour, and in rounds of about a neighbour's length.
     equal: Repeated,
     similar: Repeated,
+    /// The lengths of the shortest and the longest round that equals a neighbour.
+    equal_lengths: Option<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -72,6 +89,10 @@ impl Pair {
             let (length, last_length) = (round.0, self.last_round.0);
             self.equal.add(round == self.last_round, length, last_length);
             self.similar.add(length.abs_diff(last_length) <= length / 10, length, last_length);
+            if round == self.last_round {
+                let (shortest, longest) = self.equal_lengths.unwrap_or((length, length));
+                self.equal_lengths = Some((shortest.min(length), longest.max(length)));
+            }
             self.last_round = round;
         }
         self.count += 1;
@@ -79,8 +100,9 @@ impl Pair {
         self.last_checksum = checksum;
     }
 
-    /// `None` unless its rounds repeat, and hold much of the sequence.
-    fn as_loop(&self, pair: (u32, u32), items: &[Item]) -> Option<Loop> {
+    /// `None` unless its rounds repeat, and hold much of the sequence. `ticks_before` has the
+    /// sum of the durations before each place, and then their total.
+    fn as_loop(&self, pair: (u32, u32), items: &[Item], ticks_before: &[f64]) -> Option<Loop> {
         if self.count < MIN_ROUNDS {
             return None;
         }
@@ -89,8 +111,11 @@ impl Pair {
         // A few rounds can be of similar lengths by chance.
         let repeated = if self.count < 10 { &self.equal } else { &self.similar };
         let regularity = repeated.commands as f64 / extent as f64;
-        let share = (extent + round_commands) as f64 / items.len() as f64;
-        if regularity < 0.6 || share < 0.4 || extent + round_commands < MIN_COMMANDS {
+        let end_place = items.len().min((self.last_place + round_commands) as usize);
+        let ticks = ticks_before[end_place] - ticks_before[self.first_place as usize];
+        let time_share = ticks / ticks_before[items.len()].max(1.0);
+        let share = time_share.max((extent + round_commands) as f64 / items.len() as f64);
+        if regularity < 0.6 || share < MIN_SHARE || extent + round_commands < MIN_COMMANDS {
             return None;
         }
         Some(Loop {
@@ -99,6 +124,10 @@ impl Pair {
             round_commands,
             regularity,
             share,
+            time_share,
+            has_phases: self
+                .equal_lengths
+                .is_some_and(|(shortest, longest)| longest * 2 > shortest * 3),
             first_ns: items[self.first_place as usize].order_ns,
             last_ns: items[self.last_place as usize].order_ns,
             first_place: self.first_place,
@@ -121,11 +150,21 @@ pub(super) fn find(mut items: Vec<Item>) -> Vec<Loop> {
         let mixed = (u64::from(first.signature) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         checksum = checksum.wrapping_add(mixed ^ mixed >> 29);
     }
-    let mut loops: Vec<_> = pairs.iter().filter_map(|(&key, it)| it.as_loop(key, &items)).collect();
-    loops.sort_by_key(|it| (it.rounds, it.first_place));
+    let mut ticks_before = vec![0.0];
+    for item in &items {
+        ticks_before.push(ticks_before[ticks_before.len() - 1] + item.ticks as f64);
+    }
+    let mut loops: Vec<_> =
+        pairs.iter().filter_map(|(&key, it)| it.as_loop(key, &items, &ticks_before)).collect();
+    loops.sort_by_key(|it| (it.has_phases, it.rounds, it.first_place));
     // Start-up adds a few occurrences to some pairs of a loop.
-    let is_one_loop = |a: &Loop, b: &Loop| b.rounds <= a.rounds + 1 + a.rounds / 5;
-    loops.chunk_by(is_one_loop).filter_map(first_of_round).collect()
+    let is_one_loop = |a: &Loop, b: &Loop| {
+        let overlap = a.first_ns <= b.last_ns && b.first_ns <= a.last_ns;
+        overlap && a.has_phases == b.has_phases && b.rounds <= a.rounds + 1 + a.rounds / 5
+    };
+    let mut loops: Vec<_> = loops.chunk_by(is_one_loop).filter_map(first_of_round).collect();
+    loops.sort_by_key(|it| it.rounds);
+    loops
 }
 
 /// Of the pairs of one loop, the first to occur of those with the usual count.

@@ -39,6 +39,7 @@ mod scan;
 mod selection;
 mod shared;
 mod sorting;
+mod step_finder;
 mod step_tracker;
 mod steps;
 mod straggler;

@@ -1,17 +1,19 @@
-//! Chooses the step that a program repeats, from the order of its commands alone.
+//! Chooses the step that a program repeats, among the loops of its commands.
 //!
-//! Loops nest, as layers, tokens and requests do. The step is the innermost loop in which the host
+//! Loops nest, as layers, tokens and requests do. If one goes round as often as a range that the
+//! program calls a step, that decides. Otherwise the step is the innermost loop in which the host
 //! deals with the device each time round: it waits, copies or launches a graph. Failing that it is
 //! the outermost, unless that looks like the layers of a single pass.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 
 use super::ProfileCatalog;
+use super::join::without_numbers;
 use super::loops::{self, Item, Loop};
+use super::step_finder::{StepMarker, signature};
 use crate::profile::{
     Command, Definition, DeviceId, LabelId, Outcome, ProcessId, QueueId, Span, SpanKind,
 };
@@ -23,22 +25,12 @@ const MAX_WAITING: usize = 1 << 20;
 const SHORT_ROUND: u64 = 8;
 const MAX_OTHER_QUEUES: usize = 8;
 
-/// What tells one kind of command from another.
-#[inline]
-pub(super) fn signature(command: &Command) -> u32 {
-    command.work.kernel.0 << 6 | command.work.kind as u32
-}
-
-/// A step begins wherever a thread launches `first` and then `second` on `queue`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct StepMarker {
-    pub queue: QueueId,
-    pub first: u32,
-    /// `None` if the queue has one command a step.
-    pub second: Option<u32>,
-    /// Most commands have no device times, so steps are timed by their launches.
-    pub is_sampled: bool,
-}
+/// Words in the name of a range that a program puts around its steps.
+const STEP_WORDS: [&str; 5] = ["step", "iter", "batch", "train", "frame"];
+/// The range that torch.profiler puts around them.
+const PROFILER_STEP: &str = "ProfilerStep";
+/// A program can make up ever new names.
+const MAX_STEP_NAMES: usize = 64;
 
 /// When something happened. With many times, only every so many is kept.
 #[derive(Default)]
@@ -84,14 +76,23 @@ struct Queue {
     last_used: u64,
 }
 
+/// The calls of a range that may be a step.
+#[derive(Default)]
+struct StepRange {
+    is_profilers: bool,
+    ends: Moments,
+    host_ns: u64,
+}
+
 /// Gathers what [`markers`](Self::markers) needs, as records go by.
 #[derive(Default)]
 pub(super) struct Periods {
     queues: HashMap<QueueId, Queue>,
     waits: HashMap<ProcessId, Moments>,
-    /// The labels of the range that torch.profiler puts around each step, and its calls.
-    profiler_step: HashSet<LabelId>,
-    profiler_steps: HashMap<ProcessId, u64>,
+    /// The names of ranges that may be steps, and each label's place among them.
+    step_names: Vec<String>,
+    step_labels: HashMap<LabelId, usize>,
+    step_ranges: HashMap<ProcessId, BTreeMap<usize, StepRange>>,
     commands: u64,
     waiting: usize,
 }
@@ -99,10 +100,17 @@ pub(super) struct Periods {
 impl Periods {
     pub fn add_definitions(&mut self, definitions: &[Definition]) {
         for definition in definitions {
-            if let Definition::Label(label) = definition
-                && label.text == "ProfilerStep"
+            let Definition::Label(label) = definition else { continue };
+            let lower_case = label.text.to_ascii_lowercase();
+            if !STEP_WORDS.iter().any(|word| lower_case.contains(word)) || label.text.contains("::")
             {
-                self.profiler_step.insert(label.id);
+                continue;
+            }
+            let name = without_numbers(&label.text);
+            let place = self.step_names.iter().position(|known| *known == name);
+            if place.is_some() || self.step_names.len() < MAX_STEP_NAMES {
+                self.step_labels.insert(label.id, place.unwrap_or(self.step_names.len()));
+                self.step_names.extend(place.is_none().then_some(name));
             }
         }
     }
@@ -111,8 +119,15 @@ impl Periods {
         for span in spans {
             if span.kind == SpanKind::Wait {
                 self.waits.entry(span.process).or_default().add(span.begin_ns);
-            } else if span.kind == SpanKind::Range && self.profiler_step.contains(&span.label) {
-                *self.profiler_steps.entry(span.process).or_default() += 1;
+            } else if span.kind == SpanKind::Range
+                && let Some(&name) = self.step_labels.get(&span.label)
+            {
+                let range =
+                    self.step_ranges.entry(span.process).or_default().entry(name).or_default();
+                range.is_profilers = self.step_names[name] == PROFILER_STEP;
+                range.ends.add(span.end_ns);
+                range.host_ns =
+                    range.host_ns.saturating_add(span.end_ns.saturating_sub(span.begin_ns));
             }
         }
     }
@@ -160,7 +175,7 @@ impl Periods {
                 id,
                 queue,
                 dealings: &dealings[&info.process],
-                profiler_steps: self.profiler_steps.get(&info.process).copied(),
+                step_ranges: self.step_ranges.get(&info.process),
             });
         }
         devices.into_values().filter_map(choose).collect()
@@ -182,6 +197,7 @@ impl Queue {
                 order_ns,
                 signature: signature(command),
                 thread: command.thread,
+                ticks: command.ticks.ended.saturating_sub(command.ticks.started),
             });
             if let Some(is_upload) = command.work.kind.is_upload() {
                 self.dealings[usize::from(is_upload)].add(order_ns);
@@ -210,7 +226,7 @@ struct Candidate<'a> {
     queue: &'a Queue,
     /// Those of its process.
     dealings: &'a [&'a Moments],
-    profiler_steps: Option<u64>,
+    step_ranges: Option<&'a BTreeMap<usize, StepRange>>,
 }
 
 impl Candidate<'_> {
@@ -223,17 +239,39 @@ impl Candidate<'_> {
         loops.filter(move |it| !is_all_graphs || it.round_commands * 2 > graph_commands)
     }
 
+    /// Of loops that follow one another, such as loading and training, the one with most GPU time.
+    fn main_loops(&self) -> impl DoubleEndedIterator<Item = &Loop> {
+        self.loops().filter(|it| !self.loops().any(|other| it.gives_way_to(other)))
+    }
+
+    fn step_ranges(&self) -> impl Iterator<Item = &StepRange> {
+        self.step_ranges.into_iter().flat_map(BTreeMap::values)
+    }
+
+    fn named_as_step(&self) -> Option<&Loop> {
+        let mut ranges: Vec<_> = self.step_ranges().collect();
+        ranges.sort_by_key(|range| Reverse((range.is_profilers, range.host_ns)));
+        ranges.into_iter().find_map(|range| {
+            // Its last round's range ends after the loop's last pair.
+            let is_as_often =
+                |it: &&Loop| (range.ends.count_in(it) + 1).abs_diff(it.rounds) <= it.rounds / 10;
+            self.loops().filter(|it| !it.has_phases).find(is_as_often)
+        })
+    }
+
     fn innermost_with_host(&self) -> Option<&Loop> {
-        self.loops().rfind(|it| {
+        self.main_loops().rfind(|it| {
             let is_in_each = |moments: &&Moments| moments.count_in(it) * 10 >= (it.rounds - 1) * 9;
             it.regularity >= 0.9 && self.dealings.iter().any(is_in_each)
         })
     }
 
     fn outermost(&self) -> Option<&Loop> {
+        let profilers = self.step_ranges().find(|range| range.is_profilers);
         let is_inside_a_step =
-            |it: &Loop| self.profiler_steps.is_some_and(|steps| it.rounds > 2 * steps);
-        let mut plausible = self.loops().filter(|it| it.share >= 0.75 && !is_inside_a_step(it));
+            |it: &Loop| profilers.is_some_and(|range| it.rounds > 2 * range.ends.count);
+        let mut plausible =
+            self.main_loops().filter(|it| it.share >= 0.75 && !is_inside_a_step(it));
         let first = plausible.next()?;
         // A few rounds are more often epochs than steps.
         Some(if first.rounds >= 5 { first } else { plausible.next().unwrap_or(first) })
@@ -246,7 +284,7 @@ impl Candidate<'_> {
             queue: self.id,
             first,
             second: (!is_one_command).then_some(second),
-            is_sampled: self.queue.not_sampled * 2 > self.queue.commands,
+            is_sampled: self.queue.not_sampled > 0,
         }
     }
 }
@@ -255,7 +293,7 @@ impl Candidate<'_> {
 fn choose(mut candidates: Vec<Candidate>) -> Option<StepMarker> {
     candidates.sort_by_key(|it| (Reverse(it.queue.commands), it.id));
     let (busiest, others) = candidates.split_first()?;
-    if let Some(chosen) = busiest.innermost_with_host() {
+    if let Some(chosen) = busiest.named_as_step().or_else(|| busiest.innermost_with_host()) {
         return Some(busiest.marker(chosen));
     }
     let outermost = busiest.outermost()?;
@@ -267,34 +305,4 @@ fn choose(mut candidates: Vec<Candidate>) -> Option<StepMarker> {
         }
     }
     Some(busiest.marker(outermost))
-}
-
-/// Finds the beginnings of steps, as one queue's commands go by.
-pub(super) struct StepFinder {
-    pub marker: StepMarker,
-    /// Each thread whose last command can begin a step, and when that command began.
-    pending: Vec<(u32, u64)>,
-}
-
-impl StepFinder {
-    pub fn new(marker: StepMarker) -> Self {
-        Self { marker, pending: Vec::new() }
-    }
-
-    /// When a step began, if this command shows one. `start_ns` is `None` if it is left out.
-    #[inline]
-    pub fn add(&mut self, command: &Command, start_ns: Option<u64>) -> Option<u64> {
-        /// Threads that end on such a command must not pile up.
-        const MAX_PENDING: usize = 64;
-        let own = signature(command);
-        let own_ns = start_ns.filter(|_| own == self.marker.first);
-        let Some(second) = self.marker.second else { return own_ns };
-        let place = self.pending.iter().position(|&(thread, _)| thread == command.thread);
-        let pending_ns = place.map(|place| self.pending.swap_remove(place).1);
-        if let Some(ns) = own_ns {
-            self.pending.truncate(MAX_PENDING);
-            self.pending.push((command.thread, ns));
-        }
-        pending_ns.filter(|_| own == second)
-    }
 }

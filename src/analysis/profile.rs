@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::caveats::Shortfalls;
 use super::input::Input;
-use super::period::StepMarker;
+use super::step_finder::StepMarker;
 use super::survey::Survey;
 use super::{Caveats, Merged, ProfileCatalog, Progress, SessionOrigin, TimedCommand, Timeline};
 use crate::profile::{Chunk, Ending, Exit, Notice, Recording, SessionInfo, Span};

@@ -7,8 +7,8 @@ use super::groups::{GroupSums, ProductSums};
 use super::interval::{Activity, Interval, Launch};
 use super::join::{Join, Layer, Locator, ROOT, launch_ns};
 use super::memory::Allocations;
-use super::period::{StepFinder, StepMarker};
 use super::selection::{Choice, Exclusion, Selector};
+use super::step_finder::{StepFinder, StepMarker};
 use super::tallies::{RowGroup, is_device_work};
 use super::throttling::CardSamples;
 use super::unknown::UnknownCommands;
@@ -180,17 +180,13 @@ impl<'a> Scan<'a> {
                 }
                 row = Some(number);
             }
-            if let Some(finder) = &mut finder {
-                let launched_ns = Some(launch.begin_ns).filter(|&ns| ns != 0);
-                let ns =
-                    if finder.marker.is_sampled { launched_ns } else { start_ns.or(launched_ns) };
-                let ns = ns.filter(|&ns| row.is_some() && ns >= window.from_ns);
-                if let Some(boundary) = finder.add(command, ns).map(Interval::step_boundary) {
-                    // Intervals that are already in order cost next to nothing to sort.
-                    let last = intervals.pop_if(|last| last.start_ns > boundary.start_ns);
-                    intervals.push(boundary);
-                    intervals.extend(last);
-                }
+            if let Some(step_ns) = finder.as_mut().and_then(|finder| finder.add(command, start_ns))
+                && step_ns < window.to_ns
+            {
+                // Intervals that are already in order cost next to nothing to sort.
+                let last = intervals.pop_if(|last| last.start_ns >= step_ns);
+                intervals.push(Interval::step_boundary(step_ns));
+                intervals.extend(last);
             }
             if !is_device_work {
                 continue;

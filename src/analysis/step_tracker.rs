@@ -1,14 +1,14 @@
 //! Cuts one device's time into steps, and keeps their sums in bounded memory.
 
 use super::durations::Durations;
-use super::interval::Interval;
+use super::interval::{Activity, Interval};
 use super::sums::Sums;
 use super::sweep::{Sweep, Usage};
 
 /// How many of the slowest steps are kept whole.
 pub(super) const SLOWEST_STEPS: usize = 5;
 /// Start-up is over with this many usual steps in a row.
-const SETTLED_STEPS: usize = 3;
+const SETTLED_STEPS: usize = 2;
 
 /// Whether a step of `ns` is slow, beside the usual.
 pub(super) fn is_slow(ns: u64, median_ns: u64) -> bool {
@@ -56,9 +56,13 @@ pub(super) struct Steady {
     /// How many steps there were in all, and how many of them were start-up.
     pub count: u64,
     pub start_up_steps: u64,
+    pub has_start_up: bool,
     pub start_ns: u64,
     pub durations: Durations,
     pub spent: Spent,
+    /// The early ones that are not slow, with which the slow ones are compared.
+    pub usual: Spent,
+    pub usual_steps: u64,
     /// Slowest first.
     pub slowest: Vec<Step>,
 }
@@ -82,59 +86,66 @@ pub(super) struct StepTracker {
     early: Vec<Step>,
     most_early: usize,
     steady: Steady,
-    /// When the open step began, and the device's usage until then.
+    /// Steps that begin before this are not counted.
+    from_ns: u64,
+    /// The open step's number, when it began, and the device's usage until then.
+    number: u64,
     start_ns: u64,
     usage_at_start: Usage,
     /// The commands of the last two steps.
     recent_commands: [u64; 2],
+    /// The row of the latest command, and of the one with which the last step ended.
+    latest_row: u32,
+    closing_row: u32,
     /// The open step's time so far, or since `full`.
     open: Spent,
     /// Nothing marks the end of the last step. So each is set aside once it has the usual number
-    /// of commands, and what follows is added only when another step begins.
+    /// of commands and the usual last one. What follows is added only when another step begins.
     full: Spent,
-    full_at_commands: u64,
+    full_from_commands: u64,
 }
 
 impl StepTracker {
     /// With many `devices`, each keeps fewer steps whole.
-    pub fn new(devices: usize) -> Self {
+    pub fn new(devices: usize, from_ns: u64) -> Self {
         Self {
             early: Vec::new(),
             most_early: (4096 / devices.max(1)).clamp(4, 256),
             steady: Steady::default(),
+            from_ns,
+            number: 0,
             start_ns: 0,
             usage_at_start: Usage::default(),
             recent_commands: [u64::MAX; 2],
+            latest_row: 0,
+            closing_row: 0,
             open: Spent::default(),
             full: Spent::default(),
-            full_at_commands: u64::MAX,
+            full_from_commands: u64::MAX,
         }
     }
 
     /// A step's first command starts at `ns`. The gap before that command belongs to the step.
     pub fn begin_step(&mut self, ns: u64, sweep: &Sweep) {
-        let is_first = self.steady.count == 0;
-        let ns = if is_first { ns } else { ns.min(sweep.last.end_ns).max(self.start_ns) };
-        if !is_first {
-            self.full.take_from(&mut self.open);
-            self.measure(ns, sweep);
+        let follows_work = self.number > 0 && sweep.last.end_ns > 0;
+        let ns = if follows_work { ns.min(sweep.last.end_ns).max(self.start_ns) } else { ns };
+        self.full.take_from(&mut self.open);
+        self.measure(ns, sweep);
+        if self.is_selected(sweep) {
             self.recent_commands = [self.recent_commands[1], self.full.usage.commands];
-            if sweep.was_paused_in(self.start_ns..ns) {
-                self.full = Spent::default();
-            } else {
-                self.close();
-            }
+            self.closing_row = self.latest_row;
         }
-        self.steady.count += 1;
+        self.close(sweep);
+        self.number += 1;
         self.start_ns = ns;
         self.usage_at_start = sweep.usage();
         let usual_commands = self.recent_commands[0].min(self.recent_commands[1]);
-        self.full_at_commands = sweep.commands.saturating_add(usual_commands);
+        self.full_from_commands = sweep.commands.saturating_add(usual_commands);
     }
 
     #[inline]
     pub fn add_idle(&mut self, reason: u32, ns: u64) {
-        if self.has_begun() {
+        if self.number > 0 {
             self.open.idle.add(reason, ns);
         }
     }
@@ -142,10 +153,10 @@ impl StepTracker {
     /// `sweep` already has the command.
     #[inline]
     pub fn add_command(&mut self, command: &Interval, sweep: &Sweep) {
-        if self.steady.count == 0 {
+        if self.number == 0 || command.activity == Activity::OutsideRange {
             return;
         }
-        if self.steady.count == 1 && sweep.commands == self.usage_at_start.commands + 1 {
+        if self.number == 1 && sweep.commands == self.usage_at_start.commands + 1 {
             // The wait for the very first step is no part of it.
             self.usage_at_start.idle_ns = sweep.usage().idle_ns;
             self.open.idle = Sums::default();
@@ -155,8 +166,9 @@ impl StepTracker {
             self.open.rows.add(command.row, ns);
             self.open.ranges.add(command.range, ns);
         }
-        if sweep.commands == self.full_at_commands {
-            self.full_at_commands = u64::MAX;
+        self.latest_row = command.row;
+        if sweep.commands >= self.full_from_commands && command.row == self.closing_row {
+            self.full_from_commands = u64::MAX;
             std::mem::swap(&mut self.open, &mut self.full);
             self.measure(sweep.end_ns(), sweep);
         }
@@ -164,10 +176,7 @@ impl StepTracker {
 
     /// `None` if there are too few steps to tell what is usual.
     pub fn finish(&mut self, sweep: &Sweep) -> Option<Steady> {
-        let end_ns = self.start_ns.saturating_add(self.full.duration_ns);
-        if self.full.duration_ns > 0 && !sweep.was_paused_in(self.start_ns..end_ns) {
-            self.close();
-        }
+        self.close(sweep);
         let mut steady = std::mem::take(&mut self.steady);
         let mut all = steady.durations.clone();
         self.early.iter().for_each(|step| all.add(step.spent.duration_ns));
@@ -176,21 +185,33 @@ impl StepTracker {
         }
         let median_ns = all.percentile(50)?;
         let is_usual = |step: &Step| !is_slow(step.spent.duration_ns, median_ns);
-        let settled = (0..self.early.len().min(all.count().div_ceil(2) as usize))
-            .find(|&first| self.early[first..].iter().take(SETTLED_STEPS).all(is_usual));
-        // Steps that never settle, such as every other one slow, have no start-up but their first.
-        let first = settled.unwrap_or(usize::from(!is_usual(&self.early[0])));
-        steady.start_up_steps = self.early.get(first)?.number - 1;
-        steady.start_ns = self.early[first].start_ns;
+        // A selection that begins in the middle of a run has no start-up.
+        steady.has_start_up = self.early[0].number == 1;
+        let mut first = 0;
+        if steady.has_start_up {
+            let settled = (0..self.early.len().min(all.count().div_ceil(2) as usize))
+                .find(|&first| self.early[first..].iter().take(SETTLED_STEPS).all(is_usual));
+            // Steps that never settle, such as every other one slow, have no start-up but their first.
+            first = settled.unwrap_or(usize::from(!is_usual(&self.early[0])));
+        }
+        steady.start_up_steps = first as u64;
+        steady.start_ns = self.early.get(first)?.start_ns;
         for Step { number, start_ns, mut spent } in self.early.drain(first..) {
+            if !is_slow(spent.duration_ns, median_ns) {
+                steady.usual.take_from(&mut spent.clone());
+                steady.usual_steps += 1;
+            }
             steady.add(number, start_ns, &mut spent);
         }
         Some(steady)
     }
 
+    /// Whether the open step has selected commands, and is not cut by the selection's beginning.
     #[inline]
-    fn has_begun(&self) -> bool {
-        self.steady.count > 0
+    fn is_selected(&self, sweep: &Sweep) -> bool {
+        self.number > 0
+            && self.start_ns >= self.from_ns
+            && sweep.commands > self.usage_at_start.commands
     }
 
     #[inline]
@@ -199,10 +220,16 @@ impl StepTracker {
         self.full.usage = sweep.usage().combine(self.usage_at_start, u64::saturating_sub);
     }
 
+    /// Counts the open step, and keeps its time if that is whole.
     #[inline]
-    fn close(&mut self) {
-        let (number, start_ns) = (self.steady.count, self.start_ns);
-        if self.early.len() < self.most_early {
+    fn close(&mut self, sweep: &Sweep) {
+        let Self { number, start_ns, .. } = *self;
+        let end_ns = start_ns.saturating_add(self.full.duration_ns);
+        let is_selected = self.is_selected(sweep);
+        self.steady.count += u64::from(is_selected);
+        if !is_selected || end_ns == start_ns || sweep.was_paused_in(start_ns..end_ns) {
+            self.full = Spent::default();
+        } else if self.early.len() < self.most_early {
             self.early.push(Step { number, start_ns, spent: std::mem::take(&mut self.full) });
         } else {
             self.steady.add(number, start_ns, &mut self.full);

@@ -90,7 +90,7 @@ impl Steps {
             number: step.number,
             start_ns: step.start_ns,
             duration_ns: step.spent.duration_ns,
-            difference: legend.difference(&step.spent, &Usual { steady, slow: &slow }),
+            difference: legend.difference(&step.spent, &Usual::of(steady)),
         };
         Self {
             count: steady.count,
@@ -98,7 +98,11 @@ impl Steps {
             mean_ns: duration_ns / steps,
             device: device.into(),
             start_up_steps: steady.start_up_steps,
-            start_up_ns: steady.start_ns.saturating_sub(first_ns),
+            start_up_ns: if steady.has_start_up {
+                steady.start_ns.saturating_sub(first_ns)
+            } else {
+                0
+            },
             commands: usage.commands.saturating_add(steps / 2) / steps,
             busy_ns: usage.busy_ns / steps,
             idle_ns: usage.idle_ns / steps,
@@ -113,17 +117,22 @@ impl Steps {
     }
 }
 
-/// The steady steps without the slowest.
+/// The steps with which a slow one is compared.
 struct Usual<'a> {
-    steady: &'a Steady,
-    slow: &'a [&'a Step],
+    spent: &'a Spent,
+    steps: u64,
 }
 
-impl Usual<'_> {
+impl<'a> Usual<'a> {
+    fn of(steady: &'a Steady) -> Self {
+        if steady.usual_steps == 0 {
+            return Self { spent: &steady.spent, steps: steady.durations.count() };
+        }
+        Self { spent: &steady.usual, steps: steady.usual_steps }
+    }
+
     fn mean(&self, part: impl Fn(&Spent) -> u64) -> u64 {
-        let slow = self.slow.iter().map(|step| part(&step.spent)).fold(0, u64::saturating_add);
-        let steps = self.steady.durations.count().saturating_sub(self.slow.len() as u64);
-        part(&self.steady.spent).saturating_sub(slow) / steps.max(1)
+        part(self.spent) / self.steps.max(1)
     }
 
     /// How much more than usual `step` has of each key.
@@ -160,7 +169,10 @@ impl Legend<'_> {
             words.push(format!("{} more busy: {name}", duration(more_busy_ns)));
         }
         let more_commands = more(|it| it.usage.commands);
-        if more_commands > step.usage.commands / 20 {
+        // Untimed commands have no sure place, so their step is not sure either.
+        let is_known =
+            step.usage.busy_ns.saturating_add(step.usage.idle_ns) >= step.duration_ns / 10 * 9;
+        if is_known && more_commands > step.usage.commands / 20 {
             words.push(counted(more_commands as usize, "more command", "more commands"));
         }
         if words.is_empty() {
@@ -180,20 +192,34 @@ impl Legend<'_> {
     fn range_parts(&self, spent: &Spent, steps: u64) -> Option<Vec<(&str, u64)>> {
         const OUTSIDE: &str = "(no range)";
         let tree = self.ranges;
-        let mut calls: HashMap<u32, u64> = HashMap::default();
-        tree.nodes().iter().for_each(|node| *calls.entry(node.name).or_default() += node.calls);
+        let total_ns = spent.ranges.iter().map(|(_, ns)| ns).fold(0, u64::saturating_add);
+        // Each family's calls, and its GPU time.
+        let mut families: HashMap<&str, (u64, u64)> = HashMap::default();
+        for (node, facts) in (0..).zip(tree.nodes()) {
+            families.entry(tree.family(node).unwrap_or_default()).or_default().0 += facts.calls;
+        }
+        for (node, ns) in spent.ranges.iter() {
+            for family in tree.lineage(node).filter_map(|it| tree.family(it)) {
+                let inside_ns = &mut families.entry(family).or_default().1;
+                *inside_ns = inside_ns.saturating_add(ns);
+            }
+        }
         // A range around many steps is no part of one. Each path has its outermost name last.
+        let is_in_a_step = |family: &&str| {
+            let (calls, ns) = families[family];
+            ns / calls.max(1) / 2 <= total_ns / steps
+        };
         let path_of = |node| -> Vec<&str> {
-            let in_each_step =
-                tree.lineage(node).filter(|&it| calls[&tree.node(it).name] * 2 >= steps);
-            in_each_step.filter_map(|it| tree.name(it)).collect()
+            tree.lineage(node).filter_map(|it| tree.family(it)).filter(is_in_a_step).collect()
         };
         let mut paths: Vec<_> = spent.ranges.iter().map(|(node, ns)| (path_of(node), ns)).collect();
-        let total_ns = paths.iter().map(|(_, ns)| *ns).fold(0, u64::saturating_add);
         loop {
             let parts =
                 by_name(paths.iter().map(|(path, ns)| (*path.last().unwrap_or(&OUTSIDE), *ns)));
             let &(largest, ns) = parts.first()?;
+            if largest == OUTSIDE && ns > total_ns / 2 {
+                return None;
+            }
             if ns < total_ns - total_ns / 20 {
                 return Some(parts);
             }

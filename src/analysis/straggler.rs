@@ -22,6 +22,8 @@ pub struct Straggler {
     pub process: String,
     /// Its rank, where known.
     pub rank: Option<u32>,
+    /// Other processes that come nearly as late. Mending one alone saves little.
+    pub as_late: Vec<String>,
     /// How much longer the median other rank spends in collectives.
     pub waited_ns: u64,
     /// The range in which it takes the most time more than the others, if one explains the wait.
@@ -98,7 +100,7 @@ impl Ranks {
         let mut excess: HashMap<&str, i128> = HashMap::default();
         let mut add = |rank: &Rank, weight: i128| {
             for (node, ns) in rank.own.iter() {
-                if let Some(name) = ranges.name(node) {
+                if let Some(name) = ranges.family(node) {
                     *excess.entry(name).or_default() += weight * i128::from(ns);
                 }
             }
@@ -108,7 +110,10 @@ impl Ranks {
         others.iter().for_each(|(_, rank)| add(rank, -1));
         let range = excess.into_iter().max_by_key(|&(name, ns)| (ns, Reverse(name)));
         let range = range.filter(|&(_, ns)| ns / count >= i128::from(waited_ns / 3));
+        let as_late =
+            others.iter().filter(|(_, it)| it.collective_ns - last.collective_ns < waited_ns / 4);
         Some(Straggler {
+            as_late: as_late.map(|&(&process, _)| names.process(process).into()).collect(),
             process: names.process(process).into(),
             rank: names.rank(process),
             waited_ns,

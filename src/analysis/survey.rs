@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::period::{Periods, StepMarker};
+use super::period::Periods;
+use super::step_finder::StepMarker;
 use super::{LiveTimeline, ProfileCatalog, Timeline};
 use crate::profile::{Chunk, Command, Ending, Exit, Notice, QueueId, Recording, SessionInfo};
 use crate::{ProfileSink, Result};

@@ -27,10 +27,17 @@ pub(super) struct Sweeps<'a> {
 
 impl<'a> Sweeps<'a> {
     /// `clusters` has an entry for each device. Devices that a process shares have the same one.
-    pub fn new(clusters: &[usize], blind_spots: &BlindSpots, join: &'a Join, ranks: Ranks) -> Self {
+    /// Steps count from `from_ns`.
+    pub fn new(
+        clusters: &[usize],
+        blind_spots: &BlindSpots,
+        join: &'a Join,
+        ranks: Ranks,
+        from_ns: u64,
+    ) -> Self {
         let device = |&cluster| DeviceSweep {
             sweep: Sweep::new(blind_spots.clone()),
-            steps: StepTracker::new(clusters.len()),
+            steps: StepTracker::new(clusters.len(), from_ns),
             lead: Lead::default(),
             cluster,
         };

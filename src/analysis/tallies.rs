@@ -280,12 +280,16 @@ impl Tallies {
     }
 
     /// The rows whose slowest call took ten times as long as others of its shape.
-    pub(super) fn outliers(&self, names: &Names<'_>) -> Vec<Outlier> {
+    pub(super) fn outliers(&mut self, names: &Names<'_>) -> Vec<Outlier> {
         let mut outliers = Vec::new();
         for (key, &row) in &self.rows {
-            let Tally { durations, peers, slowest_at_ns, .. } = &self.tallies[row as usize];
+            let Tally { durations, peers, slowest_at_ns, .. } = &mut self.tallies[row as usize];
             let Some(slowest_ns) = durations.max().filter(|_| peers.count >= 10) else { continue };
-            let usual_ns = peers.total_ns.saturating_sub(slowest_ns) / (peers.count - 1);
+            let mut usual_ns = peers.total_ns.saturating_sub(slowest_ns) / (peers.count - 1);
+            if peers.count == durations.count() {
+                // With one shape the median is known, and further slow calls do not raise it.
+                usual_ns = usual_ns.min(durations.percentile(50).unwrap_or(usual_ns));
+            }
             if slowest_ns / 10 >= usual_ns.max(1) {
                 let place = key.group.as_ref().map(|(_, group)| format!(" on {group}"));
                 let name =

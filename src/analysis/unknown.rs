@@ -158,9 +158,7 @@ impl UnknownCommands {
     pub fn take_endless(&mut self) -> Vec<(QueueId, Interval)> {
         let mut endless = Vec::new();
         for (queue, open) in self.open.drain() {
-            if let Some(first) = open.into_iter().min_by_key(|interval| interval.start_ns) {
-                endless.push((queue, Interval { end_ns: u64::MAX, ..first }));
-            }
+            endless.extend(open.into_iter().map(|it| (queue, Interval { end_ns: u64::MAX, ..it })));
         }
         endless.sort_by_key(|(queue, _)| *queue);
         endless

@@ -247,3 +247,16 @@ fn a_real_training_run_has_its_known_ranges() {
     assert_eq!(report["devices"][0]["peak_memory_bytes"], 6_596_746_964u64);
     assert_eq!(pick(&list(&report["gaps"])[..2], &["range"]), json!([["data"], ["data"]]));
 }
+
+#[test]
+fn ranges_that_only_count_share_a_path_and_keep_their_names() {
+    let mut build = Build::new();
+    for step in 0..12 {
+        let at = step * 10_000;
+        build.range(MAIN, &format!("step {step}"), at, at + 4000);
+        build.range(MAIN, &format!("layer {}", step % 2), at + 1000, at + 3000);
+        build.launch(MAIN, "k", at + 2000, at + 5000, at + 5001);
+    }
+    assert_eq!(tree(&build), ["0 step N 12 12 12 0", "1 layer 0 6 6 6 6", "1 layer 1 6 6 6 6"]);
+    assert_eq!(build.report(&by(Grouping::Range)).groups.len(), 14);
+}

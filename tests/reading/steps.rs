@@ -1,9 +1,9 @@
 //! Finding the repeating step from the commands alone.
 
-use gpuscope::analysis::{ReportOptions, Steps};
+use gpuscope::analysis::{Moment, ReportOptions, Selection, Steps};
 use gpuscope::profile::*;
 
-use crate::build::{Build, MAIN, Noise};
+use crate::build::{Build, MAIN, Noise, T0};
 use crate::common;
 use crate::report;
 
@@ -122,7 +122,7 @@ fn a_step_across_a_pause_is_not_timed() {
     for step in 0..30 {
         program.run("abc");
         if step == 10 {
-            let begin_ns = crate::build::T0 + program.now;
+            let begin_ns = T0 + program.now;
             let pause = Pause { begin_ns, end_ns: begin_ns + 9_000_000, program_began_ns: None };
             program.build.records.notices.push(Notice::Paused(pause));
             program.now += 9_001_000;
@@ -151,4 +151,94 @@ fn real_runs_have_their_known_steps() {
         let path = common::shared(&format!("data/traces/{trace}/trace.json.gz"));
         assert!(report(&[&path], &[])["steps"].is_null(), "{trace}");
     }
+}
+
+/// Twenty steps in ranges of `name`, each of four equal parts with a wait and then an update.
+fn accumulating(program: &mut Program, name: impl Fn(u32) -> String) {
+    for step in 0..20 {
+        let begin = program.now - 600;
+        for _ in 0..4 {
+            program.run("fgfgfgfgfgfghkjkjkjkjkjkj");
+            program.wait();
+        }
+        program.build.range(MAIN, "update", program.now - 600, program.now);
+        program.run("uuuu");
+        program.build.range(MAIN, &name(step), begin, program.now - 600);
+    }
+}
+
+#[test]
+fn a_range_that_is_called_a_step_chooses_among_the_loops() {
+    let steps_with = |name: &dyn Fn(u32) -> String| {
+        let mut program = Program::new();
+        accumulating(&mut program, name);
+        program.steps().unwrap()
+    };
+    assert_eq!(steps_with(&|_| "ProfilerStep".into()).count, 20);
+    let numbered = steps_with(&|step| format!("Iteration {step}"));
+    let parts: Vec<_> = numbered.gpu.iter().map(|part| (&*part.name, part.ns)).collect();
+    assert_eq!((numbered.count, parts), (20, vec![("Iteration N", 1_030_000), ("update", 10_000)]));
+}
+
+#[test]
+fn of_loops_that_follow_one_another_the_one_with_most_gpu_time_is_the_step() {
+    let mut program = Program::new();
+    for _ in 0..400 {
+        program.build.launch(MAIN, "load", program.now - 500, program.now, program.now + 100);
+        program.now += 10_000;
+        program.wait();
+    }
+    (0..20).for_each(|_| program.run("fgfghkjkjo"));
+    (0..30).for_each(|_| program.run("fgfgh"));
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.count, steps.median_ns), (20, 100_000));
+}
+
+#[test]
+fn a_selection_keeps_the_runs_steps_and_has_no_start_up_in_its_middle() {
+    let mut program = Program::new();
+    for step in 1..=30 {
+        program.now += if step == 11 { 5_000_000 } else { 0 };
+        program.run("ab");
+        program.build.range(MAIN, "late", program.now - 600, program.now);
+        program.run("c");
+    }
+    let steps_of = |selection| {
+        let options = ReportOptions { selection, ..ReportOptions::default() };
+        program.build.report(&options).steps.unwrap()
+    };
+    let from = Some(Moment::SinceStart(295_000));
+    let zoomed = steps_of(Selection { from, ..Selection::default() });
+    assert_eq!((zoomed.count, zoomed.start_up_ns, zoomed.slow[0].number), (20, 0, 11));
+    let late = steps_of(Selection { ranges: vec!["late".into()], ..Selection::default() });
+    assert_eq!((late.count, late.commands, late.median_ns, late.busy_ns), (30, 1, 30_000, 10_000));
+}
+
+#[test]
+fn many_slow_steps_are_each_compared_with_a_usual_one_and_the_last_counts() {
+    let mut program = Program::new();
+    for step in 1..=30 {
+        let begin = program.now - 600;
+        program.run("abcdefghijklmnopqrstuvw");
+        program.run(if step % 3 == 0 { "xxxxxxxxxxxxxxxxxxxxyz" } else { "yz" });
+        program.build.range(MAIN, "step", begin, program.now - 600);
+    }
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.count, steps.slow_count), (30, 10));
+    assert_eq!(steps.slow[0].difference, "200 µs more busy: x; 20 more commands");
+}
+
+#[test]
+fn sampling_changes_neither_the_steps_nor_their_commands() {
+    let mut program = Program::new();
+    (0..100).for_each(|_| program.run("abcab"));
+    let mut noise = Noise(2);
+    let commands = &mut program.build.records.commands;
+    for command in commands.iter_mut().filter(|_| noise.below(4) > 0) {
+        (command.outcome, command.ticks) = (Outcome::NotSampled, Ticks::default());
+        command.host.seen_done_ns = 0;
+    }
+    commands.sort_by_key(|command| (command.id / 50, command.outcome != Outcome::NotSampled));
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.count, steps.commands, steps.median_ns), (100, 5, 50_000));
 }

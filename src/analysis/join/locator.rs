@@ -179,6 +179,13 @@ impl<'a> Locator<'a> {
 
     fn own_or_borrowed(&mut self, thread: Thread, ns: u64) -> Result<Segment> {
         let own = self.own(thread, ns)?;
+        // A thread that runs no Python, as in the backward pass, works for the main thread's line.
+        if own.is_none()
+            && self.layer == Layer::Line
+            && let Some(&id) = self.join.main_threads.get(&thread.process)
+        {
+            return Ok(self.own(Thread { id, ..thread }, ns)?.unwrap_or(Segment::ALWAYS_OUTSIDE));
+        }
         let mut outside = own.unwrap_or(Segment::ALWAYS_OUTSIDE);
         if outside.node != ROOT || self.layer != Layer::Range {
             return Ok(outside);

@@ -23,7 +23,7 @@ use foldhash::HashMap;
 
 pub(crate) use self::flatten::MAX_OPEN;
 pub(crate) use self::locator::Locator;
-pub(crate) use self::tree::{NodeId, ROOT, Tree};
+pub(crate) use self::tree::{NodeId, ROOT, Tree, without_numbers};
 use super::window::Window;
 use super::{Profile, ProfileCatalog};
 use crate::Result;
@@ -61,6 +61,8 @@ pub(crate) struct Join {
     /// Each row is a time, the node from then on, and how many levels of the path before it last.
     tracks: HashMap<(Layer, Thread), Vec<Page>>,
     lenders: HashMap<ProcessId, threads::Lenders>,
+    /// The main thread of each process that has lines.
+    main_threads: HashMap<ProcessId, u32>,
     lines: HashMap<StackId, NodeId>,
     /// The operator, shape and operations of each name in [`Layer::Product`].
     pub(super) products: HashMap<String, (String, super::flops::Product)>,
@@ -92,6 +94,7 @@ impl Join {
             Ok(window.meets(span.begin_ns, span.end_ns) && is_counted(span)?)
         })?;
         threads::flatten_all(spans, &profile.catalog, window, &mut join)?;
+        join.trees[Layer::Range as usize].find_families(join.lenders.len() as u64);
         Ok(join)
     }
 

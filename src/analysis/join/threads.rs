@@ -67,6 +67,9 @@ pub fn flatten_all(
                 lenders.independent.push(list.thread.id);
             }
         }
+        if list.layer == Layer::Line {
+            join.main_threads.insert(list.thread.process, main_of(list.thread));
+        }
         let track = flatten(&mut list, leader, window, join)?;
         join.tracks.insert((list.layer, list.thread), track);
     }

@@ -31,6 +31,8 @@ pub struct Tree {
     children: HashMap<(NodeId, u32), NodeId>,
     names: Vec<Arc<str>>,
     name_ids: HashMap<Arc<str>, u32>,
+    /// The family of each name that has one.
+    families: HashMap<u32, Arc<str>>,
 }
 
 impl Default for Tree {
@@ -41,6 +43,7 @@ impl Default for Tree {
             // The root's name is not in `name_ids`, so that no span shares it.
             names: vec!["".into()],
             name_ids: HashMap::default(),
+            families: HashMap::default(),
         }
     }
 }
@@ -59,6 +62,34 @@ impl Tree {
     /// The innermost name of a path. The root has none.
     pub fn name(&self, id: NodeId) -> Option<&str> {
         (id != ROOT).then(|| &*self.names[self.node(id).name as usize])
+    }
+
+    /// Like [`name`](Self::name), but `step N` for each of `step 1`, `step 2` and so on.
+    pub fn family(&self, id: NodeId) -> Option<&str> {
+        self.families.get(&self.node(id).name).map(|family| &**family).or_else(|| self.name(id))
+    }
+
+    /// The same for a name.
+    pub fn family_of<'a>(&'a self, name: &'a str) -> &'a str {
+        self.name_ids.get(name).and_then(|id| self.families.get(id)).map_or(name, |family| family)
+    }
+
+    /// Finds names that only count something: many differ in their numbers alone, and each is
+    /// entered at most once by each of `processes`. A model's numbered layers are entered often.
+    pub(super) fn find_families(&mut self, processes: u64) {
+        const MIN_MEMBERS: usize = 10;
+        let mut calls = vec![0; self.names.len()];
+        self.nodes.iter().for_each(|node| calls[node.name as usize] += node.calls);
+        let mut families: HashMap<String, Vec<u32>> = HashMap::default();
+        for (id, name) in (0..).zip(&self.names) {
+            if calls[id as usize] <= processes && name.contains(|it: char| it.is_ascii_digit()) {
+                families.entry(without_numbers(name)).or_default().push(id);
+            }
+        }
+        for (family, members) in families.into_iter().filter(|(_, it)| it.len() >= MIN_MEMBERS) {
+            let family: Arc<str> = family.into();
+            self.families.extend(members.into_iter().map(|id| (id, family.clone())));
+        }
     }
 
     /// A node, then its parent, and so on up to the last below the root.
@@ -123,4 +154,19 @@ impl Tree {
         node.calls += calls;
         node.host_ns = node.host_ns.saturating_add(host_ns);
     }
+}
+
+/// A name with `N` in place of each of its numbers.
+pub fn without_numbers(name: &str) -> String {
+    let mut bare = String::with_capacity(name.len());
+    let mut is_in_number = false;
+    for character in name.chars() {
+        if !character.is_ascii_digit() {
+            bare.push(character);
+        } else if !is_in_number {
+            bare.push('N');
+        }
+        is_in_number = character.is_ascii_digit();
+    }
+    bare
 }

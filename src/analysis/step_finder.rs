@@ -1,0 +1,76 @@
+//! Finds where each step begins, as one queue's commands go by.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::profile::{Command, QueueId};
+
+/// Halves of pairs that never find their other half must not pile up.
+const MAX_THREADS: usize = 64;
+const MAX_UNPAIRED: usize = 1 << 16;
+
+/// What tells one kind of command from another.
+#[inline]
+pub(super) fn signature(command: &Command) -> u32 {
+    command.work.kernel.0 << 6 | command.work.kind as u32
+}
+
+/// A step begins wherever a thread launches `first` and then `second` on `queue`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct StepMarker {
+    pub queue: QueueId,
+    pub first: u32,
+    /// `None` if the queue has one command a step.
+    pub second: Option<u32>,
+    /// Some commands have no device times, so steps are timed by their launches.
+    pub is_sampled: bool,
+}
+
+pub(super) struct StepFinder {
+    marker: StepMarker,
+    /// Each thread whose last command can begin a step, and when that command began.
+    pending: Vec<(u32, u64)>,
+    /// Under sampling: the halves of pairs by the id of their first, which has the time.
+    unpaired: HashMap<u64, Option<u64>>,
+}
+
+impl StepFinder {
+    pub fn new(marker: StepMarker) -> Self {
+        Self { marker, pending: Vec::new(), unpaired: HashMap::default() }
+    }
+
+    /// When a step began, if this command shows one.
+    #[inline]
+    pub fn add(&mut self, command: &Command, start_ns: Option<u64>) -> Option<u64> {
+        let own = signature(command);
+        let launched_ns = Some(command.host.enqueue_begin_ns).filter(|&ns| ns != 0);
+        let ns = if self.marker.is_sampled { launched_ns } else { start_ns.or(launched_ns) };
+        let first_ns = ns.filter(|_| own == self.marker.first);
+        let Some(second) = self.marker.second else { return first_ns };
+        if self.marker.is_sampled {
+            return self.add_by_id(command.id, first_ns, own == second);
+        }
+        let place = self.pending.iter().position(|&(thread, _)| thread == command.thread);
+        let pending_ns = place.map(|place| self.pending.swap_remove(place).1);
+        if let Some(ns) = first_ns {
+            self.pending.truncate(MAX_THREADS);
+            self.pending.push((command.thread, ns));
+        }
+        pending_ns.filter(|_| own == second)
+    }
+
+    /// A launch that is only counted is recorded at once, ahead of timed ones that came before it.
+    fn add_by_id(&mut self, id: u64, first_ns: Option<u64>, is_second: bool) -> Option<u64> {
+        if self.unpaired.len() >= MAX_UNPAIRED {
+            self.unpaired.retain(|other, _| other.abs_diff(id) < MAX_UNPAIRED as u64 / 4);
+        }
+        let mut step_ns = None;
+        if is_second {
+            step_ns = self.unpaired.insert(id.wrapping_sub(1), None).flatten();
+        }
+        if first_ns.is_some() && self.unpaired.insert(id, first_ns).is_some() {
+            step_ns = step_ns.or(first_ns);
+        }
+        step_ns
+    }
+}
