@@ -31,7 +31,7 @@ pub(super) struct Loop {
     pub share: f64,
     time_share: f64,
     /// Its pair belongs to loops that follow one another, such as training and evaluation.
-    pub has_phases: bool,
+    has_phases: bool,
     /// When its first round began, and its last.
     pub first_ns: u64,
     pub last_ns: u64,
@@ -39,10 +39,24 @@ pub(super) struct Loop {
 }
 
 impl Loop {
+    /// Whether its rounds repeat enough to make a loop on their own evidence.
+    pub fn is_regular(&self) -> bool {
+        self.regularity >= 0.6
+    }
+
+    /// Whether one ends before the other begins.
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        self.last_ns <= other.first_ns || other.last_ns <= self.first_ns
+    }
+
+    /// Pairs of different sorts are never taken for one loop.
+    fn sort(&self) -> (bool, bool) {
+        (self.is_regular(), self.has_phases)
+    }
+
     /// Whether `other` is the better one to stand for the program.
     pub fn gives_way_to(&self, other: &Self) -> bool {
-        let is_apart = self.last_ns <= other.first_ns || other.last_ns <= self.first_ns;
-        let is_lighter = is_apart && self.time_share < other.time_share;
+        let is_lighter = self.is_apart_from(other) && self.time_share < other.time_share;
         !other.has_phases && (is_lighter || self.has_phases && other.time_share >= MIN_SHARE)
     }
 }
@@ -100,7 +114,7 @@ impl Pair {
         self.last_checksum = checksum;
     }
 
-    /// `None` unless its rounds repeat, and hold much of the sequence. `ticks_before` has the
+    /// `None` unless its rounds hold much of the sequence. `ticks_before` has the
     /// sum of the durations before each place, and then their total.
     fn as_loop(&self, pair: (u32, u32), items: &[Item], ticks_before: &[f64]) -> Option<Loop> {
         if self.count < MIN_ROUNDS {
@@ -115,7 +129,7 @@ impl Pair {
         let ticks = ticks_before[end_place] - ticks_before[self.first_place as usize];
         let time_share = ticks / ticks_before[items.len()].max(1.0);
         let share = time_share.max((extent + round_commands) as f64 / items.len() as f64);
-        if regularity < 0.6 || share < MIN_SHARE || extent + round_commands < MIN_COMMANDS {
+        if share < MIN_SHARE || extent + round_commands < MIN_COMMANDS {
             return None;
         }
         Some(Loop {
@@ -156,11 +170,10 @@ pub(super) fn find(mut items: Vec<Item>) -> Vec<Loop> {
     }
     let mut loops: Vec<_> =
         pairs.iter().filter_map(|(&key, it)| it.as_loop(key, &items, &ticks_before)).collect();
-    loops.sort_by_key(|it| (it.has_phases, it.rounds, it.first_place));
+    loops.sort_by_key(|it| (it.sort(), it.rounds, it.first_place));
     // Start-up adds a few occurrences to some pairs of a loop.
     let is_one_loop = |a: &Loop, b: &Loop| {
-        let overlap = a.first_ns <= b.last_ns && b.first_ns <= a.last_ns;
-        overlap && a.has_phases == b.has_phases && b.rounds <= a.rounds + 1 + a.rounds / 5
+        !a.is_apart_from(b) && a.sort() == b.sort() && b.rounds <= a.rounds + 1 + a.rounds / 5
     };
     let mut loops: Vec<_> = loops.chunk_by(is_one_loop).filter_map(first_of_round).collect();
     loops.sort_by_key(|it| it.rounds);

@@ -239,9 +239,19 @@ impl Candidate<'_> {
         loops.filter(move |it| !is_all_graphs || it.round_commands * 2 > graph_commands)
     }
 
+    fn regular_loops(&self) -> impl DoubleEndedIterator<Item = &Loop> {
+        self.loops().filter(|it| it.is_regular())
+    }
+
     /// Of loops that follow one another, such as loading and training, the one with most GPU time.
     fn main_loops(&self) -> impl DoubleEndedIterator<Item = &Loop> {
-        self.loops().filter(|it| !self.loops().any(|other| it.gives_way_to(other)))
+        self.regular_loops().filter(|it| !self.regular_loops().any(|other| it.gives_way_to(other)))
+    }
+
+    /// Whether little lies outside it, but for another loop. Much lies outside a model's layers.
+    fn holds_most(&self, of: &Loop) -> bool {
+        let others = self.regular_loops().filter(|other| other.is_apart_from(of));
+        of.share + others.map(|other| other.share).fold(0.0, f64::max) >= 0.75
     }
 
     fn step_ranges(&self) -> impl Iterator<Item = &StepRange> {
@@ -253,9 +263,10 @@ impl Candidate<'_> {
         ranges.sort_by_key(|range| Reverse((range.is_profilers, range.host_ns)));
         ranges.into_iter().find_map(|range| {
             // Its last round's range ends after the loop's last pair.
-            let is_as_often =
-                |it: &&Loop| (range.ends.count_in(it) + 1).abs_diff(it.rounds) <= it.rounds / 10;
-            self.loops().filter(|it| !it.has_phases).find(is_as_often)
+            let error = |it: &Loop| (range.ends.count_in(it) + 1).abs_diff(it.rounds);
+            let allowed = |it: &Loop| it.rounds / if it.is_regular() { 10 } else { 100 };
+            let as_often = self.loops().filter(|it| error(it) <= allowed(it));
+            as_often.min_by_key(|it| (error(it), !it.is_regular()))
         })
     }
 
@@ -271,7 +282,7 @@ impl Candidate<'_> {
         let is_inside_a_step =
             |it: &Loop| profilers.is_some_and(|range| it.rounds > 2 * range.ends.count);
         let mut plausible =
-            self.main_loops().filter(|it| it.share >= 0.75 && !is_inside_a_step(it));
+            self.main_loops().filter(|it| self.holds_most(it) && !is_inside_a_step(it));
         let first = plausible.next()?;
         // A few rounds are more often epochs than steps.
         Some(if first.rounds >= 5 { first } else { plausible.next().unwrap_or(first) })

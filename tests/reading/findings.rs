@@ -122,7 +122,7 @@ fn the_rank_that_comes_last_is_named_with_its_slow_range() {
     let healthy = job(0);
     assert_eq!((kinds(&healthy), healthy.straggler), (vec![], None));
     let report = job(4 * MS);
-    assert_eq!(kinds(&report), [Straggler, HostStall]);
+    assert_eq!(kinds(&report), [HostStall, Straggler]);
     let straggler = report.straggler.unwrap();
     assert_eq!((straggler.rank, straggler.range.as_deref()), (Some(2), Some("data")));
     assert_eq!(straggler.waited_ns, 19 * 4 * MS);

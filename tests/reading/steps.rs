@@ -161,8 +161,9 @@ fn accumulating(program: &mut Program, name: impl Fn(u32) -> String) {
             program.run("fgfgfgfgfgfghkjkjkjkjkjkj");
             program.wait();
         }
-        program.build.range(MAIN, "update", program.now - 600, program.now);
-        program.run("uuuu");
+        let update = program.now - 600;
+        program.run("uuuuuuuu");
+        program.build.range(MAIN, "update", update, program.now - 700);
         program.build.range(MAIN, &name(step), begin, program.now - 600);
     }
 }
@@ -177,7 +178,7 @@ fn a_range_that_is_called_a_step_chooses_among_the_loops() {
     assert_eq!(steps_with(&|_| "ProfilerStep".into()).count, 20);
     let numbered = steps_with(&|step| format!("Iteration {step}"));
     let parts: Vec<_> = numbered.gpu.iter().map(|part| (&*part.name, part.ns)).collect();
-    assert_eq!((numbered.count, parts), (20, vec![("Iteration N", 1_030_000), ("update", 10_000)]));
+    assert_eq!((numbered.count, parts), (20, vec![("Iteration N", 1_000_000), ("update", 80_000)]));
 }
 
 #[test]
