@@ -57,7 +57,7 @@ static void out_of_order(const char *unused) { queue = new_queue(CL_QUEUE_OUT_OF
 static void sleep_ms(const char *ms) { usleep(atol(ms) * 1000); }
 static void die(const char *unused) { raise(SIGKILL); }
 
-/* Each step has a queue and a numbered range of its own. In it are `work` with 3 ticks, and a tock in
+/* Makes up to 5,000 steps a second. Each has a queue and a numbered range of its own. In it are `work` with 3 ticks, and a tock in
  * a range whose name has no digits and is new too. It prints how many steps it made. */
 static void train(const char *ms) {
   static long steps;
@@ -72,6 +72,7 @@ static void train(const char *ms) {
     push(name + 5), tocks("1"), finish(NULL), pop(NULL);
     pop(NULL);
     CHECK(clReleaseCommandQueue(queue));
+    usleep(200);
   }
   queue = earlier;
   printf("%ld\n", steps);

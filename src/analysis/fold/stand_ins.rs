@@ -14,13 +14,16 @@ const MOST_ENDED_PROCESSES: usize = 32;
 /// The recorder counts its own ids from 1.
 const FIRST_ID: u32 = 1 << 31;
 
+/// A program's identity and its target.
+type ProgramKey = (String, Option<String>);
+
 pub struct StandIns<'a> {
     catalog: &'a ProfileCatalog,
     retired: &'a HashSet<AnyId>,
     merges_queues: bool,
     merges_processes: bool,
-    /// By their descriptions with no ids, and their programs' identities and targets.
-    kernels: HashMap<(KernelInfo, Option<(String, Option<String>)>), KernelId>,
+    /// By their descriptions with no ids, and their programs.
+    kernels: HashMap<(KernelInfo, Option<ProgramKey>), KernelId>,
     queues: HashMap<(ProcessId, DeviceId), QueueId>,
     processes: HashMap<(String, Option<u32>), ProcessId>,
     last_id: u32,
