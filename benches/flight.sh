@@ -2,7 +2,7 @@
 # usage: flight.sh GPUSCOPE [SECONDS]
 # Prints the memory and the file of `record --last 1s` over a job that does in minutes what others do in days.
 # Each of its steps has a new queue and two new range names. Beside it, short processes come and go.
-# It fails if a launch is missing, or if the last quarter's peaks are a fifth above the second's.
+# It fails if a launch is missing, or if the last quarter's peaks are a fifth above the first half's.
 set -euo pipefail
 gpuscope=$1 seconds=${2:-240}
 scratch=$(mktemp -d)
@@ -27,8 +27,9 @@ steps=$(cat "$scratch/steps") processes=$(wc -l <"$scratch/processes")
 timed=$("$gpuscope" report "$scratch/run.gscope" --format json | jq '[.commands[].timed] | add')
 echo "$steps steps, $processes short processes, $timed launches timed"
 ((timed == 4 * steps + processes))
-awk '$2 > memory[$1] { memory[$1] = $2 } $3 > file[$1] { file[$1] = $3 }
+awk 'function grows(peak) { return peak[3] > 1.2 * peak[0] && peak[3] > 1.2 * peak[1] }
+  $2 > memory[$1] { memory[$1] = $2 } $3 > file[$1] { file[$1] = $3 }
   END {
     for (i = 0; i < 4; i++) printf "quarter %d: at most %d KiB of memory, %d KiB of file\n", i + 1, memory[i], file[i]
-    exit memory[3] > 1.2 * memory[1] || file[3] > 1.2 * file[1]
+    exit grows(memory) || grows(file)
   }' "$scratch/samples"

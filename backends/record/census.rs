@@ -213,6 +213,10 @@ impl Census {
                 continue;
             }
             let why = why_unreached(pid, api, &self.agent);
+            // The mappings of a process that ends while they are read can stop short of the agent.
+            if why.is_none() && is_announced {
+                continue;
+            }
             let why = why.unwrap_or_else(|| "it ended before the cause was found".into());
             gaps.push(Gap::Unreached { api: api.name, why });
         }

@@ -1,6 +1,7 @@
 //! `record --last`: exact totals, a file that stops growing, and what survives the recorder.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
@@ -124,8 +125,17 @@ fn every_output_counts_folded_work_or_says_that_it_does_not() {
 #[test]
 #[ignore = "needs an OpenCL runtime"]
 fn ever_new_names_and_queues_are_counted_and_leave_no_definitions_behind() {
-    let run = job(&["--last", "300ms"], "train:2500 sleep_ms:500 ticks:1").succeed();
-    let steps: u64 = run.stdout().trim().parse().unwrap();
+    let mut running = job(&["--last", "300ms"], "listen").start();
+    let mut steps = 0;
+    // Enough for more paths than are kept.
+    while steps < 4500 {
+        writeln!(running.child.stdin.as_ref().unwrap(), "train:500").unwrap();
+        steps = running.line().parse::<u64>().unwrap();
+        assert_eq!(running.line(), "done");
+    }
+    running.take("sleep_ms:500 ticks:1");
+    await_fold(&running);
+    let run = running.finish();
     run.assert_timed(&[("tick", 3 * steps + 1), ("tock", steps)]);
     let ranges = ranges(&run);
     assert_eq!(ranges["step #"][..2], [steps, 4 * steps]);
@@ -133,10 +143,9 @@ fn ever_new_names_and_queues_are_counted_and_leave_no_definitions_behind() {
     assert_eq!(ranges.values().map(|it| it[0]).sum::<u64>(), 3 * steps);
     let catalog = run.profile().catalog;
     assert!(catalog.range_totals.len() < 4200, "{}", catalog.range_totals.len());
-    assert!(
-        steps > 1000 && catalog.queues.len() < 200 && catalog.labels.len() < 10,
-        "{steps}: {catalog:#?}"
-    );
+    let counts = [catalog.queues.len(), catalog.labels.len()];
+    assert!(counts[0] < 200 && counts[1] < 10, "{counts:?}");
+    assert!(ranges["(other ranges)"][1] > 0);
 }
 
 #[test]
