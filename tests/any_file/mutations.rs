@@ -62,7 +62,7 @@ fn a_summary_with_impossible_counts_is_worked_out_again() {
         [(2, "timed", "diff {} --against {}"), (1, "samples", "clock {}")]
     {
         let (index, key) = (parts.len() - from_end, format!("\"{key}\":"));
-        let (before, rest) = str::from_utf8(parts[index]).unwrap().split_once(&key).unwrap();
+        let (before, rest) = str::from_utf8(parts[index]).unwrap().split_once(&key).expect(&key);
         let changed =
             format!("{before}{key}{}{}", u64::MAX, rest.trim_start_matches(char::is_numeric));
         let input = reader.with_part(&seed, index, changed.as_bytes());

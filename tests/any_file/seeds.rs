@@ -200,7 +200,7 @@ pub fn plain_profiles() -> Vec<Vec<u8>> {
         let noise = (0..60_000_u32).map(|it| crc32fast::hash(&it.to_le_bytes()) as u8);
         let padding = blocks::plain_block(200, 0, &Vec::from_iter(noise));
         let mut file = tempfile::tempfile().unwrap();
-        let padded = blocks::frame(&[blocks::unframe(profile), padding.repeat(8)].concat());
+        let padded = blocks::frame(&[blocks::unframe(profile), padding.repeat(16)].concat());
         std::io::Write::write_all(&mut file, &padded).unwrap();
         gpuscope::internals::summarise("a seed", &file).unwrap();
         let mut summarised = Vec::new();
