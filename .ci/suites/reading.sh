@@ -2,7 +2,7 @@
 # Each export, checked by the tool that reads it, and a real run of two ranks.
 source "$(dirname "$0")/../lib.sh"
 
-debian nodejs chromium openmpi-bin gcc default-jre-headless pocl-opencl-icd ocl-icd-opencl-dev
+debian nodejs chromium openmpi-bin gcc openjdk-17-jre-headless pocl-opencl-icd ocl-icd-opencl-dev
 pypi reading iree-base-runtime==3.14.0 duckdb playwright
 pypi spark "pyspark==4.*"
 

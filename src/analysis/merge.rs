@@ -164,7 +164,7 @@ fn labels(infos: &[SessionInfo], recordings: &[Box<dyn Recording>]) -> Vec<Strin
 }
 
 /// Plays a recording only as far as its beginning.
-pub(super) fn info_of(recording: &mut dyn Recording) -> Result<SessionInfo> {
+fn info_of(recording: &mut dyn Recording) -> Result<SessionInfo> {
     struct Peek(Option<SessionInfo>);
 
     impl ProfileSink for Peek {

@@ -83,7 +83,10 @@ impl Groups {
 /// A run's report by range and by operator, as far as it has any.
 fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
     let run = sides.runs[run];
-    let Some(profile) = run.profile()?.filter(|it| it.has_spans) else { return Ok(Vec::new()) };
+    if !run.has_spans {
+        return Ok(Vec::new());
+    }
+    let Some(profile) = run.profile()? else { return Ok(Vec::new()) };
     let (mut has_ranges, mut has_operators) = (false, false);
     profile.for_each_span(|span| {
         has_ranges |= span.kind == SpanKind::Range;

@@ -8,8 +8,7 @@ use foldhash::HashMap;
 
 use crate::analysis::caveats::process_end;
 use crate::analysis::input::Input;
-use crate::analysis::merge::info_of;
-use crate::analysis::{Profile, Progress, Report, ReportOptions, Selection, ranks};
+use crate::analysis::{Profile, Progress, Report, ReportOptions, Selection, ranks, summary};
 use crate::profile::Recording;
 use crate::{Error, Result};
 
@@ -21,6 +20,7 @@ pub struct ComparedRun {
     /// Its report, not split by shape or group.
     pub report: Report,
     pub(super) selection: Selection,
+    pub(super) has_spans: bool,
     /// Its file, which is read again for ranges, operators and shapes.
     input: Option<Input>,
 }
@@ -35,7 +35,13 @@ impl fmt::Debug for ComparedRun {
 impl ComparedRun {
     /// A run of which only the report is known, and so neither operators nor launch shapes.
     pub fn new(name: impl Into<String>, report: Report) -> Self {
-        Self { name: name.into(), report, selection: Selection::default(), input: None }
+        Self {
+            name: name.into(),
+            report,
+            selection: Selection::default(),
+            has_spans: false,
+            input: None,
+        }
     }
 
     /// Reads each file as one run.
@@ -50,16 +56,21 @@ impl ComparedRun {
         let options = ReportOptions { selection: selection.clone(), ..ReportOptions::default() };
         let mut seen = SeenRuns::default();
         let mut runs = Vec::new();
-        for mut input in Input::all(paths, progress)? {
+        for input in Input::all(paths, progress)? {
+            let profile = Profile::of_inputs(vec![input.clone()])?;
+            let report = match summary::stored_report(&input) {
+                Some(report) if options == ReportOptions::default() => report,
+                _ => Report::of(&profile, &options)?,
+            };
             let run = Self {
                 name: input.name().to_owned(),
-                report: Report::of_inputs(vec![input.clone()], &options)?,
+                report,
                 selection: selection.clone(),
-                input: Some(input.clone()),
+                has_spans: profile.has_spans,
+                input: Some(input),
             };
-            // Only a recorded session names a host and ranks, and that spares others a pass.
-            if info_of(&mut input)?.host.is_some() {
-                seen.add_session(&run.name, &Profile::of_inputs(vec![input])?)?;
+            if profile.info.host.is_some() {
+                seen.add_session(&run.name, &profile)?;
             }
             seen.add_times(&run)?;
             runs.push(run);
