@@ -145,6 +145,7 @@ impl<'a> Locator<'a> {
     }
 
     /// How many of the first `depth` levels of a thread's path are the same spans at both times.
+    #[cfg(feature = "interchange")]
     pub fn kept_depth(
         &mut self,
         thread: Thread,

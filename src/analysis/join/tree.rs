@@ -106,6 +106,7 @@ impl Tree {
     }
 
     /// The longest path with which both begin.
+    #[cfg(feature = "interchange")]
     pub fn common(&self, mut first: NodeId, mut second: NodeId) -> NodeId {
         while first != second {
             if first > second {
