@@ -10,6 +10,10 @@ use super::{DriftLimit, HostTime, Timebase};
 const LOOK_BACK_NS: i64 = 4_000_000_000;
 /// Covers the rounding of a position, an offset and an error to whole nanoseconds.
 const ROUNDING_NS: f64 = 3.0;
+/// In a corridor that is narrower than this, the middle is near the truth wherever that is.
+const NARROW_NS: f64 = 20_000.0;
+/// Times that are given are kept if that widens their bound by less than this.
+const NEGLIGIBLE_NS: f64 = 1000.0;
 
 /// How much faster than nominal a device's clock runs, on average.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -86,7 +90,13 @@ impl Curve {
         let as_given = (segment.origin_ticks as i64).wrapping_sub(segment.origin_host) as f64;
         let is_host_like =
             timebase.frequency_hz() == 1e9 && (highest_floor..=lowest_ceiling).contains(&as_given);
-        let constant = is_host_like.then_some(as_given).or(constant);
+        let constant = if !is_host_like {
+            constant
+        } else if is_off_centre(as_given, &lower[observed.clone()], &upper[observed.clone()]) {
+            None
+        } else {
+            Some(as_given)
+        };
         let knot = |index: usize| {
             let offset = constant.unwrap_or(lower[index].midpoint(upper[index]));
             let error = (upper[index] - offset).abs().max((offset - lower[index]).abs());
@@ -203,4 +213,12 @@ impl Curve {
             pieces.partition_point(|piece| piece.start + piece.offset as i64 <= since_origin);
         since_origin - pieces[after.saturating_sub(1)].offset as i64
     }
+}
+
+/// Whether the corridor is mostly narrow, with its middle well away from `offset`.
+fn is_off_centre(offset: f64, lower: &[f64], upper: &[f64]) -> bool {
+    let off_centre = lower.iter().zip(upper).filter(|&(&lower, &upper)| {
+        upper - lower < NARROW_NS && (lower.midpoint(upper) - offset).abs() > NEGLIGIBLE_NS
+    });
+    2 * off_centre.count() > lower.len()
 }

@@ -229,7 +229,8 @@ impl Buffers {
     unsafe fn take_back(&self, records: &mut [u8], dropped: u64) -> Result<bool, String> {
         let Some(cupti) = self.cupti.get() else { return Ok(false) };
         let mut forwarder = lock(&self.forwarder);
-        let loan = lock(&self.loans).take_back(records.as_ptr().addr()).unwrap_or_default();
+        let loan =
+            lock(&self.loans).take_back(records.as_ptr().addr(), records.len()).unwrap_or_default();
         self.channel.send(&CuBuffer { host_ns: os::now_ns(), dropped });
         let (starts, status) = records_in(cupti, records);
         for start in starts.into_iter().filter(|&start| Some(start) > loan.last_sent) {
@@ -239,11 +240,11 @@ impl Buffers {
         if status != NO_MORE_RECORDS {
             cupti.check("cuptiActivityGetNextRecord", status)?;
         }
-        if !lock(&self.loans).wants_spare(&loan) {
+        if loan.address == 0 {
             return Ok(false);
         }
         records.fill(0);
-        lock(&self.loans).add_spare(loan.address);
+        lock(&self.loans).add_spare(loan);
         Ok(true)
     }
 }

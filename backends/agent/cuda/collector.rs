@@ -4,8 +4,8 @@
 //! itself always gets it. The agent then leaves CUPTI alone for good, and only counts launches.
 //!
 //! A hooked launch holds the *gate* for reading, and records are only switched off with the gate
-//! held for writing. So the hook knows whether its launch will have a record. No one ever waits
-//! for the write lock, since a launch can block until another thread has launched something.
+//! held for writing. So the hook knows whether its launch will have a record. No one blocks
+//! on the write lock, since a launch can block until another thread has launched something.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -34,7 +34,8 @@ const FIRST_VERSION_TO_DETACH: u64 = 130_000;
 const SHORTEST_STAY_NS: u64 = 10_000_000;
 const LONGEST_STAY_NS: u64 = 4_000_000_000;
 /// How long a thread waits for the others to leave their launches, and how soon it tries again.
-const GATE_PATIENCE_NS: u64 = 100_000;
+const RAISING_PATIENCE_NS: u64 = 10_000_000;
+const LOWERING_PATIENCE_NS: u64 = 100_000;
 const GATE_RETRY_NS: u64 = 10_000_000;
 
 const TAKEOVER: &str = "the program took CUPTI over for a profiler of its own";
@@ -111,9 +112,12 @@ impl Collector {
 
     /// Keeps the records from being switched off. Returns whether work is recorded.
     #[inline]
-    pub fn hold_level(&self) -> (RwLockReadGuard<'_, ()>, bool) {
+    pub fn hold_level(&self) -> (Option<RwLockReadGuard<'_, ()>>, bool) {
+        if !self.is_attached() {
+            return (None, false);
+        }
         let gate = self.gate.read().unwrap_or_else(PoisonError::into_inner);
-        (gate, self.level.load(Acquire) == Level::Work as u8)
+        (Some(gate), self.level.load(Acquire) == Level::Work as u8)
     }
 
     /// Goes to this level, unless other threads are in the way. Returns whether that took any time.
@@ -157,6 +161,9 @@ impl Collector {
         let mut state = lock(&self.state);
         self.attach_if_detached(&mut state);
         if self.level.load(Relaxed) < level as u8 {
+            // A launch that is under way would get a record that no one expects. One that stays
+            // in the driver for long has its work in already, and must not hold up a resumption.
+            let _gate = within(RAISING_PATIENCE_NS, || self.gate.try_write().ok());
             self.switch(&mut state, level);
         }
         true
@@ -178,16 +185,12 @@ impl Collector {
         if began_ns < self.retries_gate_at_ns.load(Relaxed) {
             return None;
         }
-        while os::now_ns() < began_ns + GATE_PATIENCE_NS {
-            if let Some(state) = try_lock(&self.state)
-                && let Ok(gate) = self.gate.try_write()
-            {
-                return Some((state, gate));
-            }
-            std::thread::yield_now();
+        let both = || Some((try_lock(&self.state)?, self.gate.try_write().ok()?));
+        let guards = within(LOWERING_PATIENCE_NS, both);
+        if guards.is_none() {
+            self.retries_gate_at_ns.store(began_ns + GATE_RETRY_NS, Relaxed);
         }
-        self.retries_gate_at_ns.store(began_ns + GATE_RETRY_NS, Relaxed);
-        None
+        guards
     }
 
     fn switch(&self, state: &mut State, level: Level) {
@@ -379,5 +382,17 @@ impl Collector {
         self.is_attached.store(false, Relaxed);
         self.level.store(Level::Nothing as u8, Release);
         self.channel.send(&CuDetached {});
+    }
+}
+
+/// Tries again and again for a moment.
+fn within<T>(patience_ns: u64, attempt: impl Fn() -> Option<T>) -> Option<T> {
+    let began_ns = os::now_ns();
+    loop {
+        let outcome = attempt();
+        if outcome.is_some() || os::now_ns() - began_ns >= patience_ns {
+            return outcome;
+        }
+        std::thread::yield_now();
     }
 }

@@ -7,10 +7,11 @@ use crate::os;
 
 /// Each buffer costs the launching thread about 100 µs, so a busy program gets large ones.
 const SMALLEST_BYTES: usize = 32 << 10;
-const MOST_DOUBLINGS: usize = 4;
-const LARGEST_BYTES: usize = SMALLEST_BYTES << MOST_DOUBLINGS;
-/// So many of the largest are kept, since fresh pages would fault on the launching thread.
+const LARGEST_BYTES: usize = 2 << 20;
+/// So many are kept for another loan, since fresh pages would fault on the launching thread.
 const MOST_SPARE: usize = 8;
+/// Flushes take this many buffers in a round, however little is in them.
+const USUAL_LOANS_IN_ROUND: u64 = 2;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Loan {
@@ -37,20 +38,27 @@ pub struct Loans {
     /// The oldest first. CUPTI writes into the last.
     pub open: Vec<Loan>,
     pub count: u64,
-    doublings: usize,
+    /// Of the next buffer.
+    bytes: usize,
     count_at_last_round: u64,
-    /// The addresses of zeroed buffers of the largest size.
-    spare: Vec<usize>,
+    used_in_round: usize,
+    /// They are zeroed. The oldest first.
+    spare: Vec<Loan>,
 }
 
 impl Loans {
     /// The address is null if there is no memory.
     pub fn lend(&mut self) -> Loan {
-        let bytes = SMALLEST_BYTES << self.doublings;
-        self.doublings = (self.doublings + 1).min(MOST_DOUBLINGS);
-        let spare = if bytes == LARGEST_BYTES { self.spare.pop() } else { None };
-        // SAFETY: the call takes two numbers.
-        let address = spare.unwrap_or_else(|| unsafe { libc::calloc(bytes, 1) } as usize);
+        if self.count > self.count_at_last_round + USUAL_LOANS_IN_ROUND {
+            self.bytes *= 2;
+        }
+        self.bytes = self.bytes.clamp(SMALLEST_BYTES, LARGEST_BYTES);
+        let bytes = self.bytes;
+        let address = match self.spare.iter().position(|spare| spare.bytes == bytes) {
+            Some(place) => self.spare.remove(place).address,
+            // SAFETY: the call takes two numbers.
+            None => unsafe { libc::calloc(bytes, 1) }.addr(),
+        };
         self.count += 1;
         let loan = Loan { number: self.count, address, bytes, ..Loan::default() };
         if address != 0 {
@@ -59,33 +67,32 @@ impl Loans {
         loan
     }
 
-    pub fn take_back(&mut self, address: usize) -> Option<Loan> {
+    pub fn take_back(&mut self, address: usize, used: usize) -> Option<Loan> {
+        self.used_in_round += used;
         let place = self.open.iter().position(|loan| loan.address == address)?;
         Some(self.open.remove(place))
     }
 
-    pub fn wants_spare(&self, loan: &Loan) -> bool {
-        loan.bytes == LARGEST_BYTES && self.spare.len() < MOST_SPARE
-    }
-
-    /// Takes a buffer of the largest size that has been zeroed.
-    pub fn add_spare(&mut self, address: usize) {
-        self.spare.push(address);
+    /// Takes a buffer that has come back and been zeroed.
+    pub fn add_spare(&mut self, loan: Loan) {
+        self.spare.push(loan);
+        if self.spare.len() > MOST_SPARE {
+            // SAFETY: it came from `calloc`, and no one else has it.
+            unsafe { libc::free(self.spare.remove(0).address as *mut _) };
+        }
     }
 
     pub fn numbered(&mut self, number: u64) -> Option<&mut Loan> {
         self.open.iter_mut().find(|loan| loan.number == number)
     }
 
-    /// A program that has not filled a buffer in a round gets smaller ones.
+    /// The next buffer holds about what a round has used.
     pub fn end_round(&mut self) {
-        if self.count <= self.count_at_last_round + 1 {
-            self.doublings = self.doublings.saturating_sub(2);
-        }
+        self.bytes = std::mem::take(&mut self.used_in_round).next_power_of_two().min(LARGEST_BYTES);
         self.count_at_last_round = self.count;
     }
 
     pub fn start_small(&mut self) {
-        self.doublings = 0;
+        self.bytes = 0;
     }
 }

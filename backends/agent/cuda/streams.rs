@@ -1,7 +1,10 @@
 //! The program's streams: their ids, and which of them may still have work.
+//!
+//! Each thread remembers the stream of its latest launch, so that most launches take no lock here.
 
+use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
@@ -18,10 +21,26 @@ const MOST_STREAMS: usize = 1 << 12;
 
 struct Stream {
     context: u64,
-    /// The number of its latest launch, until a wait has seen that finished.
+    /// The number of its latest mark, until a wait has seen that finished.
     unfinished: Option<u64>,
     /// How often CUPTI had been detached when it was last asked for its own id of the stream.
     named_after: Option<u64>,
+}
+
+/// A stream, as a thread has last used it.
+#[derive(Clone, Copy)]
+struct Latest {
+    /// Its handle, the thread's context, and [`Streams::generation`].
+    key: [u64; 3],
+    id: u64,
+    named_after: Option<u64>,
+    /// How many waits had begun when it was last marked as having work.
+    marked_after: Option<u64>,
+}
+
+thread_local! {
+    // It has no destructor, so it still works in exit handlers.
+    static LATEST: Cell<Option<Latest>> = const { Cell::new(None) };
 }
 
 #[derive(Default)]
@@ -35,8 +54,11 @@ pub struct Streams {
     driver: &'static Driver,
     channel: &'static Channel,
     table: Mutex<Table>,
-    /// How many launch calls have returned.
-    launches: AtomicU64,
+    /// How often a stream has been marked as having work.
+    marks: AtomicU64,
+    waits: AtomicU64,
+    /// It changes whenever a handle may come to mean another stream.
+    generation: AtomicU64,
     has_captured: AtomicBool,
 }
 
@@ -46,7 +68,9 @@ impl Streams {
             driver,
             channel: Channel::of(process),
             table: Mutex::default(),
-            launches: AtomicU64::new(0),
+            marks: AtomicU64::new(0),
+            waits: AtomicU64::new(0),
+            generation: AtomicU64::new(0),
             has_captured: AtomicBool::new(false),
         }
     }
@@ -56,32 +80,60 @@ impl Streams {
         self.has_captured.store(true, Relaxed);
     }
 
+    pub fn forget_handles(&self) {
+        self.generation.fetch_add(1, Relaxed);
+    }
+
     /// `None` if work on it does not run: it is capturing a graph, or is no stream.
     ///
     /// # Safety
     /// The program has passed `handle` to the driver as a stream.
-    #[inline]
     pub unsafe fn id_of(&self, handle: u64) -> Option<u64> {
-        const NOT_CAPTURING: u32 = 0;
         // SAFETY: the caller vouches for the handle.
         unsafe {
             // Asking a capturing stream for its id would spoil the capture.
-            if self.has_captured.load(Relaxed)
-                && ask(self.driver.is_capturing, handle) != Some(NOT_CAPTURING)
-            {
+            if self.is_capturing(handle) {
                 return None;
             }
             ask(self.driver.stream_id, handle)
         }
     }
 
-    /// Describes the stream to the recorder if it is new. Call it before each launch. Returns when
-    /// [`name_as_cupti_does`](Self::name_as_cupti_does) was last called, in detaches.
+    /// # Safety
+    /// As for [`id_of`](Self::id_of).
+    #[inline]
+    unsafe fn is_capturing(&self, handle: u64) -> bool {
+        const NOT_CAPTURING: u32 = 0;
+        // SAFETY: the caller vouches for the handle.
+        self.has_captured.load(Relaxed)
+            && unsafe { ask(self.driver.is_capturing, handle) } != Some(NOT_CAPTURING)
+    }
+
+    /// The same, for a launch. The recorder is told of a new stream.
+    ///
+    /// # Safety
+    /// As for [`id_of`](Self::id_of).
+    #[inline]
+    pub unsafe fn begin_launch(&self, handle: u64) -> Option<u64> {
+        let context = if handle <= STREAM_OF_THREAD { self.driver.current_context() } else { 0 };
+        let key = [handle, context, self.generation.load(Relaxed)];
+        // SAFETY: the caller vouches for the handle.
+        unsafe {
+            if let Some(latest) = LATEST.get().filter(|latest| latest.key == key) {
+                return if self.is_capturing(handle) { None } else { Some(latest.id) };
+            }
+            let id = self.id_of(handle)?;
+            let named_after = self.introduce(id, handle);
+            LATEST.set(Some(Latest { key, id, named_after, marked_after: None }));
+            Some(id)
+        }
+    }
+
+    /// Returns the stream's `named_after`.
     ///
     /// # Safety
     /// `id` is that of `handle`.
-    #[inline]
-    pub unsafe fn introduce(&self, id: u64, handle: u64) -> Option<u64> {
+    unsafe fn introduce(&self, id: u64, handle: u64) -> Option<u64> {
         if let Some(stream) = lock(&self.table).streams.get(&id) {
             return stream.named_after;
         }
@@ -93,23 +145,26 @@ impl Streams {
         if table.streams.len() >= MOST_STREAMS {
             table.has_lost_track |= table.streams.values().any(|it| it.unfinished.is_some());
             table.streams.clear();
+            self.forget_handles();
         }
         table.streams.entry(id).or_insert(Stream { context, unfinished: None, named_after: None });
         None
     }
 
-    /// Tells the recorder which id the stream has in CUPTI's records, which is not the driver's.
-    ///
-    /// # Safety
-    /// `id` is that of `handle`.
-    #[cold]
-    pub unsafe fn name_as_cupti_does(&self, id: u64, handle: u64, collector: &Collector) {
+    /// Tells the recorder which id the stream of this thread's launch has in CUPTI's records, unless
+    /// it knows. That is not the driver's id.
+    #[inline]
+    pub fn name_as_cupti_does(&self, collector: &Collector) {
+        let named_after = Some(collector.detaches());
+        let Some(latest) = LATEST.get().filter(|it| it.named_after != named_after) else { return };
+        LATEST.set(Some(Latest { named_after, ..latest }));
+        let (id, handle) = (latest.id, latest.key[0]);
         let mut table = lock(&self.table);
         let Some(stream) = table.streams.get_mut(&id) else { return };
-        stream.named_after = Some(collector.detaches());
+        stream.named_after = named_after;
         let context = stream.context;
         drop(table);
-        // SAFETY: the caller vouches for the handle, and the context is the stream's own.
+        // SAFETY: the program is launching on the stream, and the context is the stream's own.
         if let Some(in_records) = unsafe { collector.id_of_stream(context, handle) } {
             self.channel.send(&CuStreamAlias { stream: id, in_records });
         }
@@ -123,6 +178,7 @@ impl Streams {
         }
         // SAFETY: the caller vouches for the handle.
         let Some(id) = (unsafe { self.id_of(handle) }) else { return };
+        self.forget_handles();
         // Its work runs on, until a wait for its context.
         if self.is_idle(id) {
             lock(&self.table).streams.remove(&id);
@@ -130,33 +186,39 @@ impl Streams {
         self.channel.send(&CuStreamGone { stream: id });
     }
 
-    /// Call it when a launch call has returned.
+    /// Marks the stream of this thread's launch as having work, unless no wait has begun since it did.
     #[inline]
-    pub fn add_launch(&self, id: u64) {
+    pub fn end_launch(&self) {
+        let marked_after = Some(self.waits.load(Relaxed));
+        let Some(latest) = LATEST.get().filter(|it| it.marked_after != marked_after) else {
+            return;
+        };
+        LATEST.set(Some(Latest { marked_after, ..latest }));
         let mut table = lock(&self.table);
-        let number = self.launches.load(Relaxed) + 1;
-        self.launches.store(number, Relaxed);
-        match table.streams.get_mut(&id) {
-            Some(stream) => stream.unfinished = Some(number),
+        let mark = self.marks.fetch_add(1, SeqCst) + 1;
+        match table.streams.get_mut(&latest.id) {
+            Some(stream) => stream.unfinished = Some(mark),
             None => table.has_lost_track = true,
         }
     }
 
-    /// Read it before a wait, and pass it on afterwards.
-    pub fn launches(&self) -> u64 {
-        self.launches.load(Relaxed)
+    /// Returns the marks so far, which are those that the wait can clear.
+    pub fn begin_wait(&self) -> u64 {
+        let marks = self.marks.load(SeqCst);
+        self.waits.fetch_add(1, SeqCst);
+        marks
     }
 
-    pub fn saw_stream_finish(&self, id: u64, launches: u64) {
+    pub fn saw_stream_finish(&self, id: u64, marks: u64) {
         if let Some(stream) = lock(&self.table).streams.get_mut(&id) {
-            stream.unfinished.take_if(|number| *number <= launches);
+            stream.unfinished.take_if(|mark| *mark <= marks);
         }
     }
 
-    pub fn saw_context_finish(&self, context: u64, launches: u64) {
+    pub fn saw_context_finish(&self, context: u64, marks: u64) {
         for stream in lock(&self.table).streams.values_mut() {
             if stream.context == context {
-                stream.unfinished.take_if(|number| *number <= launches);
+                stream.unfinished.take_if(|mark| *mark <= marks);
             }
         }
     }

@@ -38,9 +38,17 @@ pub struct Function {
 /// What is kept from before a call until after it.
 pub enum Begun {
     Nothing,
-    Launch { stream: u64, is_sent: bool, _gate: RwLockReadGuard<'static, ()> },
-    Wait { scope: u64, object: u64, launches: u64, begin_ns: u64 },
-    Memory { _gate: RwLockReadGuard<'static, ()> },
+    Launch { reports: Reports, _gate: Option<RwLockReadGuard<'static, ()>> },
+    Wait { scope: u64, object: u64, marks: u64, begin_ns: u64 },
+    Memory { _gate: Option<RwLockReadGuard<'static, ()>> },
+}
+
+/// What the recorder is told when a launch call returns.
+#[derive(PartialEq, Eq)]
+pub enum Reports {
+    Nothing,
+    Failure,
+    Return,
 }
 
 /// `CUlaunchConfig`, as far as it is read.
@@ -73,8 +81,8 @@ pub struct Tracer {
     lingers_until_ns: AtomicU64,
     /// That of the latest launch that CUPTI was to time.
     timed_stream: AtomicU64,
-    /// How many launches there had been at the latest wait.
-    awaited_launches: AtomicU64,
+    /// Those of [`Streams`] at the latest wait. They grow if there has been a launch since.
+    awaited_marks: AtomicU64,
     notes: Mutex<HashSet<String>>,
 }
 
@@ -104,7 +112,7 @@ impl Tracer {
             stretches,
             lingers_until_ns: AtomicU64::new(0),
             timed_stream: AtomicU64::new(0),
-            awaited_launches: AtomicU64::new(0),
+            awaited_marks: AtomicU64::new(0),
             notes: Mutex::default(),
         });
     }
@@ -169,14 +177,15 @@ impl Tracer {
         status: Status,
     ) {
         match begun {
-            Begun::Launch { stream, is_sent, .. } => {
-                if is_sent {
+            Begun::Launch { reports, .. } => {
+                if reports == Reports::Return || (reports == Reports::Failure && status != SUCCESS)
+                {
                     let (thread, end_ns) = (os::thread_id(), os::now_ns());
                     self.channel.send(&CuReturn { thread, end_ns, status: status as u64 });
                 }
-                self.streams.add_launch(stream);
+                self.streams.end_launch();
             }
-            Begun::Wait { scope, object, launches, begin_ns } => {
+            Begun::Wait { scope, object, marks, begin_ns } => {
                 let wait = CuWait {
                     end_ns: os::now_ns(),
                     function: function.number as u64,
@@ -186,7 +195,7 @@ impl Tracer {
                     begin_ns,
                     status: status as u64,
                 };
-                self.after_wait(&wait, launches);
+                self.after_wait(&wait, marks);
             }
             // SAFETY: the caller vouches for the arguments.
             _ => unsafe { self.after_other(function, arguments, status) },
@@ -201,7 +210,10 @@ impl Tracer {
             Call::BeginCapture if status != SUCCESS => self.collector.end_capture(),
             // A capture that has failed ends too.
             Call::EndCapture if status != WRONG_THREAD => self.collector.end_capture(),
-            Call::Unload => self.kernels.forget_handles(),
+            Call::Unload => {
+                self.kernels.forget_handles();
+                self.streams.forget_handles();
+            }
             _ if status != SUCCESS => {}
             Call::Free if self.collector.has_detached() && self.process.is_recording() => {
                 self.channel.send(&CuFree { address: arguments[0], host_ns: os::now_ns() });
@@ -233,16 +245,14 @@ impl Tracer {
         }
         let handle = function.stream(handle);
         // SAFETY: the caller vouches for the stream.
-        let stream = unsafe { self.streams.id_of(handle) }?;
-        // SAFETY: as above.
-        let named_after = unsafe { self.streams.introduce(stream, handle) };
+        let stream = unsafe { self.streams.begin_launch(handle) }?;
 
         let is_recording = self.process.is_recording();
         if !is_recording {
             self.collector.aim_for(Level::Nothing);
             let (gate, is_traced) = self.collector.hold_level();
             if !is_traced {
-                return Some(Begun::Launch { stream, is_sent: false, _gate: gate });
+                return Some(Begun::Launch { reports: Reports::Nothing, _gate: gate });
             }
         }
         // SAFETY: the caller vouches for the arguments.
@@ -254,9 +264,8 @@ impl Tracer {
 
         let mut has_waited = is_recording && self.aim_for_launch(launch.begin_ns, must_be_timed);
         let (gate, is_traced) = self.collector.hold_level();
-        if is_traced && named_after != Some(self.collector.detaches()) {
-            // SAFETY: the caller vouches for the stream.
-            unsafe { self.streams.name_as_cupti_does(stream, handle, self.collector) };
+        if is_traced {
+            self.streams.name_as_cupti_does(self.collector);
         }
         has_waited |= is_traced && self.separate_from_other_streams(stream);
         if has_waited {
@@ -264,7 +273,9 @@ impl Tracer {
         }
         launch.flags = self.flags(launch.begin_ns, is_recording, is_traced, must_be_timed);
         self.channel.send(&launch);
-        Some(Begun::Launch { stream, is_sent: true, _gate: gate })
+        let needs_end = is_traced || function.call.can_block();
+        let reports = if needs_end { Reports::Return } else { Reports::Failure };
+        Some(Begun::Launch { reports, _gate: gate })
     }
 
     /// The launch, and whether it must be timed because the recorder could not count it otherwise.
@@ -355,10 +366,10 @@ impl Tracer {
     }
 
     fn before_wait(&self, scope: u64, object: u64) -> Begun {
-        Begun::Wait { scope, object, launches: self.streams.launches(), begin_ns: os::now_ns() }
+        Begun::Wait { scope, object, marks: self.streams.begin_wait(), begin_ns: os::now_ns() }
     }
 
-    fn after_wait(&self, wait: &CuWait, launches: u64) {
+    fn after_wait(&self, wait: &CuWait, marks: u64) {
         let is_recording = self.process.is_recording();
         if is_recording {
             self.channel.send(wait);
@@ -367,8 +378,8 @@ impl Tracer {
             return;
         }
         match wait.scope {
-            scope::STREAM => self.streams.saw_stream_finish(wait.object, launches),
-            scope::CONTEXT => self.streams.saw_context_finish(wait.object, launches),
+            scope::STREAM => self.streams.saw_stream_finish(wait.object, marks),
+            scope::CONTEXT => self.streams.saw_context_finish(wait.object, marks),
             _ => {}
         }
         let is_between_stretches =
@@ -376,7 +387,7 @@ impl Tracer {
         if !is_recording || is_between_stretches {
             self.collector.detach_if_harmless(|| self.streams.are_all_idle());
         }
-        if self.awaited_launches.swap(launches, Relaxed) != launches {
+        if self.awaited_marks.swap(marks, Relaxed) != marks {
             self.collector.flush_after_wait();
         }
         exit::flush_if_exiting();

@@ -116,7 +116,8 @@ wire::messages! {
         begin_ns: u64,
     }
 
-    /// The thread's latest launch call has returned.
+    /// The thread's latest launch call has returned. A call that succeeds without blocking, and
+    /// whose launch is not traced, sends none.
     Event "cu_return" CuReturn {
         thread: u64,
         end_ns: u64,

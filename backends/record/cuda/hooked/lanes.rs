@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
-use super::super::protocol::launches::kind;
+use super::super::protocol::launches::{flag, kind};
 use super::super::protocol::messages::CuStream;
 use super::super::records::Activity;
 use super::launch::Launch;
@@ -33,8 +33,11 @@ impl Lane {
     /// The host has seen, at `seen_ns`, the end of all that had been launched by `launched_ns`.
     pub fn saw_finish(&mut self, launched_ns: u64, seen_ns: u64) {
         for launch in self.launches.iter_mut().rev().take_while(|launch| !launch.is_seen_done()) {
+            let is_traced = launch.call.has(flag::TRACED);
             let host = &mut launch.call.host;
-            if host.enqueue_end_ns != 0 && host.enqueue_end_ns <= launched_ns {
+            // The call of a launch that is not timed has no end, and is no evidence about a clock.
+            let taken_ns = if is_traced { host.enqueue_end_ns } else { host.enqueue_begin_ns };
+            if taken_ns != 0 && taken_ns <= launched_ns {
                 host.seen_done_ns = seen_ns;
             }
         }
