@@ -57,12 +57,12 @@ static void out_of_order(const char *unused) { queue = new_queue(CL_QUEUE_OUT_OF
 static void sleep_ms(const char *ms) { usleep(atol(ms) * 1000); }
 static void die(const char *unused) { raise(SIGKILL); }
 
-/* Makes up to 5,000 steps a second. Each has a queue and a numbered range of its own. In it are `work` with 3 ticks, and a tock in
+/* Makes a step every millisecond. Each has a queue and a numbered range of its own. In it are `work` with 3 ticks, and a tock in
  * a range whose name has no digits and is new too. It prints how many steps it made. */
 static void train(const char *ms) {
   static long steps;
   cl_command_queue earlier = queue;
-  for (double end = seconds() + atol(ms) / 1e3; seconds() < end; steps++) {
+  for (double due = seconds(), end = due + atol(ms) / 1e3; due < end; due += 1e-3, steps++) {
     char name[32];
     in_order(NULL);
     sprintf(name, "step %ld", steps);
@@ -72,7 +72,7 @@ static void train(const char *ms) {
     push(name + 5), tocks("1"), finish(NULL), pop(NULL);
     pop(NULL);
     CHECK(clReleaseCommandQueue(queue));
-    usleep(200);
+    while (seconds() < due) usleep(200);
   }
   queue = earlier;
   printf("%ld\n", steps);

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 
-use super::super::run::{Finished, Run, program};
+use super::super::run::{Finished, Run, children_of, eventually, program};
+use crate::common::failure;
 
 /// The stand-in as a driver that can be hooked, as one that cannot, and as that with an old CUPTI.
 const RELEASES: [&str; 3] = ["libodd_cuda", "libodd_cuda_unhooked", "libodd_cuda_12_4"];
@@ -55,6 +56,32 @@ fn pause_and_resume_hold_from_the_next_launch_and_are_no_takeover() {
         assert_eq!(running.line(), "0");
         running.finish().assert_timed(&[("tick", 1000)]);
     }
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn an_order_fails_while_a_process_that_has_to_follow_it_is_stopped_and_still_stands() {
+    // The shell keeps the recorder from stopping with the program.
+    let [user, library] =
+        ["odd_cuda_user", RELEASES[1]].map(|it| program(it).display().to_string());
+    let script = "$0 $1 say:ready line launch:20 flushed; true";
+    let run = Run::of(&["--paused"], "sh", &["-c", script, &user, &library]);
+    let run = run.env("GPUSCOPE_CUPTI", &library).env("ODD_VERSION", "130001");
+    let running = run.env("ODD_CUPTI", "").start();
+    let (shell, _) = children_of(running.pid()).into_iter().find(|it| it.1 == "sh").unwrap();
+    let (user, _) = children_of(shell)[0];
+    kill(user, Signal::SIGSTOP).unwrap();
+    eventually(|| std::fs::read_to_string(format!("/proc/{user}/stat")).unwrap().contains(") T "));
+    let error = failure(&mut running.control(&["resume"]), 1);
+    kill(user, Signal::SIGCONT).unwrap();
+    assert!(
+        error.contains(&format!("process {user}, which is stopped, has not resumed")),
+        "{error}"
+    );
+    assert_eq!(running.status()["paused"], false);
+    running.order("resume");
+    writeln!(running.child.stdin.as_ref().unwrap()).unwrap();
+    assert_eq!(running.finish().kernels()["tick"], (20, 20));
 }
 
 #[test]
