@@ -7,6 +7,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
+use super::allocations::{self, Allocation, Allocations};
 use super::records::{self, Direction, Lane, narrow};
 use super::table::{self, Table};
 use crate::import::trace::{Device, DeviceEvent, HostEvent, TextId, Trace};
@@ -25,6 +26,7 @@ pub struct CsvReader {
     runs: HashMap<TextId, u32>,
     /// By name and resources.
     kernels: HashMap<(TextId, [Option<u64>; 5]), u32>,
+    allocations: Allocations,
 }
 
 impl CsvReader {
@@ -37,6 +39,7 @@ impl CsvReader {
             Table::Copies => copy_rows(&columns)?,
             Table::Calls => call_rows(&columns)?,
             Table::Agents => agent_rows(&columns)?,
+            Table::Allocations => allocation_rows(&columns, &mut self.allocations)?,
             Table::OtherTrace => other_rows(&columns)?,
             // These only sum the others up.
             Table::Statistics | Table::Counters => return Ok(()),
@@ -81,6 +84,7 @@ impl CsvReader {
 
     pub fn finish(mut self) -> Result<Trace> {
         records::finish(&mut self.trace)?;
+        self.allocations.finish(&mut self.trace)?;
         Ok(self.trace)
     }
 }
@@ -285,11 +289,39 @@ fn call_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
         }
         let mut call =
             HostEvent { begin_ns: start_ns, end_ns, number: correlation, ..HostEvent::default() };
-        call.thread = trace.thread(run, 0, tid).at(row.place())?;
+        call.thread = records::thread(trace, run, tid).at(row.place())?;
         let is_range = records::is_range(&row.text(domain));
         (call.name, call.shapes) =
             records::range_name(&row.text(function), trace).at(row.place())?;
         records::add_call(trace, is_range, call)
+    }))
+}
+
+fn allocation_rows<'a>(
+    columns: &Columns<'_, '_>,
+    allocations: &'a mut Allocations,
+) -> Result<AddRow<'a>> {
+    let time = columns.needed("Start_Timestamp")?;
+    let operation = columns.needed("Operation")?;
+    let agent_id = columns.needed("Agent_Id")?;
+    let bytes = columns.needed("Allocation_Size")?;
+    let address = columns.needed("Address")?;
+
+    Ok(Box::new(move |row, run, trace| {
+        let is_release = match row.text(operation).to_uppercase().rsplit('_').next() {
+            Some("ALLOCATE" | "ALLOC") => Some(false),
+            Some("FREE") => Some(true),
+            _ => None,
+        };
+        let record = Allocation {
+            run,
+            is_release,
+            ns: row.whole_number(time)?,
+            address: allocations::address(&row.text(address)),
+            agent: agent(row, agent_id, run).ok(),
+            bytes: row.whole_number(bytes)?,
+        };
+        allocations.add(record, trace)
     }))
 }
 

@@ -3,9 +3,12 @@
 //! Records name their kernels and functions by number. The lists that explain those numbers can
 //! come later, so names are given only at the end of a process.
 
+use std::mem::take;
+
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 
+use super::allocations::{self, Allocation, Allocations};
 use super::records::{self, Direction, Lane, narrow};
 use crate::Result;
 use crate::import::json::{Stop, Stream, Value};
@@ -50,20 +53,25 @@ pub struct JsonReader {
     kernels: HashMap<(u64, Option<u64>, Option<u64>), u32>,
     calls: Sorter<NumberedCall, 11>,
     messages: Sorter<Message, 2>,
+    /// With those of the processes before it.
+    allocations: Allocations,
 }
 
 impl JsonReader {
     pub fn read_processes(stream: &mut Stream<'_>, trace: &mut Trace) -> Result<(), Stop> {
         let mut run = 0;
+        let mut allocations = Allocations::default();
         let outcome = stream.elements(|stream| {
-            let mut reader = Self { run, ..Self::default() };
+            limits::check(run as usize + 1, limits::MAX_THREADS, "processes")?;
+            let mut reader = Self { run, allocations: take(&mut allocations), ..Self::default() };
             run += 1;
-            limits::check(run as usize, limits::MAX_THREADS, "processes")?;
             let outcome = stream.members(|stream, key| reader.read_member(stream, key, trace));
+            allocations = take(&mut reader.allocations);
             reader.give_names(trace)?;
             outcome
         });
         records::finish(trace)?;
+        allocations.finish(trace)?;
         outcome
     }
 
@@ -151,6 +159,7 @@ impl JsonReader {
         match list {
             b"kernel_dispatch" => return self.add_dispatch(record, trace),
             b"memory_copy" => return self.add_copy(record, trace),
+            b"memory_allocation" => return self.add_allocation(record, trace),
             _ if list.ends_with(b"_api") => return self.add_call(record, trace),
             _ => {}
         }
@@ -226,6 +235,31 @@ impl JsonReader {
         records::add_copy(trace, direction, source, handle(destination), copy)
     }
 
+    fn add_allocation(&mut self, record: Value<'_>, trace: &mut Trace) -> Result<()> {
+        let [start, operation, agent, address, bytes] = record.members([
+            "start_timestamp",
+            "operation",
+            "agent_id",
+            "address",
+            "allocation_size",
+        ]);
+        // From `rocprofiler_memory_allocation_operation_t`.
+        let is_release = match operation.number() {
+            Some(1 | 2) => Some(false),
+            Some(3 | 4) => Some(true),
+            _ => None,
+        };
+        let record = Allocation {
+            run: self.run,
+            is_release,
+            ns: start.number(),
+            address: address.number().or_else(|| allocations::address(&address.text())),
+            agent: Some(handle(agent)),
+            bytes: bytes.number(),
+        };
+        self.allocations.add(record, trace)
+    }
+
     fn timed(&self, [start, end]: [Value<'_>; 2], correlation: Value<'_>) -> DeviceEvent {
         let (start_ns, end_ns) = start.number().zip(end.number()).unwrap_or((0, 0));
         let correlation = correlation.member("internal").number().unwrap_or(0);
@@ -255,7 +289,7 @@ impl JsonReader {
             begin_ns,
             end_ns,
             number: correlation.member("internal").number().unwrap_or(0),
-            thread: trace.thread(self.run, 0, narrow(thread.number()).unwrap_or(0))?,
+            thread: records::thread(trace, self.run, narrow(thread.number()).unwrap_or(0))?,
             ..HostEvent::default()
         };
         let [domain, operation] = [domain, operation].map(|it| narrow(it.number()).unwrap_or(0));

@@ -1,6 +1,7 @@
 //! Reads what `rocprofv3` writes, as rocprofiler-sdk's `generateJSON.cpp` and `generateCSV.cpp`
 //! lay it out. Its times are nanoseconds since the machine started.
 
+mod allocations;
 mod csv;
 mod json;
 mod records;

@@ -101,6 +101,13 @@ pub fn range_name(mut name: &str, trace: &mut Trace) -> Result<(TextId, TextId)>
     Ok((trace.texts.intern(name)?, trace.texts.intern(shapes)?))
 }
 
+/// A range of `roctxRangeStart` can have the thread 0. It is the whole process's, as the main
+/// thread's ranges are.
+pub fn thread(trace: &mut Trace, run: u32, tid: u32) -> Result<u32> {
+    let pid = trace.facts.run_pids.get(&run).copied().unwrap_or(0);
+    trace.thread(run, 0, if tid == 0 { pid } else { tid })
+}
+
 /// The `number` of `call` is its correlation id.
 pub fn add_call(trace: &mut Trace, is_range: bool, mut call: HostEvent) -> Result<()> {
     call.order = call.number;

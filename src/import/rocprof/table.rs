@@ -13,7 +13,8 @@ pub enum Table {
     /// Of HIP, HSA, RCCL or ROCTX.
     Calls,
     Agents,
-    /// Allocations, scratch memory, or a kind that is newer than this reader.
+    Allocations,
+    /// Scratch memory, or a kind that is newer than this reader.
     OtherTrace,
     Statistics,
     Counters,
@@ -34,6 +35,7 @@ impl Table {
             (Self::Kernels, has("Kind") && (has("Kernel_Name") || has("Kernel_Id"))),
             (Self::Copies, has("Direction")),
             (Self::Calls, has("Domain") && has("Function")),
+            (Self::Allocations, has("Kind") && has("Allocation_Size") && has("Address")),
             (Self::OtherTrace, has("Kind")),
         ];
         kinds.into_iter().find(|(_, is_it)| *is_it).map(|(kind, _)| kind)

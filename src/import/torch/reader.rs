@@ -225,6 +225,7 @@ impl TorchReader {
             bytes,
             total_bytes: event.total_allocated.number().unwrap_or(0),
             device,
+            run: 0,
         })
     }
 

@@ -87,4 +87,5 @@ pub struct MemoryChange {
     /// What the device has allocated after it, or zero if that is unknown.
     pub total_bytes: u64,
     pub device: u64,
+    pub run: u64,
 }

@@ -21,7 +21,7 @@ pub struct Trace {
     pub texts: Texts,
     pub(super) host: Sorter<HostEvent, 9>,
     pub(super) device: Sorter<DeviceEvent, 10>,
-    pub(super) memory: Sorter<MemoryChange, 6>,
+    pub(super) memory: Sorter<MemoryChange, 7>,
     /// The earliest and the latest time.
     pub(super) extent_ns: Option<(u64, u64)>,
     pub(super) notices: Vec<Notice>,

@@ -18,14 +18,14 @@ use crate::profile::{MemoryAction, MemoryEvent};
 /// No allocation has this address.
 const THE_REST: u64 = 1;
 
-pub fn write(changes: Sorted<MemoryChange, 6>, output: &mut Output<'_>) -> Result<()> {
+pub fn write(changes: Sorted<MemoryChange, 7>, output: &mut Output<'_>) -> Result<()> {
     let mut changes = with_earlier_allocations(changes, output)?.sorted()?;
     while let Some(change) = changes.pop()? {
         let device =
             output.facts.memory_devices.get(&change.device).copied().unwrap_or(change.device);
         let event = MemoryEvent {
             action: if change.bytes < 0 { MemoryAction::Free } else { MemoryAction::Allocate },
-            process: output.process(0, 0),
+            process: output.process(change.run as u32, 0),
             device: output.device(device)?,
             allocation: change.address,
             bytes: change.bytes.unsigned_abs(),
@@ -38,9 +38,9 @@ pub fn write(changes: Sorted<MemoryChange, 6>, output: &mut Output<'_>) -> Resul
 }
 
 fn with_earlier_allocations(
-    mut changes: Sorted<MemoryChange, 6>,
+    mut changes: Sorted<MemoryChange, 7>,
     output: &mut Output<'_>,
-) -> Result<Sorter<MemoryChange, 6>> {
+) -> Result<Sorter<MemoryChange, 7>> {
     let mut all = Sorter::default();
     let mut rests: BTreeMap<u64, MemoryChange> = BTreeMap::new();
     let mut live = HashSet::default();
@@ -53,8 +53,8 @@ fn with_earlier_allocations(
             ..change
         });
         if change.bytes >= 0 {
-            live.insert((change.device, change.address));
-        } else if !live.remove(&(change.device, change.address)) {
+            live.insert((change.run, change.device, change.address));
+        } else if !live.remove(&(change.run, change.device, change.address)) {
             rest.bytes = rest.bytes.saturating_add(change.bytes);
             all.push(MemoryChange {
                 address: change.address,
