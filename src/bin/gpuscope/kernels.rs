@@ -7,7 +7,7 @@ use gpuscope::analysis::Profile;
 use gpuscope::internals::{distinct_short_names, is_profile};
 use gpuscope::program::{CodeFile, CodeObject};
 use gpuscope::text::{count, duration, printable};
-use gpuscope::{Error, Result};
+use gpuscope::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use crate::output::{TableOrJson, print, print_abnormal_ends, print_json};
@@ -90,7 +90,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// The code in a file, and for a profile its abnormal ends.
 fn read(path: &Path) -> Result<(CodeFile, Vec<String>)> {
     if !is_profile(path) {
-        return Ok((CodeFile::open(path)?, Vec::new()));
+        let code = CodeFile::open(path).map_err(|error| unread_profile(path).unwrap_or(error))?;
+        return Ok((code, Vec::new()));
     }
     let profile = Profile::open(path)?;
     let losses = profile.notices.iter().filter(|notice| notice.is_loss());
@@ -99,6 +100,11 @@ fn read(path: &Path) -> Result<(CodeFile, Vec<String>)> {
         CodeFile { objects: CodeObject::all_in(&profile.catalog), unread },
         profile.abnormal_ends(),
     ))
+}
+
+/// The error that names another tool's profile, if the file is one that we do not read.
+fn unread_profile(path: &Path) -> Option<Error> {
+    Profile::open(path).err().filter(|error| error.kind() == ErrorKind::Unimplemented)
 }
 
 impl<'a> Listing<'a> {

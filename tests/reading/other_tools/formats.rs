@@ -35,6 +35,13 @@ fn each_format_is_named_with_its_remedy() {
 }
 
 #[test]
+fn kernels_names_a_profile_that_is_not_read() {
+    let folder = crate::folder();
+    let database = save(folder.path(), "a.db", "SQLite format 3\0 CREATE TABLE rocpd_string");
+    assert!(failure(gpuscope().arg("kernels").arg(database), 1).contains("rocpd convert"));
+}
+
+#[test]
 fn kernels_lists_the_resources_in_a_trace() {
     let table = stdout(gpuscope().arg("kernels").arg(fixture("torch.json")));
     let row = table.lines().find(|line| line.starts_with("gemm ")).unwrap();
