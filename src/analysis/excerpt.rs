@@ -31,11 +31,43 @@ impl Profile {
         &self,
         selection: &Selection,
         moments: Moments,
+        visit: impl FnMut(Part<'_>) -> Result<()> + Send,
+    ) -> Result<Caveats> {
+        self.stream_parts(selection, moments, u64::MAX, visit)
+    }
+
+    /// Like [`for_each_part`](Self::for_each_part), with the spans from the first selected launch
+    /// on. A host runs ahead, so it can have left a command's range before the window begins.
+    #[cfg(feature = "interchange")]
+    pub(crate) fn for_each_part_since_launch(
+        &self,
+        selection: &Selection,
+        visit: impl FnMut(Part<'_>) -> Result<()> + Send,
+    ) -> Result<Caveats> {
+        let mut first_ns = u64::MAX;
+        if selection.from.is_some() && self.has_spans {
+            self.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
+                if let Part::Commands(commands) = part {
+                    let launches = commands.iter().map(|it| it.command.host.enqueue_begin_ns);
+                    first_ns = launches.filter(|&ns| ns != 0).fold(first_ns, u64::min);
+                }
+                Ok(())
+            })?;
+        }
+        self.stream_parts(selection, Moments::StartAndEnd, first_ns, visit)
+    }
+
+    /// Spans count from `spans_from_ns`, if that is before the window.
+    fn stream_parts(
+        &self,
+        selection: &Selection,
+        moments: Moments,
+        spans_from_ns: u64,
         mut visit: impl FnMut(Part<'_>) -> Result<()> + Send,
     ) -> Result<Caveats> {
         let choice = Choice::of(self, selection)?;
         let mut selector = choice.selector();
-        let mut span_selector = choice.span_selector();
+        let mut span_selector = choice.span_selector(spans_from_ns);
         let mut shortfalls = Shortfalls::default();
         for total in &self.catalog.command_totals {
             folded::select(total, &mut selector, &mut shortfalls);

@@ -111,7 +111,9 @@ impl<'a> Choice<'a> {
         is_chosen
     }
 
-    pub fn span_selector(&self) -> SpanSelector<'_> {
+    /// It also keeps the spans between `from_ns` and the window.
+    pub fn span_selector(&self, from_ns: u64) -> SpanSelector<'_> {
+        let window = Window { from_ns: from_ns.min(self.window.from_ns), ..self.window };
         let ranges = self.ranges.as_ref().map(|(join, is_chosen)| {
             let mut holds_chosen = is_chosen.clone();
             for (node, facts) in join.tree(Layer::Range).nodes().iter().enumerate().rev() {
@@ -119,7 +121,7 @@ impl<'a> Choice<'a> {
             }
             ChosenRanges { locator: join.locator(Layer::Range), is_chosen, holds_chosen }
         });
-        SpanSelector { choice: self, ranges }
+        SpanSelector { choice: self, window, ranges }
     }
 
     pub fn selector(&self) -> Selector<'_> {
@@ -131,6 +133,7 @@ impl<'a> Choice<'a> {
 /// Applies a [`Choice`] to spans.
 pub(super) struct SpanSelector<'a> {
     choice: &'a Choice<'a>,
+    window: Window,
     ranges: Option<ChosenRanges<'a>>,
 }
 
@@ -144,7 +147,7 @@ struct ChosenRanges<'a> {
 impl SpanSelector<'_> {
     /// The spans around a chosen range stay, so that its commands keep their paths and operators.
     pub fn keeps(&mut self, span: &Span) -> Result<bool> {
-        if !self.choice.window.meets(span.begin_ns, span.end_ns) {
+        if !self.window.meets(span.begin_ns, span.end_ns) {
             return Ok(false);
         }
         let Some(ChosenRanges { locator, is_chosen, holds_chosen }) = &mut self.ranges else {

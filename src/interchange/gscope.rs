@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 
 use crate::analysis::summary::summarise;
-use crate::analysis::{Caveats, Moments, Part, Profile, Selection};
+use crate::analysis::{Caveats, Part, Profile, Selection};
 use crate::profile::{Chunk, Ending};
 use crate::store::FileSink;
 use crate::{At, ProfileSink, Result};
@@ -15,16 +15,15 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
     let mut sink = FileSink::new(SCRATCH, &file);
     sink.begin(&profile.info)?;
     let mut commands = Vec::new();
-    let caveats =
-        profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| match part {
-            Part::Commands(timed) => {
-                commands.clear();
-                commands.extend(timed.iter().map(|timed| *timed.command));
-                sink.write(Chunk::Commands(&commands))
-            }
-            Part::EarlierMemory(events) => sink.write(Chunk::Memory(events)),
-            Part::Other(chunk) => sink.write(chunk),
-        })?;
+    let caveats = profile.for_each_part_since_launch(selection, |part| match part {
+        Part::Commands(timed) => {
+            commands.clear();
+            commands.extend(timed.iter().map(|timed| *timed.command));
+            sink.write(Chunk::Commands(&commands))
+        }
+        Part::EarlierMemory(events) => sink.write(Chunk::Memory(events)),
+        Part::Other(chunk) => sink.write(chunk),
+    })?;
     // Every reading finds these again, and a later merge may bring the missing ranks.
     let mut notices = caveats.notices.clone();
     notices.retain(|notice| !profile.rank_faults.contains(notice));

@@ -90,6 +90,18 @@ fn a_choice_of_ranges_keeps_the_spans_inside_and_around_them() {
 }
 
 #[test]
+fn a_window_keeps_the_spans_in_which_its_commands_were_launched() {
+    let folder = folder();
+    let profile = training().save(&folder, "a.gscope");
+    // The host has left `aten::mm` by then, and its kernel still runs.
+    let from = format!("@{}", T0 + 14_500);
+    let part = export(&[&profile], "gscope", &["--from", &from]);
+    let commands = rows(&[&part], "command", &[]);
+    assert_eq!(pick(&commands[..1], &["range_path", "op"]), json!([["step/forward", "aten::mm"]]));
+    assert_eq!(commands, rows(&[&profile], "command", &["--from", &from]));
+}
+
+#[test]
 fn each_call_of_a_range_lies_over_its_commands() {
     let folder = folder();
     // Stored as CUPTI gives them: each thread's commands apart, and other queues' between.

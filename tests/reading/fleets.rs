@@ -47,7 +47,9 @@ fn training_rank(
         let computed = loaded + 1_000_000 + in_forward + noise.below(2000);
         let reduced = computed + 200_000 + in_collective;
         build.launch(MAIN, "gemm", loaded + 100, loaded + 1000, computed);
-        build.launch(MAIN + 1, "ncclDevKernel_AllReduce_Sum", loaded + 1100, computed, reduced);
+        // Ranks need not launch a collective in the same range.
+        let launched = loaded + if rank % 3 == 2 { 2050 } else { 1100 };
+        build.launch(MAIN + 1, "ncclDevKernel_AllReduce_Sum", launched, computed, reduced);
         if shows_waits {
             build.span(SpanKind::Wait, MAIN, "synchronize", loaded + 2100, reduced);
         }
