@@ -116,7 +116,7 @@ fn is_word(character: char) -> bool {
 /// A function's name without its return type and its parameters.
 fn without_signature(name: &str) -> &str {
     let function = name.strip_suffix(" [clone .kd]").unwrap_or(name);
-    let function = function.strip_prefix("void ").unwrap_or(function);
+    let function = without_return_type(function);
     if !function.ends_with(')') {
         return function;
     }
@@ -129,6 +129,15 @@ fn without_signature(name: &str) -> &str {
     match opening.map(|place| &function[..place]) {
         Some(before) if before.ends_with(|last| is_word(last) || last == '>') => before,
         _ => function,
+    }
+}
+
+/// A kernel returns nothing, which a template can also say with `enable_if<...>::type`.
+fn without_return_type(name: &str) -> &str {
+    let is_conditional = name.split('<').next().is_some_and(|head| head.ends_with("::enable_if"));
+    match name.split_once(">::type ") {
+        Some((_, function)) if is_conditional && !function.is_empty() => function,
+        _ => name.strip_prefix("void ").unwrap_or(name),
     }
 }
 

@@ -25,6 +25,9 @@ const MAX_WAITING: usize = 1 << 20;
 const SHORT_ROUND: u64 = 8;
 const MAX_OTHER_QUEUES: usize = 8;
 
+/// Uploads that follow one another are steps only if they are this much of a queue's commands.
+const ONLY_UPLOADS: f64 = 0.9;
+
 /// Words in the name of a range that a program puts around its steps.
 const STEP_WORDS: [&str; 5] = ["step", "iter", "batch", "train", "frame"];
 /// The range that torch.profiler puts around them.
@@ -67,6 +70,8 @@ struct Queue {
     not_sampled: u64,
     /// Uploads, downloads and graph launches.
     dealings: [Moments; 3],
+    /// The signature of its uploads.
+    upload: Option<u32>,
     last_launch: u64,
     graph_nodes: u64,
     /// Its first commands, until their loops have been found.
@@ -201,6 +206,7 @@ impl Queue {
             });
             if let Some(is_upload) = command.work.kind.is_upload() {
                 self.dealings[usize::from(is_upload)].add(order_ns);
+                self.upload = is_upload.then(|| signature(command)).or(self.upload);
             }
             if command.launch != 0 {
                 self.graph_nodes += 1;
@@ -215,9 +221,17 @@ impl Queue {
     }
 
     fn find_loops(&mut self) {
-        if self.loops.is_none() {
-            self.loops = Some(loops::find(std::mem::take(&mut self.items)));
+        if self.loops.is_some() {
+            return;
         }
+        let commands = self.items.len() as f64;
+        let mut loops = loops::find(std::mem::take(&mut self.items));
+        // A model's weights are loaded one by one, which can take longer than using them.
+        loops.retain(|it| {
+            let is_loading = it.round_commands == 1 && Some(it.pair.0) == self.upload;
+            !is_loading || it.rounds as f64 + 1.0 >= commands * ONLY_UPLOADS
+        });
+        self.loops = Some(loops);
     }
 }
 

@@ -58,6 +58,7 @@ pub(super) struct Steady {
     pub start_up_steps: u64,
     pub has_start_up: bool,
     pub start_ns: u64,
+    pub end_ns: u64,
     pub durations: Durations,
     pub spent: Spent,
     /// The early ones that are not slow, with which the slow ones are compared.
@@ -72,6 +73,7 @@ impl Steady {
     fn add(&mut self, number: u64, start_ns: u64, spent: &mut Spent) {
         let ns = spent.duration_ns;
         self.durations.add(ns);
+        self.end_ns = self.end_ns.max(start_ns.saturating_add(ns));
         if self.slowest.get(SLOWEST_STEPS - 1).is_none_or(|kept| ns > kept.spent.duration_ns) {
             let place = self.slowest.partition_point(|kept| kept.spent.duration_ns >= ns);
             self.slowest.insert(place, Step { number, start_ns, spent: spent.clone() });

@@ -27,6 +27,12 @@ pub struct Steps {
     pub start_up_steps: u64,
     /// The time from the device's first command to the steady state.
     pub start_up_ns: u64,
+    /// How many steps of the steady state were timed.
+    pub timed: u64,
+    /// The host time at which the first of those began.
+    pub from_ns: u64,
+    /// The host time at which the last one ended.
+    pub to_ns: u64,
     /// The commands of a mean step.
     pub commands: u64,
     /// How long the device is busy in a mean step.
@@ -103,6 +109,9 @@ impl Steps {
             } else {
                 0
             },
+            timed: steps,
+            from_ns: steady.start_ns,
+            to_ns: steady.end_ns,
             commands: usage.commands.saturating_add(steps / 2) / steps,
             busy_ns: usage.busy_ns / steps,
             idle_ns: usage.idle_ns / steps,

@@ -60,13 +60,14 @@ fn a_wrong_file_or_target_is_named() {
 }
 
 #[test]
-fn one_long_name_widens_no_other_row() {
+fn a_long_name_is_short_in_the_table() {
     let names = ["x".repeat(10_000), "short".into()];
     let kernels_of = names.iter().map(|name| vec![(".name", name.as_str().into())]);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, code_object(&[&note(kernels_of)])).unwrap();
     let table = stdout(kernels(&[]).arg(file.path()));
-    assert_eq!(table.lines().take(3).map(str::len).collect::<Vec<_>>(), [15, 10_010, 16]);
+    let widths = table.lines().take(3).map(|line| line.chars().count());
+    assert_eq!(widths.collect::<Vec<_>>(), [81, 82, 82]);
 }
 
 #[cfg(target_os = "linux")]

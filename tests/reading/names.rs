@@ -16,6 +16,7 @@ fn a_short_name_keeps_what_tells_kernels_apart() {
     for (name, short) in [
         ("gemm", "gemm"),
         ("blur (pass 2)", "blur (pass 2)"),
+        ("std::enable_if<((8)>(0))&&a::has<int>::value, void>::type a::norm<8>(int*)", "norm<8>"),
         ("saxpy(int, float*)", "saxpy"),
         ("void a::(anonymous namespace)::sum<b::Half, (unsigned int)4>(float*)", "sum<Half, 4>"),
         (

@@ -50,6 +50,20 @@ fn any_repeated_pattern_is_a_step() {
 }
 
 #[test]
+fn loading_weights_is_no_step_unless_the_program_does_little_else() {
+    for (kernels, steps) in [("abcdefghijklmnopqrstuvwxyz", None), ("a", Some(30))] {
+        let mut program = Program::new();
+        for _ in 0..30 {
+            let upload = Work::transfer(CommandKind::CopyHostToDevice, 4096);
+            program.build.command(1, upload, program.now, program.now + 900_000).thread = MAIN;
+            program.now += 1_000_000;
+        }
+        program.run(kernels);
+        assert_eq!(program.steps().map(|it| it.count), steps);
+    }
+}
+
+#[test]
 fn commands_in_no_order_have_no_step() {
     let mut noise = Noise(1);
     for names in [3, 8, 26] {

@@ -11,13 +11,13 @@ const INSTALLED: [&str; 4] = ["site-packages/", "dist-packages/", "lib/python", 
 
 /// torch.profiler cuts such folders off its paths. So these are known by name: Python's own
 /// modules that are often on a stack, and the packages that people build on.
-const LIBRARIES: &str = "_weakrefset abc accelerate apex asyncio bdb collections concurrent \
+const LIBRARIES: &str = "_weakrefset abc accelerate aiter apex asyncio bdb collections concurrent \
     contextlib copy copyreg cProfile dataclasses datasets decorator deepspeed diffusers einops \
-    encodings enum flash_attn functools genericpath huggingface_hub hydra importlib inspect \
+    encodings enum flash_attn flashinfer functools genericpath huggingface_hub hydra importlib inspect \
     ipykernel IPython jax json lightning lightning_fabric linecache logging multiprocessing \
     numpy pandas pathlib peft pickle PIL posixpath pytorch_lightning queue random ray re runpy \
     safetensors scipy selectors sglang socket subprocess threading timm tokenizers torch \
-    torchaudio torchvision tornado tqdm traceback traitlets transformer_engine transformers \
+    torchaudio torchrec torchvision tornado tqdm traceback traitlets transformer_engine transformers \
     triton trl typing typing_extensions vllm warnings weakref xformers";
 
 /// For each stack, the path of its own lines.
