@@ -20,6 +20,10 @@ struct Program {
     gemm: (&'static str, u64),
     relu: (&'static str, u64),
     fill_ns: u64,
+    /// Further kernels of each step's `forward`.
+    casts: u64,
+    /// Further products after the last step.
+    evaluations: u64,
 }
 
 const USUAL: Program = Program {
@@ -30,6 +34,8 @@ const USUAL: Program = Program {
     gemm: ("gemm", 900_000),
     relu: ("forward", 100_000),
     fill_ns: 900,
+    casts: 0,
+    evaluations: 0,
 };
 
 impl Program {
@@ -41,17 +47,24 @@ impl Program {
             now += self.load_ns + stall_ns;
             build.range(MAIN, "data", began, now);
             let warm_up_ns = if step == 0 { self.start_up_ns } else { 0 };
-            for (kernel, operator, range, ns) in [
+            let usual = [
                 (self.gemm.0, "aten::mm", "forward", self.gemm.1 + run * 500),
                 ("relu", "aten::relu", self.relu.0, self.relu.1 + run * 50),
                 ("fill", "aten::fill_", "optimizer", self.fill_ns + run),
-            ] {
+            ];
+            let casts = (0..self.casts).map(|_| ("cast", "aten::copy_", "forward", 150_000));
+            for (kernel, operator, range, ns) in usual.into_iter().chain(casts) {
                 build.launch(MAIN, kernel, now + 100, now + 1000, now + 1000 + ns);
                 build.span(SpanKind::Operator, MAIN, operator, now, now + 500);
                 build.range(MAIN, range, now, now + 1000 + ns + warm_up_ns);
                 now += 1000 + ns + warm_up_ns;
             }
             build.range(MAIN, "step", began, now);
+        }
+        for _ in 0..self.evaluations {
+            build.launch(MAIN, "eval_gemm", now + 100, now + 1000, now + 500_000);
+            build.span(SpanKind::Operator, MAIN, "aten::mm", now, now + 500);
+            now += 500_000;
         }
         build
     }
@@ -112,6 +125,58 @@ fn neither_length_nor_start_up_decides() {
         assert!(list(&result[table]).iter().all(|row| row["verdict"] == "unchanged"), "{result}");
     }
     compare(USUAL, longer, 5, &["--statistic", "total"], false);
+}
+
+#[test]
+fn what_lies_outside_the_steps_is_no_part_of_one() {
+    let long = Program { steps: 60, evaluations: 20, ..USUAL };
+    let short = Program { steps: 12, ..long };
+    // The window begins inside a step.
+    for options in [&[][..], &["--statistic", "median"], &["--from", "1500us"]] {
+        let result = compare(long, short, 5, options, true);
+        assert_eq!(result["overall"]["verdict"], "unchanged", "{options:?}");
+        let product = list(&result["operators"]).iter().find(|row| row["name"] == "aten::mm");
+        for side in ["base", "new"] {
+            let ns = product.unwrap()[side]["ns"].as_f64().unwrap();
+            assert!((ns - 901_000.0).abs() < 1.0, "{options:?}: {ns}");
+        }
+    }
+}
+
+#[test]
+fn a_slower_step_is_not_hidden_by_a_shorter_run() {
+    let result = compare(USUAL, Program { steps: 15, casts: 3, ..USUAL }, 5, &[], false);
+    assert_eq!(pick([&result["overall"]], &["per_step", "verdict"]), json!([[true, "regression"]]));
+    assert_eq!(pick([&result["overall"]["launches"]], &["base", "new"]), json!([[3.0, 6.0]]));
+    assert_eq!(verdict(&result, "ranges", "forward"), "regression");
+}
+
+#[test]
+fn the_same_work_in_fewer_calls_is_no_regression() {
+    let folder = folder();
+    // With no steps. Most of the base's calls launch nothing.
+    let side = |name: &str, idle_calls: u64, other_ns: u64| {
+        let run = |run: u64| {
+            let mut build = Build::new();
+            build.launch(MAIN, "copy", 1100, 2000, 502_000 + run);
+            build.launch(MAIN, "other", 1700, 600_000, 600_000 + other_ns + run);
+            for call in 0..=idle_calls {
+                let begin = 1000 + call * 1000;
+                build.span(SpanKind::Operator, MAIN, "aten::copy_", begin, begin + 500);
+            }
+            build
+        };
+        save(folder.path(), name, (0..5).map(run))
+    };
+    let result = diff(&side("a", 9, 500_000), &side("b", 0, 510_000), &[], true);
+    assert_eq!(verdict(&result, "operators", "aten::copy_"), "inconclusive");
+}
+
+#[test]
+fn a_change_from_nothing_has_no_ratio() {
+    let waits = Program { load_ns: 900_000, ..USUAL };
+    let result = compare(Program { load_ns: 0, ..USUAL }, waits, 5, &[], false);
+    assert_eq!(pick([&result["idle"][0]], &["name", "change"]), json!([["data", null]]));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::subject::{Role, Subject};
 use super::whole::is_any_sampled;
 use super::{Sides, Statistic, Verdict};
 use crate::Result;
-use crate::analysis::{Grouping, Moment, Report, ReportOptions};
+use crate::analysis::{Grouping, Report, ReportOptions};
 use crate::profile::SpanKind;
 
 #[derive(Default)]
@@ -67,8 +67,24 @@ impl Groups {
     }
 
     /// Where the GPU time has not grown, work has only moved from one group to another.
-    pub fn excuse_moved_work(&mut self) {
-        self.gpu_times().for_each(|group| group.soften(Verdict::Harmless));
+    /// Or else the run is shorter, unless the sides' GPU times `are_alike`.
+    pub fn excuse_moved_work(&mut self, are_alike: bool) {
+        let verdict = if are_alike { Verdict::Harmless } else { Verdict::Inconclusive };
+        self.gpu_times().for_each(|group| group.soften(verdict));
+    }
+
+    /// The time of a call also moves when the same work is cut into more calls or fewer.
+    pub fn doubt_other_calls(&mut self, threshold: f64) {
+        for group in self.gpu_times().filter(|group| group.has_other_calls(threshold)) {
+            let is_borne_out = match group.verdict {
+                Verdict::Regression => group.change_of_all_calls() > threshold,
+                Verdict::Improvement => group.change_of_all_calls() < -threshold,
+                _ => true,
+            };
+            if !is_borne_out {
+                group.verdict = Verdict::Inconclusive;
+            }
+        }
     }
 
     /// What only explains is a regression only if there is one to explain.
@@ -93,13 +109,10 @@ fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
         has_operators |= span.kind == SpanKind::Operator;
         Ok(())
     })?;
-    let mut selection = run.selection.clone();
-    if sides.is_per_step
-        && let Some(steps) = &run.report.steps
-        && let Some(device) = run.report.devices.iter().find(|it| it.device == steps.device)
-    {
-        selection.from = Some(Moment::Host(device.from_ns.saturating_add(steps.start_up_ns)));
-    }
+    let selection = match &run.report.steps {
+        Some(steps) if sides.is_per_step => run.steady_selection(steps),
+        _ => run.selection.clone(),
+    };
     let mut reports = Vec::new();
     for (grouping, has_any) in [(Grouping::Range, has_ranges), (Grouping::Op, has_operators)] {
         if has_any {
@@ -122,9 +135,7 @@ fn subjects(sides: &Sides, times: Times, role: Role) -> Vec<Subject> {
         subject.counts_stalls = true;
         for (run, calls, gpu_ns) in runs {
             let (divisor, repeats) = match &sides.runs[run].report.steps {
-                Some(steps) if sides.is_per_step => {
-                    (steps.count.saturating_sub(steps.start_up_steps), 1)
-                }
+                Some(steps) if sides.is_per_step => (steps.timed, 1),
                 _ if sides.options.statistic == Statistic::Total => (1, 1),
                 _ => (calls, calls.max(1)),
             };
@@ -149,7 +160,7 @@ fn idle_by_range(sides: &Sides) -> Vec<Subject> {
                 *sums.entry(range).or_default() += idle.ns as f64;
             }
         }
-        runs.push((steps.count.saturating_sub(steps.start_up_steps), sums));
+        runs.push((steps.timed, sums));
     }
     let names: BTreeSet<&str> = runs.iter().flat_map(|(_, sums)| sums.keys().copied()).collect();
     let subject = |name: &str| {

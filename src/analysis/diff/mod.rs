@@ -21,6 +21,7 @@ use self::significance::PermutationTest;
 use self::subject::{Judge, Role, Subject};
 use self::whole::Whole;
 pub use self::whole::{Launches, Overall};
+use super::Selection;
 use crate::profile::CommandKind;
 use crate::{Error, Result, text};
 
@@ -102,7 +103,7 @@ pub struct Change {
     pub base: Option<Typical>,
     /// The new runs that timed it.
     pub new: Option<Typical>,
-    /// How much slower it is, as a fraction of the base. Negative is faster.
+    /// How much slower it is, as a fraction of the base. Negative is faster. `None` if the base is zero.
     pub change: Option<f64>,
     /// What the change adds to a step, or with no steps to a run. Negative is saved.
     pub stake_ns: f64,
@@ -177,8 +178,11 @@ impl Sides<'_> {
 
     /// The least time at stake that matters.
     fn min_stake_ns(&self) -> f64 {
-        let gpu_times =
-            self.runs.iter().enumerate().map(|(at, run)| run.gpu_ns() / self.periods(at));
+        let gpu_times = self
+            .runs
+            .iter()
+            .enumerate()
+            .map(|(at, run)| runs::gpu_ns(&run.report) / self.periods(at));
         self.options.min_stake * gpu_times.sum::<f64>() / self.runs.len() as f64
     }
 }
@@ -202,13 +206,9 @@ impl Comparison {
         let mut groups = Groups::of(&sides, judge.has_enough_runs())?;
         let mut parts = kernels.iter().chain(&groups.ranges).chain(&groups.operators);
         if !parts.any(Subject::is_timed_on_both_sides) {
-            let why =
-                "no command is timed in both the base and the new runs, so nothing can be compared";
-            return Err(Error::failed_precondition(
-                [broken_runs, vec![why.into()]].concat().join("\n"),
-            ));
+            return Err(nothing_in_common(&sides, broken_runs));
         }
-        let mut whole = Whole::of(&sides);
+        let mut whole = Whole::of(&sides)?;
         let mut all: Vec<_> =
             whole.subjects().chain(groups.subjects()).chain(&mut kernels).collect();
         judge.decide(&mut all, Role::Decides);
@@ -216,8 +216,9 @@ impl Comparison {
 
         let overall = whole.conclude();
         if overall.gpu_time.as_ref().is_none_or(|it| it.stake_ns <= judge.min_stake_ns) {
-            groups.excuse_moved_work();
+            groups.excuse_moved_work(whole.has_like_gpu_times());
         }
+        groups.doubt_other_calls(options.threshold);
         let mut parts = kernels.iter().chain(&groups.ranges).chain(&groups.operators);
         let is_slower = overall.verdict == Verdict::Regression
             || parts.any(|it| it.role == Role::Decides && it.verdict == Verdict::Regression);
@@ -247,6 +248,17 @@ impl Comparison {
             remarks,
         })
     }
+}
+
+fn nothing_in_common(sides: &Sides, mut lines: Vec<String>) -> Error {
+    lines.push(
+        "no command is timed in both the base and the new runs, so nothing can be compared".into(),
+    );
+    let error = Error::failed_precondition(lines.join("\n"));
+    if sides.runs.iter().all(|run| run.selection == Selection::default()) {
+        return error;
+    }
+    error.with_remedy("see what the selection leaves of each run, with `gpuscope report`")
 }
 
 fn by_stake(subjects: &[Subject]) -> Vec<Change> {

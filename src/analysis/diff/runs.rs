@@ -8,7 +8,9 @@ use foldhash::HashMap;
 
 use crate::analysis::caveats::process_end;
 use crate::analysis::input::Input;
-use crate::analysis::{Profile, Progress, Report, ReportOptions, Selection, ranks, summary};
+use crate::analysis::{
+    Moment, Profile, Progress, Report, ReportOptions, Selection, Steps, ranks, summary,
+};
 use crate::profile::Recording;
 use crate::{Error, Result};
 
@@ -83,10 +85,19 @@ impl ComparedRun {
         self.input.clone().map(|input| Profile::of_inputs(vec![input])).transpose()
     }
 
-    /// The sum of the durations of its commands.
-    pub(super) fn gpu_ns(&self) -> f64 {
-        let rows = self.report.commands.iter().filter(|row| row.is_device_time());
-        rows.map(|row| row.total_ns as f64).sum()
+    /// Its selection, cut down to the timed steps. What comes before or after them is no part of a step.
+    pub(super) fn steady_selection(&self, steps: &Steps) -> Selection {
+        let mut selection = self.selection.clone();
+        selection.from = Some(Moment::Host(steps.from_ns));
+        // Sampled steps are timed by their launches, and their commands can run long after.
+        if !self.is_sampled() {
+            selection.to = Some(Moment::Host(steps.to_ns));
+        }
+        selection
+    }
+
+    pub(super) fn is_sampled(&self) -> bool {
+        self.report.commands.iter().any(|row| row.estimated)
     }
 
     /// Why it cannot stand for its program: a run that stops early looks faster.
@@ -157,6 +168,12 @@ impl SeenRuns {
         }
         Ok(())
     }
+}
+
+/// The sum of the durations of a report's commands.
+pub(super) fn gpu_ns(report: &Report) -> f64 {
+    let rows = report.commands.iter().filter(|row| row.is_device_time());
+    rows.map(|row| row.total_ns as f64).sum()
 }
 
 fn same_run(first: &str, second: &str) -> Error {

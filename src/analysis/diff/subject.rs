@@ -78,10 +78,23 @@ impl Subject {
         base.max(new) > base.min(new) * (1.0 + fraction)
     }
 
+    /// How much more time all its calls take together, as a fraction.
+    pub fn change_of_all_calls(&self) -> f64 {
+        let total_ns = |runs: &[Measure]| {
+            runs.iter().map(|run| run.ns() * run.repeats).sum::<f64>() / runs.len().max(1) as f64
+        };
+        total_ns(self.new_runs()) / total_ns(self.base_runs()).max(1.0) - 1.0
+    }
+
     pub fn to_change(&self) -> Change {
         let base = measures::typical(self.base_runs());
         let new = measures::typical(self.new_runs());
-        let change = base.zip(new).map(|(base, new)| new.ns.max(1.0) / base.ns.max(1.0) - 1.0);
+        let change = match (base, new) {
+            (Some(base), Some(new)) if base.ns > 0.0 || new.ns == 0.0 => {
+                Some(new.ns.max(1.0) / base.ns.max(1.0) - 1.0)
+            }
+            _ => None,
+        };
         Change {
             name: self.name.clone(),
             short_name: self.short_name.clone(),

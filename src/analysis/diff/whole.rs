@@ -1,11 +1,15 @@
 //! The run as a whole: its step, GPU time, idle time and launches.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::measures::{Measure, sampling_variance};
+use super::runs::gpu_ns;
 use super::subject::{Role, Subject};
 use super::{Change, ComparedRun, Sides, Statistic, Verdict};
-use crate::analysis::{Report, ReportRow, Steps};
+use crate::Result;
+use crate::analysis::{Report, ReportOptions, ReportRow, Steps};
 
 /// The run as a whole.
 #[derive(Clone, Debug, Serialize)]
@@ -38,12 +42,28 @@ pub struct Launches {
 /// Whether every run has steps, and they are the same part of the program in each.
 ///
 /// A longer run has more steps, and a changed program has other commands in one. If both differ,
-/// the step of one run may be only a layer of the other's.
+/// the step of one run may be only a layer of the other's. Then hardly a kernel would be called as
+/// often in both.
 pub(super) fn have_like_steps(runs: &[&ComparedRun]) -> bool {
     let steps: Option<Vec<&Steps>> = runs.iter().map(|run| run.report.steps.as_ref()).collect();
     let Some(steps) = steps else { return false };
     are_close(steps.iter().map(|it| it.count as f64), 0.25)
         || are_close(steps.iter().map(|it| it.commands as f64), 0.25)
+        || most_kernels_keep_their_calls(runs, &steps)
+}
+
+/// Of the kernels that every run calls in each step, whether most are called as often in all.
+fn most_kernels_keep_their_calls(runs: &[&ComparedRun], steps: &[&Steps]) -> bool {
+    let mut kernels: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+    for (place, run) in runs.iter().enumerate() {
+        for row in &run.report.commands {
+            let calls = kernels.entry(&row.name).or_insert_with(|| vec![0.0; runs.len()]);
+            calls[place] += row.calls as f64 / steps[place].count.max(1) as f64;
+        }
+    }
+    kernels.retain(|_, calls| calls.iter().all(|&in_a_step| in_a_step >= 0.75));
+    let alike = kernels.values().filter(|calls| are_close(calls.iter().copied(), 0.25));
+    2 * alike.count() > kernels.len()
 }
 
 fn are_close(values: impl Iterator<Item = f64> + Clone, fraction: f64) -> bool {
@@ -60,7 +80,7 @@ pub(super) struct Whole {
 }
 
 impl Whole {
-    pub fn of(sides: &Sides) -> Self {
+    pub fn of(sides: &Sides) -> Result<Self> {
         let mut whole = Self {
             is_per_step: sides.is_per_step,
             time: Subject::new(if sides.is_per_step { "step" } else { "elapsed" }, Role::Decides),
@@ -75,19 +95,23 @@ impl Whole {
         whole.launches.is_count = true;
         for (place, run) in sides.runs.iter().enumerate() {
             match run.report.steps.as_ref().filter(|_| sides.is_per_step) {
-                Some(steps) => whole.add_steps(sides, place, steps),
+                Some(steps) => whole.add_steps(sides, place, steps)?,
                 None => whole.add_totals(sides, place),
             }
         }
         if !sides.is_per_step && sides.options.statistic != Statistic::Total {
             whole.distrust_totals(sides);
         }
-        whole
+        // Under sampling it holds the start-up, which weighs more in a shorter run.
+        let periods = (0..sides.runs.len()).map(|run| sides.periods(run));
+        if is_any_sampled(sides) && !are_close(periods, sides.options.threshold) {
+            whole.gpu_time.role = Role::Informs;
+        }
+        Ok(whole)
     }
 
-    fn add_steps(&mut self, sides: &Sides, run: usize, steps: &Steps) {
-        let count = steps.count.saturating_sub(steps.start_up_steps);
-        let measure = |value: u64| Measure::new(run, value as f64, count);
+    fn add_steps(&mut self, sides: &Sides, run: usize, steps: &Steps) -> Result<()> {
+        let measure = |value: u64| Measure::new(run, value as f64, steps.timed);
         let steady = Some([steps.median_ns as f64; 2]);
         let step = if !sides.runs[run].selection.ranges.is_empty() {
             // Only the chosen ranges' part of a step counts, and that has no median.
@@ -100,20 +124,27 @@ impl Whole {
         self.time.add(sides, run, Some(step));
         self.launches.add(sides, run, Some(measure(steps.commands)));
 
-        let mut gpu_time = gpu_time(sides, run);
+        let compared = sides.runs[run];
+        let mut time = gpu_time(sides, run, &compared.report, sides.periods(run));
         if !is_any_sampled(sides) {
             self.idle_time.add(sides, run, Some(measure(steps.idle_ns)));
             if sides.options.statistic == Statistic::Mean {
-                gpu_time.estimate = measure(steps.busy_ns).estimate;
+                time.estimate = measure(steps.busy_ns).estimate;
+            } else if let Some(profile) = compared.profile()? {
+                let selection = compared.steady_selection(steps);
+                let steady =
+                    Report::of(&profile, &ReportOptions { selection, ..Default::default() })?;
+                time = gpu_time(sides, run, &steady, steps.timed.max(1) as f64);
             }
         }
-        self.gpu_time.add(sides, run, Some(gpu_time));
+        self.gpu_time.add(sides, run, Some(time));
+        Ok(())
     }
 
     fn add_totals(&mut self, sides: &Sides, run: usize) {
         let ComparedRun { report, selection, .. } = sides.runs[run];
         let measure = |value: f64| Some(Measure::new(run, value, 1));
-        self.gpu_time.add(sides, run, Some(gpu_time(sides, run)));
+        self.gpu_time.add(sides, run, Some(gpu_time(sides, run, report, 1.0)));
         self.launches.add(sides, run, measure(launches(report)));
         // Between commands that are chosen by name lie others.
         if !selection.names.is_empty() {
@@ -148,6 +179,11 @@ impl Whole {
         }
     }
 
+    /// Whether the GPU times of the two sides are of the same amount of work.
+    pub fn has_like_gpu_times(&self) -> bool {
+        self.gpu_time.role != Role::Informs
+    }
+
     pub fn subjects(&mut self) -> impl Iterator<Item = &mut Subject> {
         [&mut self.time, &mut self.gpu_time, &mut self.idle_time, &mut self.launches].into_iter()
     }
@@ -163,7 +199,9 @@ impl Whole {
         self.subjects().for_each(|subject| subject.follow(verdict));
         let change_of = |it: &Subject| it.is_timed_on_both_sides().then(|| it.to_change());
         let launches = change_of(&self.launches).and_then(|it| {
-            Some(Launches { verdict: it.verdict, base: it.base?.ns, new: it.new?.ns })
+            // A mean of logarithms does not give a whole number back exactly.
+            let [base, new] = [it.base?, it.new?].map(|side| (side.ns * 1e3).round() / 1e3);
+            Some(Launches { verdict: it.verdict, base, new })
         });
         Overall {
             verdict,
@@ -178,22 +216,21 @@ impl Whole {
 
 /// Sampling leaves a device's busy and idle time unknown.
 pub(super) fn is_any_sampled(sides: &Sides) -> bool {
-    sides.runs.iter().any(|run| run.report.commands.iter().any(|row| row.estimated))
+    sides.runs.iter().any(|run| run.is_sampled())
 }
 
 fn launches(report: &Report) -> f64 {
     report.commands.iter().filter(|row| !row.encloses).map(|row| row.calls as f64).sum()
 }
 
-/// The sum of a run's durations, for a step or for the run.
-fn gpu_time(sides: &Sides, run: usize) -> Measure {
-    let rows = || sides.runs[run].report.commands.iter().filter(|row| row.is_device_time());
-    let periods = sides.periods(run);
+/// The sum of a report's durations, for each of its `periods`.
+fn gpu_time(sides: &Sides, run: usize, report: &Report, periods: f64) -> Measure {
+    let rows = || report.commands.iter().filter(|row| row.is_device_time());
     let if_each_took = |call_ns: fn(&ReportRow) -> Option<u64>| {
         let totals = rows().map(|row| call_ns(row).unwrap_or(0) as f64 * row.calls as f64);
         totals.sum::<f64>() / periods
     };
-    let total_ns = sides.runs[run].gpu_ns();
+    let total_ns = gpu_ns(report);
     let median_ns = if_each_took(|row| row.p50_ns);
     let is_median = sides.options.statistic == Statistic::Median;
     let mut measure = Measure::new(run, if is_median { median_ns } else { total_ns / periods }, 1);
