@@ -1,97 +1,127 @@
 //! What `gpuscope record` adds to CUDA and PyTorch programs, beside nsys and torch.profiler.
 //!
-//! `cargo bench --bench cuda -- CUDA COUNT_ONLY [--nsys NSYS]`, on a machine with an NVIDIA GPU.
+//! `cargo bench --bench cuda -- CUDA [--nsys NSYS] [--only PART]`, on a machine with an NVIDIA GPU.
 
 mod side_by_side;
+mod turns;
 
 use std::path::Path;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use side_by_side::{launch_times, line, medians, verdict};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Launches,
+    Nodes,
+    GptStep,
+    SmallOps,
+    LargeStep,
+}
 
 #[derive(Parser)]
 struct Args {
     /// `tests/programs/cuda.cu`, built
     cuda: String,
-    /// `tests/programs/count_only.c`, built
-    count_only: String,
     #[arg(long)]
     nsys: Option<String>,
+    #[arg(long)]
+    only: Vec<Part>,
     #[arg(long, default_value = env!("CARGO_BIN_EXE_gpuscope"))]
     gpuscope: String,
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/torch_load.py"))]
     torch_load: String,
-    #[arg(long, default_value_t = 5)]
-    rounds: usize,
-    /// Rounds of the PyTorch programs, which take a minute each
+    /// Processes for each way of recording, since no two are equally fast
     #[arg(long, default_value_t = 3)]
-    torch_rounds: usize,
+    copies: usize,
+    /// Turns of each process, of about 0.4 s
+    #[arg(long, default_value_t = 8)]
+    turns: usize,
+    /// Rounds of the PyTorch programs that do not take turns
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-/// Each takes over a second, in which `--sample 16` draws about one stretch.
-const LAUNCHES: usize = 500_000;
-const NODES: usize = 1_500_000;
+enum Way<'a> {
+    Bare,
+    Record(&'a [&'a str]),
+    Nsys(&'a str),
+}
+
+/// The nanoseconds of a unit of the load, in each way.
+fn times_in_turns(args: &Args, ways: &[Way], load: &[&str], scratch: &Path) -> Vec<f64> {
+    const NSYS_OPTIONS: [&str; 7] =
+        ["-t", "cuda", "-s", "none", "--cuda-graph-trace=node", "-f", "true"];
+    let mut lines = Vec::new();
+    for way in ways.iter().cycle().take(ways.len() * args.copies) {
+        let output = scratch.join(lines.len().to_string()).display().to_string();
+        lines.push(match way {
+            Way::Bare => line(&[load]),
+            Way::Record(options) => {
+                line(&[&[&args.gpuscope, "record", "-q", "-o", &output], options, &["--"], load])
+            }
+            Way::Nsys(nsys) => line(&[&[nsys, "profile", "-o", &output], &NSYS_OPTIONS, load]),
+        });
+    }
+    let times = turns::mean_times(&lines, args.turns, scratch);
+    let mut means = Vec::new();
+    for way in 0..ways.len() {
+        let copies: Vec<_> = times.iter().skip(way).step_by(ways.len()).collect();
+        println!("  ({:?}: {copies:.0?})", lines[way].join(" "));
+        means.push(copies.into_iter().sum::<f64>() / args.copies as f64);
+    }
+    means
+}
 
 /// What each way of recording adds to one unit of a load.
-fn compare(args: &Args, unit: &str, load: &[&str], scratch: &Path) {
-    let [profile, report] = ["run.gscope", "nsys"].map(|name| scratch.join(name));
-    let [profile, report] = [&profile, &report].map(|path| path.to_str().unwrap());
-    let record = |options: &[&str]| {
-        line(&[&[&args.gpuscope, "record", "-o", profile], options, &["--"], load])
-    };
-    let mut lines =
-        vec![line(&[load]), record(&["--paused"]), record(&["--sample", "16"]), record(&[])];
-    if let Some(nsys) = &args.nsys {
-        let options = ["-t", "cuda", "-s", "none", "--cuda-graph-trace=node", "-f", "true"];
-        lines.push(line(&[&[nsys, "profile"], &options, &["-o", report], load]));
-    }
-    let times = launch_times(&lines, args.rounds);
+fn compare(args: &Args, unit: &str, load: &str, scratch: &Path) {
+    let mut ways = vec![
+        Way::Bare,
+        Way::Record(&[]),
+        Way::Record(&["--sample", "16"]),
+        Way::Record(&["--paused"]),
+        Way::Record(&["--paused", "--delay", "0s"]),
+    ];
+    ways.extend(args.nsys.as_deref().map(Way::Nsys));
+    let times = times_in_turns(args, &ways, &[&args.cuda, load], scratch);
     let added: Vec<_> = times.iter().map(|time| time - times[0]).collect();
-    let [_, paused, sampled, timed, ..] = added[..] else { unreachable!() };
+    let [_, timed, sampled, paused, paused_again, ..] = added[..] else { unreachable!() };
     println!(
         "{unit}: bare {:.0} ns; gpuscope adds {timed:.0}, or {sampled:.0} with --sample 16",
         times[0]
     );
-    println!("  ns added while paused {}", verdict(paused, 100.0));
-    if let Some(nsys) = added.get(4) {
+    println!("  ns added while paused from the start {}", verdict(paused, 100.0));
+    println!("  and while paused after recording {}", verdict(paused_again, 100.0));
+    if let Some(nsys) = added.get(5) {
         println!("  nsys adds {nsys:.0}; ours over theirs {}", verdict(timed / nsys, 1.0));
         println!("  with --sample 16 {}", verdict(sampled / nsys, 0.25));
     }
-    let commands: f64 = load[2].parse().unwrap();
-    let bytes = std::fs::metadata(profile).unwrap().len() as f64;
-    println!("  bytes in the profile {}", verdict(bytes / commands, 24.0));
 }
 
-fn main() {
-    let args = Args::parse();
-    let scratch = tempfile::tempdir().unwrap();
-    let profile = scratch.path().join("run.gscope").display().to_string();
-    let record = [&args.gpuscope, "record", "-o", &profile, "--"];
-    let injection = format!("CUDA_INJECTION64_PATH={}", args.count_only);
+fn gpt_step(args: &Args, scratch: &Path) {
+    let ways = [Way::Bare, Way::Record(&[]), Way::Record(&["--last", "30s", "--sample", "16"])];
+    let times = times_in_turns(args, &ways, &["python3", &args.torch_load, "gpt-step"], scratch);
+    let percent = |time: f64| 100.0 * (time / times[0] - 1.0);
+    println!(
+        "a GPT-2 step: bare {:.2} ms; gpuscope adds {:.1}%",
+        times[0] / 1e6,
+        percent(times[1])
+    );
+    println!("  percent added with --last 30s --sample 16 {}", verdict(percent(times[2]), 2.0));
+}
 
-    compare(&args, "a launch", &[&args.cuda, "launches", &LAUNCHES.to_string()], scratch.path());
-    compare(&args, "a graph's node", &[&args.cuda, "nodes", &NODES.to_string()], scratch.path());
-    if args.torch_rounds == 0 {
-        return;
-    }
-
+fn small_ops(args: &Args, record: &[&str]) {
     let load = ["python3", &args.torch_load, "small-ops"];
-    let lines = [
-        line(&[&load]),
-        line(&[&record, &load]),
-        line(&[&load, &["--profiler"]]),
-        line(&[&["env", &injection], &load]),
-    ];
-    let [bare, ours, peer, floor] = medians(&lines, args.torch_rounds, ["e2e_ns", "ended"])[..]
-    else {
+    let lines = [line(&[&load]), line(&[record, &load]), line(&[&load, &["--profiler"]])];
+    let [bare, ours, peer] = medians(&lines, args.rounds, ["e2e_ns", "ended"])[..] else {
         unreachable!()
     };
-    let [added, peer_added, floor_added] = [ours, peer, floor].map(|figures| figures[0] - bare[0]);
+    let [added, peer_added] = [ours, peer].map(|figures| figures[0] - bare[0]);
     println!(
-        "a PyTorch operation: bare {:.0} ns, gpuscope adds {added:.0}, torch.profiler {peer_added:.0}, counting only {floor_added:.0}",
+        "a PyTorch operation: bare {:.0} ns, gpuscope adds {added:.0}, torch.profiler {peer_added:.0}",
         bare[0]
     );
     println!("  ours over theirs {}", verdict(added / peer_added, 0.5));
@@ -100,13 +130,32 @@ fn main() {
         bare[1], ours[1], peer[1]
     );
     println!("  beyond the program's own exit {}", verdict(ours[1] - bare[1], 0.2));
+}
 
+fn large_step(args: &Args, record: &[&str]) {
     let load = ["python3", &args.torch_load, "large-step"];
-    let times = launch_times(&[line(&[&load]), line(&[&record, &load])], args.torch_rounds);
+    let times = launch_times(&[line(&[&load]), line(&[record, &load])], args.rounds);
     println!(
         "a GPU-bound training step: bare {:.3} ms, gpuscope {:.3}",
         times[0] / 1e6,
         times[1] / 1e6
     );
     println!("  percent of throughput lost {}", verdict(100.0 * (1.0 - times[0] / times[1]), 1.0));
+}
+
+fn main() {
+    let args = Args::parse();
+    let scratch = tempfile::tempdir().unwrap();
+    let profile = scratch.path().join("run.gscope").display().to_string();
+    let record = [&args.gpuscope, "record", "-o", &profile, "--"];
+    let parts = if args.only.is_empty() { Part::value_variants() } else { &args.only };
+    for part in parts {
+        match part {
+            Part::Launches => compare(&args, "a launch", "launch_turns", scratch.path()),
+            Part::Nodes => compare(&args, "a graph's node", "node_turns", scratch.path()),
+            Part::GptStep => gpt_step(&args, scratch.path()),
+            Part::SmallOps => small_ops(&args, &record),
+            Part::LargeStep => large_step(&args, &record),
+        }
+    }
 }

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -68,14 +70,23 @@ static cudaGraphExec_t graph_of_ticks(int nodes) {
   return instance;
 }
 
-/* Prints the nanoseconds of a node, with a wait after each launch of a graph of 500. */
-static void nodes(long count) {
+/* The load of benches/turns: 100,000 launches or 300,000 nodes in each turn, with a wait after every 500.
+ * Under --paused it warms up while it is recorded, if it is, and then pauses. */
+static void turns(bool has_graph) {
   start();
-  cudaGraphExec_t instance = graph_of_ticks(500);
-  CHECK(cudaGraphLaunch(instance, stream)), run(0);
-  double began = seconds();
-  for (long done = 0; done < count; done += 500) CHECK(cudaGraphLaunch(instance, stream)), run(0);
-  printf("e2e_ns=%.0f\n", (seconds() - began) / count * 1e9);
+  cudaGraphExec_t instance = has_graph ? graph_of_ticks(500) : NULL;
+  auto round = [&] { instance ? CHECK(cudaGraphLaunch(instance, stream)) : launch(500), run(0); };
+  round();
+  CHECK(cudaProfilerStop());
+  sockaddr_un address = {AF_UNIX};
+  strncpy(address.sun_path, getenv("TURNS"), sizeof address.sun_path - 1);
+  int bench = socket(AF_UNIX, SOCK_STREAM, 0), rounds = has_graph ? 600 : 200;
+  CHECK(connect(bench, (sockaddr *)&address, sizeof address));
+  for (char order; read(bench, &order, 1) == 1;) {
+    double began = seconds();
+    for (int i = 0; i < rounds; i++) round();
+    dprintf(bench, "%.1f\n", (seconds() - began) / rounds / 500 * 1e9);
+  }
 }
 
 /* One launch of a graph of 24 kernels and 7 copies, inside a named range. */
@@ -327,7 +338,8 @@ static void own_profiler(const char *how) {
 int main(int count, char **arguments) {
   const char *name = count > 1 ? arguments[1] : "", *argument = count > 2 ? arguments[2] : "";
   if (!strcmp(name, "launches")) launches(atol(argument));
-  else if (!strcmp(name, "nodes")) nodes(atol(argument));
+  else if (!strcmp(name, "launch_turns")) turns(false);
+  else if (!strcmp(name, "node_turns")) turns(true);
   else if (!strcmp(name, "graph")) graph();
   else if (!strcmp(name, "stuck")) stuck(!strcmp(argument, "killed"));
   else if (!strcmp(name, "region")) region();

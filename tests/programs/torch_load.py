@@ -1,12 +1,14 @@
 """PyTorch and JAX programs for the checks on an NVIDIA GPU.
 
-torch_load.py train|compile|jax|loader|small-ops|large-step [--profiler]
+torch_load.py train|compile|jax|loader|small-ops|large-step|gpt-step [--profiler]
 
 Each prints a line that must not change under a profiler, or its time. With --profiler it runs
 under torch.profiler, and also prints the kernels that it counted.
 """
 
 import contextlib
+import os
+import socket
 import sys
 import time
 
@@ -42,6 +44,32 @@ def compiled() -> None:
 
 def large_step() -> None:
     print(f"e2e_ns={model_steps(100, 4096, 4096)[1] * 1e9:.0f}")
+
+
+def gpt_step() -> None:
+    """A launch-bound training step, as a load of benches/turns."""
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    with torch.device("cuda"):
+        model = GPT2LMHeadModel(GPT2Config()).bfloat16()
+        tokens = torch.randint(0, 50000, (2, 128))
+    optimiser = torch.optim.AdamW(model.parameters())
+
+    def mean_ns(steps: int) -> float:
+        began = time.perf_counter()
+        for _ in range(steps):
+            optimiser.zero_grad()
+            model(tokens, labels=tokens).loss.backward()
+            optimiser.step()
+            torch.cuda.synchronize()
+        return (time.perf_counter() - began) / steps * 1e9
+
+    mean_ns(10)
+    with socket.socket(socket.AF_UNIX) as bench:
+        bench.connect(os.environ["TURNS"])
+        while bench.recv(1):
+            bench.sendall(f"{mean_ns(16)}\n".encode())
 
 
 def small_ops() -> None:
@@ -81,6 +109,7 @@ def main() -> None:
         "loader": loader,
         "small-ops": small_ops,
         "large-step": large_step,
+        "gpt-step": gpt_step,
     }
     profiler = None
     if "--profiler" in sys.argv:
