@@ -24,6 +24,8 @@ pub(super) fn slow_above_ns(median_ns: u64) -> u64 {
 pub(super) struct Spent {
     pub duration_ns: u64,
     pub usage: Usage,
+    /// The launch of some command is not recorded.
+    lacks_launches: bool,
     /// GPU time by row and by range, and idle time by reason.
     pub rows: Sums,
     pub ranges: Sums,
@@ -36,6 +38,7 @@ impl Spent {
     pub fn take_from(&mut self, other: &mut Self) {
         self.duration_ns = self.duration_ns.saturating_add(std::mem::take(&mut other.duration_ns));
         self.usage = self.usage.combine(std::mem::take(&mut other.usage), u64::saturating_add);
+        self.lacks_launches |= std::mem::take(&mut other.lacks_launches);
         self.rows.take_from(&mut other.rows);
         self.ranges.take_from(&mut other.ranges);
         self.idle.take_from(&mut other.idle);
@@ -140,7 +143,7 @@ impl StepTracker {
         self.close(sweep);
         self.number += 1;
         self.start_ns = ns;
-        self.usage_at_start = sweep.usage();
+        self.usage_at_start = sweep.usage_until(ns);
         let usual_commands = self.recent_commands[0].min(self.recent_commands[1]);
         self.full_from_commands = sweep.commands.saturating_add(usual_commands);
     }
@@ -168,6 +171,7 @@ impl StepTracker {
             self.open.rows.add(command.row, ns);
             self.open.ranges.add(command.range, ns);
         }
+        self.open.lacks_launches |= command.launch.begin_ns == 0;
         self.latest_row = command.row;
         if sweep.commands >= self.full_from_commands && command.row == self.closing_row {
             self.full_from_commands = u64::MAX;
@@ -195,6 +199,11 @@ impl StepTracker {
                 .find(|&first| self.early[first..].iter().take(SETTLED_STEPS).all(is_usual));
             // Steps that never settle, such as every other one slow, have no start-up but their first.
             first = settled.unwrap_or(usize::from(!is_usual(&self.early[0])));
+            // A trace can begin while the host is steps ahead. Their commands have no ranges.
+            let unlaunched = self.early.iter().take_while(|it| it.spent.lacks_launches).count();
+            if unlaunched + SETTLED_STEPS <= self.early.len() {
+                first = first.max(unlaunched);
+            }
         }
         steady.start_up_steps = first as u64;
         steady.start_ns = self.early.get(first)?.start_ns;
@@ -219,7 +228,8 @@ impl StepTracker {
     #[inline]
     fn measure(&mut self, end_ns: u64, sweep: &Sweep) {
         self.full.duration_ns = end_ns.saturating_sub(self.start_ns);
-        self.full.usage = sweep.usage().combine(self.usage_at_start, u64::saturating_sub);
+        self.full.usage =
+            sweep.usage_until(end_ns).combine(self.usage_at_start, u64::saturating_sub);
     }
 
     /// Counts the open step, and keeps its time if that is whole.

@@ -76,6 +76,12 @@ impl Union {
         self.total_ns += next.end_ns.saturating_sub(self.end_ns.max(next.start_ns));
         self.end_ns = self.end_ns.max(next.end_ns);
     }
+
+    /// All its intervals must have begun by `ns`.
+    #[inline]
+    fn until(&self, ns: u64) -> u64 {
+        self.total_ns.saturating_sub(self.end_ns.saturating_sub(ns))
+    }
 }
 
 /// How a device spent some time.
@@ -192,13 +198,19 @@ impl Sweep {
 
     #[inline]
     pub fn usage(&self) -> Usage {
+        self.usage_until(u64::MAX)
+    }
+
+    /// Without the part of a running command that lies after `ns`.
+    #[inline]
+    pub fn usage_until(&self, ns: u64) -> Usage {
         Usage {
             commands: self.commands,
-            busy_ns: self.busy.total_ns,
+            busy_ns: self.busy.until(ns),
             idle_ns: self.idle.total_ns + self.trailing.total_ns,
-            compute_ns: self.compute.total_ns,
-            kernel_ns: self.kernels.total_ns,
-            kernel_or_copy_ns: self.kernels_or_copies.total_ns,
+            compute_ns: self.compute.until(ns),
+            kernel_ns: self.kernels.until(ns),
+            kernel_or_copy_ns: self.kernels_or_copies.until(ns),
         }
     }
 

@@ -131,6 +131,36 @@ fn start_up_and_the_end_are_apart_and_slow_steps_say_why() {
 }
 
 #[test]
+fn steps_that_were_launched_before_a_trace_began_are_start_up() {
+    for (unlaunched, start_up_steps) in [(4, 2), (18, 0)] {
+        let mut program = Program::new();
+        (0..6).for_each(|_| program.run("abc"));
+        for command in &mut program.build.records.commands[..unlaunched] {
+            command.host = HostTimestamps::default();
+        }
+        let steps = program.steps().unwrap();
+        assert_eq!((steps.count, steps.start_up_steps), (6, start_up_steps));
+        assert_eq!(steps.from_ns, T0 + 1000 + start_up_steps * 30_000);
+    }
+}
+
+#[test]
+fn a_command_that_outlasts_a_step_counts_in_it_only_until_its_end() {
+    let mut program = Program::new();
+    for step in 0..8 {
+        let began = program.now;
+        program.run("abcd");
+        if step >= 3 {
+            program.build.run(2, "ncclAllReduce", began + 35_000, began + 60_000);
+        }
+    }
+    // The recording ends inside a step.
+    program.run("abc");
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.timed, steps.mean_ns, steps.busy_ns, steps.idle_ns), (8, 40_000, 40_000, 0));
+}
+
+#[test]
 fn a_step_across_a_pause_is_not_timed() {
     let mut program = Program::new();
     for step in 0..30 {
