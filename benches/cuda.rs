@@ -102,7 +102,12 @@ fn compare(args: &Args, unit: &str, load: &str, scratch: &Path) {
 }
 
 fn gpt_step(args: &Args, scratch: &Path) {
-    let ways = [Way::Bare, Way::Record(&[]), Way::Record(&["--last", "30s", "--sample", "16"])];
+    let ways = [
+        Way::Bare,
+        Way::Record(&[]),
+        Way::Record(&["--last", "30s", "--sample", "16"]),
+        Way::Record(&["--paused", "--delay", "0s"]),
+    ];
     let times = times_in_turns(args, &ways, &["python3", &args.torch_load, "gpt-step"], scratch);
     let percent = |time: f64| 100.0 * (time / times[0] - 1.0);
     println!(
@@ -110,6 +115,7 @@ fn gpt_step(args: &Args, scratch: &Path) {
         times[0] / 1e6,
         percent(times[1])
     );
+    println!("  {:.1}% while paused after recording", percent(times[3]));
     println!("  percent added with --last 30s --sample 16 {}", verdict(percent(times[2]), 2.0));
 }
 

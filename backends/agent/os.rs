@@ -22,6 +22,17 @@ pub fn now_ns() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC_RAW)
 }
 
+#[inline(always)]
+pub fn prefetch_for_writing<T>(place: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction is only a hint, and every x86-64 processor accepts it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) place, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = place;
+}
+
 pub fn boottime_ns() -> u64 {
     read_clock(libc::CLOCK_BOOTTIME)
 }

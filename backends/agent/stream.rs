@@ -78,6 +78,16 @@ impl Stream {
         }
     }
 
+    /// Starts to fetch the memory into which the next messages will go.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        const WORDS_IN_LINE: usize = 8;
+        let Some(ring) = &self.ring else { return };
+        for line in 2..4 {
+            os::prefetch_for_writing(ring.ahead(line * WORDS_IN_LINE));
+        }
+    }
+
     /// Sends what is still unsent, and gives back the memory that a burst took. Call it from time
     /// to time, and at exit.
     pub fn flush(&mut self) {

@@ -101,6 +101,8 @@ pub struct ProcessFacts {
     pub last_seen_ns: u64,
     /// What a runtime has said of the commands that are written as unfinished.
     pub states: Vec<CommandState>,
+    /// When a call first told it that a GPU had faulted.
+    pub faulted_ns: Option<u64>,
 }
 
 /// Takes the records of one process. Each `define_` method gives its record a new id.

@@ -121,8 +121,9 @@ impl Translation {
         let mut sights = Vec::new();
         let mut ids = self.ids.scratch_copy();
         for traced in self.processes.values() {
-            let ProcessFacts { id, pid, .. } = traced.facts;
-            let mut facts = ProcessFacts { id, pid, last_seen_ns: host_ns, ..Default::default() };
+            let ProcessFacts { id, pid, faulted_ns, .. } = traced.facts;
+            let mut facts =
+                ProcessFacts { id, pid, faulted_ns, last_seen_ns: host_ns, ..Default::default() };
             let topology = self.topology.as_ref();
             let output =
                 &mut Output { process: &mut facts, batch: &mut batch, topology, ids: &mut ids };
@@ -233,8 +234,8 @@ impl TracedProcess {
 }
 
 fn last_sight(facts: ProcessFacts, has_ended: bool) -> Definition {
-    let ProcessFacts { id: process, last_seen_ns: host_ns, states, .. } = facts;
-    Definition::InFlight(InFlight { process, host_ns, has_ended, states })
+    let ProcessFacts { id: process, last_seen_ns: host_ns, states, faulted_ns, .. } = facts;
+    Definition::InFlight(InFlight { process, host_ns, has_ended, states, faulted_ns })
 }
 
 /// Every stream opens with a [`Hello`], unless it is garbled.

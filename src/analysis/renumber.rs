@@ -121,8 +121,11 @@ impl<'a> Renumbering<'a> {
             Definition::CommandTotal(total) => {
                 self.shift([&mut total.first_ns, &mut total.last_ns])
             }
-            Definition::InFlight(InFlight { host_ns, states, .. }) => {
+            Definition::InFlight(InFlight { host_ns, states, faulted_ns, .. }) => {
                 self.shift([host_ns]);
+                if let Some(faulted_ns) = faulted_ns {
+                    self.shift([faulted_ns]);
+                }
                 for state in states {
                     self.shift([&mut state.since_ns]);
                 }

@@ -3,6 +3,7 @@
 //! A queue runs its commands in order, so the oldest unfinished one is taken to be running and the
 //! others to be queued behind it. Where the runtime has said which had started, that decides. Under
 //! sampling no one watches most launches, so any since the last finished one may be the one.
+//! After a fault, any unfinished one may be.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,7 +27,7 @@ pub struct Running {
     pub kind: CommandKind,
     /// Whether it had started.
     pub state: RunningState,
-    /// Under sampling, the names of unwatched launches that may have been running in its place.
+    /// Under sampling or after a fault, the names of the launches that may have been running in its place.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub alternatives: Vec<String>,
     /// Its process.
@@ -39,7 +40,7 @@ pub struct Running {
     pub queue: String,
     /// The host time from which it was in this state.
     pub since_ns: Option<u64>,
-    /// From then until its process was last seen, if the profile says when that was.
+    /// From then until the fault, or until its process was last seen, if the profile says when that was.
     pub for_ns: Option<u64>,
     /// The path of the ranges in which it was launched.
     pub range: Option<String>,
@@ -51,6 +52,8 @@ pub struct Running {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunningState {
+    /// It had not been seen to finish when its GPU faulted, and so may be the cause.
+    Faulted,
     /// Its runtime said so, or else nothing on its queue was ahead of it.
     Running,
     /// Launches that were not sampled leave open what was running, and whether anything was.
@@ -69,11 +72,12 @@ impl fmt::Display for Running {
             write!(formatter, "{rank}, ")?;
         }
         let state = match self.state {
+            RunningState::Faulted => "unfinished when the GPU faulted",
             RunningState::Running => "still running",
             RunningState::Unknown => "perhaps running, among launches that were not sampled,",
             RunningState::Waiting => "waiting to start",
         };
-        match self.for_ns {
+        match self.for_ns.filter(|_| self.state != RunningState::Faulted) {
             Some(ns) => write!(formatter, "{}: {state} for {}", self.queue, text::duration(ns))?,
             None => write!(formatter, "{}: {}", self.queue, state.trim_end_matches(','))?,
         }
@@ -107,6 +111,9 @@ struct Tail {
     unsampled: BTreeMap<String, Command>,
     /// The unfinished commands, and the unsampled ones after the oldest of them.
     pending: u64,
+    /// Whether its process saw a fault, and then the first pending command of each name.
+    has_faulted: bool,
+    suspects: BTreeMap<String, u64>,
 }
 
 type States = BTreeMap<(QueueId, u64), CommandState>;
@@ -122,6 +129,10 @@ impl Profile {
             return Ok(Vec::new());
         }
         let catalog = &self.catalog;
+        for (queue, tail) in &mut tails {
+            let sight = catalog.process_of(*queue).and_then(|it| catalog.in_flight.get(&it.id));
+            tail.has_faulted = sight.is_some_and(|sight| sight.faulted_ns.is_some());
+        }
         self.for_each_command(|timed| {
             if let Some(tail) = tails.get_mut(&timed.command.queue) {
                 tail.add(timed, catalog);
@@ -176,14 +187,15 @@ impl Profile {
     /// Whether a program ended abnormally, or had not ended.
     fn is_cut_short(&self) -> bool {
         self.exit.is_some_and(|exit| exit.is_abnormal())
-            || self.catalog.in_flight.values().any(|sight| !sight.has_ended)
+            || self.catalog.in_flight.values().any(|it| !it.has_ended || it.faulted_ns.is_some())
     }
 
     fn describe(&self, head: Head, range: Option<String>, names: &Names<'_>) -> Running {
         let Head { command, state, since_ns, alternatives, queued_behind } = head;
         let queue = self.catalog.queues.get(&command.queue).cloned().unwrap_or_default();
         let since_ns = Some(since_ns).filter(|&ns| ns != 0);
-        let last_seen_ns = self.catalog.in_flight.get(&queue.process).map(|it| it.host_ns);
+        let sight = self.catalog.in_flight.get(&queue.process);
+        let last_seen_ns = sight.map(|sight| sight.faulted_ns.unwrap_or(sight.host_ns));
         let name = self.catalog.name_of(&command.work);
         Running {
             short_name: names.short(&name, command.work.kind).into(),
@@ -233,7 +245,14 @@ impl Tail {
                     None => drop(self.unsampled.insert(name.into_owned(), *command)),
                 }
             }
-            Outcome::NotSampled | Outcome::Unfinished => self.pending += 1,
+            Outcome::NotSampled | Outcome::Unfinished => {
+                self.pending += 1;
+                if self.has_faulted {
+                    let name = catalog.name_of(&command.work).into_owned();
+                    let first = self.suspects.entry(name).or_insert(command.id);
+                    *first = command.id.min(*first);
+                }
+            }
             Outcome::Finished | Outcome::Sampled | Outcome::Failed if is_earlier => {
                 let end_ns = timed.ran().map_or(command.host.seen_done_ns, |(_, end_ns)| end_ns);
                 self.last_finished = self.last_finished.max(command.id);
@@ -263,20 +282,26 @@ impl Tail {
         self.unsampled.retain(|_, command| command.id > self.last_finished);
         let earliest_unsampled = self.unsampled.values().min_by_key(|command| command.id).copied();
         let command = self.oldest_unfinished.or(earliest_unsampled)?;
-        let state = if earliest_unsampled.is_some() {
+        let state = if self.has_faulted {
+            RunningState::Faulted
+        } else if earliest_unsampled.is_some() {
             RunningState::Unknown
         } else if states.contains_key(&(command.queue, command.id)) {
             RunningState::Waiting
         } else {
             RunningState::Running
         };
-        self.unsampled.remove(&*catalog.name_of(&command.work));
+        let mut others = self.suspects;
+        others.extend(self.unsampled.into_iter().map(|(name, command)| (name, command.id)));
+        others.remove(&*catalog.name_of(&command.work));
+        let mut others: Vec<_> = others.into_iter().collect();
+        others.sort_by_key(|(_, id)| *id);
         Some(Head {
             command,
             state,
             since_ns: self.last_end_ns.max(command.host.enqueue_begin_ns),
-            alternatives: self.unsampled.into_keys().collect(),
-            queued_behind: self.pending.saturating_sub(1),
+            alternatives: others.into_iter().map(|(name, _)| name).collect(),
+            queued_behind: if self.has_faulted { 0 } else { self.pending.saturating_sub(1) },
         })
     }
 }

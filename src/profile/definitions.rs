@@ -299,6 +299,9 @@ pub struct InFlight {
     /// Only some runtimes tell these, and only of the oldest commands.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub states: Vec<CommandState>,
+    /// When it learnt that a GPU had faulted. Commands that had just finished may then lack their times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub faulted_ns: Option<u64>,
 }
 
 /// What its runtime last said of an unfinished command.

@@ -222,7 +222,13 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
             visit(IdKind::Frame, &mut frame.0);
             visit(IdKind::Stack, &mut prefix.0);
         }
-        Definition::InFlight(InFlight { process, states, host_ns: _, has_ended: _ }) => {
+        Definition::InFlight(InFlight {
+            process,
+            states,
+            host_ns: _,
+            has_ended: _,
+            faulted_ns: _,
+        }) => {
             visit(IdKind::Process, &mut process.0);
             for CommandState { queue, command: _, is_running: _, since_ns: _ } in states {
                 visit(IdKind::Queue, &mut queue.0);

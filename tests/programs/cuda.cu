@@ -220,6 +220,10 @@ static void region() {
 
 static void fault() {
   start(), run(10);
+  /* Loading a kernel waits for the GPU, so it is done first. */
+  cudaFuncAttributes attributes;
+  CHECK(cudaFuncGetAttributes(&attributes, inside));
+  launch(5);
   inside<<<1, 1, 0, stream>>>((int *)16);
   CHECK(cudaStreamSynchronize(stream) == cudaSuccess);
 }

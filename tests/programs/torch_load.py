@@ -66,6 +66,7 @@ def gpt_step() -> None:
         return (time.perf_counter() - began) / steps * 1e9
 
     mean_ns(10)
+    torch.cuda.profiler.stop()  # It counts only under --paused.
     with socket.socket(socket.AF_UNIX) as bench:
         bench.connect(os.environ["TURNS"])
         while bench.recv(1):

@@ -74,17 +74,18 @@ impl Buffers {
     }
 
     /// Returns false if another client has CUPTI.
-    pub fn flush_if_ours(&self, is_last: bool) -> bool {
-        let Some(cupti) = self.cupti.get() else { return true };
+    pub fn flush_if_ours(&self, is_last: bool) -> Result<bool, String> {
+        let Some(cupti) = self.cupti.get() else { return Ok(true) };
         let began_ns = os::now_ns();
         let _ = cupti.flush_finished();
         let is_drained = lock(&self.loans).open.is_empty();
         if !self.takes_our_records(cupti) {
-            return false;
+            return Ok(false);
         }
         let mut flushed = CuFlushed::default();
         if is_last {
-            flushed.is_last = cupti.flush_forced().is_ok().into();
+            cupti.flush_forced()?;
+            flushed = CuFlushed { is_last: 1, drained_ns: began_ns };
         } else if is_drained {
             flushed.drained_ns = began_ns;
             // An idle program leaves nothing lent.
@@ -94,7 +95,7 @@ impl Buffers {
         }
         lock(&self.loans).end_round();
         self.channel.send(&flushed);
-        true
+        Ok(true)
     }
 
     /// Ends a round in which CUPTI is not attached.
@@ -164,7 +165,7 @@ impl Buffers {
                     continue;
                 }
                 if last_sent == loan.last_sent {
-                    self.channel.send(&CuBuffer { host_ns: os::now_ns(), dropped: 0 });
+                    self.channel.send(&CuBuffer { host_ns: os::now_ns(), ..CuBuffer::default() });
                 }
                 forwarder.send_copied(&unread.bytes[start..]);
                 last_sent = place;
@@ -231,7 +232,8 @@ impl Buffers {
         let mut forwarder = lock(&self.forwarder);
         let loan =
             lock(&self.loans).take_back(records.as_ptr().addr(), records.len()).unwrap_or_default();
-        self.channel.send(&CuBuffer { host_ns: os::now_ns(), dropped });
+        let read_until_ns = lock(&self.loans).returned_until_ns();
+        self.channel.send(&CuBuffer { host_ns: os::now_ns(), dropped, read_until_ns });
         let (starts, status) = records_in(cupti, records);
         for start in starts.into_iter().filter(|&start| Some(start) > loan.last_sent) {
             // SAFETY: the caller vouches for the records.

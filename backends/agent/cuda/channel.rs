@@ -31,7 +31,10 @@ impl Channel {
 
     #[inline(always)]
     pub fn send(&self, message: &impl Sendable) {
-        lock(&self.stream).send(message);
+        let mut stream = lock(&self.stream);
+        stream.send(message);
+        // Unlocking waits for the stores, so their cache lines must not have to come from afar.
+        stream.prefetch();
     }
 
     /// Describes the devices, unless that has been done. Returns false until the driver has started.

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{
     Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
 };
+use std::time::Duration;
 
 use super::budget::Budget;
 use super::buffers::Buffers;
@@ -25,7 +26,7 @@ use super::switches::Switches;
 use super::takeover;
 use crate::os::{self, lock};
 use crate::process::Process;
-use crate::retry::try_lock;
+use crate::retry::{lock_within, try_lock};
 
 /// Detaching has been tried on no older one.
 const FIRST_VERSION_TO_DETACH: u64 = 130_000;
@@ -37,6 +38,7 @@ const LONGEST_STAY_NS: u64 = 4_000_000_000;
 const RAISING_PATIENCE_NS: u64 = 10_000_000;
 const LOWERING_PATIENCE_NS: u64 = 100_000;
 const GATE_RETRY_NS: u64 = 10_000_000;
+const FLUSH_PATIENCE: Duration = Duration::from_millis(10);
 
 const TAKEOVER: &str = "the program took CUPTI over for a profiler of its own";
 
@@ -313,8 +315,10 @@ impl Collector {
         if !matches!(*state, State::Attached(_)) {
             return self.buffers.end_round();
         }
-        if !self.buffers.flush_if_ours(is_last) {
-            self.give_up(&mut state, TAKEOVER);
+        match self.buffers.flush_if_ours(is_last) {
+            Ok(true) => {}
+            Ok(false) => self.give_up(&mut state, TAKEOVER),
+            Err(why) => self.process.report_loss(format!("CUPTI had no last flush: {why}")),
         }
     }
 
@@ -324,7 +328,8 @@ impl Collector {
             return;
         }
         self.flushing.spend_on(|| {
-            if let Some(state) = try_lock(&self.state)
+            // A flush that is under way may have looked before the work had finished.
+            if let Some(state) = lock_within(&self.state, FLUSH_PATIENCE)
                 && let (State::Attached(_), Some(cupti)) = (&*state, self.buffers.cupti.get())
             {
                 let _ = cupti.flush_finished();

@@ -28,8 +28,10 @@ pub enum Work {
     OtherCopy,
     /// A fill that only its record describes.
     OtherFill,
-    /// Several copies.
+    /// Several copies. The third argument lists their bytes, and the fourth counts them.
     Batch,
+    /// Several copies that only their records describe.
+    OtherBatch,
 }
 
 #[derive(Clone, Copy)]
@@ -129,8 +131,8 @@ pub const FUNCTIONS: &[(&str, Call)] = &[
     ("cuMemcpyAtoHAsync_v2", on_stream(4, Work::OtherCopy)),
     ("cuMemcpyBatchAsync", on_stream(8, Work::Batch)),
     ("cuMemcpyBatchAsync_v2", on_stream(7, Work::Batch)),
-    ("cuMemcpy3DBatchAsync", on_stream(4, Work::Batch)),
-    ("cuMemcpy3DBatchAsync_v2", on_stream(3, Work::Batch)),
+    ("cuMemcpy3DBatchAsync", on_stream(4, Work::OtherBatch)),
+    ("cuMemcpy3DBatchAsync_v2", on_stream(3, Work::OtherBatch)),
     ("cuMemcpyWithAttributesAsync", on_stream(4, Work::OtherCopy)),
     ("cuMemcpy3DWithAttributesAsync", on_stream(2, Work::OtherCopy)),
     ("cuMemsetD8_v2", blocking(Work::Fill(1))),

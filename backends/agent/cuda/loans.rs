@@ -19,6 +19,7 @@ pub struct Loan {
     pub number: u64,
     pub address: usize,
     pub bytes: usize,
+    pub lent_ns: u64,
     /// Where the last record that has been sent starts.
     pub last_sent: Option<usize>,
     /// It holds work behind that of another stream, which was not known to have finished.
@@ -60,7 +61,8 @@ impl Loans {
             None => unsafe { libc::calloc(bytes, 1) }.addr(),
         };
         self.count += 1;
-        let loan = Loan { number: self.count, address, bytes, ..Loan::default() };
+        let lent_ns = os::now_ns();
+        let loan = Loan { number: self.count, address, bytes, lent_ns, ..Loan::default() };
         if address != 0 {
             self.open.push(loan);
         }
@@ -71,6 +73,11 @@ impl Loans {
         self.used_in_round += used;
         let place = self.open.iter().position(|loan| loan.address == address)?;
         Some(self.open.remove(place))
+    }
+
+    /// The time before which every record went into a buffer that has come back.
+    pub fn returned_until_ns(&self) -> u64 {
+        self.open.first().map_or_else(os::now_ns, |loan| loan.lent_ns)
     }
 
     /// Takes a buffer that has come back and been zeroed.

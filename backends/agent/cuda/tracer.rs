@@ -40,7 +40,7 @@ pub enum Begun {
     Nothing,
     Launch { reports: Reports, _gate: Option<RwLockReadGuard<'static, ()>> },
     Wait { scope: u64, object: u64, marks: u64, begin_ns: u64 },
-    Memory { _gate: Option<RwLockReadGuard<'static, ()>> },
+    Memory { begin_ns: u64, _gate: Option<RwLockReadGuard<'static, ()>> },
 }
 
 /// What the recorder is told when a launch call returns.
@@ -94,7 +94,11 @@ impl Tracer {
     ) {
         let channel = Channel::of(process);
         let stretches = Stretches::new(process.link.control.sample.load(Relaxed), process.key);
-        channel.send(&CuHooked { stretch_ns: if stretches.is_some() { STRETCH_NS } else { 0 } });
+        let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|it| it == "1");
+        channel.send(&CuHooked {
+            stretch_ns: if stretches.is_some() { STRETCH_NS } else { 0 },
+            launches_block: launches_block.into(),
+        });
         for (number, (name, call)) in FUNCTIONS.iter().enumerate() {
             if call.can_block() {
                 channel
@@ -197,8 +201,29 @@ impl Tracer {
                 };
                 self.after_wait(&wait, marks);
             }
+            Begun::Memory { begin_ns, .. } => {
+                if status == SUCCESS {
+                    self.after_memory(function.call, arguments[0], begin_ns);
+                }
+            }
             // SAFETY: the caller vouches for the arguments.
-            _ => unsafe { self.after_other(function, arguments, status) },
+            Begun::Nothing => unsafe { self.after_other(function, arguments, status) },
+        }
+    }
+
+    fn after_memory(&self, call: Call, first_argument: u64, begin_ns: u64) {
+        if let Call::AllocateManaged = call {
+            self.note_once(MANAGED_MEMORY_NOTE.into());
+        }
+        if !self.process.is_recording() {
+            return;
+        }
+        let end_ns = os::now_ns();
+        if self.collector.is_attached() {
+            self.channel.send(&CuMemoryCall { begin_ns, end_ns });
+        }
+        if matches!(call, Call::Free) && self.collector.has_detached() {
+            self.channel.send(&CuFree { address: first_argument, host_ns: end_ns });
         }
     }
 
@@ -215,12 +240,8 @@ impl Tracer {
                 self.streams.forget_handles();
             }
             _ if status != SUCCESS => {}
-            Call::Free if self.collector.has_detached() && self.process.is_recording() => {
-                self.channel.send(&CuFree { address: arguments[0], host_ns: os::now_ns() });
-            }
             // SAFETY: the call has succeeded.
             Call::Instantiate(flags) => unsafe { self.add_graph(arguments, flags) },
-            Call::AllocateManaged => self.note_once(MANAGED_MEMORY_NOTE.into()),
             Call::Unseen => self.note_once(unseen_note(FUNCTIONS[function.number].0)),
             _ => {}
         }
@@ -320,7 +341,9 @@ impl Tracer {
             Work::Fill(size) => Some((plain(kind::FILL, arguments[2].saturating_mul(size)), false)),
             Work::OtherCopy => Some((plain(kind::OTHER_COPY, 0), true)),
             Work::OtherFill => Some((plain(kind::FILL, 0), true)),
-            Work::Batch => Some((plain(kind::BATCH, 0), true)),
+            // SAFETY: the caller vouches for the list.
+            Work::Batch => Some((plain(kind::BATCH, unsafe { bytes_of_batch(arguments) }), true)),
+            Work::OtherBatch => Some((plain(kind::BATCH, 0), true)),
         }
     }
 
@@ -411,7 +434,7 @@ impl Tracer {
             self.channel.send_devices(self.driver);
             self.collector.require(Level::Memory);
         }
-        Begun::Memory { _gate: self.collector.hold_level().0 }
+        Begun::Memory { begin_ns: os::now_ns(), _gate: self.collector.hold_level().0 }
     }
 
     /// # Safety
@@ -443,6 +466,18 @@ impl Tracer {
             self.process.note(text);
         }
     }
+}
+
+/// # Safety
+/// The arguments are fit for [`Work::Batch`].
+unsafe fn bytes_of_batch(arguments: &Arguments) -> u64 {
+    let (sizes, count) = (arguments[2] as *const u64, arguments[3] as usize);
+    if sizes.is_null() {
+        return 0;
+    }
+    // SAFETY: the caller vouches for the list.
+    let sizes = unsafe { std::slice::from_raw_parts(sizes, count) };
+    sizes.iter().fold(0, |sum, &size| sum.saturating_add(size))
 }
 
 impl Function {

@@ -66,6 +66,12 @@ impl<M: Deref<Target = [Word]>> Writer<M> {
         self.written + words as u64 <= self.limit
     }
 
+    /// The word that is so far past those that have been written.
+    #[inline(always)]
+    pub fn ahead(&self, words: usize) -> &Word {
+        &self.memory[HEADER_WORDS + ((self.written as usize + words) & self.mask)]
+    }
+
     /// Publishes the `words` that `fill` puts. [`has_room`](Self::has_room) must have allowed them.
     #[inline(always)]
     pub fn write(&mut self, words: usize, fill: impl Fn(&mut Cursor<'_>)) {

@@ -72,11 +72,13 @@ impl TracedApi for Cuda {
             Message::CuReturn(returned) => self.hooked.add_return(&returned, output),
             Message::CuWait(wait) => self.hooked.add_wait(&wait, output),
             Message::CuEvent(event) => self.hooked.add_event(&event),
+            Message::CuMemoryCall(call) => self.allocations.add_call(call),
             Message::CuFree(free) => self.allocations.add_free(&free, output),
             Message::CuStarted(started) => self.version = Some(started.version),
             Message::CuDetached(_) => self.detach(output),
             Message::CuHooked(hooked) => {
                 self.is_hooked = true;
+                self.hooked.launches_block = hooked.launches_block != 0;
                 known.devices.stretch_ns = hooked.stretch_ns;
             }
             Message::CuText(text) => known.names.add_text(text.address, text.text),
@@ -92,6 +94,7 @@ impl TracedApi for Cuda {
             Message::CuGraphGone(gone) => self.hooked.work.remove_graph(gone.graph),
             Message::CuBuffer(buffer) => {
                 self.buffer_ns = buffer.host_ns;
+                self.allocations.read_until(buffer.read_until_ns);
                 output.saw_process_at(buffer.host_ns);
                 if buffer.dropped > 0 {
                     output.report_dropped(buffer.dropped, "CUPTI had no room for them");
@@ -108,13 +111,21 @@ impl TracedApi for Cuda {
     fn finish(mut self, output: &mut Output<'_>) {
         self.unhooked.release_all(&mut self.known, output);
         self.hooked.finish(&mut self.known, output);
-        if self.version.is_some() && !self.has_had_last_flush {
-            let pid = output.process.pid;
-            let consequence = if self.is_hooked { "may lack their times" } else { "may be missing" };
-            output.report_loss(format!(
-                "CUPTI had no last flush in process {pid}, so its last CUDA commands {consequence}"
-            ));
+        if self.version.is_none() || self.has_had_last_flush {
+            return;
         }
+        let missing = if !self.is_hooked {
+            "CUDA commands"
+        } else if self.allocations.may_lack_records() {
+            "allocations or releases"
+        } else {
+            // The hooks have counted every command, and each says whether it has its times.
+            return;
+        };
+        let pid = output.process.pid;
+        output.report_loss(format!(
+            "CUPTI had no last flush in process {pid}, so its last {missing} may be missing"
+        ));
     }
 
     #[inline]
@@ -128,6 +139,7 @@ impl TracedApi for Cuda {
             | Message::CuReturn(_)
             | Message::CuWait(_)
             | Message::CuEvent(_)
+            | Message::CuMemoryCall(_)
             | Message::CuFree(_)
             | Message::CuStarted(_)
             | Message::CuDetached(_)
@@ -175,6 +187,7 @@ impl Cuda {
 
     /// A round lasts from one flush of CUPTI to the next.
     fn end_round(&mut self, flushed: &CuFlushed, output: &mut Output<'_>) {
+        self.allocations.read_until(flushed.drained_ns);
         self.hooked.end_round(flushed.drained_ns, &mut self.known, output);
         if flushed.is_last == 0 {
             return self.unhooked.end_round(&mut self.known, output);

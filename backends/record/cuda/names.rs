@@ -25,6 +25,7 @@ struct Shape {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Variant {
     shape: Shape,
+    device: u64,
     context: u64,
     name_address: u64,
 }
@@ -54,8 +55,10 @@ pub(super) struct Names {
     by_text: HashMap<String, u32>,
     by_address: HashMap<u64, u32>,
     kernels: HashMap<Variant, KernelId>,
-    /// How many functions of each shape each context has launched.
-    functions_seen: HashMap<(Shape, u64), u32>,
+    /// How many functions of each shape have been numbered, by device and context.
+    functions_seen: HashMap<(Shape, u64, u64), u32>,
+    /// The same by device, from before CUPTI last attached.
+    functions_seen_earlier: HashMap<(Shape, u64), u32>,
     /// By shape, and by the number of the function among those that have it.
     definitions: HashMap<(Shape, u32), KernelId>,
     programs: HashMap<u64, ProgramId>,
@@ -79,7 +82,10 @@ impl Names {
     pub fn forget_functions(&mut self) {
         self.by_address.clear();
         self.kernels.clear();
-        self.functions_seen.clear();
+        for ((shape, device, _), count) in self.functions_seen.drain() {
+            let earlier = self.functions_seen_earlier.entry((shape, device)).or_default();
+            *earlier = count.max(*earlier);
+        }
     }
 
     /// A kernel of which nothing else is known.
@@ -111,16 +117,23 @@ impl Names {
             shared_bytes: kernel::STATIC_SHARED.of(record) + kernel::DYNAMIC_SHARED.of(record),
             local_bytes: kernel::LOCAL.of(record),
         };
-        Variant { shape, context: kernel::CONTEXT.of(record), name_address }
+        let (device, context) = (kernel::DEVICE.of(record), kernel::CONTEXT.of(record));
+        Variant { shape, device, context, name_address }
     }
 
-    /// The id of a variant, which is defined if it is new.
+    /// The id of a variant, which is defined if it is new. `has_launched` says whether the hooks
+    /// know its launch to run a kernel, as they can even if CUPTI has been detached meanwhile.
     #[inline]
-    pub fn kernel(&mut self, variant: Variant, output: &mut Output<'_>) -> KernelId {
+    pub fn kernel(
+        &mut self,
+        variant: Variant,
+        has_launched: impl Fn(KernelId) -> bool,
+        output: &mut Output<'_>,
+    ) -> KernelId {
         if let Some(&id) = self.kernels.get(&variant) {
             return id;
         }
-        let key = (variant.shape, self.number_of(variant));
+        let key = (variant.shape, self.number_of(variant, has_launched));
         let id = match self.definitions.get(&key) {
             Some(&id) => id,
             None => self.define(key.0, key.1, output),
@@ -133,12 +146,19 @@ impl Names {
     /// CUPTI gives no code to hash. A mangled name holds its template's arguments, so it is one
     /// kernel in any module. Compilers such as Triton give one plain name to different code, so
     /// those functions are numbered as they are first launched, which is alike in every rank.
-    fn number_of(&mut self, variant: Variant) -> u32 {
-        let name = variant.shape.name.map(|name| &self.names[name as usize].text);
+    fn number_of(&mut self, variant: Variant, has_launched: impl Fn(KernelId) -> bool) -> u32 {
+        let Variant { shape, device, context, .. } = variant;
+        let name = shape.name.map(|name| &self.names[name as usize].text);
         if name.is_none_or(|name| name.starts_with("_Z")) {
             return 1;
         }
-        let seen = self.functions_seen.entry((variant.shape, variant.context)).or_default();
+        let earlier = self.functions_seen_earlier.get(&(shape, device)).copied().unwrap_or(0);
+        for number in 1..=earlier {
+            if self.definitions.get(&(shape, number)).is_some_and(|&id| has_launched(id)) {
+                return number;
+            }
+        }
+        let seen = self.functions_seen.entry((shape, device, context)).or_insert(earlier);
         *seen += 1;
         *seen
     }

@@ -110,7 +110,7 @@ impl Unhooked {
         let (queue, id) = known.devices.next_command(stream, activity.device, output);
         let mut work = activity.work;
         if let Some(variant) = activity.variant {
-            work.kernel = known.names.kernel(variant, output);
+            work.kernel = known.names.kernel(variant, |_| false, output);
         }
         let shares_call = activity.graph != 0 || call.role == Some(Role::Batch);
         let has_finished = activity.end != 0;

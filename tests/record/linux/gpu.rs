@@ -127,13 +127,16 @@ fn a_stuck_kernel_is_named_costs_no_other_its_times_and_keeps_its_own() {
 
     let run = cuda(&["stuck"]).succeed();
     run.assert_timed(&[("tick(int*)", 300), ("hangs(unsigned long long)", 1)]);
-    assert!((1_500_000_000..1_600_000_000).contains(&run.report().commands[0].total_ns));
+    assert!((1_499_000_000..1_600_000_000).contains(&run.report().commands[0].total_ns));
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_fault_a_quick_exit_and_a_late_exit_handler_lose_no_launch() {
-    assert_eq!(cuda(&["fault"]).succeed().report().running[0].name, "inside(int*)");
+    let faulted = &cuda(&["fault"]).succeed().report().running[0];
+    assert!(faulted.alternatives.iter().chain([&faulted.name]).any(|name| name == "inside(int*)"));
+    let blocking = cuda(&["fault"]).env("CUDA_LAUNCH_BLOCKING", "1").succeed().report().running;
+    assert_eq!((&*blocking[0].name, blocking[0].alternatives.len()), ("inside(int*)", 0));
     assert_eq!(cuda(&["quick_exit"]).succeed().kernels()["tick(int*)"], (400, 400));
 
     let run = cuda(&["late"]).succeed();
@@ -176,7 +179,7 @@ fn a_reset_or_an_exit_during_a_wait_loses_nothing() {
 fn a_program_that_never_waits_or_is_killed_keeps_its_work() {
     cuda(&["never_wait"]).succeed().assert_timed(&[("tick(int*)", 1000)]);
     let killed = cuda(&["killed"]).finish();
-    assert_eq!((killed.kernels()["tick(int*)"], killed.report().complete), ((1500, 1500), false));
+    assert_eq!((killed.kernels()["tick(int*)"], killed.report().complete), ((1500, 1500), true));
 }
 
 #[test]

@@ -26,6 +26,8 @@ wire::messages! {
     Event "cu_buffer" CuBuffer {
         host_ns: u64,
         dropped: u64,
+        /// If it is not zero, no record that CUPTI had begun by then comes after these.
+        read_until_ns: u64,
     }
 
     /// What a pointer in the following records points to.
@@ -53,6 +55,8 @@ wire::messages! {
     Definition "cu_hooked" CuHooked {
         /// The length of the stretches of time that are drawn. Zero if everything is timed.
         stretch_ns: u64,
+        /// A kernel has finished when its launch returns.
+        launches_block: u64,
     }
 
     /// A hooked function that can block.
@@ -140,6 +144,12 @@ wire::messages! {
         begin_ns: u64,
         end_ns: u64,
         status: u64,
+    }
+
+    /// A call that allocates or releases memory, of which a record may come.
+    Event "cu_memory_call" CuMemoryCall {
+        begin_ns: u64,
+        end_ns: u64,
     }
 
     /// Memory was released, in a process from which CUPTI has been detached before.

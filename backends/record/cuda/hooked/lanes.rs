@@ -159,6 +159,22 @@ impl Lanes {
         alias.copied().unwrap_or(ONLY_IN_RECORDS | activity.stream)
     }
 
+    /// The batch at the head of the record's stream, if the record can be one of its copies. Their
+    /// correlation ids differ, and the first can be that of the call before.
+    #[inline]
+    pub fn find_batch(&self, activity: &Activity) -> Option<Place> {
+        let stream = self.stream_of(activity);
+        let batch = self.lanes.get(&stream)?.launches.front()?;
+        let fits = (1..=batch.bytes_left).contains(&activity.work.bytes)
+            && activity.start >= batch.call.host.enqueue_begin_ns
+            && batch.call.has(flag::TRACED);
+        if fits { Some((stream, 0)) } else { None }
+    }
+
+    pub fn at(&self, (stream, index): Place) -> Option<&Launch> {
+        self.lanes.get(&stream)?.launches.get(index)
+    }
+
     /// The launch whose first record this is.
     #[inline]
     pub fn find(&mut self, activity: &Activity, known: &KnownWork) -> Option<Place> {

@@ -64,6 +64,8 @@ pub(super) struct Launch {
     pub round: u64,
     /// How many records of it have come.
     pub records: usize,
+    /// Of a batch whose sizes are known, the bytes that no record has shown yet.
+    pub bytes_left: u64,
     /// Those that came without times.
     pub unfinished: Vec<Sketch>,
     /// All of them, while its graph has not been learnt.
@@ -81,6 +83,7 @@ impl Launch {
             graph: if kind == kind::GRAPH { object } else { 0 },
             round,
             records: 0,
+            bytes_left: if kind == kind::BATCH { object } else { 0 },
             unfinished: Vec::new(),
             nodes: Vec::new(),
         }
@@ -99,9 +102,11 @@ impl Launch {
         self.call.kind == kind::OTHER_COPY || self.call.kind == kind::BATCH
     }
 
-    /// Ask only when its record would have come: a copy of nothing leaves none.
-    pub fn has_copied_nothing(&self) -> bool {
-        self.awaits_first_record() && self.is_undescribed_copy()
+    /// Ask only when its record would have come. A copy of nothing leaves none, and those of a
+    /// graph's conditional nodes can name no call.
+    pub fn has_no_commands(&self, known: &KnownWork) -> bool {
+        let varies = || known.graph(self.graph).is_some_and(|graph| graph.varies);
+        self.awaits_first_record() && (self.is_undescribed_copy() || varies())
     }
 
     /// The outcome of its commands that have no times.

@@ -3,8 +3,10 @@
 //! The two share no id: the records that would give one add a third to the cost of tracing. But a
 //! launch comes before its record, and those of a stream come in order. So a record belongs to the
 //! oldest launch of its stream that awaits one and that it fits, and all before that have finished.
-//! The further records of a graph or a batch carry the correlation id of its first.
+//! The further records of a graph carry the correlation id of its first, and those of a batch add
+//! up to its bytes.
 
+mod faults;
 mod lanes;
 mod launch;
 mod work;
@@ -30,12 +32,12 @@ const ROUNDS_FOR_KERNEL: u64 = 50;
 const MOST_HELD: usize = 1 << 21;
 /// At least this many calls are remembered for their further records.
 const CALLS_KEPT: usize = 1 << 12;
-/// The errors with which a kernel ends its context.
-const FAULTS: [u64; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
 
 #[derive(Default)]
 pub(super) struct Hooked {
     pub work: KnownWork,
+    /// A kernel has finished when its launch returns.
+    pub launches_block: bool,
     lanes: Lanes,
     untimed_kernels: UntimedKernels,
     round: u64,
@@ -48,7 +50,6 @@ pub(super) struct Hooked {
     /// By correlation id, the calls that can have further records.
     recent_calls: HashMap<u64, Call>,
     older_calls: HashMap<u64, Call>,
-    has_faulted: bool,
 }
 
 impl Hooked {
@@ -96,9 +97,15 @@ impl Hooked {
             let host_ns = call.host.enqueue_begin_ns..returned.end_ns;
             output.span(SpanKind::Wait, name, call.thread, host_ns);
         }
-        let returns_with_data = wait_name.is_some() && call.kind == kind::COPY_TO_HOST;
+        let returns_when_finished = match call.kind {
+            kind::COPY_TO_HOST => wait_name.is_some(),
+            kind::KERNEL => self.launches_block,
+            _ => false,
+        };
+        let is_first_fault = faults::note_first(returned.status, returned.end_ns, output);
         // Where launches block, the call that returns the fault is the one that made it.
-        let may_have_run = returned.status == 0 || self.is_first_fault(returned.status);
+        let blocks = returns_when_finished || self.launches_block;
+        let may_have_run = returned.status == 0 || (is_first_fault && blocks);
         let Some((stream, index)) = self.lanes.place_of(call.stream, call.number) else { return };
         let lane = self.lanes.lane(stream);
         if !may_have_run {
@@ -108,14 +115,10 @@ impl Hooked {
             return;
         }
         lane.launches[index].call.host.enqueue_end_ns = returned.end_ns;
-        if returns_with_data && returned.status == 0 {
+        if returns_when_finished && returned.status == 0 {
             lane.saw_finish(call.host.enqueue_begin_ns, returned.end_ns);
             lane.launches[index].call.host.seen_done_ns = returned.end_ns;
         }
-    }
-
-    fn is_first_fault(&mut self, status: u64) -> bool {
-        FAULTS.contains(&status) && !std::mem::replace(&mut self.has_faulted, true)
     }
 
     #[inline]
@@ -125,7 +128,7 @@ impl Hooked {
             output.span(SpanKind::Wait, name, wait.thread as u32, wait.begin_ns..wait.end_ns);
         }
         if wait.status != 0 {
-            self.is_first_fault(wait.status);
+            faults::note_first(wait.status, wait.end_ns, output);
             return;
         }
         match wait.scope {
@@ -145,15 +148,20 @@ impl Hooked {
     #[inline]
     pub fn add_record(&mut self, activity: &Activity, known: &mut Known, output: &mut Output<'_>) {
         let mut sketch = Sketch { work: activity.work, kernel: 0, stream: 0 };
-        if let Some(variant) = activity.variant {
-            sketch.work.kernel = known.names.kernel(variant, output);
-        }
-        let earlier_call = self.earlier_call(activity);
+        let is_plain_copy = activity.graph == 0 && activity.variant.is_none();
+        let batch = if is_plain_copy { self.lanes.find_batch(activity) } else { None };
+        let earlier_call = if batch.is_some() { None } else { self.earlier_call(activity) };
         let place = match earlier_call {
+            None if batch.is_some() => batch,
             Some(call) => self.lanes.place_of(call.stream, call.number),
             None if activity.graph != 0 && activity.correlation == NO_CALL => None,
             None => self.lanes.find(activity, &self.work),
         };
+        if let Some(variant) = activity.variant {
+            let launch = || self.lanes.at(place?);
+            let has_launched = |id| launch().is_some_and(|launch| self.work.runs(launch, id));
+            sketch.work.kernel = known.names.kernel(variant, has_launched, output);
+        }
         let mut call = earlier_call.unwrap_or_default();
         let mut stream = self.lanes.stream_of(activity);
         if let Some(place) = place {
@@ -204,6 +212,8 @@ impl Hooked {
         let launch = &mut self.lanes.lane(stream).launches[index];
         let call = launch.call;
         launch.records += 1;
+        launch.bytes_left = launch.bytes_left.saturating_sub(activity.work.bytes);
+        let expects_more = call.kind == kind::GRAPH || launch.bytes_left > 0;
         self.work.learn_kernel(launch.sketch.kernel, activity, sketch.work.kernel);
         if self.work.graph(launch.graph).is_some_and(|graph| !graph.is_learnt && !graph.varies) {
             launch.nodes.push(sketch);
@@ -214,7 +224,8 @@ impl Hooked {
         }
         for _ in 0..index {
             let Some(mut passed) = self.lanes.lane(stream).launches.pop_front() else { break };
-            if passed.has_copied_nothing() {
+            if passed.has_no_commands(&self.work) {
+                self.work.release_graph(passed.graph);
                 continue;
             }
             if !passed.is_seen_done() {
@@ -222,7 +233,7 @@ impl Hooked {
             }
             self.write(passed, known, output);
         }
-        if call.kind != kind::GRAPH {
+        if !expects_more {
             self.lanes.lane(stream).launches.pop_front();
         }
         call
@@ -257,7 +268,9 @@ impl Hooked {
                     break;
                 }
                 let Some(launch) = launches.pop_front() else { break };
-                if !launch.has_copied_nothing() {
+                if launch.has_no_commands(&self.work) {
+                    self.work.release_graph(launch.graph);
+                } else {
                     self.write(launch, known, output);
                 }
             }

@@ -9,6 +9,7 @@ use super::super::names::{NameId, Names};
 use super::super::protocol::launches::kind;
 use super::super::protocol::messages::{CuGraph, CuKernel, CuNode};
 use super::super::records::{Activity, kernel_work};
+use super::launch::Launch;
 use crate::backends::record::output::Output;
 use crate::profile::{CommandKind, KernelId, Work};
 
@@ -126,6 +127,14 @@ impl KnownWork {
         {
             kernel.learnt = Some(learnt);
         }
+    }
+
+    /// Whether earlier records have shown that the launch runs this kernel.
+    pub(super) fn runs(&self, launch: &Launch, id: KernelId) -> bool {
+        let nodes = self.graph(launch.graph).map_or(&[][..], |graph| &graph.nodes);
+        nodes.iter().chain([&launch.sketch]).any(|sketch| {
+            self.kernels.get(&sketch.kernel).is_some_and(|kernel| kernel.learnt == Some(id))
+        })
     }
 
     #[inline]

@@ -131,9 +131,14 @@ fn a_kernel_that_is_unfinished_at_the_exit_is_counted() {
 #[test]
 #[ignore = "needs a C compiler"]
 fn a_killed_program_keeps_what_was_flushed() {
-    let run = in_state("", "launch:40 flushed kill").finish();
+    let steps = "launch:40 flushed kill";
+    let run = hooked(&[], steps).finish();
     assert_eq!(run.kernels()["tick"], (40, 40));
-    assert_incomplete(&run, "no last flush");
+    assert_eq!(run.report().devices[0].unknown_ns, 0);
+
+    let unhooked = on(RELEASES[1], &[], steps).finish();
+    assert_eq!(unhooked.kernels()["tick"], (40, 40));
+    assert_incomplete(&unhooked, "no last flush");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Every launch is counted as it is made, on a stand-in for the driver and CUPTI.
 
 use gpuscope::analysis::{Running, RunningState};
-use gpuscope::profile::Outcome;
+use gpuscope::profile::{MemoryAction, Outcome};
 
 use super::super::run::{Finished, eventually};
 use super::control::{assert_incomplete, hooked};
@@ -23,7 +23,21 @@ fn a_process_that_skips_its_exit_handlers_loses_no_launch() {
     assert!(outcomes(&run, Outcome::Unfinished) <= 3);
     let commands = run.records().commands;
     assert!(commands.iter().all(|it| it.thread != 0 && it.host.enqueue_begin_ns != 0));
-    assert_incomplete(&run, "may lack their times");
+    assert!(run.report().complete, "{}", run.stderr());
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn allocations_that_cupti_took_with_it_are_told() {
+    // The record is stuck behind the kernel.
+    let run = hooked(&[], "hang alloc:64 _exit").succeed();
+    assert_incomplete(&run, "its last allocations or releases may be missing");
+
+    for steps in ["alloc:64 launch:1 wait _exit", "alloc:64 hang flushed _exit"] {
+        let run = hooked(&[], steps).succeed();
+        assert!(run.report().complete, "{steps}: {}", run.stderr());
+        assert_eq!(run.sizes(MemoryAction::Allocate), [64]);
+    }
 }
 
 #[test]

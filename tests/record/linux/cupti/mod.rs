@@ -122,6 +122,9 @@ fn the_drivers_header_agrees_with_every_argument_that_a_hook_reads() {
                 vec![(0, "CUlaunchConfig"), (1, "CUfunction")]
             }
             Call::Launch { work: Work::Copy(_) | Work::Fill(_), .. } => vec![(2, "size_t")],
+            Call::Launch { work: Work::Batch, .. } => {
+                vec![(2, "size_t *sizes"), (3, "size_t count")]
+            }
             Call::Launch { work: Work::Graph, .. } | Call::ChangeGraph | Call::DestroyGraph => {
                 vec![(0, "CUgraphExec ")]
             }

@@ -68,3 +68,18 @@ fn an_older_cupti_is_never_detached() {
     let (calls, timed) = run.kernels()["tick"];
     assert!(calls == launches && timed < calls);
 }
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn functions_of_one_name_keep_their_rows_when_cupti_comes_back() {
+    // Each `name` is a function of its own.
+    let steps = "call:cuProfilerStart name:tuned launch:1 name:tuned launch:2 call:cuProfilerStop \
+                 launch:1 sleep:50 wait print:odd_detaches \
+                 call:cuProfilerStart launch:40 name:tuned launch:5 wait";
+    let run = hooked(&["--paused"], steps).succeed();
+    assert_eq!(run.stdout(), "1\n");
+    let rows = run.report().commands;
+    let mut calls: Vec<_> = rows.iter().map(|row| (row.program.as_deref(), row.calls)).collect();
+    calls.sort_unstable();
+    assert_eq!(calls, [(None, 1), (Some("variant 2"), 42), (Some("variant 3"), 5)]);
+}
