@@ -54,7 +54,7 @@ const TRACE_COMMANDS: &[&str] = &[
 ];
 
 const TABLES: &str = "7_agent_info.csv 7_hip_api_trace.csv 7_kernel_trace.csv \
-                      7_marker_api_trace.csv 7_memory_copy_trace.csv";
+                      7_marker_api_trace.csv 7_memory_allocation_trace.csv 7_memory_copy_trace.csv";
 
 pub const READERS: &[Reader] = &[
     Reader {

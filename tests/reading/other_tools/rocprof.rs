@@ -101,47 +101,24 @@ fn a_range_with_no_thread_holds_the_work_of_its_process() {
 
 #[test]
 fn allocations_give_the_peak_of_the_gpu_alone() {
-    // Out of order. A release has no size and no agent, and one is of an unseen allocation.
-    let records = [
-        ("ALLOCATE", 1, "Agent 1", 300, 0xa0, 5),
-        ("ALLOCATE", 1, "Agent 1", 1000, 0xa0, 1),
-        ("VMEM_ALLOCATE", 2, "Agent 1", 20, 0xb0, 2),
-        ("ALLOCATE", 1, "Agent 0", 50_000, 0xc0, 3),
-        ("FREE", 3, "", 0, 0xa0, 4),
-        ("FREE", 3, "", 0, 0xd0, 6),
-    ];
-    let trace: serde_json::Value =
-        serde_json::from_str(&text_of("rocprofv3/results.json")).unwrap();
-    let process = &trace["rocprofiler-sdk-tool"][0];
-    let gpu = &process["buffer_records"]["kernel_dispatch"][0]["dispatch_info"]["agent_id"];
-    let mut table =
-        String::from("Kind,Operation,Agent_Id,Allocation_Size,Address,Start_Timestamp\n");
-    let mut list = Vec::new();
-    for (name, operation, agent, bytes, address, at) in records {
-        let ns = 9_007_199_254_741_000u64 + at;
-        table += &format!(
-            "MEMORY_ALLOCATION,MEMORY_ALLOCATION_{name},{agent},{bytes},{address:#x},{ns}\n"
-        );
-        let agent = if agent == "Agent 1" { gpu.clone() } else { json!({"handle": 0}) };
-        list.push(json!({"operation": operation, "agent_id": agent, "allocation_size": bytes,
-            "address": format!("{address:#018x}"), "start_timestamp": ns}));
-    }
     let folder = crate::folder();
-    let mut tables = save_run(folder.path(), |it| format!("7_{it}.csv"), String::into_bytes);
-    tables.push(save(folder.path(), "7_memory_allocation_trace.csv", table));
-    let list = format!(r#""memory_allocation": {}"#, json!(list));
-    let text = text_of("rocprofv3/results.json").replace(r#""scratch_memory": []"#, &list);
-    for paths in [tables, vec![save(folder.path(), "results.json", text)]] {
+    let kernels = fixture("rocprofv3/7_kernel_trace.csv");
+    let allocations = fixture("rocprofv3/7_memory_allocation_trace.csv");
+    // They are out of order. A release has no size and no agent, and one is of an unseen allocation.
+    for paths in [vec![kernels.clone(), allocations], vec![fixture("rocprofv3/results.json")]] {
         let read = Read::files(&paths).unwrap();
         let sizes = read.records.memory.iter().map(|event| event.bytes);
         assert_eq!(Vec::from_iter(sizes), [1000, 20, 1000, 300]);
-        assert_eq!(
-            read.notices(),
-            ["records that are not read: 1 of allocations that are not on a known GPU"]
-        );
         let report = json(gpuscope().args(["report", "--format", "json"]).args(paths));
         assert_eq!(report["devices"][0]["peak_memory_bytes"], 1020);
     }
+    let on_host = table("memory_allocation_trace").replace("Agent 1", "Agent 0");
+    let read = Read::files(&[kernels, save(folder.path(), "on_host", on_host)]).unwrap();
+    assert_eq!(read.records.memory.len(), 0);
+    assert_eq!(
+        read.notices(),
+        ["records that are not read: 3 of allocations that are not on a known GPU"]
+    );
 }
 
 #[test]
