@@ -144,6 +144,32 @@ fn what_lies_outside_the_steps_is_no_part_of_one() {
 }
 
 #[test]
+fn a_device_that_lags_keeps_all_its_steps() {
+    let folder = folder();
+    let side = |name: &str, lag_ns: u64| {
+        let run = |run: u64| {
+            let mut build = Program { steps: 5, ..USUAL }.run(run);
+            build.device(2, None, 1).queue(3, 2);
+            for command in build.records.commands.clone().iter().filter(|it| it.id % 3 == 2) {
+                let [started, ended] = [command.ticks.started, command.ticks.ended];
+                let ticks =
+                    Ticks { started: started + lag_ns, ended: ended + lag_ns, ..command.ticks };
+                build.records.commands.push(Command {
+                    queue: QueueId(3),
+                    ticks,
+                    host: HostTimestamps { seen_done_ns: 0, ..command.host },
+                    ..*command
+                });
+            }
+            build
+        };
+        save(folder.path(), name, (0..5).map(run))
+    };
+    let result = diff(&side("a", 500_000), &side("b", 0), &[], true);
+    assert_eq!(verdict(&result, "operators", "aten::relu"), "unchanged");
+}
+
+#[test]
 fn a_slower_step_is_not_hidden_by_a_shorter_run() {
     let result = compare(USUAL, Program { steps: 15, casts: 3, ..USUAL }, 5, &[], false);
     assert_eq!(pick([&result["overall"]], &["per_step", "verdict"]), json!([[true, "regression"]]));

@@ -88,9 +88,13 @@ impl ComparedRun {
     /// Its selection, cut down to the timed steps. What comes before or after them is no part of a step.
     pub(super) fn steady_selection(&self, steps: &Steps) -> Selection {
         let mut selection = self.selection.clone();
-        selection.from = Some(Moment::Host(steps.from_ns));
+        // Other devices can lead or lag, so nothing is cut where the timed one has nothing to cut.
+        let device = self.report.devices.iter().find(|it| it.device == steps.device);
+        if device.is_none_or(|it| it.from_ns < steps.from_ns) {
+            selection.from = Some(Moment::Host(steps.from_ns));
+        }
         // Sampled steps are timed by their launches, and their commands can run long after.
-        if !self.is_sampled() {
+        if device.is_none_or(|it| it.to_ns > steps.to_ns) && !self.is_sampled() {
             selection.to = Some(Moment::Host(steps.to_ns));
         }
         selection
