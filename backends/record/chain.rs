@@ -41,28 +41,44 @@ pub(super) enum Progress {
     Garbled,
 }
 
-/// The rings, by their place in the stream.
 #[derive(Default)]
-pub(super) struct Chain(BTreeMap<u64, Ring>);
+pub(super) struct Chain {
+    /// By their place in the stream.
+    rings: BTreeMap<u64, Ring>,
+    /// How many of the words that were waiting at the last mark are still unread.
+    before_mark: u64,
+}
 
 impl Chain {
     pub fn add(&mut self, place: u64, ring: Ring) {
-        self.0.insert(place, ring);
+        self.rings.insert(place, ring);
     }
 
     pub fn has_messages(&self) -> bool {
-        self.0.values().any(|ring| !ring.0.is_empty())
+        self.rings.values().any(|ring| !ring.0.is_empty())
+    }
+
+    /// Notes how far the stream has been written.
+    pub fn mark(&mut self) {
+        self.before_mark = self.rings.values().map(|ring| ring.0.unread()).sum();
+    }
+
+    pub fn has_reached_mark(&self) -> bool {
+        self.before_mark == 0 || !self.has_messages()
     }
 
     /// Moves whole messages, of about `budget` words in all, to `messages`.
     pub fn read(&mut self, budget: usize, messages: &mut Words) -> Progress {
+        let rings = &mut self.rings;
         // Once a ring has a successor its writer is done with it, so finding it empty is final.
-        while self.0.len() > 1 && self.0.values().next().is_some_and(|ring| ring.0.is_empty()) {
-            self.0.pop_first();
+        while rings.len() > 1 && rings.values().next().is_some_and(|ring| ring.0.is_empty()) {
+            rings.pop_first();
         }
-        let has_successor = self.0.len() > 1;
-        let Some(ring) = self.0.values_mut().next() else { return Progress::CaughtUp };
+        let has_successor = rings.len() > 1;
+        let Some(ring) = rings.values_mut().next() else { return Progress::CaughtUp };
+        let before = messages.len();
         let progress = ring.0.read(|unread| copy_messages(unread, budget, messages));
+        self.before_mark = self.before_mark.saturating_sub((messages.len() - before) as u64);
         if progress == Progress::CaughtUp && has_successor {
             return Progress::MoreLeft;
         }

@@ -62,6 +62,8 @@ pub(super) struct Inbox {
     has_backlog: bool,
     /// All that was sent before this host time has been delivered.
     pub caught_up_ns: u64,
+    /// Since when the streams have had their marks, while there is a backlog.
+    marked_ns: Option<u64>,
     looked_for_exits: Instant,
 }
 
@@ -85,6 +87,7 @@ impl Inbox {
             has_lost_ring: false,
             has_backlog: false,
             caught_up_ns: 0,
+            marked_ns: None,
             looked_for_exits: Instant::now(),
         }
     }
@@ -195,6 +198,25 @@ impl Inbox {
         self.followers.retain(|&pid, _| !procfs::has_exited(pid));
     }
 
+    /// Call it after a delivery. Every ring that was made before `began_ns` has been taken.
+    fn note_progress(&mut self, began_ns: u64) {
+        if !self.has_backlog {
+            self.caught_up_ns = began_ns;
+            self.marked_ns = None;
+            return;
+        }
+        // A backlog can last for ever. Nothing would be folded then, were it not for the marks.
+        let mut streams = self.senders.values().flat_map(|sender| sender.streams.values());
+        if let Some(marked_ns) = self.marked_ns {
+            if !streams.all(Chain::has_reached_mark) {
+                return;
+            }
+            self.caught_up_ns = marked_ns;
+        }
+        self.marked_ns = Some(began_ns);
+        self.senders.values_mut().flat_map(|it| it.streams.values_mut()).for_each(Chain::mark);
+    }
+
     /// Reads one process's streams, and forgets the process once it has exited and they are empty.
     fn read_sender(&mut self, process: u64, budget: usize, deliveries: &mut Vec<Delivery<Words>>) {
         let Some(sender) = self.senders.get_mut(&process) else { return };
@@ -256,9 +278,7 @@ impl Transport for Inbox {
         for process in processes {
             self.read_sender(process, budget, &mut deliveries);
         }
-        if !self.has_backlog {
-            self.caught_up_ns = began_ns;
-        }
+        self.note_progress(began_ns);
         let dropped = self.workspace.control().dropped.swap(0, Relaxed);
         if dropped > 0 {
             deliveries.push(self.dropped(dropped));

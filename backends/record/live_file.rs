@@ -25,6 +25,10 @@ pub struct LiveFile {
 struct State {
     sink: FileSink<Spool>,
     flight: Option<Flight>,
+    /// How many commands the sink has taken.
+    commands: u64,
+    /// A fold has begun since the last provisional records, and its file will lack them.
+    has_folded: bool,
 }
 
 impl LiveFile {
@@ -43,7 +47,8 @@ impl LiveFile {
             flight = Some(made.at(format_args!("{name}: --last has to make files beside it"))?);
         }
         let sink = FileSink::new(&name, Spool::replacing(file)).writing_every(flushes_per_write);
-        Ok(Self { path: path.into(), state: Arc::new(Mutex::new(State { sink, flight })) })
+        let state = State { sink, flight, commands: 0, has_folded: false };
+        Ok(Self { path: path.into(), state: Arc::new(Mutex::new(state)) })
     }
 
     /// The file that a flight recorder has put in the place of the first. `None` for any other.
@@ -58,6 +63,24 @@ impl LiveFile {
     /// The records so far, and then `in_flight`.
     pub(super) fn checkpoint(&self, in_flight: &Batch) -> Result<PendingCheckpoint> {
         PendingCheckpoint::of(&mut lock(&self.state).sink, in_flight)
+    }
+
+    /// Writes the records so far, and then `in_flight`, which counts only if no more follows.
+    pub(super) fn write_provisional(&self, in_flight: &Batch) -> Result<()> {
+        let mut state = lock(&self.state);
+        state.has_folded = false;
+        state.sink.write_provisional(in_flight)
+    }
+
+    /// Whether the file would have its last provisional records if the recorder died now.
+    pub(super) fn has_provisional(&self) -> bool {
+        let state = lock(&self.state);
+        state.sink.has_provisional() && !state.has_folded
+    }
+
+    /// How many commands it has taken.
+    pub(super) fn commands(&self) -> u64 {
+        lock(&self.state).commands
     }
 
     pub(super) fn is_flight_recorder(&self) -> bool {
@@ -78,6 +101,7 @@ impl State {
     fn fold(&mut self, progress: Progress) {
         self.wait_for_fold();
         let Some(flight) = &mut self.flight else { return };
+        self.has_folded = true;
         let started = flight.start(&mut self.sink, progress);
         self.note_failure(started);
     }
@@ -104,7 +128,11 @@ impl ProfileSink for LiveFile {
     }
 
     fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
-        lock(&self.state).sink.write(chunk)
+        let mut state = lock(&self.state);
+        if let Chunk::Commands(commands) = chunk {
+            state.commands += commands.len() as u64;
+        }
+        state.sink.write(chunk)
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::analysis::fold::{OTHER_RANGES, pattern_of};
 use crate::profile::*;
 use crate::topology::Topology;
 
@@ -39,10 +40,29 @@ struct Retirement {
 
 /// The labels of a flight recorder's ranges have this bit. They wrap around, clear of the others.
 const RANGE_NAME: u32 = 1 << 31;
+/// A fold takes about a kilobyte and ten microseconds for each name. With no limit, one that is
+/// slow would leave the next more names, and so on without end.
+const MOST_RANGE_NAMES: usize = 1 << 16;
+/// Beyond those, this many more that have no numbers.
+const MOST_PATTERNS: usize = 1 << 12;
+const TOO_MANY_NAMES: &str = "over 65,536 range names came within one stretch of --last. \
+                              The rest of its new ones lost their numbers, or are among (other ranges)";
 
 fn next(last: &mut u32) -> u32 {
     *last = last.wrapping_add(1);
     *last
+}
+
+impl Retirement {
+    /// The name that a fold would give one of too many.
+    fn shared_name(&self, text: &str) -> String {
+        let pattern = pattern_of(text);
+        let has_room = self.range_names.len() < MOST_RANGE_NAMES + MOST_PATTERNS;
+        if has_room || self.range_names.contains_key(&pattern) {
+            return pattern;
+        }
+        OTHER_RANGES.into()
+    }
 }
 
 impl IdAllocator {
@@ -210,10 +230,22 @@ impl Output<'_> {
         if let Some(&id) = retirement.range_names.get(text) {
             return id;
         }
-        let id = LabelId(RANGE_NAME | next(&mut retirement.last_range_name));
-        retirement.range_names.insert(text.into(), id);
-        self.batch.definitions.push(Definition::Label(LabelInfo { id, text: text.into() }));
-        id
+        let count = retirement.range_names.len();
+        let name =
+            if count < MOST_RANGE_NAMES { text.into() } else { retirement.shared_name(text) };
+        if count == MOST_RANGE_NAMES {
+            self.batch.notices.push(Notice::Note { text: TOO_MANY_NAMES.into() });
+        }
+        *retirement.range_names.entry(name).or_insert_with_key(|name| {
+            let id = LabelId(RANGE_NAME | next(&mut retirement.last_range_name));
+            self.batch.definitions.push(Definition::Label(LabelInfo { id, text: name.clone() }));
+            id
+        })
+    }
+
+    /// Whether nothing may be kept that grows with the age of the job.
+    pub(super) fn is_flight_recorder(&self) -> bool {
+        self.ids.retirement.is_some()
     }
 
     /// Adds a stretch of time on one of the process's threads.

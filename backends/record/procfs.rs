@@ -129,3 +129,8 @@ pub(super) fn mapped_files(pid: Pid) -> io::Result<Vec<String>> {
 pub(super) fn environment(pid: Pid) -> io::Result<Vec<String>> {
     Ok(read(pid, "environ")?.split('\0').map(String::from).collect())
 }
+
+/// The process's command line.
+pub(super) fn arguments(pid: Pid) -> io::Result<Vec<String>> {
+    Ok(read(pid, "cmdline")?.split_terminator('\0').map(String::from).collect())
+}

@@ -1,11 +1,23 @@
 //! The named ranges of one process, for the APIs whose ranges are texts: NVTX and ROCTX.
 
+use foldhash::HashMap;
+
 use super::output::Output;
 use crate::profile::{NEVER_ENDED, OpenRange, OpenRanges, RangeKey};
+
+/// A flight recorder counts the open ranges each time that this many have begun.
+const COUNT_EVERY: u64 = 256;
+/// With those, it is as many as a reader can nest.
+const MOST_OPEN_ON_A_THREAD: usize = 768;
+const MOST_OPEN: usize = 8192;
+const LEAKED: &str = "so many ranges were open at once that the flight recorder ended them, \
+                      as if their ends were missing from the program";
 
 #[derive(Default)]
 pub(super) struct NamedRanges {
     open: OpenRanges<String>,
+    begun: u64,
+    has_leaked: bool,
 }
 
 /// One end of a range, as an agent reports it.
@@ -41,12 +53,34 @@ impl NamedRanges {
             self.open.begin_unrecorded(at.key());
             return None;
         }
+        self.begun += 1;
+        if self.begun.is_multiple_of(COUNT_EVERY) && output.is_flight_recorder() {
+            self.end_leaked(at.host_ns, output);
+        }
         Some(self.open.begin(at.key(), name, at.thread as u32, at.host_ns))
     }
 
-    /// Whether an end at `at` would find a range, recorded or not.
-    pub fn is_open(&self, at: Boundary) -> bool {
-        self.open.is_open(at.key())
+    /// A program that forgets a pop in each step would fill the recorder's memory.
+    fn end_leaked(&mut self, host_ns: u64, output: &mut Output<'_>) {
+        if self.open.recorded().count() <= MOST_OPEN_ON_A_THREAD {
+            return;
+        }
+        let mut counts: HashMap<u32, usize> = HashMap::default();
+        for range in self.open.recorded() {
+            *counts.entry(range.thread).or_default() += 1;
+        }
+        let are_too_many = counts.values().sum::<usize>() > MOST_OPEN;
+        let leaks = |thread| are_too_many || counts[&thread] > MOST_OPEN_ON_A_THREAD;
+        let leaked = self.open.take_unended_on(leaks);
+        if !leaked.is_empty() && !std::mem::replace(&mut self.has_leaked, true) {
+            output.note(LEAKED);
+        }
+        write_never_ended(leaked, host_ns, output);
+    }
+
+    /// Whether the beginning that belongs to an end at `at` can have been seen.
+    pub fn knows(&self, at: Boundary) -> bool {
+        self.has_leaked || self.open.is_open(at.key())
     }
 
     pub fn end(&mut self, at: Boundary, output: &mut Output<'_>) {
@@ -71,10 +105,14 @@ impl NamedRanges {
                 "some {api} ranges never ended, and stop at the last sign of their process"
             ));
         }
-        for mut range in unended {
-            range.name += NEVER_ENDED;
-            write(range, output.process.last_seen_ns, output);
-        }
+        write_never_ended(unended, output.process.last_seen_ns, output);
+    }
+}
+
+fn write_never_ended(ranges: Vec<OpenRange<String>>, end_ns: u64, output: &mut Output<'_>) {
+    for mut range in ranges {
+        range.name += NEVER_ENDED;
+        write(range, end_ns, output);
     }
 }
 

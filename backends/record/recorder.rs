@@ -21,6 +21,7 @@ use super::schedule::Schedule;
 use super::signals::Signals;
 pub use super::signals::exit_like;
 use super::source::AgentSource;
+use super::stall::Stall;
 use super::translation::{Translation, job_token};
 use super::tree::{Orphans, Tree};
 use super::watcher::Watcher;
@@ -150,6 +151,7 @@ impl Recorder {
     ) -> Result<()> {
         let mut patience = if waits_for_all { Duration::MAX } else { STRAGGLERS };
         let mut ended_at = None;
+        let mut stall = Stall::new();
         loop {
             let is_behind = lock(&self.inbox).has_backlog();
             let signalled = program.attend(if is_behind { Duration::ZERO } else { DRAIN_EVERY })?;
@@ -173,6 +175,7 @@ impl Recorder {
                 }
             }
             self.advance()?;
+            self.keep_on_disk(&mut stall);
         }
         drop(requests);
         // A process that runs on can send for ever, so what it sends from here on is not wanted.
@@ -269,6 +272,14 @@ impl Recorder {
             let retired = lock(&self.translation).ids.take_retired();
             let caught_up_ns = lock(&self.inbox).caught_up_ns;
             file.fold(Progress { in_flight: self.in_flight(), retired, caught_up_ns });
+        }
+    }
+
+    fn keep_on_disk(&self, stall: &mut Stall) {
+        let Some(file) = &self.live_file else { return };
+        // Behind a backlog, a command that seems to stall may long have finished.
+        if self.failing.is_none() && stall.is_due(file) && !lock(&self.inbox).has_backlog() {
+            stall.look(file, || self.in_flight());
         }
     }
 

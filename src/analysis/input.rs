@@ -1,7 +1,7 @@
 //! Opens profile files of any format.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +16,8 @@ use crate::import::{
     spool::Spool,
 };
 use crate::profile::Recording;
+use crate::store::live::may_be_replaced;
+use crate::store::snapshot::Snapshot;
 use crate::store::{self, ProfileFile};
 use crate::{At, Error, ProfileSink, Result};
 
@@ -39,6 +41,8 @@ struct InputFile {
     name: String,
     /// Fixed at the start, so that every pass over a growing file sees the same records.
     length: u64,
+    /// A recorder's file stays open, since the next pass could find another under its name.
+    live: Option<Arc<File>>,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
 
@@ -99,11 +103,19 @@ impl InputFile {
             );
             return Err(error.with_remedy("save it to a file first").at(name));
         }
-        Ok(Self { path: path.into(), name, length: metadata.len(), progress: None })
+        let file = File::open(path).at(&name)?;
+        let length = file.metadata().at(&name)?.len();
+        let live = may_be_replaced(path, &file).then(|| Arc::new(file));
+        Ok(Self { path: path.into(), name, length, live, progress: None })
     }
 
     fn reader(&self) -> Result<BufReader<Watched>> {
-        let file = File::open(&self.path).at(&self.name)?.take(self.length);
+        let file: Box<dyn Bytes> = match &self.live {
+            Some(file) => {
+                Box::new(Snapshot::new(file.try_clone().at(&self.name)?, self.length, Vec::new()))
+            }
+            None => Box::new(File::open(&self.path).at(&self.name)?.take(self.length)),
+        };
         Ok(BufReader::new(Watched { file, progress: self.progress.clone(), position: 0 }))
     }
 }
@@ -177,9 +189,13 @@ impl Recording for Input {
     }
 }
 
+trait Bytes: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Bytes for T {}
+
 /// A file that tells how far it has been read.
 pub(super) struct Watched {
-    file: Take<File>,
+    file: Box<dyn Bytes>,
     position: u64,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }

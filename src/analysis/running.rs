@@ -5,14 +5,14 @@
 //! sampling no one watches most launches, so any since the last finished one may be the one.
 //! After a fault, any unfinished one may be.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::join::{Join, Layer, Thread, launch_ns};
 use super::{Names, Profile, ProfileCatalog, Report, TimedCommand};
-use crate::profile::{Chunk, Command, CommandKind, CommandState, Outcome, QueueId};
+use crate::profile::{Chunk, Command, CommandKind, CommandState, Outcome, ProcessId, QueueId};
 use crate::short_name::short_name;
 use crate::{Result, text};
 
@@ -46,6 +46,9 @@ pub struct Running {
     pub range: Option<String>,
     /// How many further commands of its queue had not started.
     pub queued_behind: u64,
+    /// In a job that runs on, its own process has ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub process_has_ended: bool,
 }
 
 /// How far a [`Running`] command had come.
@@ -93,6 +96,9 @@ impl fmt::Display for Running {
         }
         if self.queued_behind > 0 {
             write!(formatter, ", with {} queued behind it", text::count(self.queued_behind))?;
+        }
+        if self.process_has_ended {
+            write!(formatter, ". Its process has ended")?;
         }
         Ok(())
     }
@@ -159,11 +165,16 @@ impl Profile {
     /// The queues that have unfinished commands, or unsampled ones whose process did not end well.
     fn find_unfinished(&self, states: &States) -> Result<BTreeMap<QueueId, Tail>> {
         let mut tails: BTreeMap<QueueId, Tail> = BTreeMap::new();
+        let queues = self.catalog.queues.values();
         let is_cut_short = self.is_cut_short();
+        let cut_short: BTreeSet<QueueId> = queues
+            .filter(|queue| is_cut_short && !self.has_ended_early(queue.process))
+            .map(|queue| queue.id)
+            .collect();
         self.for_each_chunk(|chunk| {
             let Chunk::Commands(commands) = chunk else { return Ok(()) };
             for command in commands {
-                if command.outcome == Outcome::NotSampled && is_cut_short {
+                if is_unwatched(command) && cut_short.contains(&command.queue) {
                     tails.entry(command.queue).or_default();
                 }
                 if command.outcome != Outcome::Unfinished {
@@ -190,6 +201,13 @@ impl Profile {
             || self.catalog.in_flight.values().any(|it| !it.has_ended || it.faulted_ns.is_some())
     }
 
+    /// Whether a process has ended with no fault, in a job that runs on.
+    fn has_ended_early(&self, process: ProcessId) -> bool {
+        let sights = &self.catalog.in_flight;
+        sights.get(&process).is_some_and(|it| it.has_ended && it.faulted_ns.is_none())
+            && sights.values().any(|sight| !sight.has_ended)
+    }
+
     fn describe(&self, head: Head, range: Option<String>, names: &Names<'_>) -> Running {
         let Head { command, state, since_ns, alternatives, queued_behind } = head;
         let queue = self.catalog.queues.get(&command.queue).cloned().unwrap_or_default();
@@ -211,6 +229,7 @@ impl Profile {
             for_ns: last_seen_ns.zip(since_ns).map(|(last, since)| last.saturating_sub(since)),
             range,
             queued_behind,
+            process_has_ended: self.has_ended_early(queue.process),
         }
     }
 }
@@ -221,6 +240,12 @@ pub(super) fn for_report(profile: &Profile, report: &Report) -> Result<Vec<Runni
         return Ok(Vec::new());
     }
     profile.running()
+}
+
+/// Whether it was not sampled, and no wait has shown it to be over.
+#[inline]
+pub(super) fn is_unwatched(command: &Command) -> bool {
+    command.outcome == Outcome::NotSampled && command.host.seen_done_ns == 0
 }
 
 /// A [`Running`] command, before it has its names.
@@ -236,29 +261,25 @@ impl Tail {
     fn add(&mut self, timed: TimedCommand<'_>, catalog: &ProfileCatalog) {
         let command = timed.command;
         let is_earlier = self.oldest_unfinished.is_none_or(|oldest| command.id < oldest.id);
-        match command.outcome {
-            Outcome::NotSampled if is_earlier => {
-                let name = catalog.name_of(&command.work);
-                match self.unsampled.get_mut(&*name) {
-                    Some(latest) if latest.id < command.id => *latest = *command,
-                    Some(_) => {}
-                    None => drop(self.unsampled.insert(name.into_owned(), *command)),
-                }
+        let is_over = command.outcome != Outcome::Unfinished && !is_unwatched(command);
+        if is_over && is_earlier {
+            let end_ns = timed.ran().map_or(command.host.seen_done_ns, |(_, end_ns)| end_ns);
+            self.last_finished = self.last_finished.max(command.id);
+            self.last_end_ns = self.last_end_ns.max(end_ns);
+        } else if is_earlier {
+            let name = catalog.name_of(&command.work);
+            match self.unsampled.get_mut(&*name) {
+                Some(latest) if latest.id < command.id => *latest = *command,
+                Some(_) => {}
+                None => drop(self.unsampled.insert(name.into_owned(), *command)),
             }
-            Outcome::NotSampled | Outcome::Unfinished => {
-                self.pending += 1;
-                if self.has_faulted {
-                    let name = catalog.name_of(&command.work).into_owned();
-                    let first = self.suspects.entry(name).or_insert(command.id);
-                    *first = command.id.min(*first);
-                }
+        } else if !is_over {
+            self.pending += 1;
+            if self.has_faulted {
+                let name = catalog.name_of(&command.work).into_owned();
+                let first = self.suspects.entry(name).or_insert(command.id);
+                *first = command.id.min(*first);
             }
-            Outcome::Finished | Outcome::Sampled | Outcome::Failed if is_earlier => {
-                let end_ns = timed.ran().map_or(command.host.seen_done_ns, |(_, end_ns)| end_ns);
-                self.last_finished = self.last_finished.max(command.id);
-                self.last_end_ns = self.last_end_ns.max(end_ns);
-            }
-            Outcome::Finished | Outcome::Sampled | Outcome::Failed => {}
         }
     }
 

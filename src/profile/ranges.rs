@@ -183,15 +183,29 @@ impl<N> OpenRanges<N> {
 
     /// The recorded ranges that are open, in the order of their beginnings.
     pub fn unended(&self) -> Vec<&OpenRange<N>> {
-        let levels = self.open.values().flatten();
-        let mut unended: Vec<_> = levels.filter_map(|level| level.range.as_ref()).collect();
+        let mut unended: Vec<_> = self.recorded().collect();
         unended.sort_by_key(|range| (range.begin_ns, range.thread, range.id));
         unended
     }
 
+    /// The same, in no order.
+    pub(crate) fn recorded(&self) -> impl Iterator<Item = &OpenRange<N>> {
+        self.open.values().flatten().filter_map(|level| level.range.as_ref())
+    }
+
     /// Removes every open range, and returns the recorded ones in the order of their beginnings.
     pub fn take_unended(&mut self) -> Vec<OpenRange<N>> {
-        let levels = self.open.drain().flat_map(|(_, levels)| levels);
+        let unended = self.take_unended_on(|_| true);
+        self.open.clear();
+        unended
+    }
+
+    /// The same, for the ranges that began on some threads. Their ends will find nothing.
+    pub(crate) fn take_unended_on(&mut self, is_chosen: impl Fn(u32) -> bool) -> Vec<OpenRange<N>> {
+        let lists = self.open.extract_if(|_, levels| {
+            levels.iter().filter_map(|it| it.range.as_ref()).any(|range| is_chosen(range.thread))
+        });
+        let levels = lists.flat_map(|(_, levels)| levels);
         let mut unended: Vec<_> = levels.filter_map(|level| level.range).collect();
         unended.sort_by_key(|range| (range.begin_ns, range.thread, range.id));
         unended

@@ -40,6 +40,22 @@ impl Kind {
     pub fn is_derived(self) -> bool {
         self.0 >= Self::FIRST_DERIVED
     }
+
+    /// The kind that holds the same records for the time being. See `provisional`.
+    pub fn provisional(self) -> Self {
+        Self(self.0 | Self::FIRST_DERIVED)
+    }
+
+    /// What a provisional kind holds. `None` for any other.
+    pub fn held_provisionally(self) -> Option<Self> {
+        let kinds = [Self::DEFINITIONS, Self::SPANS, Self::COMMANDS, Self::NOTICES];
+        kinds.into_iter().find(|kind| kind.provisional() == self)
+    }
+
+    /// Whether it can hold the final form of a provisional record, or give its id to another.
+    pub fn outdates_provisional(self) -> bool {
+        matches!(self, Self::DEFINITIONS | Self::SPANS | Self::COMMANDS)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

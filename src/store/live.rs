@@ -13,13 +13,25 @@ pub fn refuse_live_profile(path: &Path) -> Result<()> {
         return Ok(());
     }
     let Ok(file) = File::open(path) else { return Ok(()) };
-    if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
+    if is_live(&file) {
         let error = Error::failed_precondition("a recorder is writing this file");
         return Err(error.with_remedy("choose another output").at(path.display()));
     }
+    Ok(())
+}
+
+fn is_live(file: &File) -> bool {
+    if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
+        return true;
+    }
     // A child that another thread is starting shares the lock, so closing would not free it.
     let _ = file.unlock();
-    Ok(())
+    false
+}
+
+/// Whether a flight recorder may give the name `path` to another file than `file`, or just has.
+pub fn may_be_replaced(path: &Path, file: &File) -> bool {
+    cfg!(unix) && (is_live(file) || !is_same(fs::metadata(path), file.metadata()))
 }
 
 /// Whether both are known, and are of one file.

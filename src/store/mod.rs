@@ -13,10 +13,10 @@ mod frames;
 mod json;
 pub(crate) mod live;
 mod player;
+mod provisional;
 mod reader;
 mod rows;
 pub(crate) mod scratch;
-#[cfg(feature = "record")]
 pub(crate) mod snapshot;
 mod spans;
 mod unknown;

@@ -8,6 +8,7 @@ use super::block::{FILE_HEADER_BYTES, FORMAT_VERSION, Header, Kind, MAGIC, MAX_E
 use super::decoder::{Decoded, Decoder};
 use super::frames::Frames;
 use super::player::{Deliver, Player, Step};
+use super::provisional::Provisional;
 use super::unknown::Unknown;
 use crate::profile::{Notice, Recording};
 use crate::{At, Error, ProfileSink, Result, text};
@@ -124,7 +125,8 @@ impl<R: Read + Seek> ProfileFile<R> {
         let (name, mut kept) = (self.name.clone(), 0);
         let mut frames = self.frames()?;
         while let Some(header) = frames.skip().at(&name)? {
-            if matches!(header.kind, Kind::DEFINITIONS | Kind::NOTICES) {
+            let kind = header.kind.held_provisionally().unwrap_or(header.kind);
+            if matches!(kind, Kind::DEFINITIONS | Kind::NOTICES) {
                 kept += header.content_bytes().unwrap_or(0) as u64;
             }
             if kept > MAX_KEPT_BYTES {
@@ -142,6 +144,7 @@ impl<R: Read + Seek> ProfileFile<R> {
         let mut walk = Walk { deliver, damaged_places: 0 };
         let (mut decoder, mut sequence, mut commands) = (Box::<Decoder>::default(), 0, 0);
         let mut unknown = Unknown::default();
+        let mut provisional = Provisional::default();
         let ending = loop {
             let expected_at = frames.position;
             let Some((at, header)) = frames.next().at(&name)? else { break None };
@@ -151,6 +154,7 @@ impl<R: Read + Seek> ProfileFile<R> {
                 walk.damage(None, format!("blocks are missing before byte {at}"))?;
             }
             sequence = header.next_sequence();
+            provisional.follow(at, header, &frames.stored);
             if !is_wanted(header.kind) {
                 continue;
             }
@@ -161,13 +165,19 @@ impl<R: Read + Seek> ProfileFile<R> {
                     commands += decoder.command_count() as u64;
                     decoder = (walk.deliver)(Step::Records(decoder))?.unwrap_or_default();
                 }
-                Err(error) => walk.damage(
-                    Some(header),
-                    format!("the block at byte {at} cannot be read: {error}"),
-                )?,
+                Err(error) => walk.unreadable(at, header, &error)?,
             }
         };
         if ending.is_none() {
+            for (at, header, stored) in provisional.blocks.iter().filter(|it| is_wanted(it.1.kind))
+            {
+                if let Err(error) = decoder.decode(header, stored, &mut unknown) {
+                    walk.unreadable(*at, *header, &error)?;
+                    continue;
+                }
+                commands += decoder.command_count() as u64;
+                decoder = (walk.deliver)(Step::Records(decoder))?.unwrap_or_default();
+            }
             let commands = text::count(commands);
             walk.lacks(format!(
                 "the file ends at byte {length} before its session does, so all that followed its first {commands} commands is missing"
@@ -207,6 +217,10 @@ impl Walk<'_> {
 
     fn lacks(&mut self, cause: String) -> Result<()> {
         self.notice(Notice::Incomplete { cause })
+    }
+
+    fn unreadable(&mut self, at: u64, block: Header, error: &Error) -> Result<()> {
+        self.damage(Some(block), format!("the block at byte {at} cannot be read: {error}"))
     }
 
     fn damage(&mut self, block: Option<Header>, cause: String) -> Result<()> {

@@ -36,6 +36,10 @@ struct Blocks {
     raw: Vec<u8>,
     table: Table,
     commands: CommandCodec,
+    /// The blocks that are being made are provisional.
+    are_provisional: bool,
+    /// Provisional blocks have been made, and none that outdates them.
+    has_provisional: bool,
 }
 
 impl FileSink {
@@ -97,6 +101,21 @@ impl<W: Write + Send> FileSink<W> {
         self.seal()?;
         self.send()?;
         Ok(self.blocks.sequence)
+    }
+
+    /// Writes all that it has accepted, and then `records` for the time being. They must begin
+    /// with definitions.
+    pub(crate) fn write_provisional(&mut self, records: &Batch) -> Result<()> {
+        self.seal()?;
+        self.blocks.are_provisional = true;
+        let added = records.chunks().try_for_each(|chunk| self.blocks.add_chunk(chunk));
+        self.blocks.are_provisional = false;
+        added.and(self.send())
+    }
+
+    /// Whether a reader of the blocks so far would take provisional records from them.
+    pub(crate) fn has_provisional(&self) -> bool {
+        self.blocks.has_provisional
     }
 
     /// The blocks that would end the file after `records`, if it had caught up.
@@ -213,7 +232,13 @@ impl Blocks {
         self.add_dropped(oversized, "a record is over 31 MiB")
     }
 
-    fn finish(&mut self, kind: Kind, records: usize) {
+    fn finish(&mut self, mut kind: Kind, records: usize) {
+        if self.are_provisional {
+            kind = kind.provisional();
+            self.has_provisional = true;
+        } else if kind.outdates_provisional() {
+            self.has_provisional = false;
+        }
         block::append(&mut self.bytes, kind, self.sequence, records, &self.raw);
         self.raw.clear();
         self.sequence = (self.sequence + 1) & Header::SEQUENCE_MASK;

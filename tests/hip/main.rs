@@ -9,6 +9,7 @@ mod common;
 mod expected;
 mod harmless;
 mod headers;
+mod long_jobs;
 mod options;
 mod records;
 mod replay;

@@ -56,6 +56,10 @@ fn roctx_chooses_the_region_to_the_launch_only_under_paused() {
         assert_eq!(pauses.len(), 3);
     }
     record(&[], "hipload-6.3.3").assert_timed(&[("producer", 201), ("tiny", 11)]);
+
+    let early = RIG.hipload(&["--paused"], &["early"]);
+    let early = early.env("LD_PRELOAD", std::env::join_paths(&preloads).unwrap()).succeed();
+    assert!(early.stderr().contains("call hipInit first"), "{}", early.stderr());
 }
 
 #[test]

@@ -78,6 +78,20 @@ static void train(const char *ms) {
   printf("%ld\n", steps);
 }
 
+static void fault(const char *unused) { *(volatile int *)NULL = 0; }
+
+/* Steps with numbered names. Each has a `work` in it, and with `leak` it is never popped. */
+static void number(long count, int pops) {
+  for (long step = 0; step < count; step++) {
+    char name[32];
+    sprintf(name, "step %ld", step);
+    push(name), push("work"), pop(NULL);
+    if (pops) pop(NULL);
+  }
+}
+static void numbered(const char *count) { number(atol(count), 1); }
+static void leak(const char *count) { number(atol(count), 0); }
+
 static void take(char *text);
 
 static void listen(const char *unused) {
@@ -89,7 +103,8 @@ static void listen(const char *unused) {
 #define STEP(name) {#name, name}
 static const struct { const char *name; void (*run)(const char *); } STEPS[] = {
     STEP(push), STEP(pop), STEP(finish), STEP(ticks), STEP(tocks), STEP(spin), STEP(tock_after_spin), STEP(release),
-    STEP(hold), STEP(in_order), STEP(out_of_order), STEP(sleep_ms), STEP(die), STEP(train), STEP(listen), {NULL, NULL}};
+    STEP(hold), STEP(in_order), STEP(out_of_order), STEP(sleep_ms), STEP(die), STEP(train), STEP(listen),
+    STEP(fault), STEP(numbered), STEP(leak), {NULL, NULL}};
 
 static void take(char *text) {
   const char *name = strsep(&text, ":");

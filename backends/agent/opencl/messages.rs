@@ -94,6 +94,13 @@ wire::messages! {
         seen_ns: u64,
     }
 
+    /// Under sampling: `clFinish` has shown that the commands up to `id` are over.
+    Event "cl_finished" ClFinished {
+        queue: u64,
+        id: u64,
+        seen_ns: u64,
+    }
+
     Event "cl_wait" ClWait {
         /// Zero for `clFinish`, and one for `clWaitForEvents`.
         on_events: u64,

@@ -146,8 +146,9 @@ pub unsafe fn register(
 
     let queue = QUEUES.get(process).get_or_add(process, handle.addr());
     let mut state = queue.lock();
-    if state.last_command != 0 {
-        queue.stream.lock().send(&ClQueueEnd { id: state.facts.id });
+    // Its last release has not been seen.
+    if queue.references.load(Relaxed) > 0 {
+        end(queue, &state);
     }
     let id = process.new_id();
     *state = QueueState {
@@ -167,4 +168,11 @@ pub unsafe fn register(
     drop(state);
     watcher::start(process);
     Some(queue)
+}
+
+/// Tells the recorder that the queue gets no further command under its present id.
+pub fn end(queue: &Queue, state: &QueueState) {
+    if state.last_command != 0 {
+        queue.stream.lock().send(&ClQueueEnd { id: state.facts.id });
+    }
 }

@@ -56,6 +56,9 @@ pub fn release_queue(handle: cl_command_queue, forward: impl FnOnce() -> cl_int)
         return forward();
     };
     let before = queue.references.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+    if before == Ok(1) {
+        with_process(|_| queues::end(queue, &queue.lock()));
+    }
     let status = forward();
     if before == Ok(1) {
         with_process(|_| harvest::after_wait(queue));

@@ -124,6 +124,11 @@ impl<M: Deref<Target = [Word]>> Reader<M> {
         written == self.read || Some(written) == self.false_position
     }
 
+    /// How many words wait to be read.
+    pub fn unread(&self) -> u64 {
+        self.memory[WRITTEN].load(Acquire).saturating_sub(self.read).min(self.mask as u64 + 1)
+    }
+
     /// Lends the unread words to `take`. Those that it consumes go back to the writer.
     pub fn read<T>(&mut self, take: impl FnOnce(&mut Unread<'_>) -> T) -> T {
         let written = self.memory[WRITTEN].load(Acquire);

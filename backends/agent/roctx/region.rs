@@ -73,7 +73,14 @@ unsafe extern "C" fn resume(thread: u64) -> c_int {
 
 fn choose(is_recording: bool, thread: u64) -> c_int {
     with_process(|process| {
-        if !HAS_BEEN_CALLED.swap(true, Relaxed) && thread != 0 {
+        let is_first = !HAS_BEEN_CALLED.swap(true, Relaxed);
+        if is_first && !is_recording && !process.is_recording() {
+            process.note(
+                "the first call seen was roctxProfilerPause. If a resume came before the HSA runtime started, \
+                 its region is missing: call hipInit first",
+            );
+        }
+        if is_first && thread != 0 {
             process.note("ROCTX paused or resumed one thread, which holds for its whole process");
         }
         process.choose_recording(is_recording);

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::socket::{MsgFlags, getsockopt, sockopt};
 use nix::unistd::Pid;
@@ -18,6 +18,8 @@ use crate::{Error, Result};
 
 /// Longer than the recorder waits for the program's processes, so that its own message comes first.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// How long a process may take to become a recorder that listens.
+const STARTING: Duration = Duration::from_secs(5);
 const GIVE_RECORDERS_PID: &str = "give the process id of `gpuscope record`";
 
 /// A recorder in another process. It takes one request.
@@ -27,9 +29,22 @@ pub struct RemoteRecorder {
 }
 
 impl RemoteRecorder {
-    /// Connects to the recorder whose process id is `pid`.
+    /// Connects to the recorder whose process id is `pid`. It waits for one that is starting.
     pub fn connect(pid: i32) -> Result<Self> {
         let pid = Pid::from_raw(pid);
+        let began = Instant::now();
+        loop {
+            // Asked first, so that an `exec` between the two cannot end the wait.
+            let is_worth_waiting = may_be_starting(pid) && began.elapsed() < STARTING;
+            let connected = Self::connect_now(pid);
+            if connected.is_ok() || !is_worth_waiting {
+                return connected;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn connect_now(pid: Pid) -> Result<Self> {
         let folder = find_folder(pid)?;
         if procfs::is_stopped(pid) {
             return Err(Error::failed_precondition(format!("process {pid} is stopped"))
@@ -95,6 +110,21 @@ impl RemoteRecorder {
     }
 }
 
+/// Whether it is a shell's new child, a wrapper such as `env` or `numactl`, or `record` itself.
+fn may_be_starting(pid: Pid) -> bool {
+    let Some(stat) = procfs::stat(pid) else { return false };
+    if stat.is_zombie || stat.is_stopped || !is_own_users(pid) {
+        return false;
+    }
+    // During an `exec` there are no arguments.
+    let arguments = procfs::arguments(pid).unwrap_or_default();
+    stat.is_only_forked || arguments.is_empty() || arguments.iter().any(|it| it == "record")
+}
+
+fn is_own_users(pid: Pid) -> bool {
+    procfs::user(pid) == Some(nix::unistd::geteuid().as_raw())
+}
+
 fn find_folder(pid: Pid) -> Result<PathBuf> {
     if !procfs::is_ours() {
         return Err(Error::unavailable("/proc does not show this machine's processes"));
@@ -102,7 +132,7 @@ fn find_folder(pid: Pid) -> Result<PathBuf> {
     let Some(stat) = procfs::stat(pid).filter(|stat| !stat.is_zombie) else {
         return Err(Error::invalid_argument(format!("there is no process {pid}, or it has ended")));
     };
-    if procfs::user(pid) != Some(nix::unistd::geteuid().as_raw()) {
+    if !is_own_users(pid) {
         return Err(Error::failed_precondition(format!("process {pid} is another user's"))
             .with_remedy("only a recorder's own user can control it"));
     }

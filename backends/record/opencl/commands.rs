@@ -5,7 +5,7 @@ use opencl_sys::*;
 
 use super::definitions::Definitions;
 use super::messages::enqueue::{BLOCKING, BY_CHANCE, MAY_RETURN_EARLY, UNTIMED};
-use super::messages::{ClDone, ClEnqueue, ClStatus};
+use super::messages::{ClDone, ClEnqueue, ClFinished, ClStatus};
 use crate::backends::record::output::Output;
 use crate::profile::{
     Command, CommandKind, CommandState, HostTimestamps, Outcome, SpanKind, Ticks, Work,
@@ -18,6 +18,9 @@ type Key = (u64, u64);
 pub(super) struct Commands {
     /// Those that wait for their times.
     unfinished: HashMap<Key, Command>,
+    /// The last command of each queue, if it was not sampled. A `clFinish` may yet show that it is
+    /// over, and then a hang is not blamed on its queue.
+    last_unsampled: HashMap<u64, Command>,
     /// The markers that the agent put ahead of command buffers. They are not the program's work.
     markers: HashMap<Key, Command>,
     /// Of the unfinished commands that have taken long, the first report of their present status.
@@ -31,6 +34,7 @@ pub(super) struct Commands {
 impl Commands {
     #[inline]
     pub fn enqueued(&mut self, enqueue: &ClEnqueue, known: &Definitions, output: &mut Output<'_>) {
+        output.saw_process_at(enqueue.end_ns);
         let key = (enqueue.queue, enqueue.id);
         let command = command_of(enqueue, known);
         let is_timed = enqueue.flags & UNTIMED == 0;
@@ -40,7 +44,10 @@ impl Commands {
             }
             return;
         }
-        if !is_timed {
+        self.write_unsampled(enqueue.queue, output);
+        if command.outcome == Outcome::NotSampled {
+            self.last_unsampled.insert(enqueue.queue, command);
+        } else if !is_timed {
             output.batch.commands.push(command);
         } else if let Some(same_id) = self.unfinished.insert(key, command) {
             output.batch.commands.push(same_id);
@@ -85,6 +92,23 @@ impl Commands {
         output.batch.commands.push(command);
     }
 
+    pub fn finished(&mut self, finished: &ClFinished, output: &mut Output<'_>) {
+        if let Some(last) = self.last_unsampled.get_mut(&finished.queue)
+            && last.id <= finished.id
+        {
+            last.host.seen_done_ns = finished.seen_ns;
+            self.write_unsampled(finished.queue, output);
+        }
+    }
+
+    /// Writes the queue's last command, if that has been held back.
+    #[inline]
+    pub fn write_unsampled(&mut self, queue: u64, output: &mut Output<'_>) {
+        if !self.last_unsampled.is_empty() {
+            output.batch.commands.extend(self.last_unsampled.remove(&queue));
+        }
+    }
+
     pub fn note_status(&mut self, status: &ClStatus) {
         self.tells_running |= status.status == CL_RUNNING as u64;
         let key = (status.queue, status.id);
@@ -98,6 +122,9 @@ impl Commands {
 
     /// Writes the commands that the process has not seen finish.
     pub fn write_unfinished(&self, output: &mut Output<'_>) {
+        let mut unsampled: Vec<_> = self.last_unsampled.values().copied().collect();
+        unsampled.sort_unstable_by_key(|command| command.queue);
+        output.batch.commands.append(&mut unsampled);
         let mut unfinished: Vec<_> = self.unfinished.iter().collect();
         unfinished.sort_unstable_by_key(|(_, command)| (command.queue, command.id));
         for (key, &command) in unfinished {

@@ -53,13 +53,17 @@ impl TracedApi for OpenCl {
         match message {
             Message::ClDevice(device) => self.definitions.add_device(device, output),
             Message::ClQueue(queue) => self.definitions.add_queue(&queue, output),
-            Message::ClQueueEnd(end) => self.definitions.end_queue(end.id, output),
+            Message::ClQueueEnd(end) => {
+                self.commands.write_unsampled(end.id, output);
+                self.definitions.end_queue(end.id, output);
+            }
             Message::ClProgram(program) => self.definitions.add_program(program, output),
             Message::ClKernel(kernel) => self.definitions.add_kernel(&kernel, output),
             Message::ClTimer(timer) => self.definitions.add_clock_sample(&timer, output),
             Message::ClEnqueue(enqueue) => self.commands.enqueued(&enqueue, &self.definitions, output),
             Message::ClDone(done) => self.commands.done(&done, &self.definitions, output),
             Message::ClStatus(status) => self.commands.note_status(&status),
+            Message::ClFinished(finished) => self.commands.finished(&finished, output),
             Message::ClWait(wait) => add_wait(&wait, output),
             Message::ClMemory(memory) => self.add_memory_event(&memory, output),
         }
@@ -85,6 +89,7 @@ impl TracedApi for OpenCl {
             | Message::ClEnqueue(_)
             | Message::ClDone(_)
             | Message::ClStatus(_)
+            | Message::ClFinished(_)
             | Message::ClWait(_)
             | Message::ClMemory(_) => {}
         }

@@ -36,7 +36,7 @@ impl TracedApi for Roctx {
             }
             Message::RoctxEnd(RoctxEnd { thread, id, host_ns }) => {
                 let at = Boundary { thread, domain: 0, id, host_ns };
-                if !self.ranges.is_open(at) {
+                if !self.ranges.knows(at) {
                     output.report_dropped(1, UNSEEN_BEGINNING);
                 }
                 self.ranges.end(at, output);

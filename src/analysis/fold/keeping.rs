@@ -2,7 +2,7 @@
 //!
 //! The last stretch of time stays, and so does the last stretch in which commands were launched:
 //! after ten minutes of a hang, what led up to it is what people want. Older ranges stay if a command
-//! that stays was launched in them. So does what tells since when an unfinished command has run.
+//! that stays was launched in them. So does what tells what a queue may be running, and since when.
 
 use std::ops::RangeInclusive;
 
@@ -11,6 +11,7 @@ use foldhash::{HashMap, HashSet};
 use crate::Result;
 use crate::analysis::Profile;
 use crate::analysis::join::launch_ns;
+use crate::analysis::running::is_unwatched;
 use crate::profile::*;
 
 /// Clock samples this near to an event stay with it.
@@ -36,13 +37,39 @@ pub struct Keeping {
     memory: HashSet<Allocation>,
 }
 
-/// A queue with an unfinished command that stays.
+/// A queue with an unfinished command that stays, or whose last launches no one has watched.
 struct Stall {
     oldest_unfinished: u64,
-    /// The id and the launch of the last command before it that was seen to finish, and of the
-    /// unsampled ones between the two.
-    before: Vec<(u64, u64)>,
-    last_finished: u64,
+    /// The last command before it that was seen to finish.
+    last_finished: Launch,
+    /// Of the unsampled commands between the two, the last of each kernel.
+    unsampled: HashMap<KernelId, Launch>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Launch {
+    id: u64,
+    host_ns: u64,
+}
+
+impl Default for Stall {
+    fn default() -> Self {
+        let (last_finished, unsampled) = Default::default();
+        Self { oldest_unfinished: u64::MAX, last_finished, unsampled }
+    }
+}
+
+impl Stall {
+    /// Forgets the unsampled commands that are known to be over. Returns whether it is still a stall.
+    fn settle(&mut self) -> bool {
+        self.unsampled.retain(|_, launch| launch.id > self.last_finished.id);
+        self.oldest_unfinished != u64::MAX || !self.unsampled.is_empty()
+    }
+
+    fn is_told_by(&self, command: &Command) -> bool {
+        command.id == self.last_finished.id
+            || self.unsampled.get(&command.work.kernel).is_some_and(|last| last.id == command.id)
+    }
 }
 
 /// The last time at which the host knew of a command.
@@ -53,7 +80,12 @@ pub fn last_known_ns(command: &Command) -> u64 {
 }
 
 impl Keeping {
-    pub fn of(profile: &Profile, last_ns: u64, now_ns: u64) -> Result<Self> {
+    pub fn of(
+        profile: &Profile,
+        last_ns: u64,
+        now_ns: u64,
+        retired: &HashSet<AnyId>,
+    ) -> Result<Self> {
         let mut keeping =
             Self { recent_from_ns: now_ns.saturating_sub(last_ns), ..Self::default() };
         let catalog = &profile.catalog;
@@ -67,6 +99,11 @@ impl Keeping {
                 for run in commands.chunk_by(|a, b| a.queue == b.queue) {
                     keeping.with_commands.extend(catalog.process_of(run[0].queue).map(|it| it.id));
                     run.iter().for_each(|command| keeping.survey(command));
+                    if run.iter().any(is_unwatched)
+                        && !retired.contains(&(IdKind::Queue, run[0].queue.0))
+                    {
+                        keeping.stalls.entry(run[0].queue).or_default();
+                    }
                 }
             }
             Ok(())
@@ -90,9 +127,10 @@ impl Keeping {
                 keeping.memory.insert((process, allocation, host_ns));
             }
         }
+        keeping.stalls.retain(|_, stall| stall.settle());
         for stall in keeping.stalls.values() {
-            let stay = stall.before.iter().filter(|(id, _)| *id >= stall.last_finished);
-            keeping.pinned_ns.extend(stay.map(|&(_, launch_ns)| launch_ns));
+            let launches = stall.unsampled.values().chain([&stall.last_finished]);
+            keeping.pinned_ns.extend(launches.map(|launch| launch.host_ns));
         }
         keeping.pinned_ns.sort_unstable();
         Ok(keeping)
@@ -103,8 +141,7 @@ impl Keeping {
         if command.outcome != Outcome::Unfinished {
             return;
         }
-        let new = || Stall { oldest_unfinished: u64::MAX, before: Vec::new(), last_finished: 0 };
-        let stall = self.stalls.entry(command.queue).or_insert_with(new);
+        let stall = self.stalls.entry(command.queue).or_default();
         stall.oldest_unfinished = stall.oldest_unfinished.min(command.id);
     }
 
@@ -114,18 +151,14 @@ impl Keeping {
             self.pinned_ns.push(launch_ns);
         }
         let Some(stall) = self.stalls.get_mut(&command.queue) else { return };
-        if command.id >= stall.oldest_unfinished || command.id < stall.last_finished {
+        if command.id >= stall.oldest_unfinished {
             return;
         }
-        if command.outcome != Outcome::NotSampled {
-            stall.last_finished = command.id;
-            // Unsampled commands arrive first, so the list can be long. It is pruned as it doubles.
-            if stall.before.len() == stall.before.capacity() {
-                stall.before.retain(|&(id, _)| id > command.id);
-                stall.before.reserve(stall.before.len());
-            }
+        let mut last = &mut stall.last_finished;
+        if is_unwatched(command) {
+            last = stall.unsampled.entry(command.work.kernel).or_default();
         }
-        stall.before.push((command.id, launch_ns));
+        *last = Launch { id: command.id, host_ns: launch_ns }.max(*last);
     }
 
     fn pair(&mut self, event: &MemoryEvent, in_use: &mut HashMap<(ProcessId, u64), u64>) {
@@ -150,9 +183,8 @@ impl Keeping {
 
     #[inline]
     pub fn keeps(&self, command: &Command) -> bool {
-        let tells_of_stall =
-            |stall: &Stall| (stall.last_finished..stall.oldest_unfinished).contains(&command.id);
-        self.is_recent(command) || self.stalls.get(&command.queue).is_some_and(tells_of_stall)
+        self.is_recent(command)
+            || self.stalls.get(&command.queue).is_some_and(|stall| stall.is_told_by(command))
     }
 
     fn meets_stretches(&self, time: RangeInclusive<u64>) -> bool {

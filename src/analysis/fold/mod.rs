@@ -25,6 +25,7 @@ use self::commands::CommandTotals;
 use self::keeping::Keeping;
 use self::output::Output;
 use self::ranges::RangeTotals;
+pub(crate) use self::ranges::{OTHER_RANGES, pattern_of};
 use super::Profile;
 use crate::analysis::sampling::Chosen;
 use crate::profile::{AnyId, Batch, Chunk, Definition, Notice};
@@ -48,7 +49,7 @@ pub(crate) fn fold(
     sink: &mut dyn ProfileSink,
 ) -> Result<HashSet<AnyId>> {
     let last_ns = folding.last.as_nanos().try_into().unwrap_or(u64::MAX);
-    let keeping = Keeping::of(profile, last_ns, folding.now_ns)?;
+    let keeping = Keeping::of(profile, last_ns, folding.now_ns, folding.retired)?;
     let join = ranges::join(profile, &keeping)?;
     let mut ranges = RangeTotals::new(&join, &profile.catalog);
     let mut commands = CommandTotals::new(&profile.catalog, folding.retired);

@@ -18,7 +18,7 @@ use crate::profile::{Command, RangeTotal};
 /// A model can have this many layers, each with a name of its own.
 const MOST_NUMBERED: usize = 256;
 const MOST_PATHS: usize = 4096;
-const OTHERS: &str = "(other ranges)";
+pub(crate) const OTHER_RANGES: &str = "(other ranges)";
 
 /// The profile's ranges. Only those that go count as calls.
 pub fn join(profile: &Profile, keeping: &Keeping) -> Result<Join> {
@@ -47,42 +47,18 @@ impl<'a> RangeTotals<'a> {
 
     pub fn finish(self, unsampled_ns: impl Fn(u32) -> f64) -> Vec<RangeTotal> {
         let (_, tree, outside) = self.sums.finish(unsampled_ns, |_| true);
-        let mut totals = self.catalog.range_totals.clone();
-        totals.append(&mut own_totals(tree, &outside));
-        share_numbered_names(&mut totals);
-        merge(totals, self.catalog.range_totals.len())
+        let earlier = &self.catalog.range_totals;
+        let names = earlier.iter().flat_map(|total| &total.path);
+        let mut paths = Paths::new(shared_patterns(names.chain(tree.iter().map(|it| &it.name))));
+        paths.add_earlier(earlier);
+        paths.add_tree(&tree, &outside);
+        paths.finish()
     }
-}
-
-/// From groups that include their children, each before them.
-fn own_totals(tree: Vec<Group>, outside: &Group) -> Vec<RangeTotal> {
-    let total_of = |path, group: &Group| {
-        let &Group { calls, host_ns, commands, self_gpu_ns: gpu_ns, estimated, .. } = group;
-        RangeTotal { path, calls, host_ns, commands, gpu_ns, estimated }
-    };
-    let mut totals: Vec<RangeTotal> = Vec::new();
-    // The places of the groups around the present one.
-    let mut around: Vec<usize> = Vec::new();
-    for group in tree {
-        around.truncate(group.depth.unwrap_or(0) as usize);
-        let mut path = Vec::new();
-        if let Some(&parent) = around.last() {
-            totals[parent].commands -= group.commands;
-            path.clone_from(&totals[parent].path);
-        }
-        path.push(group.name.clone());
-        around.push(totals.len());
-        totals.push(total_of(path, &group));
-    }
-    if outside.commands > 0 {
-        totals.push(total_of(Vec::new(), outside));
-    }
-    totals
 }
 
 /// `step 17` becomes `step #`.
-fn without_numbers(name: &str) -> String {
-    let mut pattern = String::new();
+pub(crate) fn pattern_of(name: &str) -> String {
+    let mut pattern = String::with_capacity(name.len());
     let mut was_digit = false;
     for character in name.chars() {
         if !character.is_ascii_digit() {
@@ -95,50 +71,110 @@ fn without_numbers(name: &str) -> String {
     pattern
 }
 
-fn share_numbered_names(totals: &mut [RangeTotal]) {
+/// The patterns that have too many names, or have had them before.
+fn shared_patterns<'a>(names: impl Iterator<Item = &'a String>) -> HashSet<String> {
     let mut families: HashMap<String, HashSet<&str>> = HashMap::default();
-    for name in totals.iter().flat_map(|total| &total.path) {
-        families.entry(without_numbers(name)).or_default().insert(name);
+    for name in names.filter(|name| name.contains(|it: char| it == '#' || it.is_ascii_digit())) {
+        families.entry(pattern_of(name)).or_default().insert(name);
     }
     families.retain(|pattern, names| names.len() > MOST_NUMBERED || names.contains(&**pattern));
-    let shared: HashSet<String> = families.into_keys().collect();
-    for name in totals.iter_mut().flat_map(|total| &mut total.path) {
-        let pattern = without_numbers(name);
-        if shared.contains(&pattern) {
-            *name = pattern;
-        }
-    }
+    families.into_keys().collect()
 }
 
-/// Leaves one total for each path. Those of earlier folds come first in `totals`.
-fn merge(totals: Vec<RangeTotal>, earlier: usize) -> Vec<RangeTotal> {
-    let is_others = |total: &RangeTotal| total.path.last().is_some_and(|name| name == OTHERS);
-    let was_full = totals[..earlier].iter().any(is_others);
-    let mut merged: Vec<RangeTotal> = Vec::new();
-    let mut places: HashMap<Vec<String>, usize> = HashMap::default();
-    for (index, mut total) in totals.into_iter().enumerate() {
-        let is_full = index >= earlier && (was_full || merged.len() >= MOST_PATHS);
-        if is_full && !total.path.is_empty() && !places.contains_key(&total.path) {
-            let is_known = |&length: &usize| places.contains_key(&total.path[..length]);
-            let known = (1..total.path.len()).take_while(is_known).count();
-            if total.path.len() > known + 1 {
-                // Its time is in that of the range around it, which is among the others too.
-                total.host_ns = 0;
+/// One total for each path, each after those around it.
+struct Paths {
+    shared: HashSet<String>,
+    totals: Vec<RangeTotal>,
+    /// By the place of the path around it, and its own name.
+    places: HashMap<(usize, String), usize>,
+    /// How many there may be, besides those of other ranges.
+    most: usize,
+}
+
+/// The place of the empty path.
+const OUTSIDE: usize = 0;
+
+impl Paths {
+    fn new(shared: HashSet<String>) -> Self {
+        let totals = vec![RangeTotal::default()];
+        Self { shared, totals, places: HashMap::default(), most: usize::MAX }
+    }
+
+    fn add_earlier(&mut self, earlier: &[RangeTotal]) {
+        for total in earlier {
+            let (mut outer, mut place) = (OUTSIDE, OUTSIDE);
+            for name in &total.path {
+                (outer, place) = (place, self.place_inside(place, name));
             }
-            total.path.truncate(known);
-            total.path.push(OTHERS.into());
+            self.add(outer, place, total);
         }
-        let Some(&place) = places.get(&total.path) else {
-            places.insert(total.path.clone(), merged.len());
-            merged.push(total);
-            continue;
-        };
-        let sum = &mut merged[place];
+        // A path that has once been among the others must stay there, though sharing makes room.
+        let was_full = self.totals.iter().any(is_others);
+        self.most = if was_full { 0 } else { MOST_PATHS };
+    }
+
+    /// The groups include their children, and each comes before them.
+    fn add_tree(&mut self, tree: &[Group], outside: &Group) {
+        self.add(OUTSIDE, OUTSIDE, &total_of(outside));
+        // The places of the groups around the present one.
+        let mut around: Vec<usize> = Vec::new();
+        for group in tree {
+            around.truncate(group.depth.unwrap_or(0) as usize);
+            let outer = around.last().copied().unwrap_or(OUTSIDE);
+            if outer != OUTSIDE {
+                self.totals[outer].commands -= group.commands;
+            }
+            let place = self.place_inside(outer, &group.name);
+            self.add(outer, place, &total_of(group));
+            around.push(place);
+        }
+    }
+
+    fn place_inside(&mut self, outer: usize, name: &str) -> usize {
+        let pattern = pattern_of(name);
+        let mut key = (outer, if self.shared.contains(&pattern) { pattern } else { name.into() });
+        let around = &self.totals[outer];
+        // As in a reader, direct recursion adds no level.
+        if is_others(around) || around.path.last() == Some(&key.1) {
+            return outer;
+        }
+        if self.totals.len() > self.most && !self.places.contains_key(&key) {
+            key.1 = OTHER_RANGES.into();
+        }
+        *self.places.entry(key).or_insert_with_key(|(_, name)| {
+            let mut path = self.totals[outer].path.clone();
+            path.push(name.clone());
+            self.totals.push(RangeTotal { path, ..RangeTotal::default() });
+            self.totals.len() - 1
+        })
+    }
+
+    fn add(&mut self, outer: usize, place: usize, total: &RangeTotal) {
+        let sum = &mut self.totals[place];
+        // Otherwise its time is in that of the range around it.
+        if place != outer {
+            sum.host_ns = sum.host_ns.saturating_add(total.host_ns);
+        }
         sum.calls += total.calls;
-        sum.host_ns = sum.host_ns.saturating_add(total.host_ns);
         sum.commands += total.commands;
         sum.gpu_ns = sum.gpu_ns.saturating_add(total.gpu_ns);
         sum.estimated |= total.estimated;
     }
-    merged
+
+    fn finish(mut self) -> Vec<RangeTotal> {
+        if self.totals[OUTSIDE].commands == 0 {
+            self.totals.remove(OUTSIDE);
+        }
+        self.totals
+    }
+}
+
+fn is_others(total: &RangeTotal) -> bool {
+    total.path.last().is_some_and(|name| name == OTHER_RANGES)
+}
+
+/// It has no path.
+fn total_of(group: &Group) -> RangeTotal {
+    let &Group { calls, host_ns, commands, self_gpu_ns: gpu_ns, estimated, .. } = group;
+    RangeTotal { path: Vec::new(), calls, host_ns, commands, gpu_ns, estimated }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpuscope::profile::Outcome;
+use gpuscope::profile::{Notice, Outcome};
 use nix::sys::signal::Signal;
 
 use super::run::{Run, program};
@@ -34,10 +34,16 @@ fn signals_pause_and_resume() {
 #[ignore = "needs an OpenCL runtime"]
 fn delay_and_duration_choose_a_window() {
     let run = run(&["--delay", "3s", "--duration", "1s"], &["steady", "5"]).succeed();
-    let (began, commands) = (run.profile().info.host.unwrap().host_ns, run.records().commands);
-    let second = |index: usize| (commands[index].host.enqueue_begin_ns - began) as f64 / 1e9;
-    let window = (second(0), second(commands.len() - 1));
-    assert!((2.5..3.5).contains(&window.0) && (3.5..4.6).contains(&window.1), "{window:?}");
+    let pause_of = |notice| if let Notice::Paused(pause) = notice { Some(pause) } else { None };
+    let pauses: Vec<_> = run.report().notices.into_iter().filter_map(pause_of).collect();
+    let [delay, rest] = pauses[..] else { panic!("{pauses:?}") };
+    // A busy machine can make each later, and never earlier.
+    assert!(delay.end_ns - delay.begin_ns >= 3_000_000_000, "{delay:?}");
+    assert!(rest.begin_ns - delay.end_ns >= 1_000_000_000, "{rest:?}");
+    let launches: Vec<_> =
+        run.records().commands.iter().map(|it| it.host.enqueue_begin_ns).collect();
+    assert!(launches.iter().min() >= Some(&delay.end_ns));
+    assert!(launches.iter().max() < Some(&rest.begin_ns.midpoint(rest.end_ns)));
 }
 
 #[test]

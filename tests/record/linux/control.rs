@@ -77,6 +77,16 @@ fn a_snapshot_is_a_whole_profile_with_its_open_ranges_and_changes_nothing() {
 }
 
 #[test]
+fn an_order_waits_for_a_recorder_that_is_starting() {
+    let script = "(sleep 0.3; exec $0 record -q -o run.gscope sleep 60) & \
+                  $0 control $! pause && $0 control $! status; kill $!; wait";
+    let folder = tempfile::tempdir().unwrap();
+    let mut shell = Command::new("sh");
+    shell.current_dir(&folder).args(["-c", script, env!("CARGO_BIN_EXE_gpuscope")]);
+    assert!(stdout(&mut shell).starts_with("paused: run.gscope"));
+}
+
+#[test]
 fn a_process_that_is_no_recorder_is_refused_by_name() {
     let ask = |pid: u32| failure(gpuscope().args(["control", &pid.to_string(), "pause"]), 1);
     assert!(ask(std::process::id()).contains("is not a recorder"));

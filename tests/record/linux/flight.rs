@@ -1,16 +1,15 @@
 //! `record --last`: exact totals, a file that stops growing, and what survives the recorder.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
-use gpuscope::analysis::{Grouping, Profile, Report, ReportOptions, RunningState};
+use gpuscope::analysis::{Profile, Report, RunningState};
 use gpuscope::profile::{Batch, MemoryAction};
 use nix::sys::signal::Signal;
 
 use super::control::job;
-use super::run::{Finished, Run, Running, eventually, program};
+use super::run::{Finished, Run, eventually, program};
 use crate::common::{failure, gpuscope, json, stdout};
 
 const FOLDED: &str = "is folded into totals";
@@ -21,26 +20,6 @@ fn command(run: &Finished, line: &str) -> Command {
     command
 }
 
-fn inode(running: &Running) -> u64 {
-    std::fs::metadata(running.folder.path().join("run.gscope")).unwrap().ino()
-}
-
-/// Waits until a fold has taken in all that has happened so far.
-fn await_fold(running: &Running) {
-    for _ in 0..2 {
-        // While it is open, no new file can get its number.
-        let old = std::fs::File::open(running.folder.path().join("run.gscope")).unwrap();
-        eventually(|| inode(running) != old.metadata().unwrap().ino());
-    }
-}
-
-/// The calls, commands and GPU time of each range's name.
-fn ranges(run: &Finished) -> BTreeMap<String, [u64; 3]> {
-    let options = ReportOptions { group_by: Some(Grouping::Range), ..Default::default() };
-    let groups = Report::of(&run.profile(), &options).unwrap().groups;
-    groups.into_iter().map(|it| (it.name, [it.calls, it.commands, it.gpu_ns])).collect()
-}
-
 #[test]
 #[ignore = "needs an OpenCL runtime"]
 fn folding_changes_no_total_of_a_kernel_or_a_range() {
@@ -49,7 +28,7 @@ fn folding_changes_no_total_of_a_kernel_or_a_range() {
     let before = running.snapshot();
     // Other work has to follow, since the last that was launched always stays.
     running.take("sleep_ms:1200 release push:later spin finish pop");
-    await_fold(&running);
+    running.await_fold();
     let after = running.snapshot();
     assert_eq!(after.records().commands.len(), 1);
     assert!(after.stderr().contains("wrote") && after.report().complete);
@@ -75,7 +54,7 @@ fn folding_changes_no_total_of_a_kernel_or_a_range() {
             assert!(new.unwrap().abs_diff(old.unwrap()) <= old.unwrap() / 100, "{new:?} {old:?}");
         }
     }
-    let (old, new) = (ranges(&before), ranges(&after));
+    let (old, new) = (before.ranges(), after.ranges());
     assert_eq!((new["a"], new["b"]), (old["a"], old["b"]));
     assert_eq!((&new["b"][..2], &new["whole"][..2]), (&[2, 209][..], &[1, 510][..]));
     running.finish().assert_timed(&[("spins", 1), ("tick", 300), ("tock", 209)]);
@@ -134,10 +113,10 @@ fn ever_new_names_and_queues_are_counted_and_leave_no_definitions_behind() {
         assert_eq!(running.line(), "done");
     }
     running.take("sleep_ms:500 ticks:1");
-    await_fold(&running);
+    running.await_fold();
     let run = running.finish();
     run.assert_timed(&[("tick", 3 * steps + 1), ("tock", steps)]);
-    let ranges = ranges(&run);
+    let ranges = run.ranges();
     assert_eq!(ranges["step #"][..2], [steps, 4 * steps]);
     assert_eq!(ranges["work"][..2], [steps, 3 * steps]);
     assert_eq!(ranges.values().map(|it| it[0]).sum::<u64>(), 3 * steps);
@@ -172,8 +151,8 @@ fn ever_new_processes_come_to_share_their_totals() {
 fn on_debian_pocl_a_hang_keeps_its_range_and_the_work_that_led_up_to_it() {
     let steps = "push:step ticks:20 sleep_ms:1200 push:forward tocks:7 spin pop listen die";
     let running = job(&["--last", "1s"], steps).start();
-    await_fold(&running);
-    await_fold(&running);
+    running.await_fold();
+    running.await_fold();
     let run = running.finish();
     let [head] = &run.report().running[..] else { panic!("{}", run.stderr()) };
     assert_eq!((&*head.name, head.state), ("spins", RunningState::Running));
@@ -182,6 +161,45 @@ fn on_debian_pocl_a_hang_keeps_its_range_and_the_work_that_led_up_to_it() {
         "{head:?}"
     );
     assert_eq!((run.records().commands.len(), run.kernels()["tick"]), (8, (20, 20)));
+}
+
+#[test]
+#[ignore = "needs an OpenCL runtime"]
+fn on_debian_pocl_an_unsampled_hang_outlasts_the_work_of_other_queues() {
+    let steps = "release spin finish hold push:forward spin spin pop listen die";
+    let mut running = job(&["--last", "300ms", "--sample", "4000000000"], steps).start();
+    running.take("in_order sleep_ms:600 ticks:5");
+    running.await_fold();
+    let run = running.finish();
+    let [head] = &run.report().running[..] else { panic!("{}", run.stderr()) };
+    assert_eq!((&*head.name, head.range.as_deref()), ("spins", Some("forward")));
+    assert_eq!((run.kernels()["spins"], run.ranges()["forward"][1]), ((3, 1), 2));
+}
+
+#[test]
+#[ignore = "needs an OpenCL runtime"]
+fn ranges_that_never_end_do_not_pile_up() {
+    let mut running = job(&["--last", "300ms"], "leak:3000 listen").start();
+    running.take("sleep_ms:600 ticks:1");
+    running.await_fold();
+    let open = running.snapshot().records().spans.len();
+    assert!(open < 1024, "{open}");
+    let run = running.finish();
+    let ranges = run.ranges();
+    assert_eq!(ranges.values().map(|it| it[0]).sum::<u64>(), 6000);
+    assert_eq!(ranges["work"][0], 3000);
+    assert!(run.stderr().contains("the flight recorder ended them"), "{}", run.stderr());
+}
+
+#[test]
+#[ignore = "needs an OpenCL runtime"]
+fn a_flood_of_names_is_counted_under_few() {
+    let run = job(&["--last", "1h"], "numbered:80000 push:rare ticks:1 pop").succeed();
+    let ranges = run.ranges();
+    assert_eq!(ranges.values().map(|it| it[0]).sum::<u64>(), 160_001);
+    assert_eq!((ranges["work"][0], ranges["rare"][1]), (80_000, 1));
+    assert_eq!(ranges["step #"][0], 80_000 - 65_535);
+    assert!(run.stderr().contains("lost their numbers"), "{}", run.stderr());
 }
 
 #[test]
@@ -195,7 +213,7 @@ fn sampled_totals_keep_their_counts_and_intervals() {
     let row = run.report().commands.into_iter().find(|row| row.name == "tick").unwrap();
     assert_eq!((row.calls, row.folded, row.timed + row.not_sampled), (4000, 4000, 4000));
     assert!(row.total_low_ns < Some(row.total_ns) && Some(row.total_ns) < row.total_high_ns);
-    assert!(ranges(&run)["a"][2].abs_diff(row.total_ns) <= 1);
+    assert!(run.ranges()["a"][2].abs_diff(row.total_ns) <= 1);
 }
 
 #[test]
@@ -205,7 +223,7 @@ fn a_killed_recorder_leaves_the_recent_past_and_the_totals_in_its_file() {
         job(&["--last", "1s"], "ticks:500 sleep_ms:1200 tocks:3 finish listen").start();
     let path = running.folder.path().join("run.gscope");
     std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
-    await_fold(&running);
+    running.await_fold();
     let second = failure(gpuscope().args(["record", "-o"]).arg(&path).arg("true"), 1);
     assert!(second.contains("another recorder is writing"), "{second}");
     running.take("tocks:4 finish");
@@ -233,10 +251,25 @@ fn a_killed_recorder_leaves_the_recent_past_and_the_totals_in_its_file() {
 
 #[test]
 #[ignore = "needs an OpenCL runtime"]
+fn a_reader_of_the_live_file_keeps_to_it_through_a_fold() {
+    let mut running = job(&["--last", "300ms"], "ticks:500 listen").start();
+    running.await_fold();
+    let profile = Profile::open(running.folder.path().join("run.gscope")).unwrap();
+    let before = Report::of(&profile, &Default::default()).unwrap();
+    running.take("sleep_ms:600 tocks:2 finish");
+    running.await_fold();
+    let after = Report::of(&profile, &Default::default()).unwrap();
+    assert_eq!(serde_json::json!(after), serde_json::json!(before));
+    assert_eq!(before.commands[0].calls, 500);
+    running.finish();
+}
+
+#[test]
+#[ignore = "needs an OpenCL runtime"]
 fn a_file_that_took_the_profiles_name_is_not_replaced() {
     let mut running = job(&["--last", "300ms"], "ticks:5 listen").start();
     let path = running.folder.path().join("run.gscope");
-    await_fold(&running);
+    running.await_fold();
     std::fs::remove_file(&path).unwrap();
     std::fs::write(&path, "mine").unwrap();
     running.take("sleep_ms:1500 tocks:2 finish");

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::Mutex;
 
-use gpuscope::analysis::{Profile, Report, ReportOptions};
+use gpuscope::analysis::{Grouping, Profile, Report, ReportOptions};
 use gpuscope::profile::{Batch, CommandKind, MemoryAction};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -193,6 +194,31 @@ impl Running {
         Finished { output, folder }
     }
 
+    /// Waits until a fold has taken in all that has happened so far.
+    pub fn await_fold(&self) {
+        let path = self.folder.path().join("run.gscope");
+        for _ in 0..2 {
+            // While it is open, no new file can get its number.
+            let old = std::fs::File::open(&path).unwrap();
+            eventually(|| path.metadata().unwrap().ino() != old.metadata().unwrap().ino());
+        }
+    }
+
+    /// Kills the recorder once its file tells of something running, and returns what that tells.
+    pub fn kill_once_hang_is_on_disk(self) -> Finished {
+        let path = self.folder.path().join("run.gscope");
+        // While it is stopped, its file is as a kill would leave it.
+        eventually(|| {
+            self.signal(Signal::SIGSTOP);
+            let stat = format!("/proc/{}/stat", self.pid());
+            eventually(|| std::fs::read_to_string(&stat).unwrap().contains(") T "));
+            let running = Profile::open(&path).unwrap().running().unwrap();
+            self.signal(if running.is_empty() { Signal::SIGCONT } else { Signal::SIGKILL });
+            !running.is_empty()
+        });
+        self.finish()
+    }
+
     /// Has `job.c` take these steps.
     pub fn take(&mut self, steps: &str) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{steps}").unwrap();
@@ -276,6 +302,13 @@ impl Finished {
             *counts = (counts.0 + row.calls, counts.1 + row.timed);
         }
         kernels
+    }
+
+    /// The calls, commands and GPU time of each range's name.
+    pub fn ranges(&self) -> BTreeMap<String, [u64; 3]> {
+        let options = ReportOptions { group_by: Some(Grouping::Range), ..Default::default() };
+        let groups = Report::of(&self.profile(), &options).unwrap().groups;
+        groups.into_iter().map(|it| (it.name, [it.calls, it.commands, it.gpu_ns])).collect()
     }
 
     /// Asserts that the profile is complete, and that these launches and no others were all timed.

@@ -1,6 +1,7 @@
 //! The hooks by which the program learns that commands are done. Each is a moment to harvest.
 
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use opencl_sys::*;
 
@@ -8,7 +9,7 @@ use super::macros::hooks;
 use super::types::{Events, Pointer};
 use crate::opencl::dispatch::Dispatch;
 use crate::opencl::harvest::{self, Finish, Harvester};
-use crate::opencl::messages::ClWait;
+use crate::opencl::messages::{ClFinished, ClWait};
 use crate::opencl::query::array;
 use crate::opencl::queue::Queue;
 use crate::opencl::{queues, references};
@@ -58,6 +59,11 @@ fn trace_finish(handle: cl_command_queue, forward: impl FnOnce() -> cl_int) -> c
         if status == CL_SUCCESS {
             let finish = Finish { queue: queue_id, last_command, seen_ns: wait.end_ns };
             harvest::after_finish(queue, finish);
+            if last_command != 0 && process.link.control.sample.load(Relaxed) > 1 {
+                let finished =
+                    ClFinished { queue: queue_id, id: last_command, seen_ns: wait.end_ns };
+                queue.stream.lock().send(&finished);
+            }
         } else {
             harvest::after_wait(queue);
         }
