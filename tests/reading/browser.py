@@ -30,6 +30,9 @@ with sync_playwright() as playwright:
         "status": page.inner_text("#status"),
         "remarks": texts("#remarks li"),
         "names": texts("#kernels td:first-child"),
+        "cut_names": page.locator("#kernels td:first-child").evaluate_all(
+            "cells => cells.filter(it => it.scrollWidth > it.clientWidth).length"
+        ),
         "histograms": page.locator("#kernels path[d^=M]").count(),
         "sections": page.locator("section:visible h2").all_text_contents(),
         "pictures": page.evaluate("[...document.images].map(it => it.naturalWidth > 0)"),

@@ -17,8 +17,8 @@ use crate::{export, folder, pick};
 fn browse(page: &Path) -> Value {
     let mut python = Command::new(installed("READING_PYTHON"));
     let seen = crate::common::json(python.arg(repository("tests/reading/browser.py")).arg(page));
-    let faults = pick([&seen], &["errors", "requests", "hacked", "overflows"]);
-    assert_eq!(faults, json!([[[], [], false, false]]));
+    let faults = pick([&seen], &["errors", "requests", "hacked", "overflows", "cut_names"]);
+    assert_eq!(faults, json!([[[], [], false, false, 0]]));
     seen
 }
 
