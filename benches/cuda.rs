@@ -9,6 +9,7 @@ use std::path::Path;
 
 use clap::{Parser, ValueEnum};
 use side_by_side::{launch_times, line, medians, verdict};
+use turns::Ending;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
@@ -52,7 +53,7 @@ enum Way<'a> {
 }
 
 /// The nanoseconds of a unit of the load, in each way.
-fn times_in_turns(args: &Args, ways: &[Way], load: &[&str], scratch: &Path) -> Vec<f64> {
+fn times_in_turns(args: &Args, ways: &[Way], load: &[&str], scratch: &Path) -> (Vec<f64>, Ending) {
     const NSYS_OPTIONS: [&str; 7] =
         ["-t", "cuda", "-s", "none", "--cuda-graph-trace=node", "-f", "true"];
     let mut lines = Vec::new();
@@ -66,14 +67,14 @@ fn times_in_turns(args: &Args, ways: &[Way], load: &[&str], scratch: &Path) -> V
             Way::Nsys(nsys) => line(&[&[nsys, "profile", "-o", &output], &NSYS_OPTIONS, load]),
         });
     }
-    let times = turns::mean_times(&lines, args.turns, scratch);
+    let (times, ending) = turns::mean_times(&lines, args.turns);
     let mut means = Vec::new();
     for way in 0..ways.len() {
         let copies: Vec<_> = times.iter().skip(way).step_by(ways.len()).collect();
         println!("  ({:?}: {copies:.0?})", lines[way].join(" "));
         means.push(copies.into_iter().sum::<f64>() / args.copies as f64);
     }
-    means
+    (means, ending)
 }
 
 /// What each way of recording adds to one unit of a load.
@@ -86,7 +87,7 @@ fn compare(args: &Args, unit: &str, load: &str, scratch: &Path) {
         Way::Record(&["--paused", "--delay", "0s"]),
     ];
     ways.extend(args.nsys.as_deref().map(Way::Nsys));
-    let times = times_in_turns(args, &ways, &[&args.cuda, load], scratch);
+    let (times, _ending) = times_in_turns(args, &ways, &[&args.cuda, load], scratch);
     let added: Vec<_> = times.iter().map(|time| time - times[0]).collect();
     let [_, timed, sampled, paused, paused_again, ..] = added[..] else { unreachable!() };
     println!(
@@ -108,7 +109,8 @@ fn gpt_step(args: &Args, scratch: &Path) {
         Way::Record(&["--last", "30s", "--sample", "16"]),
         Way::Record(&["--paused", "--delay", "0s"]),
     ];
-    let times = times_in_turns(args, &ways, &["python3", &args.torch_load, "gpt-step"], scratch);
+    let (times, _ending) =
+        times_in_turns(args, &ways, &["python3", &args.torch_load, "gpt-step"], scratch);
     let percent = |time: f64| 100.0 * (time / times[0] - 1.0);
     println!(
         "a GPT-2 step: bare {:.2} ms; gpuscope adds {:.1}%",

@@ -6,7 +6,6 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -36,9 +35,20 @@ impl Load {
     }
 }
 
+/// Loads that have had their turns. Dropping it waits for them, which can take nsys a minute.
+pub struct Ending(Vec<Child>);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        for child in &mut self.0 {
+            assert!(child.wait().unwrap().success());
+        }
+    }
+}
+
 /// The mean nanoseconds of a unit, for each line. A median would hide what sampling costs.
-pub fn mean_times(lines: &[Vec<String>], turns: usize, scratch: &Path) -> Vec<f64> {
-    let sockets = tempfile::tempdir_in(scratch).unwrap();
+pub fn mean_times(lines: &[Vec<String>], turns: usize) -> (Vec<f64>, Ending) {
+    let sockets = tempfile::tempdir().unwrap();
     let mut started = Vec::new();
     for (number, line) in lines.iter().enumerate() {
         let path = sockets.path().join(number.to_string());
@@ -62,9 +72,5 @@ pub fn mean_times(lines: &[Vec<String>], turns: usize, scratch: &Path) -> Vec<f6
 
     let times = loads.iter().map(|load| load.total_ns / turns as f64).collect();
     // Closing its socket ends a load.
-    let children: Vec<_> = loads.into_iter().map(|load| load.child).collect();
-    for mut child in children {
-        assert!(child.wait().unwrap().success());
-    }
-    times
+    (times, Ending(loads.into_iter().map(|load| load.child).collect()))
 }

@@ -7,7 +7,8 @@
  *   - The driver's id of a stream is not CUPTI's. (Here CUPTI also fails to give that of a thread's default stream.)
  * It aborts where the real ones would harm the program.
  *
- * A function's handle is its name, and a kernel named "hangs" runs until odd_release. Streams are 0, and 2 to 7.
+ * A function's handle is its name, and a kernel named "hangs" runs until odd_release.
+ * One named "faults" takes the times of the records that are still incomplete, and fails the next wait. Streams are 0, and 2 to 7.
  * A graph's handle is a list of such names that ends in a null, in which "host" is a host node.
  *
  * ODD_VERSION is CUPTI's version. With -DNO_STUBS the driver cannot be hooked, and with -DBEFORE_12_5 CUPTI has no
@@ -43,7 +44,7 @@ static Request *request;
 static Complete *complete;
 static Buffer buffers[MOST_BUFFERS];
 static int buffer_count, kinds[64], calls[FUNCTIONS], flushes, detaches, has_subscriber;
-static int is_stuck[STREAMS], is_capturing[STREAMS], has_timed_graph, has_broken_graph;
+static int is_stuck[STREAMS], is_capturing[STREAMS], has_timed_graph, has_broken_graph, has_faulted;
 static uint64_t released_at, allocation_sizes[MOST_ALLOCATIONS];
 static uint32_t last_correlation;
 static size_t dropped;
@@ -93,6 +94,7 @@ static void record_call(int function, uint64_t begin) {
 /* A kernel takes a microsecond. One that hangs, or is behind one, has no end yet. */
 static void run_kernel(const char *name, size_t stream, uint32_t graph) {
   is_stuck[stream] |= !strcmp(name, "hangs");
+  has_faulted |= !strcmp(name, "faults");
   uint64_t start = now();
   while (now() < start + 1000) continue;
   if (!kinds[KERNEL]) return;
@@ -173,7 +175,7 @@ ENTRY(cuMemcpyHtoDAsync_v2, void *to, void *from, size_t bytes, size_t stream) {
 
 ENTRY(cuStreamSynchronize, size_t stream) {
   while (__atomic_load_n(&is_stuck[stream], __ATOMIC_SEQ_CST)) usleep(1000);
-  return 0;
+  return has_faulted ? FAULT : 0;
 }
 
 ENTRY(cuMemAlloc_v2, uint64_t *address, size_t bytes) {
@@ -305,7 +307,8 @@ static int complete_records(Buffer *buffer, int is_forced) {
   for (uint8_t *record = buffer->start; record < buffer->start + buffer->used; record += RECORD_BYTES) {
     if (!(AT(uint32_t, 0) & INCOMPLETE)) continue;
     if (!AT(uint64_t, 24) && !is_stuck[AT(uint32_t, 48) - 10]) AT(uint64_t, 24) = released_at;
-    if (!AT(uint64_t, 24) && !is_forced) return 0;
+    if (has_faulted) AT(uint64_t, 24) = 0;
+    else if (!AT(uint64_t, 24) && !is_forced) return 0;
     if (!AT(uint64_t, 24)) AT(uint64_t, 16) = 0;
     AT(uint32_t, 0) = KERNEL;
   }

@@ -287,3 +287,18 @@ fn sampling_changes_neither_the_steps_nor_their_commands() {
     let steps = program.steps().unwrap();
     assert_eq!((steps.count, steps.commands, steps.median_ns), (100, 5, 50_000));
 }
+
+#[test]
+fn a_timed_step_is_not_called_busier_than_steps_that_were_not_timed() {
+    let mut program = Program::new();
+    for step in 0..100 {
+        program.now += if step == 90 { 110_000 } else { 0 };
+        program.run("abcab");
+    }
+    for command in &mut program.build.records.commands[5..400] {
+        (command.outcome, command.ticks) = (Outcome::NotSampled, Ticks::default());
+    }
+    let slow = program.steps().unwrap().slow;
+    let [step] = &slow[..] else { panic!("{slow:?}") };
+    assert!(step.difference.contains("more idle") && !step.difference.contains("busy"), "{step:?}");
+}

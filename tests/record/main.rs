@@ -5,6 +5,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod cuda_captures;
 mod custom_backend;
 mod nvml;
 mod replay;

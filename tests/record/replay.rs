@@ -9,17 +9,17 @@ use proptest::prelude::*;
 
 use crate::common::{failure, gpuscope, json, repository, seeded, snapshot, stdout, succeed};
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     std::fs::read_to_string(repository(&format!("fixtures/{name}.jsonl"))).unwrap()
 }
 
-fn replay(fixture: &str) -> gpuscope::Result<MemorySink> {
+pub fn replay(fixture: &str) -> gpuscope::Result<MemorySink> {
     let sink = MemorySink::new();
     replay_session(&Tape::replay("fixture", fixture.as_bytes())?, sink.clone())?;
     Ok(sink)
 }
 
-fn report(sink: MemorySink) -> Report {
+pub fn report(sink: MemorySink) -> Report {
     Report::of(&Profile::read(sink).unwrap(), &ReportOptions::default()).unwrap()
 }
 

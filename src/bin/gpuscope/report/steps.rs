@@ -11,7 +11,12 @@ const MOST_PARTS: usize = 5;
 
 pub fn overview(report: &Report, stream: Stream) -> Option<String> {
     let steps = report.steps.as_ref()?;
-    let row = |name: String, ns: u64| [name, duration(ns), part_of(ns, steps.mean_ns)];
+    let unknown_ns = steps.mean_ns.saturating_sub(steps.busy_ns).saturating_sub(steps.idle_ns);
+    let has_unknown = unknown_ns > steps.mean_ns / 100;
+    let at_least = if has_unknown { "≥" } else { "" };
+    let row = |name: String, ns: u64| {
+        [name, format!("{at_least}{}", duration(ns)), part_of(ns, steps.mean_ns)]
+    };
     let mut rows = Vec::new();
     let mut add = |name: &str, ns: u64, parts: Vec<(String, u64)>| {
         rows.push(row(name.into(), ns));
@@ -24,9 +29,8 @@ pub fn overview(report: &Report, stream: Stream) -> Option<String> {
     add("GPU busy", steps.busy_ns, steps.gpu.iter().map(|it| (it.name.clone(), it.ns)).collect());
     let causes = steps.idle.iter().map(|it| (it.describe(&report.queue_word), it.ns));
     add("GPU idle", steps.idle_ns, causes.collect());
-    let unknown_ns = steps.mean_ns.saturating_sub(steps.busy_ns).saturating_sub(steps.idle_ns);
-    if unknown_ns > steps.mean_ns / 100 {
-        add("Unknown", unknown_ns, Vec::new());
+    if has_unknown {
+        rows.push(["Unknown".into(), duration(unknown_ns), part_of(unknown_ns, steps.mean_ns)]);
     }
     let table = Table::new(&["A mean step", "Time", "Share"], 1, rows).fitted_to(stream);
     Some(format!("{}\n\n{table}", paragraph("", &printable(&summary(report, steps)), stream)))

@@ -50,6 +50,17 @@ fn a_hung_kernel_is_named_and_those_before_it_keep_their_times() {
 
 #[test]
 #[ignore = "needs a C compiler"]
+fn a_fault_names_every_launch_that_may_have_caused_it() {
+    // The hang keeps a flush from timing the first suspect.
+    let steps = "launch:9 flushed hang name:faults launch:1 name:after launch:2 release wait";
+    let run = hooked(&[], steps).succeed();
+    assert_eq!((run.kernels()["tick"], run.kernels()["after"]), ((9, 9), (2, 0)));
+    let line = "unfinished when the GPU faulted: hangs, or faults, or after\n";
+    assert!(run.stderr().contains(line) && run.stderr().contains("error 719"), "{}", run.stderr());
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
 fn a_stuck_kernel_costs_another_stream_nothing_and_shows_in_the_status() {
     let steps = "launch:50 stream:3 hang stream:0 launch:872 wait flushed say:ready line kill";
     let mut job = hooked(&[], steps).start();

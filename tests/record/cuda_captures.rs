@@ -1,0 +1,58 @@
+//! Kills, faults, regions and batches of `tests/programs/cuda.cu`, as captured on an H100.
+
+use gpuscope::analysis::{Report, RunningState};
+
+use crate::replay::{fixture, replay, report};
+
+fn report_of(name: &str) -> Report {
+    report(replay(&fixture(&format!("nvidia/{name}"))).unwrap())
+}
+
+/// Each row's short name, calls and timed calls.
+fn rows(report: &Report) -> Vec<(&str, u64, u64)> {
+    report.commands.iter().map(|row| (&*row.short_name, row.calls, row.timed)).collect()
+}
+
+#[test]
+fn a_killed_job_names_its_stuck_kernel_and_times_the_other_streams() {
+    let report = report_of("stuck");
+    assert_eq!(rows(&report), [("tick", 300, 300), ("hangs", 1, 0)]);
+    let [running] = &report.running[..] else { panic!("{report:?}") };
+    assert_eq!((&*running.short_name, running.state), ("hangs", RunningState::Running));
+    // The program sleeps for 0.6 s before it kills itself.
+    assert!((550_000_000..900_000_000).contains(&running.for_ns.unwrap()), "{running:?}");
+    assert!(report.complete && report.devices[0].idle_ns > 0, "{report:?}");
+}
+
+#[test]
+fn a_fault_of_a_blocking_launch_has_one_suspect() {
+    let report = report_of("fault-blocking");
+    assert_eq!(rows(&report), [("tick", 15, 10), ("inside", 1, 0)]);
+    let [running] = &report.running[..] else { panic!("{report:?}") };
+    assert_eq!(running.to_string(), "stream 13: unfinished when the GPU faulted: inside");
+    assert!(report.remarks().iter().any(|it| it.contains("an illegal address (CUDA error 700)")));
+}
+
+#[test]
+fn a_worker_that_leaves_by_exit_after_a_wait_loses_nothing() {
+    let report = report_of("quick-exit");
+    assert_eq!((rows(&report), report.complete), (vec![("tick", 400, 400)], true));
+}
+
+#[test]
+fn a_region_holds_exactly_its_launches() {
+    assert_eq!(rows(&report_of("region")), [("inside", 7, 7)]);
+}
+
+#[test]
+fn the_copies_of_a_batch_share_their_call() {
+    let commands = replay(&fixture("nvidia/batch")).unwrap().records().commands;
+    let copies: Vec<_> = commands.iter().map(|it| (it.work.bytes, it.launch)).collect();
+    assert_eq!(copies, [(1001, 1), (1002, 1), (1003, 1)]);
+}
+
+#[test]
+fn a_graphs_loop_gives_its_turns_and_no_other_command() {
+    let report = report_of("loop");
+    assert_eq!(rows(&report), [("again", 5, 5), ("tick", 2, 2), ("memset", 1, 1)]);
+}
