@@ -69,9 +69,9 @@ fn times_in_turns(args: &Args, ways: &[Way], load: &[&str], scratch: &Path) -> (
     }
     let (times, ending) = turns::mean_times(&lines, args.turns);
     let mut means = Vec::new();
-    for way in 0..ways.len() {
+    for (way, line) in lines.iter().take(ways.len()).enumerate() {
         let copies: Vec<_> = times.iter().skip(way).step_by(ways.len()).collect();
-        println!("  ({:?}: {copies:.0?})", lines[way].join(" "));
+        println!("  ({:?}: {copies:.0?})", line.join(" "));
         means.push(copies.into_iter().sum::<f64>() / args.copies as f64);
     }
     (means, ending)

@@ -50,7 +50,7 @@ pub struct Args {
     /// Also write a fixture that `gpuscope replay` runs
     #[arg(long, value_name = "FIXTURE")]
     capture: Option<PathBuf>,
-    /// Count every OpenCL or HIP launch, but time only about one in N of each kernel
+    /// Count every launch, but time only about one in N
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     sample: u32,
     /// Begin recording after this long, such as 500ms or 2m

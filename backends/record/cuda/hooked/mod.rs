@@ -78,7 +78,8 @@ impl Hooked {
     pub fn add_launch(&mut self, message: &CuLaunch, known: &mut Known, output: &mut Output<'_>) {
         self.launches += 1;
         let launch = Launch::new(message, self.launches, self.round);
-        output.saw_process_at(message.begin_ns);
+        // A range that never ends must still hold the launch.
+        output.saw_process_at(message.begin_ns.saturating_add(1));
         let lane = self.lanes.lane(message.stream);
         if message.flags & flag::PAUSED == 0 {
             // A snapshot can name it before it is written.
@@ -91,6 +92,7 @@ impl Hooked {
 
     #[inline]
     pub fn add_return(&mut self, returned: &CuReturn, output: &mut Output<'_>) {
+        output.saw_process_at(returned.end_ns);
         let Some((function, call)) = self.open_calls.remove(&returned.thread) else { return };
         let wait_name = self.wait_names.get(&function).filter(|_| !call.has(flag::PAUSED));
         if let Some(name) = wait_name {
