@@ -39,12 +39,12 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
     };
     let (mut scan, mut sweeps) = start();
     let mut sliding = SlidingSort::default();
-    scan.run(profile, |device, intervals| sliding.add(device, intervals, &mut sweeps))?;
+    scan.run(profile, |intervals| sliding.add(intervals, &mut sweeps))?;
     sliding.finish(&mut sweeps)?;
     if sweeps.is_spoilt() {
         (scan, sweeps) = start();
         let mut full = FullSort::default();
-        scan.run(profile, |device, intervals| full.add(device, intervals))?;
+        scan.run(profile, |intervals| full.add(intervals))?;
         full.finish(&mut sweeps)?;
     }
 

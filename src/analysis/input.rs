@@ -33,6 +33,9 @@ pub(super) struct Input {
     /// Clones share it, so its text is parsed once.
     #[cfg(feature = "interchange")]
     trace: Option<Arc<Run<InputFile>>>,
+    /// What the first pass over an `.ireeprof` has found out for the later ones.
+    #[cfg(feature = "interchange")]
+    iree_plan: Option<Arc<ireeprof::Plan>>,
 }
 
 #[derive(Clone)]
@@ -77,10 +80,10 @@ impl Input {
         let input = |members: Vec<usize>| {
             let trace_file = |&index: &usize| Some((files[index].clone(), contents[index].1?));
             let Some(trace_files) = members.iter().map(trace_file).collect() else {
-                return Self { file: files[members[0]].clone(), trace: None };
+                return Self { file: files[members[0]].clone(), trace: None, iree_plan: None };
             };
             let run = Run::new(trace_files, &spool);
-            Self { file: run.main_file().clone(), trace: Some(Arc::new(run)) }
+            Self { file: run.main_file().clone(), trace: Some(Arc::new(run)), iree_plan: None }
         };
         Ok(runs::group(&contents).into_iter().map(input).collect())
     }
@@ -168,10 +171,15 @@ impl Recording for Input {
         if let Some(trace) = &self.trace {
             return trace.records()?.play(sink);
         }
-        let (name, mut reader) = (self.name(), self.reader()?);
+        let (name, mut reader) = (&self.file.name, self.reader()?);
         match reader.fill_buf().at(name)? {
             #[cfg(feature = "interchange")]
-            start if start.starts_with(ireeprof::MAGIC) => IreeFile::new(name, reader)?.play(sink),
+            start if start.starts_with(ireeprof::MAGIC) => {
+                let mut file =
+                    IreeFile::with_plan(name, reader.into_inner(), self.iree_plan.take())?;
+                self.iree_plan = Some(file.plan.clone());
+                file.play(sink)
+            }
             _ => ProfileFile::new(name, reader)?.play(sink),
         }
     }

@@ -15,7 +15,12 @@ use super::unknown::UnknownCommands;
 use super::window::Window;
 use super::{Grouping, Names, Profile, ProfileCatalog, ReportOptions, Tallies, Timeline, folded};
 use crate::Result;
+use crate::pipeline::{Deliver, pipeline};
 use crate::profile::{Chunk, Command, QueueId};
+
+/// A sort lets intervals go in bursts. The parcels that wait hold enough for the scan to go on
+/// meanwhile.
+const PARCEL_INTERVALS: usize = 1 << 15;
 
 pub(super) struct Scan<'a> {
     catalog: &'a ProfileCatalog,
@@ -97,11 +102,36 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Gives `occupy` the intervals of each device, by its place.
+    /// Gives `take` the intervals of all devices, on a second thread.
     pub fn run(
         &mut self,
         profile: &Profile,
-        mut occupy: impl FnMut(u32, &[Interval]) -> Result<()> + Send,
+        mut take: impl FnMut(&[Interval]) -> Result<()> + Send,
+    ) -> Result<()> {
+        let make = |deliver: Deliver<'_, Vec<Interval>, Vec<Interval>>| {
+            let mut parcel = Vec::new();
+            self.read(profile, |device, intervals| {
+                intervals.iter_mut().for_each(|interval| interval.device = device);
+                parcel.extend_from_slice(intervals);
+                if parcel.len() >= PARCEL_INTERVALS {
+                    parcel = deliver(std::mem::take(&mut parcel))?.unwrap_or_default();
+                }
+                Ok(())
+            })?;
+            deliver(parcel).map(drop)
+        };
+        pipeline(true, make, |mut parcel| {
+            take(&parcel)?;
+            parcel.clear();
+            Ok(Some(parcel))
+        })
+    }
+
+    /// Gives `occupy` the intervals of each device, by its place.
+    fn read(
+        &mut self,
+        profile: &Profile,
+        mut occupy: impl FnMut(u32, &mut [Interval]) -> Result<()> + Send,
     ) -> Result<()> {
         profile.for_each_chunk(|chunk| {
             match chunk {
@@ -109,7 +139,7 @@ impl<'a> Scan<'a> {
                     for run in commands.chunk_by(|a, b| a.queue == b.queue) {
                         let (kept, unplaced) = self.add_run(run)?;
                         for &device in self.devices.add(run[0].queue, kept, unplaced) {
-                            occupy(device, &self.intervals)?;
+                            occupy(device, &mut self.intervals)?;
                         }
                     }
                     self.tallies.bound_memory(commands.len());
@@ -123,7 +153,7 @@ impl<'a> Scan<'a> {
         })?;
         for (queue, interval) in self.unknown.take_endless() {
             for &device in self.devices.add(queue, 0, 0) {
-                occupy(device, &[interval])?;
+                occupy(device, &mut [interval])?;
             }
         }
         Ok(())

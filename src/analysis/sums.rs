@@ -47,13 +47,19 @@ impl Sums {
     }
 
     /// Adds the sums of `other`, and empties it.
-    #[inline]
+    #[inline(always)]
     pub fn take_from(&mut self, other: &mut Self) {
-        for key in other.used.drain(..) {
+        for &key in &other.used {
             self.add(key, std::mem::take(&mut other.dense[key as usize]));
         }
+        other.used.clear();
         if !other.sparse.is_empty() {
-            std::mem::take(&mut other.sparse).into_iter().for_each(|(key, ns)| self.add(key, ns));
+            self.take_sparse_from(other);
         }
+    }
+
+    #[cold]
+    fn take_sparse_from(&mut self, other: &mut Self) {
+        std::mem::take(&mut other.sparse).into_iter().for_each(|(key, ns)| self.add(key, ns));
     }
 }

@@ -265,11 +265,10 @@ impl ClockMap {
                 Faults::UNKNOWN_RATE
             });
         };
-        let phases = timebase.measure(ticks, host);
-        match self.segments.len() > 1 && !phases.faults.contains(Faults::MISSING) {
-            true => self.without_jumps(phases, ticks, host),
-            false => phases,
+        if self.segments.len() <= 1 {
+            return timebase.measure(ticks, host);
         }
+        self.without_jumps(timebase.measure(ticks, host), ticks, host)
     }
 
     /// A command's moments on the host clock. A command with no duration has no place.
@@ -341,6 +340,9 @@ impl ClockMap {
     }
 
     fn without_jumps(&self, phases: Phases, ticks: &Ticks, host: &HostTimestamps) -> Phases {
+        if phases.faults.contains(Faults::MISSING) {
+            return phases;
+        }
         let window = Window::of(host);
         let near = self.likely_start(window, 0);
         let segment =

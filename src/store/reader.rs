@@ -10,6 +10,7 @@ use super::frames::Frames;
 use super::player::{Deliver, Player, Step};
 use super::provisional::Provisional;
 use super::unknown::Unknown;
+use crate::pipeline::{TWO_THREADS_FROM_BYTES, pipeline};
 use crate::profile::{Notice, Recording};
 use crate::{At, Error, ProfileSink, Result, text};
 
@@ -18,8 +19,6 @@ const MAX_LISTED_DAMAGE: u64 = 20;
 
 /// Readers keep every definition and notice in memory. This is room for 200 million ranges' names.
 const MAX_KEPT_BYTES: u64 = 16 << 30;
-
-const TWO_THREADS_FROM_BYTES: u64 = 1 << 18;
 
 /// A `.gscope` file, open for reading.
 ///
@@ -110,12 +109,8 @@ impl<R: Read + Seek> ProfileFile<R> {
         is_wanted: fn(Kind) -> bool,
     ) -> Result<()> {
         let mut player = Player::new(sink);
-        if self.length >= TWO_THREADS_FROM_BYTES
-            && let Some(played) = player.take_beside(|deliver| self.walk(deliver, is_wanted))
-        {
-            return played;
-        }
-        self.walk(&mut |step| player.take(step), is_wanted)
+        let is_large = self.length >= TWO_THREADS_FROM_BYTES;
+        pipeline(is_large, |deliver| self.walk(deliver, is_wanted), |step| player.take(step))
     }
 
     fn check_kept_bytes(&mut self) -> Result<()> {

@@ -143,20 +143,25 @@ pub(super) fn decode(
     records: &mut Vec<Span>,
     unknown: &mut Unknown,
 ) -> Result<usize> {
-    // A span of an unknown kind keeps its place for now, because arguments name spans by row.
-    let mut spans: Vec<Option<Span>> = Vec::new();
-    let count = rows::decode_each(input, table, unknown, |span| spans.push(span))?;
+    // Arguments name spans by row, and a span of an unknown kind has a row but no record.
+    let mut places = Vec::new();
+    let count = rows::decode_each(input, table, unknown, |span: Option<Span>| {
+        places.push(span.is_some().then_some(records.len()));
+        if let Some(span) = span {
+            records.push(span);
+        }
+    })?;
     if !input.is_empty() {
-        decode_arguments(input, table, &mut spans, unknown)?;
+        decode_arguments(input, table, records, &places, unknown)?;
     }
-    records.extend(spans.into_iter().flatten());
     Ok(count)
 }
 
 fn decode_arguments(
     input: &mut &[u8],
     table: &mut Table,
-    spans: &mut [Option<Span>],
+    spans: &mut [Span],
+    places: &[Option<usize>],
     unknown: &mut Unknown,
 ) -> Result<()> {
     let count = table.decode::<ARGUMENT_COLUMNS>(input, unknown)?;
@@ -174,8 +179,8 @@ fn decode_arguments(
             }
         };
         let name = LabelId(narrow(name).map_err(|_| rows::out_of_range())?);
-        if let Some(span) = spans.get_mut(index(span)).ok_or_else(rows::out_of_range)? {
-            span.arguments.push(Argument { name, value });
+        if let &Some(place) = places.get(index(span)).ok_or_else(rows::out_of_range)? {
+            spans[place].arguments.push(Argument { name, value });
         }
     }
     Ok(())

@@ -5,10 +5,11 @@ use std::io::Cursor;
 use std::path::Path;
 use std::process::Command;
 
-use gpuscope::ErrorKind;
 use gpuscope::analysis::{Profile, Report};
 use gpuscope::import::IreeFile;
 use gpuscope::interchange::Format;
+use gpuscope::profile::Chunk;
+use gpuscope::{Error, ErrorKind};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -135,6 +136,30 @@ fn what_we_write_reads_back_in_every_command() {
             gpuscope().arg("diff").arg(&original).arg("--against").arg(&copy).output().unwrap();
         assert_eq!(diff.status.success(), before["complete"] == true);
         assert!(String::from_utf8(diff.stdout).unwrap().contains("unchanged"));
+    }
+}
+
+#[test]
+fn small_and_large_files_play_in_order_and_return_a_visitors_error_as_it_is() {
+    for count in [10, 30_000] {
+        let mut build = Build::new();
+        for slot in 0..count {
+            build.run(1, "k", slot * 1000, slot * 1000 + 400);
+        }
+        let (profile, mut starts) = (read(&written(&build)).unwrap(), Vec::new());
+        let played = profile.for_each_chunk(|chunk| {
+            if let Chunk::Commands(commands) = chunk {
+                starts.extend(commands.iter().map(|command| command.ticks.started));
+            }
+            Ok(())
+        });
+        played.unwrap();
+        let since_first: Vec<_> = starts.iter().map(|ticks| ticks - starts[0]).collect();
+        assert_eq!(since_first, (0..count).map(|slot| slot * 1000).collect::<Vec<_>>());
+
+        let refusal = Error::invalid_argument("no more");
+        let error = profile.for_each_chunk(|_| Err(refusal.clone())).unwrap_err();
+        assert_eq!(error.to_string(), refusal.to_string());
     }
 }
 

@@ -95,6 +95,21 @@ fn busy_time_and_percentiles_hold_for_a_long_run_in_any_order() {
 }
 
 #[test]
+fn a_command_counts_the_same_however_late_it_is_recorded() {
+    const COUNT: usize = 300;
+    for places_late in [0, 1, 7, 8, 9, 100] {
+        let mut slots: Vec<_> = (0..COUNT as u64).collect();
+        slots.chunks_mut(places_late + 1).for_each(|group| group.rotate_left(1));
+        let mut build = Build::new();
+        for slot in slots {
+            build.run(1, "k", slot * 1000, slot * 1000 + 400);
+        }
+        let device = &build.report(&ReportOptions::default()).devices[0];
+        assert_eq!((device.busy_ns, device.idle_ns), (300 * 400, 299 * 600), "{places_late}");
+    }
+}
+
+#[test]
 fn endless_shapes_share_a_row_and_lose_no_call() {
     let mut build = Build::new();
     for bytes in 1..=21_000 {

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::sync::Arc;
 
 use super::events::{Events, place};
 use super::frames::Frames;
 use super::layout::*;
+use super::outbox::{Outbox, Parcel};
 use super::plan::Plan;
 use super::series::Measurements;
+use crate::pipeline::{Deliver, TWO_THREADS_FROM_BYTES, pipeline};
 use crate::profile::{Ending, Notice, Recording, SessionInfo};
 use crate::{At, Error, ProfileSink, Result, text};
 
-/// Few enough to stay in the processor's cache until the sink has them.
+/// Few enough to stay in the processor's cache while a sink goes through them.
 const CHUNK_RECORDS: usize = 1 << 10;
 /// Passing over a frame reads this much of it, and payloads go round the buffer.
 const BUFFER_BYTES: usize = 1 << 12;
@@ -20,20 +23,28 @@ const MAX_LISTED: usize = 20;
 /// An IREE profile, open for reading. Damage and truncation are [`Notice`]s.
 ///
 /// It refuses a record over 4 MiB, and more than 65,536 devices, 65,536 queues, 1,048,576 functions
-/// or 65,536 metrics and counters.
+/// or 65,536 metrics and counters. For all but small files, the sink is called from a second thread.
 pub struct IreeFile<R> {
     name: String,
     input: BufReader<R>,
     length: u64,
-    plan: Plan,
+    pub(crate) plan: Arc<Plan>,
 }
 
 impl<R: Read + Seek> IreeFile<R> {
     /// Reads from `input`. Errors call it `name`.
     pub fn new(name: &str, input: R) -> Result<Self> {
+        Self::with_plan(name, input, None)
+    }
+
+    /// The plan from an earlier opening of the same bytes saves a walk through them.
+    pub(crate) fn with_plan(name: &str, input: R, plan: Option<Arc<Plan>>) -> Result<Self> {
         let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
         let length = input.seek(SeekFrom::End(0)).at(name)?;
-        let plan = Frames::new(&mut input, length).and_then(Plan::of).at(name)?;
+        let plan = match plan {
+            Some(plan) => plan,
+            None => Arc::new(Frames::new(&mut input, length).and_then(Plan::of).at(name)?),
+        };
         Ok(Self { name: name.into(), input, length, plan })
     }
 }
@@ -45,26 +56,26 @@ impl<R: Read + Seek> Recording for IreeFile<R> {
 
     fn play(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
         let Self { name, input, length, plan } = self;
-        let frames = Frames::new(input, *length).at(&name)?;
         sink.begin(&SessionInfo {
             families: plan.families,
             name: plan.name.clone(),
             ..Default::default()
         })?;
-        let (series, unread_types, damage, sink_error) = Default::default();
-        let mut player = Player {
-            frames,
-            events: Events::new(plan),
-            series,
-            unread_types,
-            damage,
-            sink,
-            sink_error,
+        let (is_large, mut ending) = (*length >= TWO_THREADS_FROM_BYTES, Ending::default());
+        let read = |deliver: Deliver<'_, Parcel, Parcel>| {
+            let frames = Frames::new(input, *length).at(&name)?;
+            let (events, outbox) = (Events::new(plan), Outbox::new(deliver));
+            let (series, unread_types, damage) = Default::default();
+            let player = Player { frames, events, series, unread_types, damage, outbox };
+            ending = player.run().at(&name)?;
+            Ok(())
         };
-        // The sink's errors are not the file's, and do not get its name.
-        let ending =
-            player.run().at(&name).map_err(|error| player.sink_error.take().unwrap_or(error))?;
-        player.events.records.drain(|chunk| player.sink.write(chunk))?;
+        pipeline(is_large, read, |mut parcel| {
+            for batch in &mut parcel {
+                batch.drain(|chunk| sink.write(chunk))?;
+            }
+            Ok(Some(parcel))
+        })?;
         sink.end(&ending)
     }
 }
@@ -76,12 +87,11 @@ struct Player<'a, R> {
     unread_types: BTreeSet<String>,
     /// How many frames hold a malformed record, and where the first such record is.
     damage: Option<(u64, u64)>,
-    sink: &'a mut dyn ProfileSink,
-    sink_error: Option<Error>,
+    outbox: Outbox<'a>,
 }
 
 impl<R: Read + Seek> Player<'_, R> {
-    fn run(&mut self) -> Result<Ending> {
+    fn run(mut self) -> Result<Ending> {
         let (mut ending, mut has_ended) = (Ending::default(), false);
         let (mut dropped, mut has_uncounted_loss) = (0u64, false);
         while self.frames.advance()? {
@@ -135,6 +145,8 @@ impl<R: Read + Seek> Player<'_, R> {
                 text: format!("not read from the IREE profile: {}", unread.join(", ")),
             });
         }
+        self.outbox.add(&mut self.events.records)?;
+        self.outbox.send()?;
         Ok(ending)
     }
 
@@ -206,7 +218,7 @@ impl<R: Read + Seek> Player<'_, R> {
         least_bytes: usize,
         read: impl Fn(&[u8], &mut Events<'_>, &mut Measurements),
     ) -> Result<()> {
-        let Self { frames, events, series, sink, sink_error, damage, .. } = self;
+        let Self { frames, events, series, outbox, damage, .. } = self;
         let check_limits = |events: &Events<'_>, series: &Measurements| {
             events.check_limits().and(series.check_limits())
         };
@@ -216,8 +228,7 @@ impl<R: Read + Seek> Player<'_, R> {
                 check_limits(events, series)?;
                 // Readers work through one queue's commands at a time.
                 events.records.commands.sort_by_key(|command| command.queue);
-                let written = events.records.drain(|chunk| sink.write(chunk));
-                written.inspect_err(|error| *sink_error = Some(error.clone()))?;
+                outbox.add(&mut events.records)?;
             }
             Ok(())
         })?;

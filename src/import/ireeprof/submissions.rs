@@ -42,11 +42,15 @@ impl Submissions {
         *count += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, place: Place, number: u64) -> Times {
         if self.0[0].count == 0 {
             return Times::default();
         }
+        self.search(place, number)
+    }
+
+    fn search(&self, place: Place, number: u64) -> Times {
         let in_generation = |Generation { places, pages, .. }: &Generation| {
             let page = &pages[*places.get(&(place, number / PAGE))? as usize];
             Some(page[(number % PAGE) as usize]).filter(|times| number != 0 && *times != [0; 2])
