@@ -65,10 +65,13 @@ fn count_commands(gpuscope: &str, profile: &str) -> f64 {
     report["commands"].as_array().unwrap().iter().filter_map(|row| row["calls"].as_f64()).sum()
 }
 
-fn measure(Args { gpuscope, rounds, .. }: &Args, peer: &str, profile: &str) {
+fn measure(Args { gpuscope, rounds, .. }: &Args, peer: &str, recorded: &str) {
     let folder = tempfile::tempdir().unwrap();
-    let [theirs, trace]: [PathBuf; 2] =
-        ["a.ireeprof", "a.pftrace"].map(|name| folder.path().join(name));
+    let [copy, theirs, trace]: [PathBuf; 3] =
+        ["a.gscope", "a.ireeprof", "a.pftrace"].map(|name| folder.path().join(name));
+    // Another build's summary is ignored, which would add a pass to each of our times.
+    let profile = copy.to_str().unwrap();
+    run(&[gpuscope, "export", recorded, "-o", profile]);
     export_for_peer(gpuscope, profile, &theirs).unwrap();
     let (theirs, trace) = (theirs.to_str().unwrap(), trace.to_str().unwrap());
     let export = |format| vec![gpuscope, "export", profile, "--format", format, "-o", "/dev/null"];
@@ -98,7 +101,7 @@ fn measure(Args { gpuscope, rounds, .. }: &Args, peer: &str, profile: &str) {
     }
 
     let commands = count_commands(gpuscope, profile);
-    println!("\n{profile}: {commands} commands");
+    println!("\n{recorded}: {commands} commands");
     println!("{:34} {:>8} {:>8} {:>12} {:>8}", "", "seconds", "CPU", "M commands/s", "peak MB");
     for ((name, _), Cost { seconds, cpu_seconds, peak_mb }) in lines.iter().zip(costs) {
         let rate = commands / seconds / 1e6;
