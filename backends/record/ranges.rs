@@ -7,7 +7,7 @@ use crate::profile::{NEVER_ENDED, OpenRange, OpenRanges, RangeKey};
 
 /// A flight recorder counts the open ranges each time that this many have begun.
 const COUNT_EVERY: u64 = 256;
-/// With those, it is as many as a reader can nest.
+/// Even with those, a reader can nest them all.
 const MOST_OPEN_ON_A_THREAD: usize = 768;
 const MOST_OPEN: usize = 8192;
 const LEAKED: &str = "so many ranges were open at once that the flight recorder ended them, \

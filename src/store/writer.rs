@@ -39,6 +39,7 @@ struct Blocks {
     /// The blocks that are being made are provisional.
     are_provisional: bool,
     /// Provisional blocks have been made, and none that outdates them.
+    #[cfg_attr(not(feature = "record"), allow(dead_code, reason = "only the recorder asks"))]
     has_provisional: bool,
 }
 

@@ -110,6 +110,22 @@ fn ranges_that_are_never_popped_cost_no_inner_range_its_work() {
 }
 
 #[test]
+fn ranges_that_are_never_popped_make_few_paths_though_their_names_differ() {
+    let mut build = Build::new();
+    for step in 0..3000 {
+        let letters = step
+            .to_string()
+            .bytes()
+            .map(|digit| char::from(digit - b'0' + b'a'))
+            .collect::<String>();
+        let at = step * 10_000;
+        build.range(MAIN, &letters, at, 1 << 40).launch(MAIN, "k", at + 2000, at + 5000, at + 5001);
+    }
+    let paths = tree(&build).len();
+    assert!((3000..3500).contains(&paths), "{paths}");
+}
+
+#[test]
 fn a_range_selects_by_name_or_path() {
     let folder = folder();
     let profile = training().save(&folder, "a.gscope");

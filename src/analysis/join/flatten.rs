@@ -8,7 +8,7 @@ use crate::Result;
 use crate::analysis::window::Window;
 use crate::store::scratch::{PAGE_ROWS, Page, Scratch};
 
-/// With more spans open than this, the oldest is taken to have ended.
+/// Once twice as many spans are open, the older half is taken to have ended.
 pub const MAX_OPEN: usize = 1 << 10;
 
 struct Open {
@@ -43,9 +43,10 @@ impl<'a> Flattener<'a> {
         self.end_until(span.begin_ns)?;
         if self.open.is_empty() {
             self.base = base()?;
-        } else if self.open.len() == MAX_OPEN {
-            self.too_deep += 1;
-            self.open.pop_front();
+        } else if self.open.len() == 2 * MAX_OPEN {
+            // Every open span gets a new path, so ending them one by one would make a thousand each.
+            self.too_deep += MAX_OPEN as u64;
+            self.open.drain(..MAX_OPEN);
             self.rebuild_from(0);
         }
         let outer = self.innermost();
