@@ -273,7 +273,7 @@ impl Tail {
                 Some(_) => {}
                 None => drop(self.unsampled.insert(name.into_owned(), *command)),
             }
-        } else if !is_over {
+        } else if matches!(command.outcome, Outcome::NotSampled | Outcome::Unfinished) {
             self.pending += 1;
             if self.has_faulted {
                 let name = catalog.name_of(&command.work).into_owned();
