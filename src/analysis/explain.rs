@@ -191,8 +191,10 @@ impl Explanation<'_> {
                 ..DeviceUse::of(name, devices.counts(place), sweep)
             };
             // Commands that are chosen by name do not make a step.
-            let mut steady =
-                steps.finish(sweep).filter(|_| !tallies.shortfalls.has_excluded(Exclusion::Name));
+            let is_folded = !self.profile.catalog.command_totals.is_empty();
+            let mut steady = steps
+                .finish(sweep, is_folded)
+                .filter(|_| !tallies.shortfalls.has_excluded(Exclusion::Name));
             if let Some(steady) = &mut steady
                 && (report.steps.is_none() || device.busy_ns > most_busy_ns)
             {

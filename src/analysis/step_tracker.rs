@@ -33,6 +33,10 @@ pub(super) struct Spent {
 }
 
 impl Spent {
+    pub fn unknown_ns(&self) -> u64 {
+        self.duration_ns.saturating_sub(self.usage.busy_ns).saturating_sub(self.usage.idle_ns)
+    }
+
     /// Adds `other`, and empties it.
     #[inline]
     pub fn take_from(&mut self, other: &mut Self) {
@@ -180,8 +184,9 @@ impl StepTracker {
         }
     }
 
-    /// `None` if there are too few steps to tell what is usual.
-    pub fn finish(&mut self, sweep: &Sweep) -> Option<Steady> {
+    /// `None` if there are too few steps to tell what is usual. The start-up of a run whose beginning
+    /// has been folded is gone.
+    pub fn finish(&mut self, sweep: &Sweep, is_folded: bool) -> Option<Steady> {
         self.close(sweep);
         let mut steady = std::mem::take(&mut self.steady);
         let mut all = steady.durations.clone();
@@ -192,7 +197,7 @@ impl StepTracker {
         let median_ns = all.percentile(50)?;
         let is_usual = |step: &Step| !is_slow(step.spent.duration_ns, median_ns);
         // A selection that begins in the middle of a run has no start-up.
-        steady.has_start_up = self.early[0].number == 1;
+        steady.has_start_up = self.early[0].number == 1 && !is_folded;
         let mut first = 0;
         if steady.has_start_up {
             let settled = (0..self.early.len().min(all.count().div_ceil(2) as usize))

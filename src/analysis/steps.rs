@@ -156,10 +156,8 @@ impl<'a> Usual<'a> {
 impl Legend<'_> {
     fn difference(&self, step: &Spent, usual: &Usual) -> String {
         let more = |part: fn(&Spent) -> u64| part(step).saturating_sub(usual.mean(part));
-        // A usual step's unknown time, as under sampling, may have been either.
-        let unknown_ns = usual.mean(|it| {
-            it.duration_ns.saturating_sub(it.usage.busy_ns).saturating_sub(it.usage.idle_ns)
-        });
+        // What is unknown only of a usual step, as under sampling, may have been either.
+        let unknown_ns = usual.mean(Spent::unknown_ns).saturating_sub(step.unknown_ns());
         let more_idle_ns = more(|it| it.usage.idle_ns).saturating_sub(unknown_ns);
         let more_busy_ns = more(|it| it.usage.busy_ns).saturating_sub(unknown_ns);
         let worth_telling_ns = more(|it| it.duration_ns) / 4;

@@ -302,3 +302,31 @@ fn a_timed_step_is_not_called_busier_than_steps_that_were_not_timed() {
     let [step] = &slow[..] else { panic!("{slow:?}") };
     assert!(step.difference.contains("more idle") && !step.difference.contains("busy"), "{step:?}");
 }
+
+#[test]
+fn folded_time_is_no_start_up() {
+    let mut program = Program::new();
+    program.now += 5_000_000;
+    (0..50).for_each(|_| program.run("abc"));
+    let Command { queue, work, .. } = program.build.records.commands[0];
+    program.build.records.definitions.push(Definition::CommandTotal(Box::new(CommandTotal {
+        queue,
+        kind: work.kind as u8,
+        kernel: work.kernel,
+        first_ns: T0,
+        last_ns: T0 + 4_000_000,
+        calls: 400,
+        not_sampled: 400,
+        ..Default::default()
+    })));
+    let steps = program.steps().unwrap();
+    assert_eq!((steps.count, steps.start_up_steps, steps.start_up_ns), (50, 0, 0));
+}
+
+#[test]
+fn a_slow_step_keeps_its_cause_under_a_range() {
+    let tiny = common::repository("fixtures/planted/tiny.gscope");
+    let table =
+        common::stdout(common::gpuscope().arg("report").arg(tiny).args(["--range", "backward"]));
+    assert!(table.contains("more idle: the host was late in backward"), "{table}");
+}
