@@ -218,6 +218,29 @@ static void region() {
   run(100);
 }
 
+__global__ void gated(volatile int *gate) { for (long began = clock64(); !gate[0] && clock64() - began < 6000000000;); gate[1] = gate[0]; }
+
+/* Recording begins and ends while a kernel waits for the host. That gives up after 3 s, and then it fails. */
+static void gate() {
+  cudaStream_t other;
+  cudaFuncAttributes attributes;
+  int *gate;
+  start(), run(1);
+  CHECK(cudaStreamCreate(&other));
+  CHECK(cudaHostAlloc(&gate, 8, cudaHostAllocMapped));
+  CHECK(cudaFuncGetAttributes(&attributes, gated));
+  for (int round = 0; round < 2; round++) {
+    gate[0] = gate[1] = 0;
+    gated<<<1, 1, 0, other>>>(gate);
+    for (int i = 0; i < 2; i++) CHECK(cudaProfilerStart()), run(5), CHECK(cudaProfilerStop()), run(5);
+    *(volatile int *)gate = 1;
+    CHECK(cudaDeviceSynchronize());
+    CHECK(!gate[1]);
+    /* So that CUPTI can be detached. */
+    usleep(100000), run(1);
+  }
+}
+
 static void fault() {
   start(), run(10);
   /* Loading a kernel waits for the GPU, so it is done first. */
@@ -347,6 +370,7 @@ int main(int count, char **arguments) {
   else if (!strcmp(name, "graph")) graph();
   else if (!strcmp(name, "stuck")) stuck(!strcmp(argument, "killed"));
   else if (!strcmp(name, "region")) region();
+  else if (!strcmp(name, "gate")) gate();
   else if (!strcmp(name, "fault")) fault();
   else if (!strcmp(name, "threads")) threads(atof(argument), false);
   else if (!strcmp(name, "threads_and_graph")) threads(atof(argument), true);

@@ -3,6 +3,7 @@
  *   - Records go into one lent buffer at a time, only while their kind is on. The latest client has the callbacks.
  *   - A flush completes each buffer's records up to its first unfinished kernel, and gives back whole buffers in
  *     order. A forced flush gives back all, and unfinished kernels never get their times.
+ *   - Before 13.0 Update 1, switching kernel records off waits for the GPU.
  *   - Once detached, CUPTI has forgotten every allocation, and a graph that it has timed faults.
  *   - The driver's id of a stream is not CUPTI's. (Here CUPTI also fails to give that of a thread's default stream.)
  * It aborts where the real ones would harm the program.
@@ -44,7 +45,7 @@ static Request *request;
 static Complete *complete;
 static Buffer buffers[MOST_BUFFERS];
 static int buffer_count, kinds[64], calls[FUNCTIONS], flushes, detaches, has_subscriber;
-static int is_stuck[STREAMS], is_capturing[STREAMS], has_timed_graph, has_broken_graph, has_faulted;
+static int is_stuck[STREAMS], is_capturing[STREAMS], has_timed_graph, has_broken_graph, has_faulted, holds_next_launch;
 static uint64_t released_at, allocation_sizes[MOST_ALLOCATIONS];
 static uint32_t last_correlation;
 static size_t dropped;
@@ -127,6 +128,9 @@ static void record_memory(int operation, uint64_t address) {
 int odd_is_tracing(void) { return __atomic_load_n(&kinds[KERNEL], __ATOMIC_SEQ_CST); }
 int odd_is_attached(void) { return request != NULL; }
 int odd_flushes(void) { return __atomic_load_n(&flushes, __ATOMIC_SEQ_CST); }
+/* The next launch stays in the driver until kernel records are on. */
+int odd_hold_launch(void) { return holds_next_launch = 1; }
+int odd_is_to_hold(void) { return __atomic_load_n(&holds_next_launch, __ATOMIC_SEQ_CST); }
 int odd_detaches(void) { return detaches; }
 
 void odd_release(void) {
@@ -151,6 +155,8 @@ void odd_release(void) {
 
 ENTRY(cuLaunchKernel, const char *name, int x, int y, int z, int width, int height, int depth, int shared, size_t stream) {
   if (x * y * z * width * height * depth != 1 || shared) return INVALID;
+  if (__atomic_exchange_n(&holds_next_launch, 0, __ATOMIC_SEQ_CST))
+    while (!odd_is_tracing()) usleep(1000);
   pthread_mutex_lock(&lock);
   record_call(LAUNCH, now());
   if (!is_capturing[stream]) run_kernel(name, stream, 0);
@@ -287,6 +293,8 @@ int cuptiActivityEnable(int kind) {
 }
 
 int cuptiActivityDisable(int kind) {
+  for (int stream = 0; stream < STREAMS; stream++)
+    if (kind == KERNEL && is_stuck[stream] && atoi(getenv("ODD_VERSION")) < 130001) abort();
   return kind == KERNEL && kinds[KERNEL] && is("stuck_switches") ? INVALID : set(&kinds[kind], 0);
 }
 

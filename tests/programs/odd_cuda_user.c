@@ -15,6 +15,7 @@
  *   sneak      the same, through functions that it had looked up before the injection
  *   signal:N   signals its recorder            destroy    destroys the stream
  *   fork       lets a child leave by exit      kill       dies by SIGKILL
+ *   held       starts a thread whose one launch stays in the driver until tracing is on     join   waits for it
  *   _exit      leaves with no exit handlers    late:N     launches N in a handler that runs after the agent's */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -57,6 +58,8 @@ static void launch_late(void) {
   if (late_launches) launch("late", late_launches), CALL(cuStreamSynchronize, stream);
 }
 
+static void *launch_once(void *kernel) { return launch(kernel, 1), NULL; }
+
 static long milliseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -94,6 +97,7 @@ int main(int count, char **arguments) {
 
   int has_taken = 0;
   uint64_t address = 0;
+  pthread_t held;
   for (int index = 2; index < count; index++) {
     char *text = arguments[index], line[64];
     const char *step = strsep(&text, ":");
@@ -138,6 +142,12 @@ int main(int count, char **arguments) {
       if (!fork()) exit(0);
       wait(NULL);
     }
+    STEP("held") {
+      CALL(odd_hold_launch, 0);
+      pthread_create(&held, NULL, launch_once, (void *)name);
+      while (CALL(odd_is_to_hold, 0)) usleep(1000);
+    }
+    STEP("join") pthread_join(held, NULL);
     STEP("kill") raise(SIGKILL);
     STEP("_exit") _exit(0);
     STEP("late") late_launches = number;

@@ -7,7 +7,7 @@
 //! held for writing. So the hook knows whether its launch will have a record. No one blocks
 //! on the write lock, since a launch can block until another thread has launched something.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{
     Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
@@ -28,8 +28,9 @@ use crate::os::{self, lock};
 use crate::process::Process;
 use crate::retry::{lock_within, try_lock};
 
-/// Detaching has been tried on no older one.
-const FIRST_VERSION_TO_DETACH: u64 = 130_000;
+/// An older CUPTI waits for the whole GPU when kernel records go off, which hangs a program whose
+/// kernel waits for the host. Detaching has been tried on none of them.
+const FIRST_VERSION_TO_SWITCH_FREELY: u64 = 130_001;
 /// CUPTI stays attached for a while after it was needed. That time doubles whenever it has to
 /// come back for something other than a sample, since each return takes over 10 ms.
 const SHORTEST_STAY_NS: u64 = 10_000_000;
@@ -70,7 +71,10 @@ pub struct Collector {
     stay_ns: AtomicU64,
     stays_until_ns: AtomicU64,
     retries_gate_at_ns: AtomicU64,
+    /// It is odd while work records are being switched on.
+    raises: AtomicU64,
     flushing: Budget,
+    looking: Budget,
 }
 
 impl Collector {
@@ -93,7 +97,9 @@ impl Collector {
             stay_ns: AtomicU64::new(SHORTEST_STAY_NS),
             stays_until_ns: AtomicU64::new(0),
             retries_gate_at_ns: AtomicU64::new(0),
+            raises: AtomicU64::new(0),
             flushing: Budget::new(2000, 2_000_000),
+            looking: Budget::new(1000, 2_000_000),
         }
     }
 
@@ -110,6 +116,22 @@ impl Collector {
     #[inline]
     pub fn detaches(&self) -> u64 {
         self.detaches.load(Relaxed)
+    }
+
+    /// A mark for [`has_raised_since`](Self::has_raised_since).
+    #[inline]
+    pub fn raises(&self) -> u64 {
+        self.raises.load(SeqCst)
+    }
+
+    /// Whether a launch that was not to have a record may have got one.
+    #[inline]
+    pub fn has_raised_since(&self, mark: u64) -> bool {
+        mark % 2 == 1 || self.raises() != mark
+    }
+
+    fn switches_freely(&self) -> bool {
+        self.version.get().is_some_and(|&version| version >= FIRST_VERSION_TO_SWITCH_FREELY)
     }
 
     /// Keeps the records from being switched off. Returns whether work is recorded.
@@ -164,17 +186,48 @@ impl Collector {
         self.attach_if_detached(&mut state);
         if self.level.load(Relaxed) < level as u8 {
             // A launch that is under way would get a record that no one expects. One that stays
-            // in the driver for long has its work in already, and must not hold up a resumption.
+            // in the driver for long must not hold up a resumption, and learns of it from `raises`.
             let _gate = within(RAISING_PATIENCE_NS, || self.gate.try_write().ok());
+            let step = u64::from(level == Level::Work);
+            self.raises.fetch_add(step, SeqCst);
             self.switch(&mut state, level);
+            self.raises.fetch_add(step, SeqCst);
         }
         true
     }
 
     #[cold]
     fn lower(&self, level: Level) -> bool {
+        // Without hooks it is not the program's thread that would wait.
+        let is_harmless = || {
+            self.switches_freely()
+                || !self.is_hooked
+                || self.level.load(Relaxed) != Level::Work as u8
+        };
+        self.lower_if(level, is_harmless)
+    }
+
+    /// The way to stop timing that is open to an older CUPTI too.
+    pub fn stop_timing_if_idle(&self, is_gpu_idle: impl Fn() -> bool) {
+        if self.level.load(Acquire) == Level::Work as u8 && !self.switches_freely() {
+            self.lower_if(Level::Memory, is_gpu_idle);
+        }
+    }
+
+    /// Whether all work that CUPTI was to time has finished. False if there is no time to look.
+    pub fn has_timed_all(&self) -> bool {
+        let mut has_timed_all = false;
+        self.looking.spend_on(|| has_timed_all = self.flush_finished(Duration::ZERO));
+        has_timed_all
+    }
+
+    fn lower_if(&self, level: Level, is_harmless: impl Fn() -> bool) -> bool {
+        if !is_harmless() {
+            return false;
+        }
         let Some((mut state, _gate)) = self.close_gate() else { return false };
-        if self.level.load(Relaxed) > level as u8 && self.confirm_is_ours(&mut state) {
+        let is_higher = self.level.load(Relaxed) > level as u8;
+        if is_higher && is_harmless() && self.confirm_is_ours(&mut state) {
             self.switch(&mut state, level);
         }
         true
@@ -269,7 +322,7 @@ impl Collector {
         let is_harmless = || self.may_detach.load(Relaxed) && is_gpu_idle();
         if !self.is_attached()
             || self.level.load(Relaxed) == Level::Work as u8
-            || self.version.get().is_none_or(|&version| version < FIRST_VERSION_TO_DETACH)
+            || !self.switches_freely()
             || os::now_ns() < self.stays_until_ns.load(Relaxed)
             || !is_harmless()
         {
@@ -327,20 +380,20 @@ impl Collector {
         if self.level.load(Relaxed) != Level::Work as u8 {
             return;
         }
-        self.flushing.spend_on(|| {
-            // A flush that is under way may have looked before the work had finished.
-            if let Some(state) = lock_within(&self.state, FLUSH_PATIENCE)
-                && let (State::Attached(_), Some(cupti)) = (&*state, self.buffers.cupti.get())
-            {
-                let _ = cupti.flush_finished();
-            }
-        });
+        // A flush that is under way may have looked before the work had finished.
+        self.flushing.spend_on(|| _ = self.flush_finished(FLUSH_PATIENCE));
+    }
+
+    /// Returns whether CUPTI has no record left.
+    fn flush_finished(&self, patience: Duration) -> bool {
+        let Some(state) = lock_within(&self.state, patience) else { return false };
+        matches!(*state, State::Attached(_)) && self.buffers.flush_finished()
     }
 
     /// Leaves CUPTI to the program, with none of the agent's records on and none of its buffers.
     fn hand_over(&self) {
         let mut state = lock(&self.state);
-        match (&*state, self.buffers.cupti.get()) {
+        match (&mut *state, self.buffers.cupti.get()) {
             (State::GivenUp, _) => return,
             (State::Attached(switches), Some(cupti)) => {
                 self.level.store(Level::Nothing as u8, Release);

@@ -23,8 +23,18 @@ struct Stream {
     context: u64,
     /// The number of its latest mark, until a wait has seen that finished.
     unfinished: Option<u64>,
+    /// Some of its unfinished work is such that CUPTI's records cannot show its end.
+    has_untimed_work: bool,
     /// How often CUPTI had been detached when it was last asked for its own id of the stream.
     named_after: Option<u64>,
+}
+
+impl Stream {
+    fn saw_finish(&mut self, marks: u64) {
+        if self.unfinished.take_if(|mark| *mark <= marks).is_some() {
+            self.has_untimed_work = false;
+        }
+    }
 }
 
 /// A stream, as a thread has last used it.
@@ -34,8 +44,8 @@ struct Latest {
     key: [u64; 3],
     id: u64,
     named_after: Option<u64>,
-    /// How many waits had begun when it was last marked as having work.
-    marked_after: Option<u64>,
+    /// How many waits had begun when it was last marked as having work, and whether that was timed.
+    marked: Option<(u64, bool)>,
 }
 
 thread_local! {
@@ -124,7 +134,7 @@ impl Streams {
             }
             let id = self.id_of(handle)?;
             let named_after = self.introduce(id, handle);
-            LATEST.set(Some(Latest { key, id, named_after, marked_after: None }));
+            LATEST.set(Some(Latest { key, id, named_after, marked: None }));
             Some(id)
         }
     }
@@ -147,8 +157,16 @@ impl Streams {
             table.streams.clear();
             self.forget_handles();
         }
-        table.streams.entry(id).or_insert(Stream { context, unfinished: None, named_after: None });
+        let stream =
+            Stream { context, unfinished: None, has_untimed_work: false, named_after: None };
+        table.streams.entry(id).or_insert(stream);
         None
+    }
+
+    /// Whether the stream of this thread's launch has never had one that was timed.
+    #[inline]
+    pub fn is_new_to_cupti(&self) -> bool {
+        LATEST.get().is_some_and(|latest| latest.named_after.is_none())
     }
 
     /// Tells the recorder which id the stream of this thread's launch has in CUPTI's records, unless
@@ -188,16 +206,17 @@ impl Streams {
 
     /// Marks the stream of this thread's launch as having work, unless no wait has begun since it did.
     #[inline]
-    pub fn end_launch(&self) {
-        let marked_after = Some(self.waits.load(Relaxed));
-        let Some(latest) = LATEST.get().filter(|it| it.marked_after != marked_after) else {
-            return;
-        };
-        LATEST.set(Some(Latest { marked_after, ..latest }));
+    pub fn end_launch(&self, is_timed: bool) {
+        let marked = Some((self.waits.load(Relaxed), is_timed));
+        let Some(latest) = LATEST.get().filter(|it| it.marked != marked) else { return };
+        LATEST.set(Some(Latest { marked, ..latest }));
         let mut table = lock(&self.table);
         let mark = self.marks.fetch_add(1, SeqCst) + 1;
         match table.streams.get_mut(&latest.id) {
-            Some(stream) => stream.unfinished = Some(mark),
+            Some(stream) => {
+                stream.unfinished = Some(mark);
+                stream.has_untimed_work |= !is_timed;
+            }
             None => table.has_lost_track = true,
         }
     }
@@ -211,14 +230,28 @@ impl Streams {
 
     pub fn saw_stream_finish(&self, id: u64, marks: u64) {
         if let Some(stream) = lock(&self.table).streams.get_mut(&id) {
-            stream.unfinished.take_if(|mark| *mark <= marks);
+            stream.saw_finish(marks);
         }
     }
 
     pub fn saw_context_finish(&self, context: u64, marks: u64) {
         for stream in lock(&self.table).streams.values_mut() {
             if stream.context == context {
-                stream.unfinished.take_if(|mark| *mark <= marks);
+                stream.saw_finish(marks);
+            }
+        }
+    }
+
+    /// Libraries leave work on streams that no one waits for. If it is all that is left, and was
+    /// timed, CUPTI can tell whether it is over.
+    pub fn settle_timed_work(&self, marks: u64, has_timed_all: impl FnOnce() -> bool) {
+        let has_untimed_work = lock(&self.table).streams.values().any(|it| it.has_untimed_work);
+        if has_untimed_work || self.are_all_idle() || !has_timed_all() {
+            return;
+        }
+        for stream in lock(&self.table).streams.values_mut() {
+            if !stream.has_untimed_work {
+                stream.saw_finish(marks);
             }
         }
     }

@@ -26,6 +26,7 @@ pub struct Switches {
     cupti: &'static Cupti,
     /// The driver's functions whose calls are recorded. `None` if the hooks see them.
     functions: Option<Vec<u32>>,
+    records_work: bool,
 }
 
 impl Switches {
@@ -34,7 +35,7 @@ impl Switches {
         // Without these records, kernels lack their module, and idle contexts go unseen.
         let _ = cupti.switch(FUNCTION, true);
         let _ = cupti.switch(CONTEXT, true);
-        Self { cupti, functions: None }
+        Self { cupti, functions: None, records_work: false }
     }
 
     /// Also gives `name` each function whose calls are recorded.
@@ -58,12 +59,15 @@ impl Switches {
     }
 
     /// Calls go on first and off last, so that no command is without the record of its call.
-    pub fn set(&self, level: Level) -> Result<(), String> {
+    pub fn set(&mut self, level: Level) -> Result<(), String> {
         let records_work = level == Level::Work;
         if records_work {
             self.switch_calls(true)?;
         }
         self.cupti.switch(MEMORY2, level >= Level::Memory)?;
+        if std::mem::replace(&mut self.records_work, records_work) == records_work {
+            return Ok(());
+        }
         for kind in WORK {
             self.cupti.switch(kind, records_work)?;
         }
@@ -73,7 +77,7 @@ impl Switches {
         Ok(())
     }
 
-    pub fn turn_all_off(&self) {
+    pub fn turn_all_off(&mut self) {
         let _ = self.set(Level::Nothing);
         let _ = self.cupti.switch(FUNCTION, false);
         let _ = self.cupti.switch(CONTEXT, false);

@@ -38,9 +38,19 @@ pub struct Function {
 /// What is kept from before a call until after it.
 pub enum Begun {
     Nothing,
-    Launch { reports: Reports, _gate: Option<RwLockReadGuard<'static, ()>> },
+    Launch(OpenLaunch),
     Wait { scope: u64, object: u64, marks: u64, begin_ns: u64 },
     Memory { begin_ns: u64, _gate: Option<RwLockReadGuard<'static, ()>> },
+}
+
+pub struct OpenLaunch {
+    reports: Reports,
+    is_traced: bool,
+    /// Its records will show that it is over. Those of a graph need not.
+    is_timed: bool,
+    /// The collector's, from before the launch.
+    raises: u64,
+    _gate: Option<RwLockReadGuard<'static, ()>>,
 }
 
 /// What the recorder is told when a launch call returns.
@@ -181,14 +191,7 @@ impl Tracer {
         status: Status,
     ) {
         match begun {
-            Begun::Launch { reports, .. } => {
-                if reports == Reports::Return || (reports == Reports::Failure && status != SUCCESS)
-                {
-                    let (thread, end_ns) = (os::thread_id(), os::now_ns());
-                    self.channel.send(&CuReturn { thread, end_ns, status: status as u64 });
-                }
-                self.streams.end_launch();
-            }
+            Begun::Launch(launch) => self.after_launch(&launch, status),
             Begun::Wait { scope, object, marks, begin_ns } => {
                 let wait = CuWait {
                     end_ns: os::now_ns(),
@@ -209,6 +212,25 @@ impl Tracer {
             // SAFETY: the caller vouches for the arguments.
             Begun::Nothing => unsafe { self.after_other(function, arguments, status) },
         }
+    }
+
+    #[inline]
+    fn after_launch(&self, launch: &OpenLaunch, status: Status) {
+        let has_raced = !launch.is_traced && self.collector.has_raised_since(launch.raises);
+        let is_told = match launch.reports {
+            Reports::Nothing => false,
+            Reports::Failure => status != SUCCESS || has_raced,
+            Reports::Return => true,
+        };
+        if is_told {
+            self.channel.send(&CuReturn {
+                thread: os::thread_id(),
+                end_ns: os::now_ns(),
+                status: status as u64,
+                has_raced: has_raced.into(),
+            });
+        }
+        self.streams.end_launch(launch.is_timed);
     }
 
     fn after_memory(&self, call: Call, first_argument: u64, begin_ns: u64) {
@@ -273,17 +295,21 @@ impl Tracer {
             self.collector.aim_for(Level::Nothing);
             let (gate, is_traced) = self.collector.hold_level();
             if !is_traced {
-                return Some(Begun::Launch { reports: Reports::Nothing, _gate: gate });
+                let (reports, is_timed) = (Reports::Nothing, false);
+                let launch = OpenLaunch { reports, is_traced, is_timed, raises: 0, _gate: gate };
+                return Some(Begun::Launch(launch));
             }
         }
         // SAFETY: the caller vouches for the arguments.
-        let (mut launch, must_be_timed) = unsafe { self.describe(work, arguments) }?;
+        let (mut launch, is_unknown) = unsafe { self.describe(work, arguments) }?;
+        let must_be_timed = is_unknown || self.streams.is_new_to_cupti();
         launch.function = function.number as u64;
         launch.stream = stream;
         launch.thread = os::thread_id();
         launch.begin_ns = os::now_ns();
 
         let mut has_waited = is_recording && self.aim_for_launch(launch.begin_ns, must_be_timed);
+        let raises = self.collector.raises();
         let (gate, is_traced) = self.collector.hold_level();
         if is_traced {
             self.streams.name_as_cupti_does(self.collector);
@@ -296,7 +322,8 @@ impl Tracer {
         self.channel.send(&launch);
         let needs_end = is_traced || function.call.can_block();
         let reports = if needs_end { Reports::Return } else { Reports::Failure };
-        Some(Begun::Launch { reports, _gate: gate })
+        let is_timed = is_traced && launch.kind != kind::GRAPH;
+        Some(Begun::Launch(OpenLaunch { reports, is_traced, is_timed, raises, _gate: gate }))
     }
 
     /// The launch, and whether it must be timed because the recorder could not count it otherwise.
@@ -407,7 +434,9 @@ impl Tracer {
         }
         let is_between_stretches =
             self.stretches.as_ref().is_some_and(|stretches| !stretches.is_drawn(wait.end_ns));
-        if !is_recording || is_between_stretches {
+        if self.collector.is_attached() && (!is_recording || is_between_stretches) {
+            self.streams.settle_timed_work(marks, || self.collector.has_timed_all());
+            self.collector.stop_timing_if_idle(|| self.streams.are_all_idle());
             self.collector.detach_if_harmless(|| self.streams.are_all_idle());
         }
         if self.awaited_marks.swap(marks, Relaxed) != marks {

@@ -153,6 +153,14 @@ fn the_program_chooses_its_region_to_the_launch() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn neither_a_pause_nor_a_resumption_waits_for_a_kernel_that_waits_for_the_host() {
+    Run::of(&["--paused"], program("cuda"), &["gate"])
+        .succeed()
+        .assert_timed(&[("tick(int*)", 20)]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 fn sampling_counts_every_launch_and_harms_neither_threads_nor_graphs() {
     for name in ["threads", "threads_and_graph"] {
         let run = Run::of(&["--sample", "2"], program("cuda"), &[name, "5"]).succeed();

@@ -21,6 +21,8 @@ pub mod flag {
     pub const BY_CHANCE: u64 = 2;
     /// It was made during a pause, and is only sent so that its record can be left out.
     pub const PAUSED: u64 = 4;
+    /// It was not to be traced, and may have been. Only the recorder sets this, with [`TRACED`].
+    pub const RACED: u64 = 8;
 }
 
 /// What a wait is for.

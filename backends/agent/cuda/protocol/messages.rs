@@ -126,6 +126,8 @@ wire::messages! {
         thread: u64,
         end_ns: u64,
         status: u64,
+        /// Records were switched on during the call, so it may have one after all.
+        has_raced: u64,
     }
 
     /// An event is about to be recorded. The stream is zero if it is capturing.

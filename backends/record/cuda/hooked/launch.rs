@@ -35,7 +35,8 @@ impl Call {
     /// The same, for a command that has finished and has this record.
     #[inline]
     pub fn timed_command(&self, activity: &Activity) -> Command {
-        let outcome = if self.has(flag::BY_CHANCE) { Outcome::Sampled } else { Outcome::Finished };
+        let was_drawn = self.has(flag::BY_CHANCE) && !self.has(flag::RACED);
+        let outcome = if was_drawn { Outcome::Sampled } else { Outcome::Finished };
         let mut command = self.command(outcome);
         command.ticks = Ticks { started: activity.start, ended: activity.end, ..Ticks::default() };
         command.host.seen_done_ns = self.seen_done_ns(activity);
@@ -111,7 +112,8 @@ impl Launch {
 
     /// The outcome of its commands that have no times.
     pub fn outcome(&self) -> Outcome {
-        match (self.call.has(flag::TRACED), self.call.has(flag::BY_CHANCE)) {
+        let was_to_be_traced = self.call.has(flag::TRACED) && !self.call.has(flag::RACED);
+        match (was_to_be_traced, self.call.has(flag::BY_CHANCE)) {
             (false, true) => Outcome::NotSampled,
             (true, _) if !self.is_seen_done() => Outcome::Unfinished,
             _ => Outcome::Finished,

@@ -117,6 +117,9 @@ impl Hooked {
             return;
         }
         lane.launches[index].call.host.enqueue_end_ns = returned.end_ns;
+        if returned.has_raced != 0 {
+            lane.launches[index].call.flags |= flag::TRACED | flag::RACED;
+        }
         if returns_when_finished && returned.status == 0 {
             lane.saw_finish(call.host.enqueue_begin_ns, returned.end_ns);
             lane.launches[index].call.host.seen_done_ns = returned.end_ns;

@@ -83,3 +83,32 @@ fn functions_of_one_name_keep_their_rows_when_cupti_comes_back() {
     calls.sort_unstable();
     assert_eq!(calls, [(None, 1), (Some("variant 2"), 42), (Some("variant 3"), 5)]);
 }
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_launch_that_is_under_way_as_timing_begins_is_counted_once() {
+    let steps = "steady:100 held stream:3 name:new launch:1 join wait";
+    let run = hooked(&NEVER, steps).succeed();
+    assert_eq!(run.kernels()["tick"].0, printed(&run)[0] + 1);
+    assert!(run.records().commands.iter().all(|command| command.thread != 0));
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn an_older_cupti_stops_timing_only_on_an_idle_gpu() {
+    let rest = "steady:100 print:odd_is_tracing release steady:100 print:odd_is_tracing";
+    let run = hooked(&NEVER, &format!("stream:3 hang stream:0 {rest}"));
+    let run = run.env("ODD_VERSION", "28").succeed();
+    assert!(matches!(printed(&run)[..], [_, 1, _, 0]), "{}", run.stdout());
+
+    let steps =
+        "call:cuProfilerStart stream:3 hang stream:0 call:cuProfilerStop launch:9 wait release";
+    hooked(&["--paused"], steps).env("ODD_VERSION", "28").succeed().assert_timed(&[("hangs", 1)]);
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_stream_that_no_one_waits_for_does_not_keep_cupti_attached() {
+    let steps = "steady:100 stream:3 launch:2 stream:0 steady:300 print:odd_is_attached";
+    assert_eq!(printed(&hooked(&NEVER, steps).succeed())[2], 0);
+}
