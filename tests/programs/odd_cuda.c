@@ -3,7 +3,7 @@
  *   - Records go into one lent buffer at a time, only while their kind is on. The latest client has the callbacks.
  *   - A flush completes each buffer's records up to its first unfinished kernel, and gives back whole buffers in
  *     order. A forced flush gives back all, and unfinished kernels never get their times.
- *   - Before 13.0 Update 1, switching kernel records off waits for the GPU.
+ *   - Attaching and detaching wait for the GPU. Before 13.0 Update 1, so does switching kernel records off.
  *   - Once detached, CUPTI has forgotten every allocation, and a graph that it has timed faults.
  *   - The driver's id of a stream is not CUPTI's. (Here CUPTI also fails to give that of a thread's default stream.)
  * It aborts where the real ones would harm the program.
@@ -29,7 +29,7 @@
 
 enum { COPY = 1, SERIAL_KERNEL = 3, DRIVER = 4, RUNTIME = 5, CONTEXT = 9, KERNEL = 10, UNKNOWN_KIND = 18, MEMORY = 49 };
 enum { LAUNCH = 1, SYNCHRONIZE, FUNCTIONS };
-enum { INVALID = 1, NO_MORE = 12, NOT_COMPATIBLE = 14, BROKEN = 21, SUBSCRIBED = 39, FAULT = 719 };
+enum { INVALID = 1, NO_MORE = 12, NOT_COMPATIBLE = 14, BROKEN = 21, SUBSCRIBED = 39, NOT_READY = 600, FAULT = 719 };
 enum { RECORD_BYTES = 256, MOST_BUFFERS = 4096, STREAMS = 8, STREAM_OF_THREAD = 2, MOST_ALLOCATIONS = 64 };
 #define INCOMPLETE 0x80000000u
 
@@ -45,7 +45,7 @@ static Request *request;
 static Complete *complete;
 static Buffer buffers[MOST_BUFFERS];
 static int buffer_count, kinds[64], calls[FUNCTIONS], flushes, detaches, has_subscriber;
-static int is_stuck[STREAMS], is_capturing[STREAMS], has_timed_graph, has_broken_graph, has_faulted, holds_next_launch;
+static int is_stuck[STREAMS], is_destroyed[STREAMS], is_capturing[STREAMS], has_timed_graph, has_broken_graph, has_faulted, holds_next_launch;
 static uint64_t released_at, allocation_sizes[MOST_ALLOCATIONS];
 static uint32_t last_correlation;
 static size_t dropped;
@@ -215,7 +215,7 @@ ENTRY(cuGraphLaunch, const char **graph, size_t stream) {
   return 0;
 }
 
-ENTRY(cuStreamDestroy_v2, size_t stream) { return 0; }
+ENTRY(cuStreamDestroy_v2, size_t stream) { return is_destroyed[stream] = 1, 0; }
 ENTRY(cuMemAllocManaged, void) { return 0; }
 ENTRY(cuProfilerStart, void) { return 0; }
 ENTRY(cuProfilerStop, void) { return 0; }
@@ -230,6 +230,12 @@ int cuDeviceGetPCIBusId(char *address) { return strcpy(address, "0000:0A:00.0"),
 int cuDeviceGetUuid_v2(char *uuid) { return strncpy(uuid, getenv("ODD_UUID") ?: "", 16), 0; }
 int cuStreamIsCapturing(size_t stream, int *status) { return *status = is_capturing[stream], 0; }
 int cuFuncGetName(const char **name, const char *function) { return *name = function, 0; }
+
+int cuStreamQuery(size_t stream) {
+  for (int other = 0; other < STREAMS; other++)
+    if (is_capturing[other] || is_destroyed[stream]) abort();
+  return is_stuck[stream] ? NOT_READY : 0;
+}
 
 int cuStreamGetId(size_t stream, uint64_t *id) {
   if (is_capturing[stream]) abort();
@@ -259,6 +265,11 @@ static int set(int *setting, int value) {
   return 0;
 }
 
+static void require_idle_gpu(void) {
+  for (int stream = 0; stream < STREAMS; stream++)
+    if (is_stuck[stream]) abort();
+}
+
 int cuptiGetVersion(int *version) { return *version = atoi(getenv("ODD_VERSION")), 0; }
 int cuptiGetResultString(void) { return INVALID; }
 int cuptiSubscribe(void) { return is("subscribed") || has_subscriber ? SUBSCRIBED : set(&has_subscriber, 1); }
@@ -280,6 +291,7 @@ int cuptiGetCallbackName(int domain, int function, const char **name) {
 }
 
 int cuptiActivityRegisterCallbacks(Request *new_request, Complete *new_complete) {
+  if (!request) require_idle_gpu();
   pthread_mutex_lock(&lock);
   request = new_request;
   complete = new_complete;
@@ -293,8 +305,7 @@ int cuptiActivityEnable(int kind) {
 }
 
 int cuptiActivityDisable(int kind) {
-  for (int stream = 0; stream < STREAMS; stream++)
-    if (kind == KERNEL && is_stuck[stream] && atoi(getenv("ODD_VERSION")) < 130001) abort();
+  if (kind == KERNEL && atoi(getenv("ODD_VERSION")) < 130001) require_idle_gpu();
   return kind == KERNEL && kinds[KERNEL] && is("stuck_switches") ? INVALID : set(&kinds[kind], 0);
 }
 
@@ -340,8 +351,7 @@ int cuptiActivityFlushAll(int is_forced) {
 }
 
 int cuptiFinalize(void) {
-  for (int stream = 0; stream < STREAMS; stream++)
-    if (is_stuck[stream]) abort();
+  require_idle_gpu();
   pthread_mutex_lock(&lock);
   if (has_subscriber) abort();
   has_broken_graph |= has_timed_graph;

@@ -56,3 +56,11 @@ fn a_graphs_loop_gives_its_turns_and_no_other_command() {
     let report = report_of("loop");
     assert_eq!(rows(&report), [("again", 5, 5), ("tick", 2, 2), ("memset", 1, 1)]);
 }
+
+#[test]
+fn sampling_counts_every_launch_across_a_detach() {
+    assert_eq!(fixture("nvidia/sampled").matches("cu_started").count(), 2);
+    let report = report_of("sampled");
+    assert_eq!(rows(&report), [("tick", 870, 840)]);
+    assert!(report.complete && report.commands[0].not_sampled == 30, "{report:?}");
+}

@@ -112,12 +112,6 @@ impl Buffers {
         Ok(())
     }
 
-    /// Returns whether that has left CUPTI no record of unfinished work.
-    pub fn flush_finished(&self) -> bool {
-        self.cupti.get().is_some_and(|cupti| cupti.flush_finished().is_ok())
-            && lock(&self.loans).open.is_empty()
-    }
-
     pub fn is_still_ours(&self) -> bool {
         let Some(cupti) = self.cupti.get() else { return false };
         let _ = cupti.flush_finished();

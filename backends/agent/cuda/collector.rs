@@ -66,7 +66,7 @@ pub struct Collector {
     has_given_up: AtomicBool,
     detaches: AtomicU64,
     may_detach: AtomicBool,
-    /// How many graphs are being captured. Attaching allocates memory, which would spoil them.
+    /// How many graphs are being captured. Attaching would spoil them, and so would a query.
     captures: AtomicU64,
     stay_ns: AtomicU64,
     stays_until_ns: AtomicU64,
@@ -74,7 +74,6 @@ pub struct Collector {
     /// It is odd while work records are being switched on.
     raises: AtomicU64,
     flushing: Budget,
-    looking: Budget,
 }
 
 impl Collector {
@@ -99,13 +98,33 @@ impl Collector {
             retries_gate_at_ns: AtomicU64::new(0),
             raises: AtomicU64::new(0),
             flushing: Budget::new(2000, 2_000_000),
-            looking: Budget::new(1000, 2_000_000),
         }
     }
 
     #[inline]
     pub fn is_attached(&self) -> bool {
         self.is_attached.load(Relaxed)
+    }
+
+    /// Whether raising the level would attach CUPTI, which waits for the whole GPU.
+    #[inline]
+    pub fn would_attach(&self) -> bool {
+        !self.is_attached() && !self.has_given_up.load(Relaxed)
+    }
+
+    /// Whether an idle GPU would let it do less.
+    pub fn awaits_idle_gpu(&self) -> bool {
+        if !self.is_attached() {
+            return false;
+        }
+        if self.switches_freely() {
+            return self.may_detach.load(Relaxed);
+        }
+        self.level.load(Relaxed) == Level::Work as u8
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        self.captures.load(SeqCst) > 0
     }
 
     /// CUPTI reports no release of memory that was allocated before it last attached.
@@ -179,10 +198,10 @@ impl Collector {
 
     #[cold]
     fn raise(&'static self, level: Level) -> bool {
-        if !self.is_attached() && self.captures.load(Relaxed) > 0 {
+        let mut state = lock(&self.state);
+        if !self.is_attached() && self.is_capturing() {
             return false;
         }
-        let mut state = lock(&self.state);
         self.attach_if_detached(&mut state);
         if self.level.load(Relaxed) < level as u8 {
             // A launch that is under way would get a record that no one expects. One that stays
@@ -212,13 +231,6 @@ impl Collector {
         if self.level.load(Acquire) == Level::Work as u8 && !self.switches_freely() {
             self.lower_if(Level::Memory, is_gpu_idle);
         }
-    }
-
-    /// Whether all work that CUPTI was to time has finished. False if there is no time to look.
-    pub fn has_timed_all(&self) -> bool {
-        let mut has_timed_all = false;
-        self.looking.spend_on(|| has_timed_all = self.flush_finished(Duration::ZERO));
-        has_timed_all
     }
 
     fn lower_if(&self, level: Level, is_harmless: impl Fn() -> bool) -> bool {
@@ -310,7 +322,11 @@ impl Collector {
     }
 
     pub fn begin_capture(&self) {
-        self.captures.fetch_add(1, Relaxed);
+        self.captures.fetch_add(1, SeqCst);
+        if !self.is_attached() {
+            // Lets a thread that is attaching finish.
+            drop(lock(&self.state));
+        }
     }
 
     pub fn end_capture(&self) {
@@ -352,7 +368,7 @@ impl Collector {
     /// Has CUPTI put later records in a new buffer, if time allows. Returns whether it took any.
     /// The caller holds the gate.
     pub fn begin_new_buffer(&self) -> bool {
-        if self.captures.load(Relaxed) > 0 {
+        if self.is_capturing() {
             self.buffers.mix_streams();
             return false;
         }
@@ -380,14 +396,14 @@ impl Collector {
         if self.level.load(Relaxed) != Level::Work as u8 {
             return;
         }
-        // A flush that is under way may have looked before the work had finished.
-        self.flushing.spend_on(|| _ = self.flush_finished(FLUSH_PATIENCE));
-    }
-
-    /// Returns whether CUPTI has no record left.
-    fn flush_finished(&self, patience: Duration) -> bool {
-        let Some(state) = lock_within(&self.state, patience) else { return false };
-        matches!(*state, State::Attached(_)) && self.buffers.flush_finished()
+        self.flushing.spend_on(|| {
+            // A flush that is under way may have looked before the work had finished.
+            if let Some(state) = lock_within(&self.state, FLUSH_PATIENCE)
+                && let (State::Attached(_), Some(cupti)) = (&*state, self.buffers.cupti.get())
+            {
+                let _ = cupti.flush_finished();
+            }
+        });
     }
 
     /// Leaves CUPTI to the program, with none of the agent's records on and none of its buffers.

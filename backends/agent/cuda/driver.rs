@@ -23,6 +23,9 @@ entry_points!(Driver {
     stream_context c"cuStreamGetCtx" (u64, *mut u64);
     stream_device c"cuStreamGetDevice" (u64, *mut c_int);
     is_capturing c"cuStreamIsCapturing" (u64, *mut u32);
+    query_stream c"cuStreamQuery" (u64);
+    push_context c"cuCtxPushCurrent_v2" (u64);
+    pop_context c"cuCtxPopCurrent_v2" (*mut u64);
     get_current_context c"cuCtxGetCurrent" (*mut u64);
     get_current_device c"cuCtxGetDevice" (*mut c_int);
     name_of_function c"cuFuncGetName" (*mut *const c_char, u64);
@@ -76,6 +79,30 @@ impl Driver {
                 get(&mut device);
             }
             (ask(self.stream_context, stream).unwrap_or(0), device as u64)
+        }
+    }
+
+    /// Whether a stream has nothing left to run, as after a fault too. It does not block.
+    ///
+    /// # Safety
+    /// `stream` is a `CUstream` of `context`, and no graph is being captured.
+    pub unsafe fn has_finished(&self, context: u64, stream: u64) -> bool {
+        const NOT_READY: Status = 600;
+        let Some(query) = self.query_stream else { return false };
+        // SAFETY: the caller vouches for the handles, and the context is popped only once pushed.
+        unsafe {
+            if stream > STREAM_OF_THREAD || context == self.current_context() {
+                return query(stream) != NOT_READY;
+            }
+            let (Some(push), Some(pop)) = (self.push_context, self.pop_context) else {
+                return false;
+            };
+            if push(context) != SUCCESS {
+                return false;
+            }
+            let status = query(stream);
+            pop(&mut 0);
+            status != NOT_READY
         }
     }
 

@@ -66,6 +66,10 @@ pub enum Call {
     DestroyGraph,
     /// After it, a function's handle can mean another function.
     Unload,
+    /// It ends a context and its streams, or else may do so.
+    DropContext {
+        is_sure: bool,
+    },
     /// It makes a stream wait for the host, or for another program.
     Dependency,
     /// CUPTI gives no record of its work, so the profile names it.
@@ -151,6 +155,7 @@ pub const FUNCTIONS: &[(&str, Call)] = &[
     ("cuEventSynchronize", Call::WaitForEvent),
     ("cuCtxSynchronize", Call::WaitForContext { context: None }),
     ("cuCtxSynchronize_v2", Call::WaitForContext { context: Some(0) }),
+    ("cuStreamDestroy", Call::DestroyStream),
     ("cuStreamDestroy_v2", Call::DestroyStream),
     ("cuEventRecord", Call::RecordEvent),
     ("cuEventRecordWithFlags", Call::RecordEvent),
@@ -193,9 +198,14 @@ pub const FUNCTIONS: &[(&str, Call)] = &[
     ("cuGraphExecDestroy", Call::DestroyGraph),
     ("cuModuleUnload", Call::Unload),
     ("cuLibraryUnload", Call::Unload),
-    ("cuCtxDestroy_v2", Call::Unload),
-    ("cuDevicePrimaryCtxReset", Call::Unload),
-    ("cuDevicePrimaryCtxReset_v2", Call::Unload),
+    ("cuCtxDestroy", Call::DropContext { is_sure: true }),
+    ("cuCtxDestroy_v2", Call::DropContext { is_sure: true }),
+    ("cuDevicePrimaryCtxReset", Call::DropContext { is_sure: true }),
+    ("cuDevicePrimaryCtxReset_v2", Call::DropContext { is_sure: true }),
+    ("cuDevicePrimaryCtxRelease", Call::DropContext { is_sure: false }),
+    ("cuDevicePrimaryCtxRelease_v2", Call::DropContext { is_sure: false }),
+    ("cuCtxDetach", Call::DropContext { is_sure: false }),
+    ("cuGreenCtxDestroy", Call::DropContext { is_sure: false }),
     ("cuStreamAddCallback", Call::Dependency),
     ("cuStreamWaitValue32", Call::Dependency),
     ("cuStreamWaitValue32_v2", Call::Dependency),

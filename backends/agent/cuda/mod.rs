@@ -17,6 +17,7 @@ mod buffers;
 mod channel;
 mod collector;
 mod cupti;
+mod draining;
 mod driver;
 mod entry_points;
 mod exit;

@@ -13,28 +13,23 @@ use super::channel::Channel;
 use super::collector::Collector;
 use super::driver::{Driver, STREAM_OF_THREAD, ask};
 use super::protocol::messages::{CuStream, CuStreamAlias, CuStreamGone};
-use crate::os::lock;
+use crate::os::{self, lock};
 use crate::process::Process;
 
 /// A program can make streams without end. Forgetting the idle ones only describes some again.
 const MOST_STREAMS: usize = 1 << 12;
 
+#[derive(Default)]
 struct Stream {
     context: u64,
+    /// `None` once it may have been destroyed.
+    handle: Option<u64>,
+    /// The thread that has last turned to it. No other can name a thread's own default stream.
+    thread: u64,
     /// The number of its latest mark, until a wait has seen that finished.
     unfinished: Option<u64>,
-    /// Some of its unfinished work is such that CUPTI's records cannot show its end.
-    has_untimed_work: bool,
     /// How often CUPTI had been detached when it was last asked for its own id of the stream.
     named_after: Option<u64>,
-}
-
-impl Stream {
-    fn saw_finish(&mut self, marks: u64) {
-        if self.unfinished.take_if(|mark| *mark <= marks).is_some() {
-            self.has_untimed_work = false;
-        }
-    }
 }
 
 /// A stream, as a thread has last used it.
@@ -44,8 +39,8 @@ struct Latest {
     key: [u64; 3],
     id: u64,
     named_after: Option<u64>,
-    /// How many waits had begun when it was last marked as having work, and whether that was timed.
-    marked: Option<(u64, bool)>,
+    /// How many waits had begun when it was last marked as having work.
+    marked_after: Option<u64>,
 }
 
 thread_local! {
@@ -88,6 +83,8 @@ impl Streams {
     /// From now on, a stream may be capturing.
     pub fn expect_captures(&self) {
         self.has_captured.store(true, Relaxed);
+        // Lets a thread that is asking the driver finish.
+        drop(lock(&self.table));
     }
 
     pub fn forget_handles(&self) {
@@ -134,7 +131,7 @@ impl Streams {
             }
             let id = self.id_of(handle)?;
             let named_after = self.introduce(id, handle);
-            LATEST.set(Some(Latest { key, id, named_after, marked: None }));
+            LATEST.set(Some(Latest { key, id, named_after, marked_after: None }));
             Some(id)
         }
     }
@@ -144,7 +141,9 @@ impl Streams {
     /// # Safety
     /// `id` is that of `handle`.
     unsafe fn introduce(&self, id: u64, handle: u64) -> Option<u64> {
-        if let Some(stream) = lock(&self.table).streams.get(&id) {
+        let thread = os::thread_id();
+        if let Some(stream) = lock(&self.table).streams.get_mut(&id) {
+            (stream.handle, stream.thread) = (Some(handle), thread);
             return stream.named_after;
         }
         // SAFETY: the caller vouches for the handle.
@@ -157,16 +156,13 @@ impl Streams {
             table.streams.clear();
             self.forget_handles();
         }
-        let stream =
-            Stream { context, unfinished: None, has_untimed_work: false, named_after: None };
-        table.streams.entry(id).or_insert(stream);
+        table.streams.entry(id).or_insert(Stream {
+            context,
+            handle: Some(handle),
+            thread,
+            ..Stream::default()
+        });
         None
-    }
-
-    /// Whether the stream of this thread's launch has never had one that was timed.
-    #[inline]
-    pub fn is_new_to_cupti(&self) -> bool {
-        LATEST.get().is_some_and(|latest| latest.named_after.is_none())
     }
 
     /// Tells the recorder which id the stream of this thread's launch has in CUPTI's records, unless
@@ -198,25 +194,66 @@ impl Streams {
         let Some(id) = (unsafe { self.id_of(handle) }) else { return };
         self.forget_handles();
         // Its work runs on, until a wait for its context.
-        if self.is_idle(id) {
-            lock(&self.table).streams.remove(&id);
+        let mut table = lock(&self.table);
+        match table.streams.get_mut(&id) {
+            Some(stream) if stream.unfinished.is_some() => stream.handle = None,
+            _ => drop(table.streams.remove(&id)),
         }
+        drop(table);
         self.channel.send(&CuStreamGone { stream: id });
+    }
+
+    /// Call it before a context may go.
+    pub fn distrust_handles(&self) {
+        for stream in lock(&self.table).streams.values_mut() {
+            stream.handle = None;
+        }
+        self.forget_handles();
+    }
+
+    /// A context has gone with its work. Which streams were its own is not known.
+    pub fn forget_all(&self) {
+        *lock(&self.table) = Table::default();
+        self.forget_handles();
+    }
+
+    /// Asks the driver about the streams that no wait has covered. Returns whether all are idle.
+    ///
+    /// The table's lock keeps other threads from destroying one, or beginning a capture, meanwhile.
+    pub fn ask_if_idle(&self, collector: &Collector) -> bool {
+        let marks = self.begin_wait();
+        let mut table = lock(&self.table);
+        if collector.is_capturing() {
+            return false;
+        }
+        for stream in table.streams.values_mut() {
+            let is_another_threads =
+                stream.handle == Some(STREAM_OF_THREAD) && stream.thread != os::thread_id();
+            if let Some(handle) = stream.handle
+                && !is_another_threads
+                && stream.unfinished.is_some_and(|mark| mark <= marks)
+                // SAFETY: hooks clear the handle before the stream or its context goes.
+                && unsafe { self.driver.has_finished(stream.context, handle) }
+            {
+                stream.unfinished = None;
+            }
+        }
+        drop(table);
+        self.are_all_idle()
     }
 
     /// Marks the stream of this thread's launch as having work, unless no wait has begun since it did.
     #[inline]
-    pub fn end_launch(&self, is_timed: bool) {
-        let marked = Some((self.waits.load(Relaxed), is_timed));
-        let Some(latest) = LATEST.get().filter(|it| it.marked != marked) else { return };
-        LATEST.set(Some(Latest { marked, ..latest }));
+    pub fn end_launch(&self) {
+        let marked_after = Some(self.waits.load(Relaxed));
+        let Some(latest) = LATEST.get().filter(|it| it.marked_after != marked_after) else {
+            return;
+        };
+        LATEST.set(Some(Latest { marked_after, ..latest }));
         let mut table = lock(&self.table);
         let mark = self.marks.fetch_add(1, SeqCst) + 1;
         match table.streams.get_mut(&latest.id) {
-            Some(stream) => {
-                stream.unfinished = Some(mark);
-                stream.has_untimed_work |= !is_timed;
-            }
+            Some(stream) => stream.unfinished = Some(mark),
             None => table.has_lost_track = true,
         }
     }
@@ -230,28 +267,14 @@ impl Streams {
 
     pub fn saw_stream_finish(&self, id: u64, marks: u64) {
         if let Some(stream) = lock(&self.table).streams.get_mut(&id) {
-            stream.saw_finish(marks);
+            stream.unfinished.take_if(|mark| *mark <= marks);
         }
     }
 
     pub fn saw_context_finish(&self, context: u64, marks: u64) {
         for stream in lock(&self.table).streams.values_mut() {
             if stream.context == context {
-                stream.saw_finish(marks);
-            }
-        }
-    }
-
-    /// Libraries leave work on streams that no one waits for. If it is all that is left, and was
-    /// timed, CUPTI can tell whether it is over.
-    pub fn settle_timed_work(&self, marks: u64, has_timed_all: impl FnOnce() -> bool) {
-        let has_untimed_work = lock(&self.table).streams.values().any(|it| it.has_untimed_work);
-        if has_untimed_work || self.are_all_idle() || !has_timed_all() {
-            return;
-        }
-        for stream in lock(&self.table).streams.values_mut() {
-            if !stream.has_untimed_work {
-                stream.saw_finish(marks);
+                stream.unfinished.take_if(|mark| *mark <= marks);
             }
         }
     }

@@ -6,8 +6,10 @@ use std::sync::{Mutex, OnceLock, RwLockReadGuard};
 
 use foldhash::HashSet;
 
+use super::budget::Budget;
 use super::channel::Channel;
 use super::collector::{Collector, Level};
+use super::draining::Draining;
 use super::driver::{Driver, STREAM_OF_THREAD};
 use super::entry_points::{SUCCESS, Status};
 use super::exit;
@@ -25,6 +27,10 @@ use crate::process::Process;
 
 /// After a launch that had to be timed, others are too for this long, since more tend to follow.
 const LINGER_NS: u64 = 10_000_000;
+
+const UNTIMED_NOTE: &str = "CUDA launches were counted and not timed until the GPU fell idle, since CUPTI cannot start beside a long kernel or a capture";
+const MISSED_ALLOCATIONS: &str =
+    "some CUDA allocations are missing, since CUPTI cannot start beside a long kernel or a capture";
 
 pub type Arguments = [u64; 11];
 
@@ -46,8 +52,6 @@ pub enum Begun {
 pub struct OpenLaunch {
     reports: Reports,
     is_traced: bool,
-    /// Its records will show that it is over. Those of a graph need not.
-    is_timed: bool,
     /// The collector's, from before the launch.
     raises: u64,
     _gate: Option<RwLockReadGuard<'static, ()>>,
@@ -87,6 +91,8 @@ pub struct Tracer {
     graphs: Graphs,
     streams: Streams,
     stretches: Option<Stretches>,
+    draining: Draining,
+    asking: Budget,
     /// Until then, launches are timed whether or not their stretch was drawn.
     lingers_until_ns: AtomicU64,
     /// That of the latest launch that CUPTI was to time.
@@ -124,6 +130,8 @@ impl Tracer {
             graphs: Graphs::new(process, driver),
             streams: Streams::new(process, driver),
             stretches,
+            draining: Draining::default(),
+            asking: Budget::new(1000, 2_000_000),
             lingers_until_ns: AtomicU64::new(0),
             timed_stream: AtomicU64::new(0),
             awaited_marks: AtomicU64::new(0),
@@ -158,15 +166,18 @@ impl Tracer {
                     let context = named.unwrap_or_else(|| self.driver.current_context());
                     return self.before_wait(scope::CONTEXT, context);
                 }
-                Call::DestroyStream => self.streams.destroy(first),
+                Call::DestroyStream => {
+                    self.ask_while_possible();
+                    self.streams.destroy(first);
+                }
+                Call::DropContext { .. } => {
+                    self.ask_while_possible();
+                    self.streams.distrust_handles();
+                }
                 Call::RecordEvent => self.record_event(first, function.stream(arguments[1])),
                 Call::Allocate | Call::AllocateManaged => return self.before_memory(true),
                 Call::Free => return self.before_memory(false),
-                Call::BeginCapture => {
-                    self.streams.expect_captures();
-                    self.collector.never_detach();
-                    self.collector.begin_capture();
-                }
+                Call::BeginCapture => self.before_capture(),
                 Call::Instantiate(_) | Call::Dependency | Call::Unseen => {
                     self.collector.never_detach();
                 }
@@ -230,7 +241,7 @@ impl Tracer {
                 has_raced: has_raced.into(),
             });
         }
-        self.streams.end_launch(launch.is_timed);
+        self.streams.end_launch();
     }
 
     fn after_memory(&self, call: Call, first_argument: u64, begin_ns: u64) {
@@ -257,7 +268,11 @@ impl Tracer {
             Call::BeginCapture if status != SUCCESS => self.collector.end_capture(),
             // A capture that has failed ends too.
             Call::EndCapture if status != WRONG_THREAD => self.collector.end_capture(),
-            Call::Unload => {
+            Call::DropContext { is_sure: true } if status == SUCCESS => {
+                self.kernels.forget_handles();
+                self.streams.forget_all();
+            }
+            Call::Unload | Call::DropContext { .. } => {
                 self.kernels.forget_handles();
                 self.streams.forget_handles();
             }
@@ -295,14 +310,13 @@ impl Tracer {
             self.collector.aim_for(Level::Nothing);
             let (gate, is_traced) = self.collector.hold_level();
             if !is_traced {
-                let (reports, is_timed) = (Reports::Nothing, false);
-                let launch = OpenLaunch { reports, is_traced, is_timed, raises: 0, _gate: gate };
+                let reports = Reports::Nothing;
+                let launch = OpenLaunch { reports, is_traced, raises: 0, _gate: gate };
                 return Some(Begun::Launch(launch));
             }
         }
         // SAFETY: the caller vouches for the arguments.
-        let (mut launch, is_unknown) = unsafe { self.describe(work, arguments) }?;
-        let must_be_timed = is_unknown || self.streams.is_new_to_cupti();
+        let (mut launch, must_be_timed) = unsafe { self.describe(work, arguments) }?;
         launch.function = function.number as u64;
         launch.stream = stream;
         launch.thread = os::thread_id();
@@ -322,8 +336,7 @@ impl Tracer {
         self.channel.send(&launch);
         let needs_end = is_traced || function.call.can_block();
         let reports = if needs_end { Reports::Return } else { Reports::Failure };
-        let is_timed = is_traced && launch.kind != kind::GRAPH;
-        Some(Begun::Launch(OpenLaunch { reports, is_traced, is_timed, raises, _gate: gate }))
+        Some(Begun::Launch(OpenLaunch { reports, is_traced, raises, _gate: gate }))
     }
 
     /// The launch, and whether it must be timed because the recorder could not count it otherwise.
@@ -377,6 +390,11 @@ impl Tracer {
     /// Switches CUPTI as a recorded launch needs it. Returns whether that took any time.
     #[inline]
     fn aim_for_launch(&self, now_ns: u64, must_be_timed: bool) -> bool {
+        let is_wanted =
+            || must_be_timed || self.stretches.as_ref().is_none_or(|it| it.is_drawn(now_ns));
+        if self.collector.would_attach() && is_wanted() && !self.await_idle_gpu() {
+            return true;
+        }
         let Some(stretches) = &self.stretches else { return self.collector.require(Level::Work) };
         if stretches.is_drawn(now_ns) {
             return self.collector.aim_for(Level::Work);
@@ -387,6 +405,28 @@ impl Tracer {
             return has_waited;
         }
         now_ns >= self.lingers_until_ns.load(Relaxed) && self.collector.stop_timing()
+    }
+
+    /// Returns whether CUPTI can be attached.
+    #[cold]
+    fn await_idle_gpu(&self) -> bool {
+        // Another thread may attach it meanwhile, and launch again.
+        let is_ready =
+            || !self.collector.would_attach() || self.streams.ask_if_idle(self.collector);
+        if !self.collector.is_capturing() && self.draining.wait(is_ready) {
+            return true;
+        }
+        if self.stretches.is_none() {
+            self.note_once(UNTIMED_NOTE.into());
+        }
+        false
+    }
+
+    /// Work on a stream whose handle is gone would seem to run on, and keep CUPTI from attaching.
+    fn ask_while_possible(&self) {
+        if self.collector.would_attach() {
+            self.streams.ask_if_idle(self.collector);
+        }
     }
 
     #[inline]
@@ -434,8 +474,11 @@ impl Tracer {
         }
         let is_between_stretches =
             self.stretches.as_ref().is_some_and(|stretches| !stretches.is_drawn(wait.end_ns));
-        if self.collector.is_attached() && (!is_recording || is_between_stretches) {
-            self.streams.settle_timed_work(marks, || self.collector.has_timed_all());
+        if (!is_recording || is_between_stretches) && self.collector.awaits_idle_gpu() {
+            // Libraries leave work on streams that no one waits for.
+            if !self.streams.are_all_idle() {
+                self.asking.spend_on(|| _ = self.streams.ask_if_idle(self.collector));
+            }
             self.collector.stop_timing_if_idle(|| self.streams.are_all_idle());
             self.collector.detach_if_harmless(|| self.streams.are_all_idle());
         }
@@ -455,10 +498,24 @@ impl Tracer {
         }
     }
 
+    fn before_capture(&self) {
+        self.collector.never_detach();
+        // Memory can be allocated during the capture, when CUPTI cannot be attached.
+        if self.process.is_recording() && self.collector.would_attach() && self.await_idle_gpu() {
+            self.collector.require(Level::Memory);
+        }
+        self.collector.begin_capture();
+        self.streams.expect_captures();
+    }
+
     /// Memory is never sampled, so an allocation needs CUPTI whenever recording is on.
     fn before_memory(&'static self, is_allocation: bool) -> Begun {
         if !self.process.is_recording() {
             self.collector.aim_for(Level::Nothing);
+        } else if is_allocation && self.collector.would_attach() && !self.await_idle_gpu() {
+            if lock(&self.notes).insert(MISSED_ALLOCATIONS.into()) {
+                self.process.report_loss(MISSED_ALLOCATIONS);
+            }
         } else if is_allocation || self.collector.is_attached() {
             self.channel.send_devices(self.driver);
             self.collector.require(Level::Memory);

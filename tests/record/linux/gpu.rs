@@ -154,9 +154,10 @@ fn the_program_chooses_its_region_to_the_launch() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn neither_a_pause_nor_a_resumption_waits_for_a_kernel_that_waits_for_the_host() {
-    Run::of(&["--paused"], program("cuda"), &["gate"])
-        .succeed()
-        .assert_timed(&[("tick(int*)", 20)]);
+    let run = Run::of(&["--paused"], program("cuda"), &["gate"]).succeed();
+    assert_eq!(run.kernels()["tick(int*)"].0, 20);
+    let run = Run::of(&["--paused", "--delay", "0s"], program("cuda"), &["gate"]).succeed();
+    assert_eq!(run.kernels()["tick(int*)"].0, 21);
 }
 
 #[test]

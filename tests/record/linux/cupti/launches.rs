@@ -148,11 +148,35 @@ fn the_program_chooses_its_region_only_under_paused() {
 #[test]
 #[ignore = "needs a C compiler"]
 fn a_pause_does_not_detach_cupti_from_a_busy_gpu_or_from_a_graph() {
-    let region = "call:cuProfilerStart launch:1 call:cuProfilerStop launch:1 sleep:50 wait";
+    let pause = "launch:1 call:cuProfilerStop launch:1 sleep:50 wait";
     for before in ["stream:3 hang stream:0", "graph:a"] {
-        let run = hooked(&["--paused"], &format!("{before} {region} print:odd_detaches")).succeed();
-        assert_eq!(run.stdout(), "0\n");
+        let run = hooked(
+            &["--paused"],
+            &format!("call:cuProfilerStart launch:1 {before} {pause} print:odd_is_attached"),
+        )
+        .succeed();
+        assert_eq!(run.stdout(), "1\n");
     }
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_resumption_beside_a_stuck_kernel_counts_launches_and_times_them_once_it_is_over() {
+    let steps =
+        "stream:3 hang stream:0 call:cuProfilerStart launch:4 alloc:8 release sleep:5 launch:6";
+    let run = hooked(&["--paused"], steps).succeed();
+    assert_eq!(run.kernels()["tick"], (10, 6));
+    for note in ["not timed until the GPU fell idle", "allocations are missing"] {
+        assert!(run.stderr().contains(note), "{}", run.stderr());
+    }
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn finished_work_that_no_one_has_waited_for_delays_no_resumption() {
+    let steps =
+        "stream:3 launch:2 stream:4 launch:2 destroy stream:0 call:cuProfilerStart launch:4";
+    hooked(&["--paused"], steps).succeed().assert_timed(&[("tick", 4)]);
 }
 
 #[test]
