@@ -269,6 +269,13 @@ impl Output<'_> {
         self.process.last_seen_ns = self.process.last_seen_ns.max(host_ns);
     }
 
+    /// Notes that the process was in a launch call at `host_ns`. The call went on after that, so a
+    /// range that never ends still holds the launch.
+    #[inline]
+    pub(super) fn saw_launch_at(&mut self, host_ns: u64) {
+        self.saw_process_at(host_ns.saturating_add(1));
+    }
+
     /// Tells the profile's readers something that they should know.
     pub fn note(&mut self, text: impl Into<String>) {
         self.batch.notices.push(Notice::Note { text: text.into() });

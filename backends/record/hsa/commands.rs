@@ -81,8 +81,7 @@ impl Commands {
     #[inline]
     fn command(&mut self, lane: Lane, work: Work, caller: [u64; 4], output: &mut Output<'_>) -> Command {
         let [thread, function, call, host_ns] = caller;
-        // The call went on after this reading. So a range that never ends holds its last launch.
-        output.saw_process_at(host_ns.saturating_add(1));
+        output.saw_launch_at(host_ns);
         let (queue, id) = self.queues.next_command(lane, &mut self.devices, output);
         let (stack, launch) = self.calls.origin(thread, function, call);
         let mut command =

@@ -48,7 +48,6 @@ pub struct OpenLaunch {
 }
 
 /// What the recorder is told when a launch call returns.
-#[derive(PartialEq, Eq)]
 pub(super) enum Reports {
     Nothing,
     Failure,

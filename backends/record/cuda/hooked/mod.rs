@@ -78,8 +78,7 @@ impl Hooked {
     pub fn add_launch(&mut self, message: &CuLaunch, known: &mut Known, output: &mut Output<'_>) {
         self.launches += 1;
         let launch = Launch::new(message, self.launches, self.round);
-        // A range that never ends must still hold the launch.
-        output.saw_process_at(message.begin_ns.saturating_add(1));
+        output.saw_launch_at(message.begin_ns);
         let lane = self.lanes.lane(message.stream);
         if message.flags & flag::PAUSED == 0 {
             // A snapshot can name it before it is written.
@@ -153,15 +152,7 @@ impl Hooked {
     #[inline]
     pub fn add_record(&mut self, activity: &Activity, known: &mut Known, output: &mut Output<'_>) {
         let mut sketch = Sketch { work: activity.work, kernel: 0, stream: 0 };
-        let is_plain_copy = activity.graph == 0 && activity.variant.is_none();
-        let batch = if is_plain_copy { self.lanes.find_batch(activity) } else { None };
-        let earlier_call = if batch.is_some() { None } else { self.earlier_call(activity) };
-        let place = match earlier_call {
-            None if batch.is_some() => batch,
-            Some(call) => self.lanes.place_of(call.stream, call.number),
-            None if activity.graph != 0 && activity.correlation == NO_CALL => None,
-            None => self.lanes.find(activity, &self.work),
-        };
+        let (place, earlier_call) = self.origin_of(activity);
         if let Some(variant) = activity.variant {
             let launch = || self.lanes.at(place?);
             let has_launched = |id| launch().is_some_and(|launch| self.work.runs(launch, id));
@@ -192,6 +183,22 @@ impl Hooked {
         };
         let (queue, id) = known.devices.next_command(key_of(stream), activity.device, output);
         output.batch.commands.push(Command { queue, id, work: sketch.work, ..command });
+    }
+
+    /// The launch of a record if that is still held, and its call if an earlier record has shown it.
+    #[inline]
+    fn origin_of(&mut self, activity: &Activity) -> (Option<Place>, Option<Call>) {
+        let is_plain_copy = activity.graph == 0 && activity.variant.is_none();
+        if is_plain_copy && let Some(batch) = self.lanes.find_batch(activity) {
+            return (Some(batch), None);
+        }
+        if let Some(call) = self.earlier_call(activity) {
+            return (self.lanes.place_of(call.stream, call.number), Some(call));
+        }
+        if activity.graph != 0 && activity.correlation == NO_CALL {
+            return (None, None);
+        }
+        (self.lanes.find(activity, &self.work), None)
     }
 
     #[inline]
@@ -229,19 +236,24 @@ impl Hooked {
         }
         for _ in 0..index {
             let Some(mut passed) = self.lanes.lane(stream).launches.pop_front() else { break };
-            if passed.has_no_commands(&self.work) {
-                self.work.release_graph(passed.graph);
-                continue;
-            }
             if !passed.is_seen_done() {
                 passed.call.host.seen_done_ns = activity.delivered_ns;
             }
-            self.write(passed, known, output);
+            self.write_settled(passed, known, output);
         }
         if !expects_more {
             self.lanes.lane(stream).launches.pop_front();
         }
         call
+    }
+
+    /// Like [`write`](Self::write), for a launch of which no record is still to come.
+    #[inline]
+    fn write_settled(&mut self, launch: Launch, known: &mut Known, output: &mut Output<'_>) {
+        if launch.has_no_commands(&self.work) {
+            return self.work.release_graph(launch.graph);
+        }
+        self.write(launch, known, output);
     }
 
     /// Writes the commands of a launch that have no times.
@@ -273,11 +285,7 @@ impl Hooked {
                     break;
                 }
                 let Some(launch) = launches.pop_front() else { break };
-                if launch.has_no_commands(&self.work) {
-                    self.work.release_graph(launch.graph);
-                } else {
-                    self.write(launch, known, output);
-                }
+                self.write_settled(launch, known, output);
             }
         }
         for stream in self.lanes.forget_idle() {
