@@ -166,6 +166,7 @@ mod messages;
 #[cfg(feature = "mock")]
 #[path = "../backends/mock/mod.rs"]
 pub mod mock;
+pub mod occupancy;
 mod pipeline;
 pub mod profile;
 pub mod program;

@@ -130,6 +130,9 @@ pub struct ReportRow {
     /// Its local (shared) memory, where that is all that may tell its code from other code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local_bytes: Option<u64>,
+    /// Its theoretical occupancy, where its GPU, its resources and its group size are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub occupancy: Option<super::RowOccupancy>,
     /// What tells its code from that of other rows of its name, such as `40 registers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::caveats::Shortfalls;
 use super::code::{Code, variants};
 use super::durations::Durations;
+use super::launches::Launches;
 use super::sampling::{Chosen, SampledSum};
 use super::{Caveats, Names, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
@@ -73,6 +74,7 @@ pub(super) struct Tally {
     durations: Durations,
     slowest_at_ns: Option<u64>,
     peers: Peers,
+    launches: Launches,
     execute: SampledSum,
     queued: SampledSum,
     submit: SampledSum,
@@ -184,7 +186,9 @@ impl Tallies {
                 row
             }
         };
-        self.tallies[row as usize].add(command, phases, start_ns, Chosen::of(command, catalog));
+        let tally = &mut self.tallies[row as usize];
+        tally.add(command, phases, start_ns, Chosen::of(command, catalog));
+        tally.launches.add(command, phases.execute_ns, catalog);
         row
     }
 
@@ -415,6 +419,7 @@ impl Tally {
             vgprs: code.vgprs,
             sgprs: code.sgprs,
             local_bytes: code.local_bytes,
+            occupancy: self.launches.occupancy(),
             variant: None,
             shape,
             group: group.map(|(_, name)| name),

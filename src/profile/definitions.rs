@@ -79,6 +79,9 @@ pub struct DeviceInfo {
     pub name: String,
     /// The API that drives it, such as `opencl`.
     pub api: String,
+    /// What compilers call it, such as `sm_90` or `gfx942`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<String>,
     /// Its PCI address, as `0000:03:00.0`.
     pub pci_address: Option<String>,
     /// Tells apart the parts of a card that share its address, such as MIG instances. It is equal
@@ -218,6 +221,27 @@ pub struct KernelInfo {
     pub scratch_bytes: Option<u64>,
     /// The size of its arguments.
     pub kernarg_bytes: Option<u64>,
+    /// What else decides its occupancy.
+    #[serde(skip_serializing_if = "super::events::is_default")]
+    pub placement: Placement,
+}
+
+/// What a kernel asks of the compute unit that runs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placement {
+    /// The largest work-group that it was compiled for.
+    pub max_group_size: Option<u16>,
+    /// The size of its work-groups, if it allows only one.
+    pub fixed_group_size: Option<u16>,
+    /// The vector registers that are set aside even if it uses fewer.
+    pub min_vgprs: Option<u16>,
+    /// The scalar registers, likewise.
+    pub min_sgprs: Option<u16>,
+    /// On RDNA: a work-group stays on one of a work-group processor's two compute units.
+    pub is_cu_mode: bool,
+    /// On NVIDIA: how much of the largest shared memory it prefers. The rest serves as cache.
+    pub carveout_percent: Option<u8>,
 }
 
 /// An interned text: the name of a [`Span`](super::Span), an argument, a function or a file.

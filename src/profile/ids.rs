@@ -143,6 +143,7 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
             parent,
             name: _,
             api: _,
+            architecture: _,
             pci_address: _,
             instance: _,
             boot: _,
@@ -199,6 +200,7 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
             local_bytes: _,
             scratch_bytes: _,
             kernarg_bytes: _,
+            placement: _,
         }) => {
             visit(IdKind::Kernel, &mut id.0);
             visit(IdKind::Program, &mut program.0);

@@ -16,6 +16,7 @@ mod sink;
 mod source;
 mod sources;
 mod stacks;
+mod target;
 pub(crate) mod watch;
 
 #[cfg(any(feature = "record", feature = "interchange"))]
@@ -42,5 +43,6 @@ pub use source::{ActivitySource, MetricSource, MetricValue};
 #[cfg(feature = "mock")]
 pub use source::{MockActivitySource, MockMetricSource};
 pub use stacks::StackInterner;
+pub(crate) use target::target_id;
 
 pub use crate::clock::{HostTimestamps, Ticks};

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::analysis::ProfileCatalog;
 use crate::embed::KernelSymbol;
-use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo};
+use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo, target_id};
 
 /// One program, built for one target, with its kernels. Its ids are zero until it is loaded.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,12 +19,10 @@ impl CodeObject {
     /// Whether it was built for `target`, such as `gfx942` or `gfx90a:sramecc+:xnack-`, with or
     /// without the triple. A feature that only one of the two names is no obstacle.
     pub fn is_for(&self, target: &str) -> bool {
-        fn parts(target: &str) -> impl Iterator<Item = &str> + Clone {
-            target.split_once("--").map_or(target, |(_, id)| id).split(':')
-        }
         let Some(own) = &self.program.target else { return false };
         let (own, target) = (own.to_ascii_lowercase(), target.to_ascii_lowercase());
-        let (mut own, mut wanted) = (parts(&own), parts(&target));
+        let (own, target) = (target_id(&own), target_id(&target));
+        let (mut own, mut wanted) = (own.split(':'), target.split(':'));
         let name = |feature: &'_ str| feature.trim_end_matches(['+', '-']).to_owned();
         own.next() == wanted.next()
             && own.all(|own| wanted.clone().all(|it| it == own || name(it) != name(own)))

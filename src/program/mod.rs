@@ -15,6 +15,8 @@
 
 #[cfg(feature = "code-objects")]
 mod code;
+#[cfg(any(feature = "code-objects", feature = "record"))]
+pub(crate) mod descriptor;
 mod listing;
 mod load;
 

@@ -11,6 +11,9 @@ use crate::os::{self, Library};
 /// `CU_STREAM_PER_THREAD`. The handles below it mean the default stream too.
 pub const STREAM_OF_THREAD: u64 = 2;
 
+const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
+const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+
 entry_points!(Driver {
     get_version c"cuDriverGetVersion" (*mut c_int);
     device_count c"cuDeviceGetCount" (*mut c_int);
@@ -18,6 +21,7 @@ entry_points!(Driver {
     device_name c"cuDeviceGetName" (*mut c_char, c_int, c_int);
     device_address c"cuDeviceGetPCIBusId" (*mut c_char, c_int, c_int);
 } optional {
+    device_attribute c"cuDeviceGetAttribute" (*mut c_int, c_int, c_int);
     device_uuid c"cuDeviceGetUuid_v2" (*mut [u8; 16], c_int);
     stream_id c"cuStreamGetId" (u64, *mut u64);
     stream_context c"cuStreamGetCtx" (u64, *mut u64);
@@ -147,7 +151,19 @@ impl Driver {
             name: text_of(self.device_name, device),
             pci_address: text_of(self.device_address, device),
             instance: disguised(uuid),
+            major: self.attribute(device, COMPUTE_CAPABILITY_MAJOR),
+            minor: self.attribute(device, COMPUTE_CAPABILITY_MINOR),
         }
+    }
+
+    /// Zero if the driver does not say.
+    fn attribute(&self, device: c_int, attribute: c_int) -> u64 {
+        let mut value = 0;
+        if let Some(get) = self.device_attribute {
+            // SAFETY: the call writes one number.
+            unsafe { get(&mut value, attribute, device) };
+        }
+        value as u64
     }
 }
 

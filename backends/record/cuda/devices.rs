@@ -101,6 +101,7 @@ impl Devices {
         let mut device = DeviceInfo {
             name: facts.name,
             api: "cuda".into(),
+            architecture: (facts.major > 0).then(|| format!("sm_{}{}", facts.major, facts.minor)),
             pci_address: Some(facts.pci_address.to_lowercase()).filter(|it| !it.is_empty()),
             index: ordinal as u32,
             ..DeviceInfo::default()

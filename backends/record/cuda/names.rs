@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::protocol::layout::{function, kernel};
 use crate::backends::record::output::Output;
-use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo};
+use crate::profile::{KernelId, KernelInfo, Placement, ProgramId, ProgramInfo};
 use crate::text::demangle;
 
 const WARP_SIZE: u32 = 32;
@@ -19,6 +19,7 @@ struct Shape {
     registers: u32,
     shared_bytes: u64,
     local_bytes: u64,
+    carveout_percent: Option<u8>,
 }
 
 /// A [`Shape`], and which loaded function had it. CUPTI keeps a copy of the name for each.
@@ -116,6 +117,7 @@ impl Names {
             registers: kernel::REGISTERS.of(record) as u32,
             shared_bytes: kernel::STATIC_SHARED.of(record) + kernel::DYNAMIC_SHARED.of(record),
             local_bytes: kernel::LOCAL.of(record),
+            carveout_percent: carveout_of(record),
         };
         let (device, context) = (kernel::DEVICE.of(record), kernel::CONTEXT.of(record));
         Variant { shape, device, context, name_address }
@@ -169,6 +171,7 @@ impl Names {
             local_bytes: Some(shape.shared_bytes),
             // CUPTI gives zero even for a kernel that has a stack frame.
             scratch_bytes: Some(shape.local_bytes).filter(|&bytes| bytes > 0),
+            placement: Placement { carveout_percent: shape.carveout_percent, ..Placement::default() },
             ..self.only_name(shape.name)
         };
         // A launch record does not name its module, so a name that several hold gets none.
@@ -189,5 +192,21 @@ impl Names {
             let name = format!("module {module}");
             output.define_program(ProgramInfo { name, ..ProgramInfo::default() })
         })
+    }
+}
+
+/// How much shared memory a launch prefers, if that is less than all.
+#[inline]
+fn carveout_of(record: &[u8]) -> Option<u8> {
+    const PREFER_L1: u64 = 2;
+    const PREFER_EQUAL: u64 = 3;
+    if kernel::HAS_CARVEOUT.of(record) != 0 {
+        return Some(kernel::CARVEOUT.of(record) as u8).filter(|&percent| percent < 100);
+    }
+    // The low half is what was asked for.
+    match kernel::CACHE_CONFIG.of(record) & 0xf {
+        PREFER_L1 => Some(0),
+        PREFER_EQUAL => Some(50),
+        _ => None,
     }
 }

@@ -48,6 +48,7 @@ impl Devices {
         let device = DeviceInfo {
             name: facts.name.clone(),
             api: "hsa".into(),
+            architecture: Some(facts.name.clone()).filter(|name| name.starts_with("gfx")),
             pci_address: gpu.pci_address,
             instance: gpu.partition.map(|partition| partition.to_string()),
             index: ordinal as u32,

@@ -5,10 +5,8 @@ use foldhash::HashMap;
 use super::messages::{HsaDispatch, HsaKernel};
 use crate::backends::record::output::Output;
 use crate::profile::{KernelId, KernelInfo, ProgramId, ProgramInfo};
+use crate::program::descriptor::Descriptor;
 use crate::text::demangle;
-
-/// `ENABLE_WAVEFRONT_SIZE32`, among a descriptor's properties.
-const WAVES_OF_32: u64 = 1 << 10;
 
 #[derive(Default)]
 pub(super) struct Kernels {
@@ -64,22 +62,13 @@ fn key_of(dispatch: &HsaDispatch) -> (u64, u64, u64) {
     (dispatch.kernel, dispatch.lds_bytes, dispatch.scratch_bytes)
 }
 
-/// The registers that the GPU sets aside, which a descriptor counts in blocks. An unknown family of
-/// GPUs gets none.
+/// The registers that the GPU sets aside.
 fn add_registers(kernel: &mut KernelInfo, facts: &HsaKernel, target: &str) {
     let Some(resources) = facts.compute_pgm_rsrc1 else { return };
-    let has_waves_of_32 = facts.code_properties & WAVES_OF_32 != 0;
-    kernel.simd_width = Some(if has_waves_of_32 { 32 } else { 64 });
-    let vector_blocks = (resources & 0x3f) as u32 + 1;
-    let scalar_blocks = (resources >> 6 & 0xf) as u32 + 1;
-    let is_among = |prefixes: &[&str]| prefixes.iter().any(|prefix| target.starts_with(prefix));
-    if is_among(&["gfx8", "gfx9"]) {
-        // These have one file for vector and accumulation registers.
-        let block = if is_among(&["gfx90a", "gfx94", "gfx95"]) { 8 } else { 4 };
-        kernel.vgprs = Some(vector_blocks * block);
-        kernel.sgprs = Some(scalar_blocks * 8);
-    } else if is_among(&["gfx10", "gfx11", "gfx120"]) {
-        // Every wave has all the scalar registers.
-        kernel.vgprs = Some(vector_blocks * if has_waves_of_32 { 8 } else { 4 });
-    }
+    let descriptor =
+        Descriptor { compute_pgm_rsrc1: resources as u32, code_properties: facts.code_properties as u16 };
+    kernel.simd_width = Some(descriptor.wave_size());
+    kernel.vgprs = descriptor.vgprs(target).map(u32::from);
+    kernel.sgprs = descriptor.sgprs(target).map(u32::from);
+    kernel.placement.is_cu_mode = descriptor.is_cu_mode(target);
 }

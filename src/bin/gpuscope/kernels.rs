@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use gpuscope::analysis::Profile;
 use gpuscope::internals::{distinct_short_names, is_profile};
+use gpuscope::occupancy::Occupancy;
 use gpuscope::program::{CodeFile, CodeObject};
 use gpuscope::text::{count, duration, printable};
 use gpuscope::{Error, ErrorKind, Result};
@@ -53,6 +54,22 @@ struct KernelRow<'a> {
     scratch_bytes: Option<u64>,
     kernarg_bytes: Option<u64>,
     simd_width: Option<u32>,
+    occupancy: Option<BestOccupancy>,
+}
+
+#[derive(Serialize)]
+struct BestOccupancy {
+    share: f64,
+    #[serde(flatten)]
+    best: Occupancy,
+}
+
+/// What only a profile tells.
+#[derive(Default)]
+struct Run {
+    abnormal_ends: Vec<String>,
+    /// That of its devices, if they have one in common.
+    architecture: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -66,7 +83,7 @@ struct ProgramRow<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (CodeFile { mut objects, unread }, abnormal_ends) = read(&args.file)?;
+    let (CodeFile { mut objects, unread }, Run { abnormal_ends, architecture }) = read(&args.file)?;
     if let Some(target) = &args.target {
         objects.retain(|object| object.is_for(target));
         if objects.is_empty() {
@@ -76,7 +93,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 .at(args.file.display()));
         }
     }
-    let listing = Listing { abnormal_ends: &abnormal_ends, ..Listing::of(&objects, &unread) };
+    let listing = Listing {
+        abnormal_ends: &abnormal_ends,
+        ..Listing::of(&objects, architecture.as_deref(), &unread)
+    };
     match args.format {
         TableOrJson::Json => print_json(&listing)?,
         TableOrJson::Table => {
@@ -87,18 +107,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The code in a file, and for a profile its abnormal ends.
-fn read(path: &Path) -> Result<(CodeFile, Vec<String>)> {
+fn read(path: &Path) -> Result<(CodeFile, Run)> {
     if !is_profile(path) {
         let code = CodeFile::open(path).map_err(|error| unread_profile(path).unwrap_or(error))?;
-        return Ok((code, Vec::new()));
+        return Ok((code, Run::default()));
     }
     let profile = Profile::open(path)?;
     let losses = profile.notices.iter().filter(|notice| notice.is_loss());
     let unread = losses.map(ToString::to_string).collect();
+    let mut architectures = profile.catalog.devices.values().map(|it| it.architecture.clone());
+    let first = architectures.next().flatten();
+    let architecture = first.clone().filter(|_| architectures.all(|other| other == first));
     Ok((
         CodeFile { objects: CodeObject::all_in(&profile.catalog), unread },
-        profile.abnormal_ends(),
+        Run { abnormal_ends: profile.abnormal_ends(), architecture },
     ))
 }
 
@@ -108,25 +130,30 @@ fn unread_profile(path: &Path) -> Option<Error> {
 }
 
 impl<'a> Listing<'a> {
-    fn of(objects: &'a [CodeObject], notices: &'a [String]) -> Self {
+    fn of(objects: &'a [CodeObject], architecture: Option<&str>, notices: &'a [String]) -> Self {
         let mut listing =
             Self { abnormal_ends: &[], kernels: Vec::new(), programs: Vec::new(), notices };
         let kernels = objects.iter().flat_map(|object| &object.kernels);
         let short_names = distinct_short_names(kernels.map(|kernel| kernel.info.name.as_str()));
         for CodeObject { program, kernels } in objects {
             let (identity, target) = (program.identity(), program.target.as_deref());
-            listing.kernels.extend(kernels.iter().map(|kernel| KernelRow {
-                name: &kernel.info.name,
-                short_name: short_names[kernel.info.name.as_str()].clone(),
-                symbol: kernel.symbol.as_deref(),
-                program: identity.clone(),
-                target,
-                vgprs: kernel.info.vgprs,
-                sgprs: kernel.info.sgprs,
-                local_bytes: kernel.info.local_bytes,
-                scratch_bytes: kernel.info.scratch_bytes,
-                kernarg_bytes: kernel.info.kernarg_bytes,
-                simd_width: kernel.info.simd_width,
+            listing.kernels.extend(kernels.iter().map(|kernel| {
+                KernelRow {
+                    name: &kernel.info.name,
+                    short_name: short_names[kernel.info.name.as_str()].clone(),
+                    symbol: kernel.symbol.as_deref(),
+                    program: identity.clone(),
+                    target,
+                    vgprs: kernel.info.vgprs,
+                    sgprs: kernel.info.sgprs,
+                    local_bytes: kernel.info.local_bytes,
+                    scratch_bytes: kernel.info.scratch_bytes,
+                    kernarg_bytes: kernel.info.kernarg_bytes,
+                    simd_width: kernel.info.simd_width,
+                    occupancy: (target.or(architecture))
+                        .and_then(|target| Occupancy::at_best(target, &kernel.info))
+                        .map(|best| BestOccupancy { share: best.share(), best }),
+                }
             }));
             listing.programs.push(ProgramRow {
                 program: identity,
@@ -138,6 +165,25 @@ impl<'a> Listing<'a> {
             });
         }
         listing
+    }
+
+    /// The kernels that cannot fill a compute unit.
+    fn limits_table(&self) -> Option<String> {
+        let mut rows = Vec::new();
+        for row in &self.kernels {
+            if let Some(BestOccupancy { share: ..1.0, best }) = &row.occupancy {
+                let [waves, size] = [best.waves_per_simd, best.group_size].map(|it| it.to_string());
+                rows.push([
+                    row.short_name.clone(),
+                    row.program.clone(),
+                    best.limits(),
+                    waves,
+                    size,
+                ]);
+            }
+        }
+        let header = ["Kernel", "Program", "Limited by", "Waves/SIMD", "At group size"];
+        (!rows.is_empty()).then(|| table(&header, 3, rows))
     }
 
     fn tables(&self) -> String {
@@ -152,6 +198,7 @@ impl<'a> Listing<'a> {
                 number(row.scratch_bytes),
                 number(row.kernarg_bytes),
                 number(row.simd_width.map(u64::from)),
+                row.occupancy.as_ref().map(|it| format!("{:.0}%", it.share * 100.0)),
             ]
         });
         let programs = self.programs.iter().map(|row| {
@@ -177,11 +224,13 @@ impl<'a> Listing<'a> {
                     "Scratch B",
                     "Kernarg B",
                     "SIMD",
+                    "Occupancy",
                 ],
                 2,
                 kernels.collect(),
             ),
         }];
+        sections.extend(self.limits_table());
         if !self.programs.is_empty() {
             let header = ["Program", "Name", "Target", "Hash", "Build options", "Build time"];
             sections.push(known_columns(header, 5, programs.collect()));

@@ -338,9 +338,11 @@ fn agent_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
         }
         let gpus = gpu_counts.entry(run).or_default();
         let [domain, location, wave] = numbers(row, facts)?;
+        let architecture = names[1].and_then(|column| records::architecture(&row.text(column)));
         let mut names = names.into_iter().flatten().map(|column| row.text(column));
         let device = Device {
             name: names.find(|name| !name.is_empty()).unwrap_or("AMD GPU".into()).into(),
+            architecture,
             index: *gpus,
             pci_address: records::pci_address(domain, location),
             simd_width: narrow(wave),

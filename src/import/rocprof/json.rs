@@ -345,6 +345,7 @@ fn describe_agent(agent: Value<'_>, trace: &mut Trace) -> Result<()> {
     }
     let device = Device {
         name: if product.bare().is_empty() { target } else { product }.text().into(),
+        architecture: records::architecture(&target.text()),
         index: narrow(index.number()).unwrap_or(0),
         pci_address: records::pci_address(domain.number(), location.number()),
         simd_width: narrow(wave.number()),

@@ -28,10 +28,16 @@ pub fn read_member(stream: &mut Stream<'_>, key: &[u8], trace: &mut Trace) -> Re
 
 fn describe_devices(devices: Value<'_>, trace: &mut Trace) -> Result<()> {
     for (device, position) in devices.elements().zip(0..) {
-        let [id, name, warp_size] = device.members(["id", "name", "warpSize"]);
+        let [id, name, warp_size, major, minor] =
+            device.members(["id", "name", "warpSize", "computeMajor", "computeMinor"]);
+        // HIP gives these numbers too, but they do not tell its GPUs apart.
+        let is_nvidia =
+            ["NVIDIA", "Tesla", "Quadro", "GeForce"].iter().any(|it| name.text().contains(it));
+        let capability = major.number().zip(minor.number()).filter(|_| is_nvidia);
         let number = id.number().unwrap_or(position);
         let device = Device {
             name: name.text().into(),
+            architecture: capability.map(|(major, minor)| format!("sm_{major}{minor}")),
             index: number as u32,
             pci_address: None,
             simd_width: warp_size.number().and_then(|size| size.try_into().ok()),

@@ -63,6 +63,7 @@ pub enum GridUnit {
 #[derive(Clone, Default)]
 pub struct Device {
     pub name: String,
+    pub architecture: Option<String>,
     pub index: u32,
     pub pci_address: Option<String>,
     pub simd_width: Option<u32>,

@@ -126,10 +126,11 @@ impl<'a> Output<'a> {
         limits::check(self.devices.len(), limits::MAX_DEVICES, "devices")?;
         let unknown =
             || Device { name: format!("GPU {number}"), index: number as u32, ..Device::default() };
-        let Device { name, index, pci_address, .. } =
+        let Device { name, architecture, index, pci_address, .. } =
             self.facts.devices.get(&number).cloned().unwrap_or_else(unknown);
         let api = self.facts.api.into();
-        let device = DeviceInfo { id, name, api, index, pci_address, ..DeviceInfo::default() };
+        let device =
+            DeviceInfo { id, name, api, architecture, index, pci_address, ..DeviceInfo::default() };
         let clock = Clock {
             id: ClockId(id.0),
             device: id,

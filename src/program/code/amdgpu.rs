@@ -4,11 +4,12 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use rmpv::ValueRef;
 use twox_hash::XxHash64;
 
+use super::descriptors;
 use super::elf::{self, Header, Le, Room, Section, damaged};
 use super::limits::{MAX_KERNEL_METADATA_BYTES, MAX_METADATA_DEPTH};
 use super::reader::Reader;
 use super::stream::cut_short;
-use crate::profile::KernelInfo;
+use crate::profile::{KernelInfo, Placement, target_id};
 use crate::program::KernelSymbol;
 use crate::{At, Error, Result};
 
@@ -41,10 +42,20 @@ pub(super) fn read(bytes: &[u8], reader: &mut Reader) -> Result<()> {
             }
         }
     }
-    let Metadata { target, kernels } = metadata.ok_or_else(|| {
+    let Metadata { target, mut kernels } = metadata.ok_or_else(|| {
         Error::unimplemented("this code object has no metadata note of version 3 or later")
     })?;
     let target = target.or_else(|| target_in(header));
+    let processor = target_id(target.as_deref().unwrap_or_default());
+    let descriptors = descriptors::find(bytes, header).unwrap_or_default();
+    for KernelSymbol { symbol, info } in &mut kernels {
+        if let Some(descriptor) = symbol.as_ref().and_then(|it| descriptors.get(it.as_bytes())) {
+            // The compiler caps occupancy by asking here for more registers than the kernel uses.
+            info.placement.min_vgprs = descriptor.vgprs(&processor);
+            info.placement.min_sgprs = descriptor.sgprs(&processor);
+            info.placement.is_cu_mode = descriptor.is_cu_mode(&processor);
+        }
+    }
     reader.add_program(XxHash64::oneshot(0, bytes), target.as_deref(), kernels)
 }
 
@@ -121,9 +132,20 @@ fn kernel_of(value: &ValueRef, reader: &mut Reader) -> Result<KernelSymbol> {
         local_bytes: wide(".group_segment_fixed_size")?,
         scratch_bytes: wide(".private_segment_fixed_size")?,
         kernarg_bytes: wide(".kernarg_segment_size")?,
+        placement: Placement {
+            max_group_size: wide(".max_flat_workgroup_size")?.and_then(|size| size.try_into().ok()),
+            fixed_group_size: field(".reqd_workgroup_size").and_then(product_of),
+            ..Placement::default()
+        },
         ..KernelInfo::default()
     };
     reader.kernel(&String::from_utf8_lossy(name.as_bytes()), resources)
+}
+
+fn product_of(sides: &ValueRef) -> Option<u16> {
+    let ValueRef::Array(sides) = sides else { return None };
+    let size = sides.iter().try_fold(1u64, |size, side| size.checked_mul(side.as_u64()?))?;
+    size.try_into().ok().filter(|&size| size > 0)
 }
 
 fn text_of<'a>(value: &ValueRef<'a>) -> Option<&'a str> {

@@ -2,6 +2,7 @@
 
 mod amdgpu;
 mod bundle;
+mod descriptors;
 mod elf;
 mod format;
 mod host;

@@ -65,6 +65,7 @@ macro_rules! layouts {
 
 layouts! {
     kernel "Kernel" [CONCURRENT_KERNEL = 10] {
+        CACHE_CONFIG "cacheConfig" 4 1,
         REGISTERS "registersPerThread" 6 2,
         START "start" 16 8,
         END "end" 24 8,
@@ -82,6 +83,8 @@ layouts! {
         LOCAL "localMemoryPerThread" 84 4,
         CORRELATION "correlationId" 92 4,
         NAME "name" 104 8,
+        HAS_CARVEOUT "isSharedMemoryCarveoutRequested" 137 1,
+        CARVEOUT "sharedMemoryCarveoutRequested" 138 1,
         GRAPH "graphId" 156 4,
     }
     copy "Memcpy" [MEMCPY = 1] {

@@ -20,6 +20,9 @@ wire::messages! {
         pci_address: String,
         /// Tells apart the MIG instances of a card. It means nothing outside one recording.
         instance: u64,
+        /// Of its compute capability. Zero if that is unknown.
+        major: u64,
+        minor: u64,
     }
 
     /// CUPTI has given back a buffer, whose records follow.

@@ -1,11 +1,14 @@
 //! The tables of kernels and transfers.
 
-use gpuscope::analysis::{Report, ReportRow};
+use gpuscope::analysis::{Report, ReportRow, RowOccupancy};
 use gpuscope::profile::CommandKind;
 use gpuscope::text::{count, duration, printable};
 
 use super::cells::{others, percent, sum, top_and_rest};
 use crate::table::{Stream, Table};
+
+/// In a narrower terminal, occupancy gets a table of its own.
+const WIDTH_FOR_OCCUPANCY: usize = 140;
 
 pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
     let mut sections = Vec::new();
@@ -14,7 +17,12 @@ pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
         let (shown, rest) = top_and_rest(rows, top);
         let rest = sum_of(rest);
         let rows: Vec<_> = shown.iter().chain(&rest).collect();
-        sections.push(kernels(&rows).fitted_to(stream));
+        let has_occupancy = rows.iter().any(|row| row.occupancy.is_some());
+        let is_wide = stream.width().is_none_or(|width| width >= WIDTH_FOR_OCCUPANCY);
+        sections.push(kernels(&rows, has_occupancy && is_wide).fitted_to(stream));
+        if has_occupancy && !is_wide {
+            sections.push(occupancies(&rows).fitted_to(stream));
+        }
         // Some APIs tell only when a command ran.
         if rows.iter().any(|row| row.queued_ns.is_some()) {
             sections.push(submission(&rows).fitted_to(stream));
@@ -32,6 +40,7 @@ fn sum_of(rows: &[ReportRow]) -> Option<ReportRow> {
     Some(ReportRow {
         short_name: others(rows.len()),
         kind: CommandKind::Other,
+        occupancy: None,
         variant: None,
         shape: None,
         encloses: false,
@@ -75,7 +84,19 @@ fn interval(row: &ReportRow) -> String {
     }
 }
 
-fn kernels(rows: &[&ReportRow]) -> Table {
+/// As `registers 50%`, so that the numbers line up. A star says that other launches had another share.
+fn occupancy(row: &RowOccupancy) -> String {
+    let star = if row.min_share < row.max_share { "*" } else { "" };
+    format!("{} {star}{:.0}%", row.usual.limits(), row.share * 100.0).trim_start().into()
+}
+
+fn occupancies(rows: &[&ReportRow]) -> Table {
+    let cells =
+        rows.iter().filter_map(|row| Some([label(row), occupancy(row.occupancy.as_ref()?)]));
+    Table::new(&["Kernel", "Occupancy"], 1, cells)
+}
+
+fn kernels(rows: &[&ReportRow], with_occupancy: bool) -> Table {
     let time = |ns: Option<u64>| ns.map_or("-".into(), duration);
     let any = |test: fn(&ReportRow) -> bool| rows.iter().any(|row| test(row));
     let columns = [
@@ -91,6 +112,7 @@ fn kernels(rows: &[&ReportRow]) -> Table {
         ("p50", true),
         ("p99", true),
         ("GB/s", any(|row| row.gb_per_s.is_some())),
+        ("Occupancy", with_occupancy),
     ];
     let header: Vec<_> =
         columns.iter().filter(|(_, shown)| *shown).map(|(name, _)| *name).collect();
@@ -108,6 +130,7 @@ fn kernels(rows: &[&ReportRow]) -> Table {
             time(row.p50_ns),
             time(row.p99_ns),
             row.gb_per_s.map_or(String::new(), |rate| format!("{rate:.2}")),
+            row.occupancy.as_ref().map_or(String::new(), occupancy),
         ];
         cells.into_iter().zip(columns).filter(|(_, (_, shown))| *shown).map(|(cell, _)| cell)
     });
