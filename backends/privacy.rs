@@ -7,6 +7,9 @@ pub struct Scrubber {
     /// The longest first, since one can lie inside another.
     homes: Vec<String>,
     names: Vec<String>,
+    /// Without its last slash. `None` if paths inside it would still show a home folder.
+    #[cfg_attr(not(feature = "record"), expect(dead_code))]
+    working_folder: Option<String>,
 }
 
 impl Scrubber {
@@ -36,7 +39,12 @@ impl Scrubber {
         homes.sort_by_key(|home| std::cmp::Reverse(home.len()));
         // `root` names no one, and is a common word in paths and in code.
         names.retain(|name| !name.is_empty() && name != "root");
-        Self { homes, names }
+        let working_folder = std::env::current_dir()
+            .ok()
+            .map(|folder| folder.to_string_lossy().trim_end_matches('/').to_owned())
+            .filter(|folder| !folder.is_empty())
+            .filter(|folder| !homes.iter().any(|home| home.starts_with(&format!("{folder}/"))));
+        Self { homes, names, working_folder }
     }
 
     /// Scrubs the paths in a name that the program chose. Its other words stay, even if the user
@@ -55,6 +63,21 @@ impl Scrubber {
             }
         }
         *text = scrubbed;
+    }
+
+    /// Scrubs the path of a source file. One inside the working folder begins with `./`, so that it
+    /// is short, and the same in every checkout.
+    #[cfg(feature = "record")]
+    pub(crate) fn scrub_source_file(&self, path: &mut String) {
+        let inside = self.working_folder.as_ref().and_then(|folder| path.strip_prefix(folder));
+        if let Some(inside) = inside.filter(|inside| inside.starts_with('/')) {
+            // `python ./train.py` leaves its dot in the path.
+            *path = format!(".{}", inside.replace("/./", "/"));
+            return;
+        }
+        if path.contains('/') {
+            self.scrub(path);
+        }
     }
 
     /// Scrubs every word of a text.

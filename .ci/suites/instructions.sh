@@ -7,7 +7,7 @@ if [[ $(uname -m) != x86_64 ]]; then
   exit 0
 fi
 
-debian gcc valgrind ocl-icd-opencl-dev
+debian gcc python3 valgrind ocl-icd-opencl-dev
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
@@ -24,9 +24,17 @@ cargo build -q --bin gpuscope
 cc -O2 -o "$work/clload" tests/rigs/clload.c -lOpenCL -pthread
 cc -O2 -shared -fPIC -o "$work/stand_in.so" tests/programs/stand_in_opencl.c
 echo "$work/stand_in.so" >"$work/stand_in.icd"
-launch=$(OCL_ICD_VENDORS=$work/ LAUNCHES=41000 tests/rigs/added-instructions "$work/clload" \
-  "$target/debug/gpuscope" record -q -o "$work/run.gscope" --)
+cc -O2 -shared -fPIC -o "$work/clload.so" tests/rigs/clload.c -lOpenCL -pthread
+
+# added_by PROGRAM
+added_by() {
+  CLLOAD_LIBRARY=$work/clload.so OCL_ICD_VENDORS=$work/ LAUNCHES=41000 tests/rigs/added-instructions "$1" \
+    "$target/debug/gpuscope" record -q -o "$work/run.gscope" --
+}
+launch=$(added_by "$work/clload")
 at_most 575 "An OpenCL launch" "$launch"
+from_python=$(added_by tests/rigs/clload-from-python)
+at_most 1500 "Its stack of 30 Python frames" $((from_python - launch))
 
 cargo rustc -q --release --lib --no-default-features --features capi --crate-type rlib,cdylib
 rustc -O --edition 2024 -o "$work/from_rust" tests/rigs/dispatch.rs \

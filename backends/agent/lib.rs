@@ -24,6 +24,7 @@ pub(crate) mod per_process;
 pub(crate) mod process;
 #[allow(dead_code, reason = "the recorder uses the other half")]
 pub(crate) mod protocol;
+pub(crate) mod python;
 pub(crate) mod retry;
 pub(crate) mod sampler;
 pub(crate) mod signals;

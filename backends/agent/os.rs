@@ -33,6 +33,11 @@ pub fn prefetch_for_writing<T>(place: &T) {
     let _ = place;
 }
 
+/// The processor time of the calling thread.
+pub fn thread_cpu_ns() -> u64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
 pub fn boottime_ns() -> u64 {
     read_clock(libc::CLOCK_BOOTTIME)
 }

@@ -6,6 +6,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashSet;
+
 use crate::link::{Link, Mapping};
 use crate::os;
 use crate::protocol::control::RingPlace;
@@ -46,13 +48,23 @@ pub struct Stream {
     /// Whole messages that no ring has had room for.
     unsent: Vec<u64>,
     retry_at_ns: u64,
+    /// The Python stacks whose definitions it has carried.
+    pub defined_stacks: HashSet<u64>,
 }
 
 impl Stream {
     /// It takes no memory until its first message.
     pub fn new(link: &'static Link, process_key: u64, id: u64) -> Self {
         let place = RingPlace { process_key, stream: id, index: 0 };
-        Self { link, place, ring: None, backlog: 0, unsent: Vec::new(), retry_at_ns: 0 }
+        Self {
+            link,
+            place,
+            ring: None,
+            backlog: 0,
+            unsent: Vec::new(),
+            retry_at_ns: 0,
+            defined_stacks: HashSet::default(),
+        }
     }
 
     /// Sends a message, now or as soon as there is room. One that is lost is counted.

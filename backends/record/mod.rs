@@ -37,6 +37,7 @@ mod output;
 #[doc(hidden)]
 #[path = "../agent/protocol/mod.rs"]
 pub mod protocol;
+mod python_stacks;
 mod ranges;
 mod source;
 pub(crate) mod spool;

@@ -34,6 +34,8 @@ pub struct RecordOptions {
     /// to the program, adopts the program's orphans, and closes the descriptors that it has passed on.
     /// It also answers `gpuscope control`.
     pub is_standalone: bool,
+    /// Leave out Python's stacks and lines.
+    pub skips_stacks: bool,
     /// Which commands to keep.
     pub filter: Filter,
     /// Captures a fixture, if it is set to.

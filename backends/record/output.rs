@@ -16,7 +16,8 @@ pub(super) struct IdAllocator {
     last_queue: u32,
     last_program: u32,
     last_kernel: u32,
-    last_call: u32,
+    last_frame: u32,
+    last_stack: u32,
     last_label: u32,
     /// Processes that use one device share its id.
     devices: HashMap<String, DeviceId>,
@@ -123,6 +124,16 @@ pub struct ProcessFacts {
     pub states: Vec<CommandState>,
     /// When a call first told it that a GPU had faulted.
     pub faulted_ns: Option<u64>,
+    pub(super) stacks: Stacks,
+}
+
+/// The call stacks of one process.
+#[derive(Default)]
+pub(super) struct Stacks {
+    /// By the agent's number, each Python stack with the name of its innermost function.
+    pub python: HashMap<u64, (StackId, LabelId)>,
+    frames: HashMap<(LabelId, LabelId, u32), FrameId>,
+    calls: HashMap<(StackId, FrameId), StackId>,
 }
 
 /// Takes the records of one process. Each `define_` method gives its record a new id.
@@ -199,16 +210,35 @@ impl Output<'_> {
         id
     }
 
-    /// Defines a stack whose one frame is a function of an API.
-    pub fn define_call(&mut self, function: &str) -> StackId {
-        let number = next(&mut self.ids.last_call);
-        self.ids.own(self.process.id, (IdKind::Frame, number));
-        self.ids.own(self.process.id, (IdKind::Stack, number));
-        let frame =
-            Frame { id: FrameId(number), function: self.label(function), ..Frame::default() };
-        let stack = Stack { id: StackId(number), frame: frame.id, ..Stack::default() };
-        self.batch.definitions.extend([Definition::Frame(frame), Definition::Stack(stack)]);
-        stack.id
+    /// The id of a frame of this process, which is defined if it is new. A function of an API has
+    /// no file and no line.
+    pub fn frame(&mut self, function: LabelId, file: LabelId, line: u32) -> FrameId {
+        *self.process.stacks.frames.entry((function, file, line)).or_insert_with(|| {
+            let id = FrameId(next(&mut self.ids.last_frame));
+            self.ids.own(self.process.id, (IdKind::Frame, id.0));
+            self.batch.definitions.push(Definition::Frame(Frame { id, function, file, line }));
+            id
+        })
+    }
+
+    /// The id of the stack in which `prefix` has called `frame`, which is defined if it is new.
+    #[inline]
+    pub fn call(&mut self, prefix: StackId, frame: FrameId) -> StackId {
+        *self.process.stacks.calls.entry((prefix, frame)).or_insert_with(|| {
+            let id = StackId(next(&mut self.ids.last_stack));
+            self.ids.own(self.process.id, (IdKind::Stack, id.0));
+            self.batch.definitions.push(Definition::Stack(Stack { id, frame, prefix }));
+            id
+        })
+    }
+
+    /// The Python stack to which the agent has given this number.
+    #[inline]
+    pub fn stack(&self, number: u64) -> StackId {
+        if number == 0 {
+            return StackId(0);
+        }
+        self.process.stacks.python.get(&number).map_or(StackId(0), |known| known.0)
     }
 
     /// The id of a text, which is defined if it is new.
@@ -251,6 +281,19 @@ impl Output<'_> {
     /// Adds a stretch of time on one of the process's threads.
     #[inline]
     pub fn span(&mut self, kind: SpanKind, name: &str, thread: u32, host_ns: Range<u64>) {
+        self.span_from(StackId(0), kind, name, thread, host_ns);
+    }
+
+    /// Like [`span`](Self::span), with the stack from which it began.
+    #[inline]
+    pub fn span_from(
+        &mut self,
+        stack: StackId,
+        kind: SpanKind,
+        name: &str,
+        thread: u32,
+        host_ns: Range<u64>,
+    ) {
         let label = self.label(name);
         self.batch.spans.push(Span {
             kind,
@@ -259,6 +302,7 @@ impl Output<'_> {
             thread,
             begin_ns: host_ns.start,
             end_ns: host_ns.end,
+            stack,
             ..Span::default()
         });
     }

@@ -7,6 +7,7 @@ use super::apis::{Owner, Received, TracedApis, Translator};
 use super::delivery::Delivery;
 use super::output::{IdAllocator, Output, ProcessFacts};
 use super::protocol::messages::{Hello, Message as CommonMessage, Remark};
+use super::python_stacks;
 use crate::Result;
 use crate::backends::privacy::Scrubber;
 use crate::profile::{Batch, Definition, InFlight, Notice, Process};
@@ -43,6 +44,8 @@ pub(super) fn scrub_common(message: &mut CommonMessage, scrubber: &Scrubber) {
     match message {
         CommonMessage::Hello(hello) => scrubber.scrub(&mut hello.name),
         CommonMessage::Remark(remark) => scrubber.scrub_paths(&mut remark.text),
+        CommonMessage::PythonStack(stack) => scrubber.scrub_source_file(&mut stack.file),
+        CommonMessage::PythonSample(_) => {}
     }
 }
 
@@ -165,6 +168,12 @@ impl Translation {
                     Some(CommonMessage::Remark(Remark { text, .. })) => {
                         output.report_loss(text);
                         self.has_reported_loss = true;
+                    }
+                    Some(CommonMessage::PythonStack(stack)) => {
+                        python_stacks::define(&stack, output)
+                    }
+                    Some(CommonMessage::PythonSample(sample)) => {
+                        python_stacks::add_sample(&sample, output)
                     }
                     None => is_garbled = true,
                 },

@@ -10,8 +10,9 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::interval::{Activity, Interval};
-use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread, Tree};
+use super::host_lines::HostLines;
+use super::interval::{Activity, Interval, Launch};
+use super::join::{Join, Layer, Locator, NodeId, ROOT, Tree};
 use super::sweep::{IdleGap, SHORT_GAP_NS};
 use crate::Result;
 
@@ -211,7 +212,7 @@ impl Reasons<'_> {
 pub(super) struct Explainer<'a> {
     pub reasons: Reasons<'a>,
     ranges: Locator<'a>,
-    lines: Locator<'a>,
+    lines: HostLines<'a>,
     waits: Locator<'a>,
     pieces: Vec<Piece>,
 }
@@ -224,7 +225,7 @@ impl<'a> Explainer<'a> {
         Self {
             reasons: Reasons { join, all: placeless.collect(), numbers: HashMap::default() },
             ranges: join.locator(Layer::Range),
-            lines: join.locator(Layer::Line),
+            lines: HostLines::new(join),
             waits: join.locator(Layer::Wait),
             pieces: Vec::new(),
         }
@@ -247,7 +248,7 @@ impl<'a> Explainer<'a> {
         }
         let launched_ns = next.launch.begin_ns.clamp(start_ns, end_ns);
         if launched_ns > start_ns {
-            self.add_lateness(previous, next.launch.thread, start_ns, launched_ns, lead)?;
+            self.add_lateness(previous, next.launch, start_ns, launched_ns, lead)?;
         }
         // A call that blocks until its command is over does not tell when that was handed on.
         let is_blocking = next.launch.end_ns >= next.end_ns;
@@ -271,8 +272,12 @@ impl<'a> Explainer<'a> {
     /// The range and the line in which the host spent most of a gap.
     pub fn place_of(&mut self, gap: &IdleGap) -> Result<[Option<String>; 2]> {
         let end_ns = gap.start_ns + gap.length_ns;
-        let range = self.ranges.covering_most(gap.thread, gap.start_ns, end_ns)?;
-        let line = self.lines.covering_most(gap.thread, gap.start_ns, end_ns)?;
+        let range = self.ranges.covering_most(gap.launch.thread, gap.start_ns, end_ns)?;
+        let mut times = HashMap::default();
+        self.lines.cover(gap.launch, gap.start_ns, end_ns, |line, ns| {
+            *times.entry(line).or_default() += ns;
+        })?;
+        let line = self.reasons.join.tree(Layer::Line).covering_most(times, gap.length_ns);
         let name = |layer, node| self.reasons.join.tree(layer).name(node).map(String::from);
         Ok([name(Layer::Range, range), name(Layer::Line, line)])
     }
@@ -289,18 +294,19 @@ impl<'a> Explainer<'a> {
     fn add_lateness(
         &mut self,
         previous: &Interval,
-        thread: Thread,
+        next: Launch,
         start_ns: u64,
         launched_ns: u64,
         lead: &mut Lead,
     ) -> Result<()> {
+        let thread = next.thread;
         let call = previous.launch;
         if previous.activity == Activity::Download
             && call.begin_ns != 0
             && call.end_ns.saturating_sub(call.begin_ns) >= BLOCKED_NS
             && call.end_ns.saturating_add(TOLERANCE_NS) >= start_ns
         {
-            self.lose_lead(lead, call.thread, call.begin_ns, call.end_ns.min(start_ns))?;
+            self.lose_lead(lead, Launch { end_ns: call.end_ns.min(start_ns), ..call })?;
         }
         let is_stall = launched_ns - start_ns >= STALL_NS;
         let mut excuse_ns = MAX_EXCUSE_NS;
@@ -311,8 +317,10 @@ impl<'a> Explainer<'a> {
             now_ns = segment.end_ns.min(launched_ns);
             let ns = now_ns.saturating_sub(from_ns);
             if segment.node != ROOT {
-                self.lose_lead(lead, thread, segment.begin_ns, segment.end_ns.min(start_ns))?;
-                let reason = self.wait_reason(thread, segment.begin_ns)?;
+                let (begin_ns, end_ns) = (segment.begin_ns, segment.end_ns.min(start_ns));
+                let wait = Launch { thread, begin_ns, end_ns, line: ROOT };
+                self.lose_lead(lead, wait)?;
+                let reason = self.wait_reason(wait)?;
                 self.pieces.push(Piece { reason, ns, late_in: None });
                 continue;
             }
@@ -322,36 +330,30 @@ impl<'a> Explainer<'a> {
             if excused_ns > 0 {
                 self.pieces.push(Piece { reason: lead.reason, ns: excused_ns, late_in: None });
             }
-            self.add_late_places(thread, from_ns + excused_ns, now_ns, is_stall)?;
+            self.add_late_places(next, from_ns + excused_ns, now_ns, is_stall)?;
         }
         self.pieces.retain(|piece| piece.ns > 0);
         Ok(())
     }
 
-    /// The host waited for a busy device from `begin_ns` to `end_ns`.
-    fn lose_lead(
-        &mut self,
-        lead: &mut Lead,
-        thread: Thread,
-        begin_ns: u64,
-        end_ns: u64,
-    ) -> Result<()> {
-        if begin_ns <= lead.wait_begin_ns {
+    /// The host waited for a busy device during this call.
+    fn lose_lead(&mut self, lead: &mut Lead, wait: Launch) -> Result<()> {
+        if wait.begin_ns <= lead.wait_begin_ns {
             return Ok(());
         }
-        lead.wait_begin_ns = begin_ns;
-        let ns = end_ns.saturating_sub(begin_ns);
+        lead.wait_begin_ns = wait.begin_ns;
+        let ns = wait.end_ns.saturating_sub(wait.begin_ns);
         if ns > lead.ns {
             lead.ns = ns;
             lead.commands_left = LEAD_COMMANDS;
-            lead.reason = self.wait_reason(thread, begin_ns)?;
+            lead.reason = self.wait_reason(wait)?;
         }
         Ok(())
     }
 
-    fn wait_reason(&mut self, thread: Thread, ns: u64) -> Result<u32> {
-        let range = self.ranges.at(thread, ns)?.node;
-        let line = self.lines.at(thread, ns)?.node;
+    fn wait_reason(&mut self, wait: Launch) -> Result<u32> {
+        let range = self.ranges.at(wait.thread, wait.begin_ns)?.node;
+        let line = self.lines.of_call(wait)?;
         Ok(self.reasons.number(Reason {
             cause: IdleCause::JustWaited,
             is_stall: false,
@@ -363,18 +365,17 @@ impl<'a> Explainer<'a> {
     #[inline]
     fn add_late_places(
         &mut self,
-        thread: Thread,
+        next: Launch,
         from_ns: u64,
         to_ns: u64,
         is_stall: bool,
     ) -> Result<()> {
         let Self { reasons, ranges, lines, pieces, .. } = self;
-        ranges.cover(thread, from_ns, to_ns, |range, from_ns, to_ns| {
-            lines.cover(thread, from_ns, to_ns, |line, from_ns, to_ns| {
+        ranges.cover(next.thread, from_ns, to_ns, |range, from_ns, to_ns| {
+            lines.cover(next, from_ns, to_ns, |line, ns| {
                 let reason =
                     reasons.number(Reason { cause: IdleCause::HostLate, is_stall, range, line });
-                pieces.push(Piece { reason, ns: to_ns - from_ns, late_in: Some(range) });
-                Ok(())
+                pieces.push(Piece { reason, ns, late_in: Some(range) });
             })
         })
     }

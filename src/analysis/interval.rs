@@ -1,6 +1,6 @@
 //! What is kept of a command while it waits for its turn in the order of time.
 
-use super::join::{NodeId, Thread};
+use super::join::{Join, NodeId, Thread};
 use crate::profile::{Command, CommandKind, ProcessId};
 
 /// The row of the far side of a gap that a pause cuts short.
@@ -73,12 +73,15 @@ pub(super) struct Launch {
     /// Zero if it is not known.
     pub begin_ns: u64,
     pub end_ns: u64,
+    /// The user's own lines in its stack.
+    pub line: NodeId,
 }
 
 impl Launch {
     #[inline]
-    pub fn of(command: &Command, process: ProcessId) -> Self {
+    pub fn of(command: &Command, process: ProcessId, join: &Join) -> Self {
         Self {
+            line: join.line_of(command.stack),
             thread: Thread { process, id: command.thread },
             begin_ns: command.host.enqueue_begin_ns,
             end_ns: command.host.enqueue_end_ns,
@@ -117,7 +120,7 @@ impl Interval {
     }
 
     /// Rows sort by start, and then by `order`.
-    pub fn to_row(self, order: u64) -> [u64; 11] {
+    pub fn to_row(self, order: u64) -> [u64; 12] {
         [
             self.start_ns,
             order,
@@ -130,14 +133,16 @@ impl Interval {
             self.device.into(),
             self.range.into(),
             self.activity as u64,
+            self.launch.line.into(),
         ]
     }
 
-    pub fn from_row(row: [u64; 11]) -> Self {
+    pub fn from_row(row: [u64; 12]) -> Self {
         let [start_ns, _, end_ns, call_begin_ns, call_end_ns, small @ ..] = row;
-        let [process, thread, row, device, range, activity] = small.map(|number| number as u32);
+        let [process, thread, row, device, range, activity, line] =
+            small.map(|number| number as u32);
         let thread = Thread { process: ProcessId(process), id: thread };
-        let launch = Launch { thread, begin_ns: call_begin_ns, end_ns: call_end_ns };
+        let launch = Launch { thread, begin_ns: call_begin_ns, end_ns: call_end_ns, line };
         let activity = Activity::ALL.get(activity as usize).copied().unwrap_or_default();
         Self { start_ns, end_ns, launch, row, device, range, activity }
     }

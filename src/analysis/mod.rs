@@ -18,6 +18,7 @@ mod flops;
 pub(crate) mod fold;
 mod folded;
 mod groups;
+mod host_lines;
 mod idle;
 pub(crate) mod input;
 mod interval;

@@ -29,6 +29,7 @@ pub(super) struct Scan<'a> {
     group_by: Option<Grouping>,
     window: Window,
     selector: Selector<'a>,
+    join: &'a Join,
     ranges: Locator<'a>,
     finders: HashMap<QueueId, StepFinder>,
     /// By row.
@@ -61,6 +62,7 @@ impl<'a> Scan<'a> {
             group_by: options.group_by,
             window: choice.window,
             selector: choice.selector(),
+            join,
             ranges: join.locator(Layer::Range),
             finders: profile.step_markers.iter().map(finder).collect(),
             activities: Vec::new(),
@@ -186,7 +188,7 @@ impl<'a> Scan<'a> {
             let phases = &map.measure(&command.ticks, &command.host);
             let start_ns = map.start_ns(&command.ticks, &command.host, phases, &mut cursor);
             let ran = start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
-            let launch = Launch::of(command, process);
+            let launch = Launch::of(command, process, self.join);
             let is_device_work = is_device_work(command);
 
             let exclusion = self.selector.exclusion(command, process, ran)?;

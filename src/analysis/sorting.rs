@@ -100,7 +100,7 @@ impl Waiting {
 #[derive(Default)]
 pub(super) struct FullSort {
     scratch: Scratch,
-    sorter: Sorter<11>,
+    sorter: Sorter<12>,
     count: u64,
 }
 

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::interval::{Activity, Interval, PAUSE_ROW};
-use super::join::Thread;
+use super::interval::{Activity, Interval, Launch, PAUSE_ROW};
 use super::sums::Sums;
 use super::unknown::BlindSpots;
 
@@ -17,8 +16,8 @@ pub(super) struct IdleGap {
     pub length_ns: u64,
     /// The rows of the commands before and after it.
     pub rows: [u32; 2],
-    /// The thread that launched the command after it.
-    pub thread: Thread,
+    /// The call that launched the command after it.
+    pub launch: Launch,
     /// Work that was enqueued during a pause may have run in it.
     pub is_upper_limit: bool,
 }
@@ -231,7 +230,7 @@ impl Sweep {
             start_ns,
             length_ns: end_ns - start_ns,
             rows: [self.last.row, row],
-            thread: next.launch.thread,
+            launch: next.launch,
             is_upper_limit: self.blind_spots.has_backlog(start_ns..end_ns),
         })
     }

@@ -93,7 +93,8 @@ stored_enum! {
     /// What a host thread was doing during a [`Span`].
     ///
     /// An `Operator` is a framework's, such as `aten::addmm`, and a `Module` is a part of a model.
-    /// During a `Function`, the thread was at the span's stack.
+    /// During a `Function`, the thread was at the span's stack. A `Sample` is the time around a
+    /// moment at which it was.
     SpanKind {
         Range = 0 "range",
         Wait = 1 "wait",
@@ -101,6 +102,7 @@ stored_enum! {
         Operator = 3 "operator",
         Module = 4 "module",
         Function = 5 "function",
+        Sample = 6 "sample",
     }
 }
 

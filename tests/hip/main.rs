@@ -9,8 +9,12 @@ mod common;
 mod expected;
 mod harmless;
 mod headers;
+#[allow(dead_code, reason = "some of it is for OpenCL")]
+#[path = "../record/linux/lines.rs"]
+mod lines;
 mod long_jobs;
 mod options;
+mod python;
 mod records;
 mod replay;
 mod rig;

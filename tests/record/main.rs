@@ -24,10 +24,12 @@ mod linux {
     mod hangs;
     mod harmless;
     mod identity;
+    mod lines;
     mod losses;
     mod outputs;
     mod plain;
     mod processes;
+    mod python;
     mod reach;
     mod ring_model;
     mod run;

@@ -9,6 +9,7 @@ use crate::os::lock;
 use crate::per_process::{ApiState, PerProcess};
 use crate::process::Process;
 use crate::protocol::wire::Sendable;
+use crate::python;
 use crate::stream::Stream;
 
 static CHANNEL: PerProcess<Channel> = PerProcess::new();
@@ -31,7 +32,14 @@ impl Channel {
 
     #[inline(always)]
     pub fn send(&self, message: &impl Sendable) {
+        self.send_from(0, message);
+    }
+
+    /// Sends a message that names a Python stack.
+    #[inline(always)]
+    pub fn send_from(&self, stack: u64, message: &impl Sendable) {
         let mut stream = lock(&self.stream);
+        python::define_in(&mut stream, stack);
         stream.send(message);
         // Unlocking waits for the stores, so their cache lines must not have to come from afar.
         stream.prefetch();

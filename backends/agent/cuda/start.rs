@@ -49,6 +49,7 @@ fn is_called_by_opencl() -> bool {
 
 fn start(process: &'static Process) -> Result<(), String> {
     let driver = Box::leak(Box::new(Driver::loaded().ok_or("the driver is not libcuda.so.1")?));
+    crate::python::attach(process);
     let is_hooked = hooks::install(driver);
     let collector = Box::leak(Box::new(Collector::new(process, driver, is_hooked)));
     let mut follower = None;
@@ -70,6 +71,9 @@ fn note_missing_hooks(process: &Process) {
     let control = process.link.control;
     if control.sample.load(Relaxed) > 1 {
         process.note("this CUDA driver cannot be hooked, so every launch was timed");
+    }
+    if crate::python::is_attached() {
+        process.note("this CUDA driver cannot be hooked, so commands have no Python stacks");
     }
     if process.link.obeys_program() {
         process.note(

@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::callback_slot::CallbackSlot;
 use crate::os::{self, Library};
 use crate::process::Process;
+use crate::python;
 
 /// `ACTIVITY_DOMAIN_HIP_API`.
 const HIP_CALLS: u32 = 3;
@@ -28,6 +29,8 @@ pub struct Caller {
     /// Tells this call from the thread's others.
     pub call: u64,
     pub host_ns: u64,
+    /// Its Python stack, or zero.
+    pub stack: u64,
 }
 
 pub struct ThisThread {
@@ -63,7 +66,9 @@ impl ThisThread {
             self.id.set(os::thread_id() as u32);
         }
         let function = if HAS_CALLBACK.load(Relaxed) { self.function.get() } else { 0 };
-        Caller { thread: self.id.get(), function, call: self.calls.get(), host_ns: os::now_ns() }
+        let host_ns = os::now_ns();
+        let stack = python::stack_of_call(host_ns);
+        Caller { thread: self.id.get(), function, call: self.calls.get(), host_ns, stack }
     }
 
     /// Whether it has called HIP or submitted traced work. Other threads' waits are not for a GPU.

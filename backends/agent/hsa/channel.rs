@@ -8,6 +8,7 @@ use super::caller::{self, Caller};
 use super::gpus::Gpus;
 use super::messages::{HipFunction, HsaTransfer};
 use crate::process::Process;
+use crate::python;
 use crate::stream::Stream;
 
 pub struct Channel {
@@ -26,12 +27,13 @@ impl Channel {
         Self { stream, named_functions: HashSet::default(), last_function: 0 }
     }
 
-    /// Call it before sending an event that names this HIP function.
+    /// Call it before sending an event of this caller.
     #[inline(always)]
-    pub fn name_function(&mut self, function: u32) {
-        if function != self.last_function {
-            self.name_other_function(function);
+    pub fn define_caller(&mut self, caller: Caller) {
+        if caller.function != self.last_function {
+            self.name_other_function(caller.function);
         }
+        python::define_in(&mut self.stream, caller.stack);
     }
 
     #[inline(never)]
@@ -46,12 +48,13 @@ impl Channel {
     }
 
     pub fn send_transfer(&mut self, transfer: HsaTransfer, caller: Caller) {
-        self.name_function(caller.function);
+        self.define_caller(caller);
         self.stream.send(&HsaTransfer {
             thread: caller.thread.into(),
             function: caller.function.into(),
             call: caller.call,
             host_ns: caller.host_ns,
+            stack: caller.stack,
             ..transfer
         });
     }

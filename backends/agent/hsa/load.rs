@@ -29,6 +29,7 @@ unsafe extern "C" fn on_load(
 
 unsafe fn attach(process: &'static Process, tables: &Tables) {
     process.link.announce("HSA");
+    crate::python::attach(process);
     // SAFETY: the caller vouches for the tables.
     let mut tables = match unsafe { LiveTables::open(tables) } {
         Ok(tables) => tables,

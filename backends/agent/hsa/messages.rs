@@ -86,6 +86,7 @@ wire::messages! {
         /// How many HIP calls the thread has made.
         call: u64,
         host_ns: u64,
+        stack: u64,
     }
 
     Event "hsa_transfer" HsaTransfer {
@@ -103,6 +104,7 @@ wire::messages! {
         function: u64,
         call: u64,
         host_ns: u64,
+        stack: u64,
     }
 
     Event "hsa_done" HsaDone {
@@ -122,6 +124,7 @@ wire::messages! {
         call: u64,
         begin_ns: u64,
         end_ns: u64,
+        stack: u64,
     }
 
     Event "hsa_allocate" HsaAllocate {

@@ -130,7 +130,7 @@ impl PacketTracer {
                 .channel
                 .send_transfer(HsaTransfer { queue, id, timing, ..transfer }, caller);
         }
-        self.channel.name_function(caller.function);
+        self.channel.define_caller(caller);
         self.channel.stream.send(&HsaDispatch {
             queue,
             id,
@@ -144,6 +144,7 @@ impl PacketTracer {
             function: caller.function.into(),
             call: caller.call,
             host_ns: caller.host_ns,
+            stack: caller.stack,
         });
     }
 

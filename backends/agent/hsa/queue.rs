@@ -34,6 +34,7 @@ struct Reservation {
     function: AtomicU32,
     call: AtomicU64,
     host_ns: AtomicU64,
+    stack: AtomicU64,
 }
 
 impl Reservation {
@@ -43,6 +44,7 @@ impl Reservation {
         self.function.store(caller.function, Relaxed);
         self.call.store(caller.call, Relaxed);
         self.host_ns.store(caller.host_ns, Relaxed);
+        self.stack.store(caller.stack, Relaxed);
     }
 
     #[inline(always)]
@@ -52,6 +54,7 @@ impl Reservation {
             function: self.function.load(Relaxed),
             call: self.call.load(Relaxed),
             host_ns: self.host_ns.load(Relaxed),
+            stack: self.stack.load(Relaxed),
         }
     }
 }

@@ -15,8 +15,8 @@ use super::messages::ClEnqueue;
 use super::messages::enqueue::{BLOCKING, BY_CHANCE, MAY_RETURN_EARLY, UNTIMED};
 use super::queue::{PendingEvent, Queue, QueueState};
 use super::{harvest, kernels, queues, watcher};
-use crate::os;
 use crate::process::{Process, with_process};
+use crate::{os, python};
 
 /// A thread that launches this many commands with no wait harvests them itself.
 const HARVEST_THRESHOLD: usize = 512;
@@ -87,6 +87,7 @@ struct Enqueued {
     size: Size,
     begin_ns: u64,
     end_ns: u64,
+    stack: u64,
 }
 
 /// Makes the call through `forward`, and records it if it succeeds.
@@ -110,6 +111,7 @@ pub unsafe fn trace(
     let output = if is_timed && call.event.is_null() { &raw mut own_event } else { call.event };
 
     let begin_ns = os::now_ns();
+    let stack = python::stack_of_call(begin_ns);
     let status = forward(output);
     let end_ns = os::now_ns();
     if status != CL_SUCCESS {
@@ -122,7 +124,7 @@ pub unsafe fn trace(
             // SAFETY: the call succeeded, so it wrote the event.
             event = unsafe { retain(dispatch, call.event.read()) };
         }
-        let enqueued = Enqueued { event, size: size(process), begin_ns, end_ns };
+        let enqueued = Enqueued { event, size: size(process), begin_ns, end_ns, stack };
         // SAFETY: the call succeeded, so its kernel is valid.
         unsafe { record(process, dispatch, &call, plan, enqueued) };
     });
@@ -188,7 +190,7 @@ unsafe fn record(
     enqueued: Enqueued,
 ) {
     let Plan { queue, mut flags } = plan;
-    let Enqueued { event, size, begin_ns, end_ns } = enqueued;
+    let Enqueued { event, size, begin_ns, end_ns, stack } = enqueued;
     flags |= call.blocking_flags();
     let thread = os::thread_id();
 
@@ -222,6 +224,7 @@ unsafe fn record(
         local: size.local,
         begin_ns,
         end_ns,
+        stack,
     };
     if keeps_event {
         let event = event.expose_provenance();
@@ -229,7 +232,10 @@ unsafe fn record(
     }
     let is_harvest_due =
         keeps_event && state.new_events.len() % HARVEST_THRESHOLD == 0 && state.is_in_order();
-    queue.stream.lock().send(&message);
+    let mut stream = queue.stream.lock();
+    python::define_in(&mut stream, stack);
+    stream.send(&message);
+    drop(stream);
     drop(state);
 
     if !keeps_event
@@ -240,6 +246,7 @@ unsafe fn record(
         unsafe { release(event) };
     }
     if call.blocking != CL_FALSE {
+        python::note_return(end_ns);
         harvest::after_wait(queue);
     } else if is_harvest_due {
         harvest::between_launches(queue);

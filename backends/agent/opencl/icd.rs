@@ -57,9 +57,10 @@ unsafe extern "C" fn list_no_platforms(
     CL_PLATFORM_NOT_FOUND_KHR
 }
 
-fn hook_drivers(process: &Process) {
+fn hook_drivers(process: &'static Process) {
     static HOOKED_TABLES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
     process.link.announce("OpenCL");
+    crate::python::attach(process);
     // Under nested recorders one of the drivers is another agent, which calls back here.
     let Ok(mut hooked) = HOOKED_TABLES.try_lock() else { return };
     for driver in drivers() {

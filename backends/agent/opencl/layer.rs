@@ -58,11 +58,12 @@ unsafe extern "C" fn clInitLayer(
 /// # Safety
 /// `next` has `entries` entries.
 unsafe fn register(
-    process: &Process,
+    process: &'static Process,
     next: *const cl_icd_dispatch,
     entries: usize,
 ) -> Option<&'static Dispatch> {
     process.link.announce("OpenCL");
+    crate::python::attach(process);
     // SAFETY: the caller vouches for the table, and its library is pinned below.
     let dispatch = unsafe { Dispatch::register(next, entries, Position::Layer, hooks::table) };
     let Some(dispatch) = dispatch else {

@@ -73,6 +73,7 @@ wire::messages! {
         local: [u64; 3],
         begin_ns: u64,
         end_ns: u64,
+        stack: u64,
     }
 
     /// The fate of an earlier [`ClEnqueue`] of the same stream.
@@ -107,6 +108,7 @@ wire::messages! {
         thread: u64,
         begin_ns: u64,
         end_ns: u64,
+        stack: u64,
     }
 
     /// An allocation, or with no size, a release.

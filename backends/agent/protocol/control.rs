@@ -22,6 +22,8 @@ pub struct Control {
     pub closed: AtomicU64,
     /// Time about one in this many launches of each kernel.
     pub sample: AtomicU64,
+    /// Not zero if Python's stacks are not wanted.
+    pub skips_stacks: AtomicU64,
     /// How many processes have loaded the agent.
     pub loads: AtomicU64,
     /// How many messages found no room.

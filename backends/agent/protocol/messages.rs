@@ -18,4 +18,22 @@ wire::messages! {
         is_loss: u64,
         text: String,
     }
+
+    /// A line of Python, and the stack that called its function. Each stream repeats those that it
+    /// needs, outermost first.
+    Definition "python_stack" PythonStack {
+        id: u64,
+        prefix: u64,
+        function: String,
+        file: String,
+        line: u64,
+    }
+
+    /// A time between a thread's GPU calls, and the stack that samples found in it.
+    Event "python_sample" PythonSample {
+        thread: u64,
+        stack: u64,
+        begin_ns: u64,
+        end_ns: u64,
+    }
 }

@@ -1,6 +1,6 @@
 //! The HIP calls behind commands and waits.
 //!
-//! A command's call is its stack, of one frame. The nodes of one graph launch also share a number.
+//! A command's call is the innermost frame of its stack. The nodes of one graph launch also share a number.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,24 @@ use foldhash::HashMap;
 
 use super::messages::{HipFunction, HsaWait};
 use crate::backends::record::output::Output;
-use crate::profile::{SpanKind, StackId};
+use crate::profile::{FrameId, LabelId, SpanKind, StackId};
 
 /// A call that waits again after longer than this has done other work in between.
 const LONGEST_GAP_IN_WAIT_NS: u64 = 100_000;
 
+/// What the messages of all commands say of their calls.
+#[derive(Clone, Copy)]
+pub(super) struct Caller {
+    pub thread: u64,
+    pub function: u64,
+    pub call: u64,
+    pub host_ns: u64,
+    pub stack: u64,
+}
+
 struct Function {
     name: String,
-    stack: StackId,
+    frame: FrameId,
     launches_graph: bool,
 }
 
@@ -28,23 +38,25 @@ pub(super) struct Calls {
 
 impl Calls {
     pub fn name(&mut self, HipFunction { id, name }: HipFunction, output: &mut Output<'_>) {
-        self.functions.entry(id).or_insert_with(|| Function {
-            stack: output.define_call(&name),
-            launches_graph: name.starts_with("hipGraphLaunch"),
-            name,
+        self.functions.entry(id).or_insert_with(|| {
+            let label = output.label(&name);
+            let frame = output.frame(label, LabelId(0), 0);
+            Function { frame, launches_graph: name.starts_with("hipGraphLaunch"), name }
         });
     }
 
     /// The `stack` and the `launch` of a command.
     #[inline]
-    pub fn origin(&self, thread: u64, function: u64, call: u64) -> (StackId, u64) {
-        let Some(function) = self.functions.get(&function) else { return (StackId(0), 0) };
+    pub fn origin(&self, caller: Caller, output: &mut Output<'_>) -> (StackId, u64) {
+        let python = output.stack(caller.stack);
+        let Some(function) = self.functions.get(&caller.function) else { return (python, 0) };
+        let stack = output.call(python, function.frame);
         if !function.launches_graph {
-            return (function.stack, 0);
+            return (stack, 0);
         }
         // A graph's nodes can come in several streams, so the number is made of what they share.
         // Linux's thread ids have 22 bits.
-        (function.stack, call << 22 | thread)
+        (stack, caller.call << 22 | caller.thread)
     }
 
     pub fn add_wait(&mut self, wait: HsaWait, output: &mut Output<'_>) {
@@ -70,6 +82,7 @@ impl Calls {
 
     fn write(&self, wait: &HsaWait, output: &mut Output<'_>) {
         let name = self.functions.get(&wait.function).map_or("hsa_signal_wait", |it| &it.name);
-        output.span(SpanKind::Wait, name, wait.thread as u32, wait.begin_ns..wait.end_ns);
+        let stack = output.stack(wait.stack);
+        output.span_from(stack, SpanKind::Wait, name, wait.thread as u32, wait.begin_ns..wait.end_ns);
     }
 }

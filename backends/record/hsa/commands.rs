@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::calls::Calls;
+use super::calls::{Caller, Calls};
 use super::devices::Devices;
 use super::kernels::Kernels;
 use super::messages::{HsaDispatch, HsaDone, HsaTransfer, timing, transfer};
@@ -40,7 +40,8 @@ impl Commands {
         };
         let work = Work::kernel(kernel, dispatch.grid, dispatch.workgroup.map(|size| size as u32));
         let lane = Lane { queue: dispatch.queue, device, peers: None };
-        let caller = [dispatch.thread, dispatch.function, dispatch.call, dispatch.host_ns];
+        let HsaDispatch { thread, function, call, host_ns, stack, .. } = *dispatch;
+        let caller = Caller { thread, function, call, host_ns, stack };
         let command = self.command(lane, work, caller, output);
         self.add((dispatch.queue, dispatch.id), command, dispatch.timing, output);
     }
@@ -49,7 +50,8 @@ impl Commands {
         let kind = kind_of(transfer);
         let peers = transfer.source.zip(transfer.destination).filter(|(from, to)| from != to);
         let lane = Lane { queue: transfer.queue, device: transfer.device, peers };
-        let caller = [transfer.thread, transfer.function, transfer.call, transfer.host_ns];
+        let HsaTransfer { thread, function, call, host_ns, stack, .. } = *transfer;
+        let caller = Caller { thread, function, call, host_ns, stack };
         let command = self.command(lane, Work::transfer(kind, transfer.bytes), caller, output);
         self.add((transfer.queue, transfer.id), command, transfer.timing, output);
     }
@@ -79,11 +81,11 @@ impl Commands {
     }
 
     #[inline]
-    fn command(&mut self, lane: Lane, work: Work, caller: [u64; 4], output: &mut Output<'_>) -> Command {
-        let [thread, function, call, host_ns] = caller;
+    fn command(&mut self, lane: Lane, work: Work, caller: Caller, output: &mut Output<'_>) -> Command {
+        let Caller { thread, host_ns, .. } = caller;
         output.saw_launch_at(host_ns);
         let (queue, id) = self.queues.next_command(lane, &mut self.devices, output);
-        let (stack, launch) = self.calls.origin(thread, function, call);
+        let (stack, launch) = self.calls.origin(caller, output);
         let mut command =
             Command { id, queue, thread: thread as u32, launch, work, stack, ..Command::default() };
         // The agent reads the clock once, within the call.

@@ -36,7 +36,7 @@ impl Commands {
     pub fn enqueued(&mut self, enqueue: &ClEnqueue, known: &Definitions, output: &mut Output<'_>) {
         output.saw_process_at(enqueue.end_ns);
         let key = (enqueue.queue, enqueue.id);
-        let command = command_of(enqueue, known);
+        let command = Command { stack: output.stack(enqueue.stack), ..command_of(enqueue, known) };
         let is_timed = enqueue.flags & UNTIMED == 0;
         if enqueue.command == u64::from(CL_COMMAND_MARKER) {
             if is_timed {
@@ -56,7 +56,8 @@ impl Commands {
             let kind = command.work.kind;
             let name = self.names_of_waits.entry(kind);
             let name = name.or_insert_with(|| format!("blocking {}", kind.name()));
-            output.span(SpanKind::Wait, name, command.thread, enqueue.begin_ns..enqueue.end_ns);
+            let host_ns = enqueue.begin_ns..enqueue.end_ns;
+            output.span_from(command.stack, SpanKind::Wait, name, command.thread, host_ns);
         }
     }
 

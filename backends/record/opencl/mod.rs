@@ -119,5 +119,6 @@ impl OpenCl {
 
 fn add_wait(wait: &ClWait, output: &mut Output<'_>) {
     let call = if wait.on_events == 0 { "clFinish" } else { "clWaitForEvents" };
-    output.span(SpanKind::Wait, call, wait.thread as u32, wait.begin_ns..wait.end_ns);
+    let stack = output.stack(wait.stack);
+    output.span_from(stack, SpanKind::Wait, call, wait.thread as u32, wait.begin_ns..wait.end_ns);
 }

@@ -89,7 +89,7 @@ impl Collector<'_> {
             SpanKind::Wait => Layer::Wait,
             SpanKind::Operator => Layer::Operator,
             SpanKind::Module => Layer::Module,
-            SpanKind::Function => Layer::Line,
+            SpanKind::Function | SpanKind::Sample => Layer::Line,
             SpanKind::Call => return Ok(()),
         };
         if span.end_ns < span.begin_ns {
@@ -101,7 +101,10 @@ impl Collector<'_> {
         {
             self.keep(Layer::Product, span, name, is_counted)?;
         }
-        if !self.is_wanted[layer as usize] {
+        if matches!(span.kind, SpanKind::Wait | SpanKind::Sample) {
+            self.add_line(span)?;
+        }
+        if !self.is_wanted[layer as usize] || span.kind == SpanKind::Sample {
             return Ok(());
         }
         if layer != Layer::Line {
@@ -115,6 +118,15 @@ impl Collector<'_> {
             return Ok(());
         }
         self.keep(layer, span, line, is_counted)
+    }
+
+    /// Takes a span as a time at the line of its stack, and not as a call of that line.
+    fn add_line(&mut self, span: &Span) -> Result<()> {
+        let line = self.join.line_of(span.stack);
+        if line == ROOT {
+            return Ok(());
+        }
+        self.keep(Layer::Line, span, line, false)
     }
 
     fn name(&mut self, layer: Layer, label: LabelId) -> u32 {

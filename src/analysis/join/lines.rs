@@ -1,13 +1,23 @@
 //! Which lines of a stack are the user's own.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{NodeId, ROOT, Tree};
 use crate::analysis::ProfileCatalog;
 use crate::profile::{Frame, StackId};
 
-/// Parts of the paths of installed code.
-const INSTALLED: [&str; 4] = ["site-packages/", "dist-packages/", "lib/python", "torchinductor_"];
+/// Parts of the paths of installed and generated code.
+const INSTALLED: [&str; 6] = [
+    "site-packages/",
+    "dist-packages/",
+    "lib/python3",
+    "lib64/python3",
+    "torchinductor_",
+    "/.cache/",
+];
+
+/// How Python names what is typed at a prompt or in a notebook. Other such names are made by code.
+const TYPED: [&str; 3] = ["<stdin>", "<python-input", "<ipython-input"];
 
 /// torch.profiler cuts such folders off its paths. So these are known by name: Python's own
 /// modules that are often on a stack, and the packages that people build on.
@@ -23,8 +33,10 @@ const LIBRARIES: &str = "_weakrefset abc accelerate aiter apex asyncio bdb colle
 /// For each stack, the path of its own lines.
 pub fn nodes(catalog: &ProfileCatalog, tree: &mut Tree) -> HashMap<StackId, NodeId> {
     let mut names = HashMap::default();
+    let roots = catalog.stacks.values().filter(|stack| stack.prefix == StackId(0));
+    let outermost: HashSet<_> = roots.map(|stack| stack.frame).collect();
     for frame in catalog.frames.values() {
-        if let Some(line) = own_line(frame, catalog) {
+        if let Some(line) = own_line(frame, outermost.contains(&frame.id), catalog) {
             names.insert(frame.id, tree.name_id(&line));
         }
     }
@@ -39,10 +51,12 @@ pub fn nodes(catalog: &ProfileCatalog, tree: &mut Tree) -> HashMap<StackId, Node
 }
 
 /// `FILE:NUMBER`, unless the frame is in an installed package or in Python itself.
-fn own_line(frame: &Frame, catalog: &ProfileCatalog) -> Option<String> {
+fn own_line(frame: &Frame, is_outermost: bool, catalog: &ProfileCatalog) -> Option<String> {
     let file = catalog.text_of(frame.file)?;
-    let is_notebook = file.starts_with("<ipython-input");
-    if file.is_empty() || file.starts_with('<') && !is_notebook {
+    let is_typed = TYPED.iter().any(|name| file.starts_with(name));
+    // `python -c` names its program as `exec` does any text, but only there is it the outermost.
+    let is_argument = file == "<string>" && is_outermost;
+    if file.is_empty() || file.starts_with('<') && !is_typed && !is_argument {
         return None;
     }
     if INSTALLED.iter().any(|part| file.contains(part)) {
@@ -52,5 +66,6 @@ fn own_line(frame: &Frame, catalog: &ProfileCatalog) -> Option<String> {
     if LIBRARIES.split(' ').any(|library| library == package) {
         return None;
     }
-    Some(format!("{file}:{}", frame.line))
+    // The recorder's `./` keeps a user's own `datasets.py` from being taken for the package.
+    Some(format!("{}:{}", file.strip_prefix("./").unwrap_or(file), frame.line))
 }

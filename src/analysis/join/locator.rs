@@ -136,12 +136,7 @@ impl<'a> Locator<'a> {
             *own.entry(node).or_default() += end_ns - begin_ns;
             Ok(())
         })?;
-        let mut covered: HashMap<NodeId, u64> = HashMap::default();
-        for (node, ns) in own {
-            tree.lineage(node).for_each(|node| *covered.entry(node).or_default() += ns);
-        }
-        covered.retain(|_, ns| *ns > (to_ns - from_ns) / 2);
-        Ok(covered.into_keys().max().unwrap_or(ROOT))
+        Ok(tree.covering_most(own, to_ns - from_ns))
     }
 
     /// How many of the first `depth` levels of a thread's path are the same spans at both times.

@@ -122,8 +122,17 @@ impl Join {
         Locator::new(self, layer)
     }
 
+    /// Whether any span tells where a thread itself was.
+    pub fn has_lines(&self, thread: Thread) -> bool {
+        self.tracks.contains_key(&(Layer::Line, thread))
+    }
+
     /// The path of the user's own lines in a stack.
+    #[inline]
     pub fn line_of(&self, stack: StackId) -> NodeId {
+        if stack == StackId(0) {
+            return ROOT;
+        }
         self.lines.get(&stack).copied().unwrap_or(ROOT)
     }
 }

@@ -92,6 +92,16 @@ impl Tree {
         }
     }
 
+    /// The innermost path that holds for most of `whole_ns`. `own` has the time of each by itself.
+    pub fn covering_most(&self, own: HashMap<NodeId, u64>, whole_ns: u64) -> NodeId {
+        let mut covered: HashMap<NodeId, u64> = HashMap::default();
+        for (node, ns) in own {
+            self.lineage(node).for_each(|node| *covered.entry(node).or_default() += ns);
+        }
+        covered.retain(|_, ns| *ns > whole_ns / 2);
+        covered.into_keys().max().unwrap_or(ROOT)
+    }
+
     /// A node, then its parent, and so on up to the last below the root.
     pub fn lineage(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         let parents = std::iter::successors(Some(id), |&id| Some(self.node(id).parent));

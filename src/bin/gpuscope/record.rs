@@ -59,6 +59,9 @@ pub struct Args {
     /// Start paused, until `gpuscope control`, SIGUSR2, cudaProfilerStart or roctxProfilerResume resumes
     #[arg(long)]
     paused: bool,
+    /// Leave out the stacks and lines of a Python program
+    #[arg(long)]
+    no_stacks: bool,
     /// Pause after recording for this long. The program runs on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
@@ -115,6 +118,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         sample: args.sample,
         delay: args.delay,
         start_paused: args.paused,
+        skips_stacks: args.no_stacks,
         duration: args.duration,
         waits_for_all: args.wait,
         is_standalone: true,

@@ -121,6 +121,7 @@ wire::messages! {
         block: [u64; 3],
         flags: u64,
         begin_ns: u64,
+        stack: u64,
     }
 
     /// The thread's latest launch call has returned. A call that succeeds without blocking, and
@@ -149,6 +150,7 @@ wire::messages! {
         begin_ns: u64,
         end_ns: u64,
         status: u64,
+        stack: u64,
     }
 
     /// A call that allocates or releases memory, of which a record may come.

@@ -9,7 +9,7 @@ use crate::cuda::functions::{Direction, Work};
 use crate::cuda::kernels::Shape;
 use crate::cuda::protocol::launches::kind;
 use crate::cuda::protocol::messages::{CuLaunch, CuReturn};
-use crate::os;
+use crate::{os, python};
 
 /// `CUlaunchConfig`, as far as it is read.
 #[repr(C)]
@@ -56,6 +56,7 @@ impl Tracer {
         launch.stream = stream;
         launch.thread = os::thread_id();
         launch.begin_ns = os::now_ns();
+        launch.stack = python::stack_of_call(launch.begin_ns);
 
         let mut has_waited = is_recording && self.aim_for_launch(launch.begin_ns, must_be_timed);
         let raises = self.collector.raises();
@@ -68,7 +69,7 @@ impl Tracer {
             launch.begin_ns = os::now_ns();
         }
         launch.flags = self.flags(launch.begin_ns, is_recording, is_traced, must_be_timed);
-        self.channel.send(&launch);
+        self.channel.send_from(launch.stack, &launch);
         let needs_end = is_traced || function.call.can_block();
         let reports = if needs_end { Reports::Return } else { Reports::Failure };
         Some(Begun::Launch(OpenLaunch { reports, is_traced, raises, _gate: gate }))

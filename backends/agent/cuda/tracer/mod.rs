@@ -12,7 +12,7 @@ use super::functions::{Call, FUNCTIONS, Flags};
 use super::protocol::launches::scope;
 use super::protocol::messages::{CuEvent, CuFree, CuMemoryCall, CuWait};
 use super::protocol::roles::{MANAGED_MEMORY_NOTE, unseen_note};
-use crate::os;
+use crate::{os, python};
 use state::Begun;
 pub use state::{Arguments, Function, Tracer};
 
@@ -75,16 +75,23 @@ impl Tracer {
         status: Status,
     ) {
         match begun {
-            Begun::Launch(launch) => self.after_launch(&launch, status),
+            Begun::Launch(launch) => {
+                self.after_launch(&launch, status);
+                if python::is_attached() && function.call.can_block() {
+                    python::note_return(os::now_ns());
+                }
+            }
             Begun::Wait { scope, object, marks, begin_ns } => {
+                let end_ns = os::now_ns();
                 let wait = CuWait {
-                    end_ns: os::now_ns(),
+                    end_ns,
                     function: function.number as u64,
                     thread: os::thread_id(),
                     scope,
                     object,
                     begin_ns,
                     status: status as u64,
+                    stack: python::stack_of_call(end_ns),
                 };
                 self.after_wait(&wait, marks);
             }
@@ -145,7 +152,7 @@ impl Tracer {
     fn after_wait(&self, wait: &CuWait, marks: u64) {
         let is_recording = self.process.is_recording();
         if is_recording {
-            self.channel.send(wait);
+            self.channel.send_from(wait.stack, wait);
         }
         if wait.status != SUCCESS as u64 {
             return;

@@ -6,6 +6,7 @@ use crate::hsa::messages::HsaWait;
 use crate::hsa::table::LiveTables;
 use crate::hsa::tracer::{Tracer, with_tracer};
 use crate::os::{self, lock};
+use crate::python;
 
 const UNKNOWN_QUEUE: &str = "an HSA queue is not traced: it was made by a function that gpuscope \
                              does not follow, such as hsa_amd_counted_queue_acquire";
@@ -89,18 +90,20 @@ unsafe extern "C" fn wait<const VARIANT: usize>(
     let Some(caller) = began else { return value };
     with_tracer(|tracer| {
         let end_ns = os::now_ns();
+        python::note_return(end_ns);
         tracer.harvest_after(signal);
         if !tracer.context.process.is_recording() {
             return;
         }
         let mut channel = lock(&tracer.channel);
-        channel.name_function(caller.function);
+        channel.define_caller(caller);
         channel.stream.send(&HsaWait {
             thread: caller.thread.into(),
             function: caller.function.into(),
             call: caller.call,
             begin_ns: caller.host_ns,
             end_ns,
+            stack: caller.stack,
         });
     });
     value

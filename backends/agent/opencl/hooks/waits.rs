@@ -13,8 +13,9 @@ use crate::opencl::messages::{ClFinished, ClWait};
 use crate::opencl::query::array;
 use crate::opencl::queue::Queue;
 use crate::opencl::{queues, references};
-use crate::os;
 use crate::process::{Process, with_process};
+use crate::stream::Stream;
+use crate::{os, python};
 
 hooks! { dispatch next forward;
     fn clFinish(queue: cl_command_queue) -> cl_int {
@@ -111,7 +112,8 @@ fn time_wait(forward: impl FnOnce() -> cl_int) -> (cl_int, ClWait) {
     let begin_ns = os::now_ns();
     let status = forward();
     let end_ns = os::now_ns();
-    (status, ClWait { on_events: 0, thread: os::thread_id(), begin_ns, end_ns })
+    let stack = python::stack_of_call(end_ns);
+    (status, ClWait { on_events: 0, thread: os::thread_id(), begin_ns, end_ns, stack })
 }
 
 /// A queue's own stream is used where there is one, so that threads do not meet at a lock.
@@ -119,8 +121,12 @@ fn send_wait(process: &Process, queue: Option<&Queue>, wait: &ClWait) {
     if !process.is_recording() {
         return;
     }
+    let send = |stream: &mut Stream| {
+        python::define_in(stream, wait.stack);
+        stream.send(wait);
+    };
     match queue {
-        Some(queue) => queue.stream.lock().send(wait),
-        None => process.send(wait),
+        Some(queue) => send(&mut queue.stream.lock()),
+        None => process.with_stream(send),
     }
 }

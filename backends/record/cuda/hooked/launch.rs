@@ -5,7 +5,7 @@ use super::super::protocol::messages::CuLaunch;
 use super::super::records::Activity;
 use super::work::{KnownWork, Sketch};
 use crate::clock::DriftLimit;
-use crate::profile::{Command, HostTimestamps, Outcome, Ticks};
+use crate::profile::{Command, HostTimestamps, Outcome, StackId, Ticks};
 
 /// What all the commands of one call have in common.
 #[derive(Clone, Copy, Default)]
@@ -17,6 +17,7 @@ pub(super) struct Call {
     pub kind: u64,
     pub flags: u64,
     pub host: HostTimestamps,
+    pub stack: StackId,
 }
 
 impl Call {
@@ -29,7 +30,8 @@ impl Call {
     pub fn command(&self, outcome: Outcome) -> Command {
         let is_shared = self.kind == kind::GRAPH || self.kind == kind::BATCH;
         let launch = if is_shared { self.number } else { 0 };
-        Command { thread: self.thread, launch, outcome, host: self.host, ..Command::default() }
+        let Self { thread, host, stack, .. } = *self;
+        Command { thread, launch, outcome, host, stack, ..Command::default() }
     }
 
     /// The same, for a command that has finished and has this record.
@@ -75,11 +77,11 @@ pub(super) struct Launch {
 
 impl Launch {
     #[inline]
-    pub fn new(message: &CuLaunch, number: u64, round: u64) -> Self {
+    pub fn new(message: &CuLaunch, stack: StackId, number: u64, round: u64) -> Self {
         let CuLaunch { stream, kind, object, grid, block, flags, .. } = *message;
         let host = HostTimestamps { enqueue_begin_ns: message.begin_ns, ..Default::default() };
         Self {
-            call: Call { number, stream, thread: message.thread as u32, kind, flags, host },
+            call: Call { number, stream, thread: message.thread as u32, kind, flags, host, stack },
             sketch: Sketch::new(kind, object, grid, block),
             graph: if kind == kind::GRAPH { object } else { 0 },
             round,

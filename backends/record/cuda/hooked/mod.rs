@@ -77,7 +77,7 @@ impl Hooked {
     #[inline]
     pub fn add_launch(&mut self, message: &CuLaunch, known: &mut Known, output: &mut Output<'_>) {
         self.launches += 1;
-        let launch = Launch::new(message, self.launches, self.round);
+        let launch = Launch::new(message, output.stack(message.stack), self.launches, self.round);
         output.saw_launch_at(message.begin_ns);
         let lane = self.lanes.lane(message.stream);
         if message.flags & flag::PAUSED == 0 {
@@ -96,7 +96,7 @@ impl Hooked {
         let wait_name = self.wait_names.get(&function).filter(|_| !call.has(flag::PAUSED));
         if let Some(name) = wait_name {
             let host_ns = call.host.enqueue_begin_ns..returned.end_ns;
-            output.span(SpanKind::Wait, name, call.thread, host_ns);
+            output.span_from(call.stack, SpanKind::Wait, name, call.thread, host_ns);
         }
         let returns_when_finished = match call.kind {
             kind::COPY_TO_HOST => wait_name.is_some(),
@@ -129,7 +129,8 @@ impl Hooked {
     pub fn add_wait(&mut self, wait: &CuWait, output: &mut Output<'_>) {
         output.saw_process_at(wait.end_ns);
         if let Some(name) = self.wait_names.get(&wait.function) {
-            output.span(SpanKind::Wait, name, wait.thread as u32, wait.begin_ns..wait.end_ns);
+            let stack = output.stack(wait.stack);
+            output.span_from(stack, SpanKind::Wait, name, wait.thread as u32, wait.begin_ns..wait.end_ns);
         }
         if wait.status != 0 {
             faults::note_first(wait.status, wait.end_ns, output);

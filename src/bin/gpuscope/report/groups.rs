@@ -17,7 +17,10 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
     let (title, hint) = match by {
         Grouping::Op => ("Operator", "A trace of torch.profiler has them."),
         Grouping::Module => ("Module", "A trace of torch.profiler has them, with with_stack=True."),
-        Grouping::Line => ("Line", "A trace of torch.profiler has them, with with_stack=True."),
+        Grouping::Line => (
+            "Line",
+            "A recording of a Python program has them, and so has a trace of torch.profiler with with_stack=True.",
+        ),
         _ => ("Range", "A program marks them with NVTX, ROCTX or record_function."),
     };
     if report.groups.is_empty() {

@@ -14,7 +14,7 @@ fn on(release: &str, options: &[&str], steps: &str) -> Run {
     let library = program(release);
     let arguments: Vec<_> = library.to_str().into_iter().chain(steps.split_whitespace()).collect();
     let run = Run::of(options, program("odd_cuda_user"), &arguments);
-    run.env("GPUSCOPE_CUPTI", &library).env("ODD_VERSION", "130001").env("ODD_CUPTI", "")
+    super::with_stand_in(run, &library)
 }
 
 pub(super) fn hooked(options: &[&str], steps: &str) -> Run {

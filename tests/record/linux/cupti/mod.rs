@@ -1,6 +1,7 @@
 //! The CUDA collector, as far as it goes without a GPU.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::process::Command;
 
 use super::run::{Run, program};
@@ -16,6 +17,11 @@ mod launches;
 mod layout;
 mod records;
 mod sampling;
+
+/// Has the agent take `library`, a build of `odd_cuda.c`, for CUPTI.
+pub(super) fn with_stand_in(run: Run, library: &Path) -> Run {
+    run.env("GPUSCOPE_CUPTI", library).env("ODD_VERSION", "130001").env("ODD_CUPTI", "")
+}
 
 /// The newest version of a record that `header` declares, such as `CUpti_ActivityKernel10`.
 fn newest(header: &str, record: &str) -> String {

@@ -1,0 +1,162 @@
+//! The Python stack of each command, and the line of each idle stretch, on each release of CPython.
+
+use std::path::{Path, PathBuf};
+
+use gpuscope::analysis::{Grouping, IdleCause, Report, ReportOptions};
+use gpuscope::profile::SpanKind;
+
+use super::cupti::with_stand_in;
+use super::lines::{assert_stacks_are_pythons_own, line_with, script_in};
+use super::run::{Finished, Run, eventually, program};
+use crate::common::installed;
+
+fn interpreters() -> Vec<PathBuf> {
+    let found: Vec<_> = std::env::split_paths(&installed("GPUSCOPE_TEST_PYTHONS")).collect();
+    assert_eq!(found.len(), 5);
+    found
+}
+
+fn newest() -> PathBuf {
+    interpreters().pop().unwrap()
+}
+
+fn run(options: &[&str], python: &Path, api: &str, case: &str) -> Run {
+    let run = Run::of(options, python, &["lines.py", api, case]);
+    script_in(run.folder.path());
+    run
+}
+
+fn on_cuda(options: &[&str], python: &Path, case: &str) -> Run {
+    let library = program("libodd_cuda");
+    with_stand_in(run(options, python, library.to_str().unwrap(), case), &library)
+}
+
+fn idle_ns(run: &Finished, cause: IdleCause, line: Option<&str>) -> u64 {
+    let idle = run.report().idle.into_iter();
+    let is_wanted = |place: Option<&str>| line.is_none() || place == line;
+    idle.filter(|it| it.cause == cause && is_wanted(it.line.as_deref())).map(|it| it.ns).sum()
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn each_command_has_the_stack_that_python_itself_gives() {
+    for python in interpreters() {
+        assert_stacks_are_pythons_own(&run(&[], &python, "opencl", "stacks").succeed());
+        assert_stacks_are_pythons_own(&on_cuda(&[], &python, "stacks").succeed());
+    }
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_stall_is_put_on_its_line_and_not_on_the_next_launch() {
+    for python in interpreters() {
+        let run = run(&[], &python, "opencl", "stalls").succeed();
+        let late_ns = idle_ns(&run, IdleCause::HostLate, None);
+        let sleep = line_with("# sleep");
+        let sleep_ns = idle_ns(&run, IdleCause::HostLate, Some(&sleep));
+        let computing = ["while time.perf_counter() < end", "json.loads("].map(line_with);
+        let computing = computing.map(|line| idle_ns(&run, IdleCause::HostLate, Some(&line)));
+        let compute_ns: u64 = computing.iter().sum();
+        // They are two thirds and one third, however slow the machine is.
+        assert!(sleep_ns > late_ns / 2 && compute_ns > late_ns / 6, "{}", run.stderr());
+        assert_eq!(run.report().gaps[0].line.as_ref(), Some(&sleep));
+        assert!(run.stderr().contains(&format!("while the host was busy at {sleep}.")));
+    }
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_needless_read_is_found_by_its_line() {
+    let run = run(&[], &newest(), "opencl", "reads").succeed();
+    let read = line_with("cl.enqueue_copy(");
+    let waited_ns = idle_ns(&run, IdleCause::JustWaited, None);
+    assert!(waited_ns > 0);
+    assert_eq!(idle_ns(&run, IdleCause::JustWaited, Some(&read)), waited_ns);
+
+    let options = ReportOptions { group_by: Some(Grouping::Line), ..Default::default() };
+    let report = Report::of(&run.profile(), &options).unwrap();
+    let commands = |line: &str| report.groups.iter().find(|it| it.name == line).unwrap().commands;
+    assert_eq!((commands(&line_with("# item")), commands(&read)), (300, 300));
+    assert_eq!(report.ungrouped.unwrap().commands, 0);
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_profile_holds_no_home_folder_no_source_and_no_value() {
+    let python = newest();
+    let home = python.ancestors().nth(3).unwrap();
+    let run =
+        run(&["--capture", "run.jsonl"], &python, "opencl", "stacks").env("HOME", home).succeed();
+    let labels: Vec<_> = run.profile().catalog.labels.into_values().map(|it| it.text).collect();
+    assert!(labels.iter().any(|text| text.starts_with("~/") && text.contains("site-packages")));
+    let fixture = std::fs::read_to_string(run.folder.path().join("run.jsonl")).unwrap();
+    for text in [labels.join("\n"), fixture] {
+        assert!(text.contains("./lines.py"));
+        for private in [home.to_str().unwrap(), "a secret value", "launch()"] {
+            assert!(!text.contains(private), "{private}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_daemon_thread_can_launch_while_python_ends() {
+    for python in interpreters() {
+        for _ in 0..5 {
+            on_cuda(&[], &python, "daemons").succeed();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_snapshot_shows_the_line_at_which_a_program_hangs() {
+    let job = on_cuda(&[], &newest(), "hangs").start();
+    eventually(|| {
+        let snapshot = job.snapshot();
+        let catalog = snapshot.profile().catalog;
+        let samples = snapshot.records().spans.into_iter().filter(|it| it.kind == SpanKind::Sample);
+        let mut lines = samples.filter_map(|it| Some(catalog.frames_of(it.stack).next()?.line));
+        lines.any(|line| format!("lines.py:{line}") == line_with("# hang"))
+    });
+    job.finish();
+}
+
+#[track_caller]
+fn assert_no_stacks(run: &Finished) {
+    assert!(run.kernels()["tick"].0 > 100 && run.report().complete);
+    assert!(run.profile().catalog.frames.is_empty());
+}
+
+#[test]
+#[ignore = "needs a free-threaded CPython, and one that is too old"]
+fn an_unknown_interpreter_gets_a_note_and_no_stacks() {
+    let unknown: Vec<_> =
+        std::env::split_paths(&installed("GPUSCOPE_TEST_UNKNOWN_PYTHONS")).collect();
+    for (python, why) in unknown.iter().zip(["this is Python 3.9.", "is free-threaded"]) {
+        let run = on_cuda(&[], python, "stacks").succeed();
+        assert_no_stacks(&run);
+        let said = run.stderr();
+        assert!(said.contains("commands have no Python stacks") && said.contains(why), "{said}");
+    }
+    assert_eq!(unknown.len(), 2);
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn stacks_can_be_left_out() {
+    assert_no_stacks(&on_cuda(&["--no-stacks"], &newest(), "stacks").succeed());
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_file_with_the_name_of_a_library_is_still_the_users_own() {
+    let library = program("libodd_cuda");
+    let run = Run::of(&[], newest(), &["datasets.py", library.to_str().unwrap(), "reads"]);
+    let script = script_in(run.folder.path());
+    std::fs::rename(script, run.folder.path().join("datasets.py")).unwrap();
+    let run = with_stand_in(run, &library).succeed();
+    let options = ReportOptions { group_by: Some(Grouping::Line), ..Default::default() };
+    let groups = Report::of(&run.profile(), &options).unwrap().groups;
+    assert!(groups.iter().any(|it| it.name.starts_with("datasets.py:") && it.commands == 300));
+}
