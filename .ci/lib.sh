@@ -46,6 +46,13 @@ pypi() {
   once "$name" make_venv "$TOOLS/$name" "$@"
 }
 
+README=$PWD/README.md
+
+# fenced LANGUAGE: the README's code blocks in that language.
+fenced() {
+  awk -v open="\`\`\`$1" '$0 == open { inside = 1; next } /^```/ { inside = 0 } inside' "$README"
+}
+
 has_vendor_data() { [[ -d $SHARED/data ]]; }
 
 # tests_of_vendor_data BINARY: the names of the tests whose reason for being ignored names ../shared.

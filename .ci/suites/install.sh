@@ -8,11 +8,6 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 chmod 755 "$scratch"
 
-# fenced LANGUAGE: the README's code blocks in that language.
-fenced() {
-  awk -v open="\`\`\`$1" '$0 == open { inside = 1; next } /^```/ { inside = 0 } inside' "$checkout/README.md"
-}
-
 # follow_readme ROOT: runs the README's gpuscope commands with the one in ROOT, as a user who is not root.
 follow_readme() {
   local home=$1/home as_user=()

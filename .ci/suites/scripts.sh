@@ -18,7 +18,8 @@ scripts() {
 scripts sh bash | xargs shellcheck -x -P SCRIPTDIR
 
 scripts py python | xargs "$TOOLS/python-lints/bin/ruff" check --no-cache
-scripts py python | xargs "$TOOLS/python-lints/bin/mypy" --config-file .ci/mypy.ini --cache-dir "$TOOLS/mypy-cache"
+# wheel.sh type-checks the package, with the libraries that it uses.
+scripts py python | grep -Ev '^(python|tests/package)/|^benches/package' | xargs "$TOOLS/python-lints/bin/mypy" --config-file .ci/mypy.ini --cache-dir "$TOOLS/mypy-cache"
 
 check_javascript() {
   "$TOOLS/typescript/node_modules/.bin/tsc" --allowJs --checkJs --noEmit --strict --noUnusedLocals --target es2024 "$@"

@@ -12,6 +12,7 @@ pub(crate) mod cuda;
 pub(crate) mod hsa;
 pub(crate) mod nvtx;
 pub(crate) mod opencl;
+pub(crate) mod package;
 pub(crate) mod roctx;
 
 pub(crate) mod callback_slot;

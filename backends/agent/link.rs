@@ -154,9 +154,12 @@ impl Link {
     }
 
     fn try_to_share(&self, place: RingPlace, words: usize) -> io::Result<Mapping> {
+        // The C library has no function for this call before glibc 2.27.
         // SAFETY: the name is a C string, and the new descriptor has no other owner.
         let file = unsafe {
-            File::from_raw_fd(check(libc::memfd_create(c"gpuscope".as_ptr(), libc::MFD_CLOEXEC))?)
+            let name = c"gpuscope".as_ptr();
+            let descriptor = libc::syscall(libc::SYS_memfd_create, name, libc::MFD_CLOEXEC);
+            File::from_raw_fd(check(descriptor as _)?)
         };
         file.set_len(words as u64 * 8)?;
         let mapping = Mapping::of(&file, words)?;

@@ -107,6 +107,7 @@ traced_apis! {
     cuda::Cuda,
     hsa::Hsa,
     roctx::Roctx,
+    package::Package,
 }
 
 #[cfg(target_os = "linux")]

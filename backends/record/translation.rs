@@ -13,7 +13,8 @@ use crate::backends::privacy::Scrubber;
 use crate::profile::{Batch, Definition, InFlight, Notice, Process};
 use crate::topology::Topology;
 
-const NOTHING_ENQUEUED: &str = "nothing was traced: the program loaded a GPU runtime, but the agent saw no command while recording was on";
+const NOTHING_ENQUEUED: &str =
+    "nothing was traced: the program loaded the agent, which saw no command while recording was on";
 pub(super) const NO_SHARED_MEMORY: &str = "the program could get no more shared memory";
 const UNKNOWN_MESSAGES: &str =
     "they are damaged, or are messages of an API that this build does not trace";

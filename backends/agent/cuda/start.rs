@@ -77,7 +77,7 @@ fn note_missing_hooks(process: &Process) {
     }
     if process.link.obeys_program() {
         process.note(
-            "this CUDA driver cannot be hooked, so cudaProfilerStart is ignored, and launches in the first milliseconds after a signal to resume can be missing",
+            "this CUDA driver cannot be hooked, so cudaProfilerStart is ignored, and launches in the first milliseconds after a signal to resume, or of gpuscope.recording(), can be missing",
         );
     }
 }

@@ -1,0 +1,44 @@
+"""The entry points of the library that `gpuscope record` injects: backends/agent/package."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+
+
+class Agent:
+    def __init__(self, path: str) -> None:
+        import ctypes
+
+        # No call blocks, and giving up the GIL would cost more than the call.
+        library = ctypes.PyDLL(path)
+
+        def function(name: str, *parameters: type[ctypes.c_void_p | ctypes.c_char_p]) -> Callable[..., None]:
+            found = library[f"gpuscope_python_{name}"]
+            found.argtypes = parameters
+            found.restype = None
+            return found
+
+        self.begin: Callable[[int, bytes], None] = function("begin", ctypes.c_void_p, ctypes.c_char_p)
+        self.end: Callable[[int], None] = function("end", ctypes.c_void_p)
+        self.suspend: Callable[[int], None] = function("suspend", ctypes.c_void_p)
+        self.enter_region: Callable[[], None] = function("enter_region")
+        self.leave_region: Callable[[], None] = function("leave_region")
+
+
+def _find() -> Agent | None:
+    path = os.environ.get("GPUSCOPE_PYTHON_AGENT", "")
+    # A process can outlive the recording whose variables it has.
+    if not os.path.exists(path):
+        return None
+    try:
+        return Agent(path)
+    except (AttributeError, ImportError, OSError) as error:
+        # Not a warning, which the program may have made an error.
+        print(f"gpuscope: range() and recording() do nothing in process {os.getpid()}: {error}", file=sys.stderr)
+        return None
+
+
+#: None outside a recording.
+AGENT = _find()

@@ -1,0 +1,124 @@
+"""A profile as Arrow tables and as a page. Each is an export of the command, unchanged.
+
+Imports wait until they are needed, so that a program that only names ranges pays for none.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from . import _command
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+class ProfileWarning(UserWarning):
+    """What the command says of a profile: work that is lost, untimed or left out, or an abnormal end."""
+
+
+class Profile:
+    """What `load` returns. It holds the exports in memory, and needs the files no more."""
+
+    #: Whether no record was lost.
+    complete: bool
+    #: How many records were dropped.
+    dropped: int
+    #: How the program ended, as `{"code": 0}` or `{"signal": 9}`, if that is known.
+    exit: dict[str, int] | None
+    #: One line for each thing that is lost, untimed or worth knowing.
+    remarks: list[str]
+    #: The page, which needs no other file.
+    html: str
+
+    def __init__(self, commands: bytes, spans: bytes, html: bytes) -> None:
+        import json
+
+        import pyarrow
+        import pyarrow.parquet
+
+        self._commands = commands
+        self._spans = spans
+        self.html = html.decode()
+        footer = pyarrow.parquet.read_metadata(pyarrow.BufferReader(commands))
+        self._count: int = footer.num_rows
+        keys = footer.metadata or {}
+        self.complete = json.loads(keys[b"gpuscope.complete"])
+        self.dropped = json.loads(keys[b"gpuscope.dropped"])
+        self.exit = json.loads(keys[b"gpuscope.exit"])
+        self.remarks = json.loads(keys[b"gpuscope.remarks"])
+
+    @functools.cached_property
+    def commands(self) -> pyarrow.Table:
+        """One row for each kernel or transfer."""
+        return _decode(self._commands)
+
+    @functools.cached_property
+    def spans(self) -> pyarrow.Table:
+        """One row for each range, wait, call, operator, module or function on the host."""
+        return _decode(self._spans)
+
+    @functools.cached_property
+    def ranges(self) -> pyarrow.Table:
+        """The spans that are ranges."""
+        import pyarrow.compute
+
+        return self.spans.filter(pyarrow.compute.field("kind") == "range")
+
+    def __repr__(self) -> str:
+        return f"<gpuscope.Profile of {self._count:,} commands{'' if self.complete else ', incomplete'}>"
+
+    def _repr_html_(self) -> str:
+        import html
+
+        # The frame keeps the page's styles and scripts apart from the notebook's.
+        return (
+            '<iframe title="gpuscope" sandbox="allow-scripts" style="width: 100%; height: 900px; border: 0"'
+            f' srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def _decode(parquet: bytes) -> pyarrow.Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    return pyarrow.parquet.read_table(pyarrow.BufferReader(parquet))
+
+
+def load(
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *more: str | os.PathLike[str],
+    filter: str | Iterable[str] = (),
+    range: str | Iterable[str] = (),
+    from_: str | None = None,
+    to: str | None = None,
+) -> Profile:
+    """Reads any profile or trace that `gpuscope export` reads. Several files are merged.
+
+    The keywords are the command's `--filter`, `--range`, `--from` and `--to`, as in `from_="1.5s"`.
+    It raises `Error` if the command fails, and gives a `ProfileWarning` with the command's remarks.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    paths = [path] if isinstance(path, (str, bytes, os.PathLike)) else list(path)
+    files = [os.fsdecode(file) for file in (*paths, *more)]
+    if not files:
+        raise _command.Error("no file was given to load")
+    export = [_command.find(), "export", "--output=-"]
+    for option, values in (("filter", filter), ("range", range)):
+        export += [f"--{option}={value}" for value in ([values] if isinstance(values, str) else values)]
+    for option, time in (("from", from_), ("to", to)):
+        if time is not None:
+            export.append(f"--{option}={time}")
+
+    commands = [[*export, f"--format={format}", "--", *files] for format in ("parquet", "parquet-spans", "html")]
+    with ThreadPoolExecutor(len(commands)) as threads:
+        profile = Profile(*threads.map(_command.run, commands))
+    if profile.remarks:
+        name = files[0] if len(files) == 1 else f"{files[0]} and {len(files) - 1} more"
+        warnings.warn("\n  ".join([f"{name}:", *profile.remarks]), ProfileWarning, stacklevel=2)
+    return profile

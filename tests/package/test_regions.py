@@ -1,0 +1,150 @@
+import os
+from collections import Counter
+
+import pytest
+
+RIG = os.environ["GPUSCOPE_TEST_RIG"]
+
+
+def use_cuda(monkeypatch, library):
+    monkeypatch.setenv("GPUSCOPE_CUPTI", f"{RIG}/{library}")
+    monkeypatch.setenv("ODD_CUPTI", "")
+    monkeypatch.setenv("ODD_VERSION", "130001")
+
+
+@pytest.fixture(params=["opencl", "cuda", "hip"])
+def api(request, monkeypatch):
+    if request.param == "cuda":
+        use_cuda(monkeypatch, "cuda.so")
+    if request.param == "hip":
+        monkeypatch.setenv("LD_LIBRARY_PATH", f"{RIG}/hip/lib")
+        monkeypatch.setenv("LD_PRELOAD", f"{RIG}/fakekfd.so")
+        monkeypatch.setenv("FAKEKFD_TOPOLOGY", f"{RIG}/topology")
+    return request.param
+
+
+def timed(run):
+    return Counter(row["range_path"] for row in run.profile.commands.to_pylist() if row["duration_ns"] is not None)
+
+
+REGIONS = """
+    with gpuscope.recording(), gpuscope.range("before the runtime"):
+        launch(3)
+    launch(100)
+    with gpuscope.range("begun in a pause"), gpuscope.recording(), gpuscope.range("outer"):
+        with gpuscope.recording(), gpuscope.range("inner"):
+            launch(2)
+        launch(4)
+    launch(100)
+    """
+
+
+def test_regions_hold_to_the_launch(record, api):
+    run = record(REGIONS, "--paused", api=api)
+    assert timed(run) == {"before the runtime": 3, "outer/inner": 2, "outer": 4}
+    assert run.profile.commands.num_rows == 9 and run.profile.complete
+
+
+def test_a_cuda_driver_that_cannot_be_hooked_follows_a_moment_later(record, monkeypatch):
+    use_cuda(monkeypatch, "cuda-unhooked.so")
+    source = """
+        import launchers, time
+
+        def await_tracing(is_on):
+            while bool(launchers.start_cuda().odd_is_tracing()) != is_on:
+                time.sleep(0.001)
+
+        launch(50), time.sleep(0.05)
+        with gpuscope.recording():
+            await_tracing(True), launch(3)
+        await_tracing(False), launch(50)
+        """
+    run = record(source, "--paused", api="cuda")
+    assert run.launches.total() == 3 and "of gpuscope.recording(), can be missing" in run.remarks
+
+
+@pytest.mark.parametrize("options", [[], ["--paused", "--delay", "0s"]])
+def test_a_recording_that_is_on_stays_on(record, options):
+    run = record(REGIONS, *options)
+    assert run.launches.total() == 209 and "paused" not in run.remarks
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_each_worker_chooses_for_itself(record, api, method):
+    source = f"""
+        import multiprocessing
+
+        def work(count):
+            launch(50)
+            with gpuscope.recording(), gpuscope.range(f"worker {{count}}"):
+                launch(count)
+            launch(50)
+
+        if __name__ == "__main__":
+            with gpuscope.recording(), gpuscope.range("parent"):
+                pass
+            context = multiprocessing.get_context("{method}")
+            with gpuscope.range("around the fork"):
+                workers = [context.Process(target=work, args=[count]) for count in (2, 3)]
+                [worker.start() for worker in workers]
+                [worker.join() for worker in workers]
+            assert [worker.exitcode for worker in workers] == [0, 0]
+        """
+    run = record(source, "--paused", api=api)
+    assert Counter(run.profile.commands["range_path"].to_pylist()) == {"worker 2": 2, "worker 3": 3}
+    assert len({row["pid"] for row in run.ranges}) == len(run.ranges) == 3
+
+
+def test_a_child_that_is_forked_in_a_region_is_in_it_until_it_leaves(record):
+    source = """
+        import os
+        with gpuscope.recording(), gpuscope.range("parent"):
+            if child := os.fork():
+                os.waitpid(child, 0)
+            else:
+                with gpuscope.recording(), gpuscope.range("child"):
+                    launch(2)
+                launch(3)
+        launch(50)
+        """
+    run = record(source, "--paused")
+    assert run.launches == {"child": 2, None: 3} and run.profile.complete
+
+
+def test_the_last_thread_to_leave_ends_the_region(record):
+    source = """
+        import threading
+        entered, left = threading.Event(), threading.Event()
+
+        def other():
+            with gpuscope.recording():
+                entered.set(), left.wait(), launch(2)
+
+        thread = threading.Thread(target=other)
+        with gpuscope.recording():
+            thread.start(), entered.wait()
+        left.set(), thread.join()
+        launch(50)
+        """
+    assert record(source, "--paused").launches.total() == 2
+
+
+def test_an_order_outlasts_the_region_in_which_it_comes(record):
+    source = """
+        import os, pathlib, subprocess, sys
+        with gpuscope.recording():
+            subprocess.run([pathlib.Path(sys.executable).with_name("gpuscope"), "control", str(os.getppid()), "resume"], check=True)
+        launch(3)
+        """
+    assert record(source, "--paused").launches.total() == 3
+
+
+def test_a_region_for_each_of_many_steps_loses_nothing(record):
+    source = """
+        for step in range(2000):
+            with gpuscope.recording():
+                launch()
+            launch()
+        """
+    run = record(source, "--paused")
+    assert run.launches.total() == 2000 and run.profile.complete
