@@ -29,7 +29,7 @@ build_wheel() {
   mkdir -p "$work/source"
   tar -C "$work/source" --touch --strip-components 1 -xf "$scratch"/dist/*.tar.gz
   (cd "$work/source" && maturin build --zig --compatibility manylinux2014 --target-dir "$work/target" --out "$scratch/dist")
-  "$user/pip" install -q --no-index --force-reinstall --no-deps "$scratch"/dist/gpuscope-*-py3-none-manylinux_2_17_*.whl
+  "$user/pip" install -q --no-index --force-reinstall --no-deps "$scratch"/dist/gpuscope-*-py3-none-*manylinux_2_17_*.whl
   "$user/pip" check
 }
 

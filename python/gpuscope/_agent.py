@@ -27,6 +27,14 @@ class Agent:
         self.leave_region: Callable[[], None] = function("leave_region")
 
 
+def is_being_compiled() -> bool:
+    """Whether torch.compile is tracing the caller. A call of the agent would split its graph, or fail it."""
+    if "torch._dynamo" not in sys.modules:
+        return False
+    is_compiling = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", None)
+    return is_compiling is not None and is_compiling()
+
+
 def _find() -> Agent | None:
     path = os.environ.get("GPUSCOPE_PYTHON_AGENT", "")
     # A process can outlive the recording whose variables it has.

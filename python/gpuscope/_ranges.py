@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from ._agent import AGENT
+from ._agent import AGENT, is_being_compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,18 +27,18 @@ class range:
         self._name = name
 
     def __enter__(self) -> None:
-        if AGENT is not None:
+        if AGENT is not None and not is_being_compiled():
             AGENT.begin(id(self), _encode(self._name))
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if AGENT is not None:
+        if AGENT is not None and not is_being_compiled():
             AGENT.end(id(self))
 
     def __call__(self, function: Function) -> Function:
         import inspect
 
         if isinstance(function, (staticmethod, classmethod)):
-            return cast(Function, type(function)(self(function.__func__)))
+            return type(function)(self(function.__func__))
         if isinstance(function, type) or not callable(function):
             raise TypeError(f"gpuscope.range decorates functions and methods, and not {function!r}")
         # Any other callable always becomes a function, so that recording does not change its type.
@@ -47,11 +47,19 @@ class range:
 
         from ._resumable import wrap_if_resumable
 
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            with self:
-                return function(*arguments, **keywords)
+        name = _encode(self._name)
 
-        wrapper = wrap_if_resumable(function, _encode(self._name)) or call
+        # Spelt out, since `with self` costs twice as much.
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if AGENT is None or is_being_compiled():
+                return function(*arguments, **keywords)
+            AGENT.begin(id(self), name)
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                AGENT.end(id(self))
+
+        wrapper = wrap_if_resumable(function, name) or call
         return cast(Function, functools.wraps(function)(wrapper))
 
 

@@ -9,7 +9,7 @@ import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from ._agent import AGENT
+from ._agent import AGENT, is_being_compiled
 
 # The key of a `with` block is an address, and none is this low.
 _KEYS = itertools.count(1)
@@ -49,7 +49,8 @@ def wrap_if_resumable(function: Callable[..., Any], name: bytes) -> Callable[...
     """A function of the same kind, since frameworks ask `inspect` how to call one."""
 
     def generator(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
-        return (yield from _InRange(function(*arguments, **keywords), next(_KEYS), name))
+        inner = function(*arguments, **keywords)
+        return (yield from inner if is_being_compiled() else _InRange(inner, next(_KEYS), name))
 
     async def coroutine(*arguments: Any, **keywords: Any) -> Any:
         return await _InRange(function(*arguments, **keywords), next(_KEYS), name)

@@ -35,7 +35,7 @@ def test_the_tables_are_the_exports(command, fixtures, tmp_path, file):
 
 def test_pandas_polars_and_duckdb_find_the_reports_total(command, fixtures):
     file = fixtures / "planted/sync.gscope"
-    total = sum(row["total_ns"] for row in json.loads(command("report", file, "--format", "json"))["rows"])
+    total = sum(row["total_ns"] for row in json.loads(command("report", file, "--format", "json"))["commands"])
     commands = gpuscope.load(str(file)).commands
     assert commands.to_pandas()["duration_ns"].sum() == total > 0
     assert polars.from_arrow(commands)["duration_ns"].sum() == total
