@@ -54,6 +54,14 @@ embedding() {
   cargo bench --quiet --bench embedding -- --noplot
 }
 
+# It reads a recording of `analysis`.
+package() {
+  make_venv "$work/python" . nvtx
+  "$gpuscope" demo -o "$work/demo.gscope" >/dev/null
+  "$work/python/bin/python" benches/package.py range
+  "$work/python/bin/python" benches/package.py load "$work"/{demo,2m}.gscope
+}
+
 topology() { bash .ci/suites/topology.sh bench; }
 
 hip() { bash .ci/suites/hip.sh bench; }
@@ -63,7 +71,7 @@ scaling() { cargo bench --quiet --bench scaling; }
 
 counters() { cargo bench --quiet --bench counters; }
 
-(($#)) || set -- overhead memory flight clocks analysis explain embedding topology hip counters scaling
+(($#)) || set -- overhead memory flight clocks analysis package explain embedding topology hip counters scaling
 for part in "$@"; do
   echo "== $part"
   "$part"

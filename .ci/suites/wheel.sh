@@ -2,11 +2,13 @@
 # What a Python user does: install the wheel or the checkout, follow the README, and use the module.
 source "$(dirname "$0")/../lib.sh"
 
-debian gcc libc6-dev linux-libc-dev binutils pocl-opencl-icd ocl-icd-opencl-dev libdrm-dev libdrm-amdgpu1 libelf1 libnuma1
+debian gcc libc6-dev linux-libc-dev binutils chromium pocl-opencl-icd ocl-icd-opencl-dev libdrm-dev libdrm-amdgpu1 \
+  libelf1 libnuma1
 pypi wheel-tools "maturin==1.17.*" "ziglang==0.17.*"
-pypi wheel-user pyarrow pyopencl pandas polars duckdb ipython pytest "mypy==1.18.*" pyarrow-stubs
+pypi wheel-user pyarrow pyopencl pandas polars duckdb ipython playwright pytest "mypy==1.18.*" pyarrow-stubs
 conda_forge glibc-2.17 sysroot_linux-64=2.17
 conda_forge hip-6.3.3 hip-runtime-amd=6.3.3
+conda_forge pytorch-2.10 "pytorch=2.10.0=cpu_mkl*" python=3.12 pyopencl
 pythons=()
 for version in 3.10 3.14; do
   conda_forge "python-$version" "python=$version" pyopencl
@@ -63,7 +65,7 @@ follow_readme() {
 
 check_types() {
   local mypy=("$user/mypy" --strict --cache-dir "$work/mypy-cache")
-  "${mypy[@]}" python/gpuscope
+  "${mypy[@]}" python/gpuscope benches/package.py
   as_user "${mypy[@]}" "$checkout/tests/package/typed_user.py"
 }
 
@@ -76,7 +78,8 @@ run_tests() {
   cc -O1 -shared -fPIC -I"$rig/include" -I"$rig/include/drm" -o "$rig/fakekfd.so" tests/rigs/fakekfd.c -ldl
   tests/rigs/hip/make-topology "$rig/topology"
   ln -s "$TOOLS/hip-6.3.3" "$rig/hip"
-  GPUSCOPE_TEST_RIG=$rig GPUSCOPE_TEST_PYTHONS=${pythons[*]} as_user pytest -q -p no:cacheprovider "$checkout/tests/package"
+  export GPUSCOPE_TEST_RIG=$rig GPUSCOPE_TEST_PYTHONS=${pythons[*]} GPUSCOPE_TEST_TORCH=$TOOLS/pytorch-2.10/bin/python
+  as_user pytest -q -p no:cacheprovider "$checkout/tests/package"
 }
 
 # It shares the checkout's build folder, and is unoptimised too.

@@ -53,8 +53,9 @@ def record(tmp_path):
     def run(source, *options, api="opencl", python=sys.executable, alone=False):
         script = tmp_path / "script.py"
         script.write_text(f"import gpuscope\nfrom launchers import {api} as launch\n" + textwrap.dedent(source))
-        site = Path(gpuscope.__file__).parents[1]
-        environment = {**os.environ, "PYTHONPATH": f"{HERE}:{site}", "PYTHONDONTWRITEBYTECODE": "1"}
+        # Another interpreter gets the module, and none of the libraries that are installed beside it.
+        (tmp_path / "gpuscope").symlink_to(Path(gpuscope.__file__).parent)
+        environment = {**os.environ, "PYTHONPATH": str(HERE)}
         program = [python, "-W", "error", script]
         recorder = [COMMAND, "record", "-q", "-o", "run.gscope", *options, "--"]
         stdout = succeed(recorder + program, cwd=tmp_path, env=environment)

@@ -14,6 +14,7 @@ import pyarrow.parquet
 import pytest
 from conftest import COMMAND, succeed
 from IPython.core.formatters import DisplayFormatter
+from playwright.sync_api import sync_playwright
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpuscope.ProfileWarning")
 
@@ -108,6 +109,18 @@ def test_a_notebook_gets_the_whole_page_in_a_frame(command, demo):
     shown, _ = DisplayFormatter().format(gpuscope.load(demo))
     page = re.fullmatch(r'<iframe [^<>]*sandbox="allow-scripts"[^<>]* srcdoc="([^"<>]*)"></iframe>', shown["text/html"])
     assert html.unescape(page[1]) == command("export", demo, "--format", "html", "-o", "-")
+
+
+def test_the_page_draws_itself_in_its_frame(demo):
+    profile = gpuscope.load(demo)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.set_content(profile._repr_html_())
+        cells = page.frame_locator("iframe").locator("#kernels td:first-child")
+        cells.first.wait_for()
+        assert "diffuse" in cells.all_text_contents() and not errors
 
 
 def test_its_own_command_is_found_before_any_on_the_path(demo, tmp_path, monkeypatch):

@@ -231,6 +231,36 @@ def test_a_range_that_never_ends_keeps_its_launches(record):
     assert run.launches == {"last": 2} and "some Python ranges never ended" in run.remarks
 
 
+def test_torch_compile_makes_the_graph_that_it_makes_alone(record):
+    run = record(
+        """
+        import warnings
+        warnings.simplefilter("ignore")
+        import torch
+
+        @gpuscope.range("parts")
+        def parts(x):
+            yield x + 1
+            yield x + 2
+
+        @gpuscope.range("forward")
+        def forward(x):
+            with gpuscope.range("block"):
+                return sum(parts(x)).sin()
+
+        def backend(graph, inputs):
+            print([node.name for node in graph.graph.nodes])
+            return graph
+
+        with gpuscope.range("step"):
+            torch.compile(forward, backend=backend, fullgraph=True)(torch.ones(2))
+        """,
+        python=os.environ["GPUSCOPE_TEST_TORCH"],
+        alone=True,
+    )
+    assert "sin" in run.stdout and [row["name"] for row in run.ranges] == ["step"]
+
+
 def test_outside_a_recording_nothing_is_wrapped_or_loaded(tmp_path):
     source = """if True:
         import sys, gpuscope

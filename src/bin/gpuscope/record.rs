@@ -56,7 +56,7 @@ pub struct Args {
     /// Begin recording after this long, such as 500ms or 2m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     delay: Option<Duration>,
-    /// Start paused, until `gpuscope control`, SIGUSR2, cudaProfilerStart or roctxProfilerResume resumes
+    /// Start paused, until `gpuscope control`, SIGUSR2, gpuscope.recording(), cudaProfilerStart or roctxProfilerResume resumes
     #[arg(long)]
     paused: bool,
     /// Leave out the stacks and lines of a Python program
