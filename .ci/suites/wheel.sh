@@ -5,7 +5,7 @@ source "$(dirname "$0")/../lib.sh"
 debian gcc libc6-dev linux-libc-dev binutils chromium pocl-opencl-icd ocl-icd-opencl-dev libdrm-dev libdrm-amdgpu1 \
   libelf1 libnuma1
 pypi wheel-tools "maturin==1.17.*" "ziglang==0.17.*"
-pypi wheel-user pyarrow pyopencl pandas polars duckdb ipython playwright pytest "mypy==1.18.*" pyarrow-stubs
+pypi wheel-user pyarrow pyopencl pandas polars duckdb cloudpickle ipython playwright pytest "mypy==1.18.*" pyarrow-stubs
 conda_forge glibc-2.17 sysroot_linux-64=2.17
 conda_forge hip-6.3.3 hip-runtime-amd=6.3.3
 conda_forge pytorch-2.10 "pytorch=2.10.0=cpu_mkl*" python=3.12 pyopencl

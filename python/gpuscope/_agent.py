@@ -26,6 +26,10 @@ class Agent:
         self.enter_region: Callable[[], None] = function("enter_region")
         self.leave_region: Callable[[], None] = function("leave_region")
 
+    def __reduce__(self) -> tuple[Callable[[], Agent | None], tuple[()]]:
+        """Ray and Dask send a decorated function with its globals. The worker finds its own agent."""
+        return _find, ()
+
 
 def is_being_compiled() -> bool:
     """Whether torch.compile is tracing the caller. A call of the agent would split its graph, or fail it."""

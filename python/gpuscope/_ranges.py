@@ -60,6 +60,8 @@ class range:
                 AGENT.end(id(self))
 
         wrapper = wrap_if_resumable(function, name) or call
+        # torch.compile allows each code object only a few versions, which all wrappers would share.
+        wrapper.__code__ = wrapper.__code__.replace()
         return cast(Function, functools.wraps(function)(wrapper))
 
 

@@ -40,7 +40,7 @@ def test_pandas_polars_and_duckdb_find_the_reports_total(command, fixtures):
     commands = gpuscope.load(str(file)).commands
     assert commands.to_pandas()["duration_ns"].sum() == total > 0
     assert polars.from_arrow(commands)["duration_ns"].sum() == total
-    assert duckdb.sql("select sum(duration_ns) from commands").fetchone() == (total,)
+    assert duckdb.sql("select sum(duration_ns) from commands").fetchall() == [(total,)]
 
 
 def test_several_files_are_merged(fixtures):

@@ -231,6 +231,23 @@ def test_a_range_that_never_ends_keeps_its_launches(record):
     assert run.launches == {"last": 2} and "some Python ranges never ended" in run.remarks
 
 
+def test_a_decorated_function_can_be_sent_to_a_worker_by_value(record):
+    run = record(
+        """
+        import cloudpickle, subprocess, sys
+
+        @gpuscope.range("sent")
+        def work():
+            launch(2)
+
+        worker = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
+        subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(work), check=True)
+        """,
+        alone=True,
+    )
+    assert run.launches == {"sent": 2}
+
+
 def test_torch_compile_makes_the_graph_that_it_makes_alone(record):
     run = record(
         """
@@ -249,11 +266,16 @@ def test_torch_compile_makes_the_graph_that_it_makes_alone(record):
                 return sum(parts(x)).sin()
 
         def backend(graph, inputs):
-            print([node.name for node in graph.graph.nodes])
+            print([node.name for node in graph.graph.nodes if node.op != "placeholder"])
             return graph
 
         with gpuscope.range("step"):
             torch.compile(forward, backend=backend, fullgraph=True)(torch.ones(2))
+
+        # More functions than one of them may have versions.
+        for number in range(10):
+            function = gpuscope.range("many")(eval(f"lambda x: x + {number}"))
+            torch.compile(function, backend=backend, fullgraph=True)(torch.ones(2))
         """,
         python=os.environ["GPUSCOPE_TEST_TORCH"],
         alone=True,
