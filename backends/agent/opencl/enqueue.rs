@@ -87,7 +87,6 @@ struct Enqueued {
     size: Size,
     begin_ns: u64,
     end_ns: u64,
-    stack: u64,
 }
 
 /// Makes the call through `forward`, and records it if it succeeds.
@@ -111,7 +110,6 @@ pub unsafe fn trace(
     let output = if is_timed && call.event.is_null() { &raw mut own_event } else { call.event };
 
     let begin_ns = os::now_ns();
-    let stack = python::stack_of_call(begin_ns);
     let status = forward(output);
     let end_ns = os::now_ns();
     if status != CL_SUCCESS {
@@ -124,7 +122,7 @@ pub unsafe fn trace(
             // SAFETY: the call succeeded, so it wrote the event.
             event = unsafe { retain(dispatch, call.event.read()) };
         }
-        let enqueued = Enqueued { event, size: size(process), begin_ns, end_ns, stack };
+        let enqueued = Enqueued { event, size: size(process), begin_ns, end_ns };
         // SAFETY: the call succeeded, so its kernel is valid.
         unsafe { record(process, dispatch, &call, plan, enqueued) };
     });
@@ -190,17 +188,14 @@ unsafe fn record(
     enqueued: Enqueued,
 ) {
     let Plan { queue, mut flags } = plan;
-    let Enqueued { event, size, begin_ns, end_ns, stack } = enqueued;
+    let Enqueued { event, size, begin_ns, end_ns } = enqueued;
     flags |= call.blocking_flags();
     let thread = os::thread_id();
 
     // SAFETY: the caller vouches for the kernel.
     let (mut state, kernel) = unsafe { lock_with_kernel(process, dispatch, queue, call.kernel) };
-    if state.last_command == 0 {
-        define_queue(queue, &state);
-    }
-    if !state.is_watched {
-        watcher::watch(process, queue, &mut state);
+    if !state.is_prepared {
+        prepare(process, queue, &mut state);
     }
     // A failed allocation would end the program.
     let keeps_event = !event.is_null() && state.new_events.try_reserve(1).is_ok();
@@ -224,7 +219,7 @@ unsafe fn record(
         local: size.local,
         begin_ns,
         end_ns,
-        stack,
+        stack: 0,
     };
     if keeps_event {
         let event = event.expose_provenance();
@@ -232,10 +227,11 @@ unsafe fn record(
     }
     let is_harvest_due =
         keeps_event && state.new_events.len() % HARVEST_THRESHOLD == 0 && state.is_in_order();
-    let mut stream = queue.stream.lock();
-    python::define_in(&mut stream, stack);
-    stream.send(&message);
-    drop(stream);
+    if python::is_attached() {
+        send_with_stack(queue, message.clone());
+    } else {
+        queue.stream.lock().send(&message);
+    }
     drop(state);
 
     if !keeps_event
@@ -246,14 +242,34 @@ unsafe fn record(
         unsafe { release(event) };
     }
     if call.blocking != CL_FALSE {
-        python::note_return(end_ns);
         harvest::after_wait(queue);
     } else if is_harvest_due {
         harvest::between_launches(queue);
     }
 }
 
+/// It is out of line, so that a program without Python pays for none of it.
 #[cold]
+#[inline(never)]
+fn send_with_stack(queue: &Queue, mut message: ClEnqueue) {
+    message.stack = python::stack_of_past_call(message.begin_ns, message.end_ns);
+    let mut stream = queue.stream.lock();
+    python::define_in(&mut stream, message.stack);
+    stream.send(&message);
+}
+
+/// For a queue's first command, and for its first after a rest.
+#[cold]
+fn prepare(process: &'static Process, queue: &'static Queue, state: &mut QueueState) {
+    if state.last_command == 0 {
+        define_queue(queue, state);
+    }
+    if !state.is_watched {
+        watcher::watch(process, queue, state);
+    }
+    state.is_prepared = true;
+}
+
 fn define_queue(queue: &Queue, state: &QueueState) {
     let mut stream = queue.stream.lock();
     if let Some(device) = &state.device {

@@ -47,6 +47,8 @@ pub struct QueueState {
     pub new_events: Vec<PendingEvent>,
     /// Whether it is on the watcher's list.
     pub is_watched: bool,
+    /// It is defined in its stream, and watched.
+    pub is_prepared: bool,
     pub kernel_cache: KernelCache,
     pub sampler: Sampler,
 }

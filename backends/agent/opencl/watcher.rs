@@ -126,5 +126,6 @@ fn unwatch_if_idle(process: &'static Process, queue: &'static Queue) {
     state.new_events.shrink_to_fit();
     state.kernel_cache = KernelCache::default();
     state.is_watched = false;
+    state.is_prepared = false;
     lock(&WATCHER.get(process).queues).remove(&ptr::from_ref(queue).addr());
 }

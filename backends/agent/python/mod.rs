@@ -75,8 +75,13 @@ pub fn stack_of_call(host_ns: u64) -> u64 {
         if !reader.process.is_recording() {
             return 0;
         }
-        reader.own_stack(interpreter, Some(host_ns))
+        reader.own_stack(interpreter, Some((host_ns, host_ns)))
     })
+}
+
+/// The stack of a recorded call that has just returned.
+pub fn stack_of_past_call(begin_ns: u64, end_ns: u64) -> u64 {
+    with_reader(move |reader, interpreter| reader.own_stack(interpreter, Some((begin_ns, end_ns))))
 }
 
 /// Says that a call which may have blocked is over, so that what follows is not put on its line.

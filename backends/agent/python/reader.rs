@@ -55,20 +55,20 @@ impl ApiState for Reader {
 }
 
 impl Reader {
-    /// `call_ns` is the time of the GPU call for which the stack is wanted.
+    /// `call_ns` is the beginning and the end of the GPU call for which the stack is wanted.
     #[inline(always)]
     pub fn own_stack(
         &'static self,
         interpreter: &'static Interpreter,
-        call_ns: Option<u64>,
+        call_ns: Option<(u64, u64)>,
     ) -> u64 {
         let read = |this: &RefCell<Option<ThisThread>>| {
             let mut this = this.try_borrow_mut().ok()?;
             this.take_if(|this| !ptr::eq(this.reader, self));
             let this = this.get_or_insert_with(|| self.new_thread());
-            if let Some(host_ns) = call_ns {
-                this.shown.note_call(host_ns);
-                self.sampler.note_call(host_ns);
+            if let Some((begin_ns, end_ns)) = call_ns {
+                this.shown.note_call(begin_ns, end_ns);
+                self.sampler.note_call(end_ns);
             }
             self.read(this, interpreter)
         };

@@ -193,7 +193,7 @@ impl Rounds {
         let Some(open) = track.open.take() else { return };
         let Stretch { stack, begin_ns, .. } = open;
         let end_ns = end_ns.unwrap_or(open.end_ns);
-        track.closed_ns = end_ns;
+        track.closed_ns = track.closed_ns.max(end_ns);
         if stack != 0 && begin_ns < end_ns {
             self.stacks.define_in(&mut self.stream, stack);
             self.stream.send(&PythonSample { thread, stack, begin_ns, end_ns });

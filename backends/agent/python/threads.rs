@@ -30,10 +30,10 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub fn note_call(&self, host_ns: u64) {
-        self.last_call_ns.store(host_ns, Relaxed);
+    pub fn note_call(&self, begin_ns: u64, end_ns: u64) {
+        self.last_call_ns.store(end_ns, Relaxed);
         if self.first_call_ns.load(Relaxed) == 0 {
-            self.first_call_ns.store(host_ns, Relaxed);
+            self.first_call_ns.store(begin_ns, Relaxed);
         }
     }
 }
