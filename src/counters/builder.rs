@@ -120,6 +120,15 @@ impl CatalogBuilder {
             }
         };
         let expr = expr.at(&info.name)?;
+        self.add_parsed(info, expr, inputs)
+    }
+
+    pub(super) fn add_parsed(
+        &mut self,
+        info: MetricInfo,
+        expr: Expr,
+        inputs: Vec<CounterId>,
+    ) -> Result<()> {
         self.charge(expr.0.len() + inputs.len())?;
         let symbol = self.symbols.intern(&info.name);
         match self.symbols.accumulators.last_mut() {
@@ -203,6 +212,11 @@ impl CatalogBuilder {
             for symbol in metric.body.symbols() {
                 walk.visit(&self, symbol, 0).map_err(|error| error.at(metric.place()))?;
             }
+            metric.unreadable = walk.unreadable.take();
+            if let Body::Row(row) = &metric.body {
+                let own = row.fields.iter().find_map(|field| field.expr.why_unreadable());
+                metric.unreadable = own.map(String::from).or(metric.unreadable.take());
+            }
             let mut seen = HashSet::default();
             walk.inputs.retain(|&id| seen.insert(id));
             metric.inputs = std::mem::take(&mut walk.inputs);
@@ -244,6 +258,7 @@ struct Walk {
     heights: HashMap<Symbol, Option<usize>>,
     inputs: Vec<CounterId>,
     undefined: Option<Symbol>,
+    unreadable: Option<String>,
     steps: usize,
 }
 
@@ -264,6 +279,9 @@ impl Walk {
                 return Ok(0);
             }
         };
+        if let Some(reason) = expr.why_unreadable() {
+            self.unreadable = Some(reason.into());
+        }
         let height = match self.heights.get(&symbol) {
             Some(&Some(height)) => height,
             Some(None) => {

@@ -108,13 +108,23 @@ pub struct Metric {
     pub(super) inputs: Vec<CounterId>,
     /// A name that it needs and that the definitions lack.
     pub(super) undefined: Option<String>,
+    /// Why one of the formulas that it needs was not understood.
+    pub(super) unreadable: Option<String>,
     pub(super) is_hardware: bool,
     pub(super) is_listed: bool,
 }
 
 impl Metric {
     pub(super) fn new(info: MetricInfo, body: Body, inputs: Vec<CounterId>) -> Self {
-        Self { info, body, inputs, undefined: None, is_hardware: false, is_listed: false }
+        Self {
+            info,
+            body,
+            inputs,
+            undefined: None,
+            unreadable: None,
+            is_hardware: false,
+            is_listed: false,
+        }
     }
 
     /// Its name.
@@ -139,7 +149,7 @@ impl Metric {
 
     /// Whether it needs no counter, like the number of compute units.
     pub fn is_constant(&self) -> bool {
-        self.inputs.is_empty() && self.undefined.is_none()
+        self.inputs.is_empty() && self.undefined.is_none() && self.unreadable.is_none()
     }
 
     /// The hardware counters that it needs.

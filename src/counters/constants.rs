@@ -19,6 +19,7 @@ const SYNONYMS: &[&[&str]] = &[
     &["max_sclk", "sclk"],
     &["max_mclk", "mclk"],
     &["sqc_per_gpu", "numsqc"],
+    &["num_memory_channels", "num_hbm_channels"],
     &["hbm_bw", "hbmbw"],
     &[CHANNELS, "l2banks"],
     &[DIES, "num_xcc"],
@@ -52,6 +53,10 @@ impl Constants {
     /// Sets every constant of `other`.
     pub fn extend(&mut self, other: &Self) {
         self.0.extend(other.0.clone());
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub(super) fn get_canonical(&self, name: &str) -> Option<f64> {

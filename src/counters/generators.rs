@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::definitions::{compute, graphics, panels};
+use super::hardware::UNLISTED;
 use super::{Api, Block, Blocks, CatalogBuilder, Gpu, Request, Role};
 use crate::{Error, Result};
 
@@ -21,7 +22,7 @@ fn compute_rows() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 pub(super) fn compute_generations() -> Vec<&'static str> {
-    compute_rows().flat_map(|(generations, _)| generations.split(' ')).collect()
+    compute_rows().flat_map(|(generations, _)| generations.split(' ')).chain([UNLISTED]).collect()
 }
 
 /// A row of the graphics table: a block and the indices of its counters, if the API has it.

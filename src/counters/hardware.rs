@@ -5,10 +5,14 @@ use std::str::FromStr;
 
 use super::Constants;
 use super::constants::DIES;
+use crate::profile::target_id;
 use crate::{Error, Result};
 
 /// The PCI vendor whose devices are in the table.
 pub(super) const TABLE_VENDOR: u16 = 0x1002;
+/// The generation of a processor that is not in the table. Its definitions can be listed and
+/// evaluated, and planning needs the user's limits.
+pub(super) const UNLISTED: &str = "unlisted";
 const DEVICES: &str = include_str!("tables/devices.txt");
 
 /// A way to name a GPU.
@@ -82,6 +86,13 @@ pub(super) fn unsupported(why: impl Display) -> Error {
     Error::unavailable(format!("hardware not supported: {why}"))
 }
 
+/// From gfx9 on, since no ROCm counts on older ones.
+fn is_amd_processor(name: &str) -> bool {
+    let Some(version) = name.strip_prefix("gfx") else { return false };
+    version.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && matches!(version.as_bytes(), [b'9', _, _] | [b'1', _, _, _])
+}
+
 /// One line of the table.
 struct Model(Vec<&'static str>);
 
@@ -97,7 +108,7 @@ impl Model {
     fn gpu(&self) -> Gpu {
         let [engines, arrays, units, simds, waves, pipes, clocks, events] =
             std::array::from_fn(|column| self.0[column + 2].parse().unwrap_or(f64::NAN));
-        let dies = if matches!(self.0[0], "cdna3" | "cdna4") { f64::NAN } else { 1.0 };
+        let dies = if matches!(self.0[0], "cdna3" | "cdna4" | "gfx125") { f64::NAN } else { 1.0 };
         let mut constants = Constants::default();
         for (name, value) in [
             ("num_shader_engines", engines),
@@ -155,8 +166,18 @@ impl Hardware {
             }
             Self::Architecture(ref name) => {
                 // A target id, as in gfx942:sramecc+:xnack-, has features after the name.
-                let name = name.split(':').next().unwrap_or_default().trim().to_ascii_lowercase();
+                let target = name.trim().to_ascii_lowercase();
+                let name = target_id(&target).split(':').next().unwrap_or_default().to_string();
                 models.retain(|model| model.0[..2].contains(&name.as_str()));
+                if models.is_empty() && is_amd_processor(&name) {
+                    let generation = UNLISTED.into();
+                    return Ok(Gpu {
+                        vendor: TABLE_VENDOR,
+                        generation,
+                        architecture: name,
+                        ..Gpu::default()
+                    });
+                }
                 architecture = Some(name);
             }
         }

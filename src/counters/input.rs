@@ -1,7 +1,7 @@
 //! Reading users' text files.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 pub(super) use crate::messages::{Place, excerpt, too_many};
@@ -12,9 +12,9 @@ const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// The most entries of a folder that is searched.
 const MAX_FOLDER_ENTRIES: usize = 100_000;
 
-/// A file's text, as UTF-8.
+/// A file's text, as UTF-8, gzipped or not.
 pub(super) fn open(path: &Path) -> Result<impl Read + use<>> {
-    File::open(path).map(crate::text::decoded).at(path.display())
+    File::open(path).map(BufReader::new).and_then(crate::sheet::text_of).at(path.display())
 }
 
 /// A whole definitions file, with `\n` at each line's end.
@@ -49,4 +49,9 @@ pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 /// The last part of a path, in lower case.
 pub(super) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// The name of a CSV file in lower case, without its `.csv` or `.csv.gz`.
+pub(super) fn csv_stem(path: &Path) -> Option<String> {
+    Some(file_name(path).trim_end_matches(".gz").strip_suffix(".csv")?.into())
 }

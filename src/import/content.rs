@@ -1,14 +1,12 @@
 //! Tells from its first bytes whether a file is another tool's trace.
 
-use std::io::{self, BufRead, Read};
-
-use flate2::bufread::MultiGzDecoder;
+use std::io::{BufRead, Read};
 
 use super::rocprof::Table;
 use super::{ireeprof, unread};
-use crate::{Result, store, text};
+use crate::sheet::text_of;
+use crate::{Result, store};
 
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const START_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,12 +36,4 @@ impl Content {
             (None, _) => Ok(None),
         }
     }
-}
-
-/// A file as UTF-8, gzipped or not.
-pub(super) fn text_of<'a>(mut file: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    if file.fill_buf()?.starts_with(GZIP_MAGIC) {
-        return Ok(Box::new(text::decoded(MultiGzDecoder::new(file))));
-    }
-    Ok(Box::new(text::decoded(file)))
 }

@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
-use super::content::{Content, text_of};
+use super::content::Content;
 use super::rocprof::{CsvReader, Table};
 use super::spool::{Spool, Spooled};
 use super::trace::Trace;
 use super::{document, unread};
 use crate::profile::Recording;
+use crate::sheet::text_of;
 use crate::{At, Result};
 
 /// What follows the run's own prefix in the names of rocprofv3's files.

@@ -7,13 +7,15 @@ pub(crate) fn target_id(target: &str) -> Cow<'_, str> {
     if let Some(dash) = target.find("-gfx").or_else(|| target.find("-sm_")) {
         return target[dash + 1..].into();
     }
-    // A triple can name the processor itself: `amdgpu9.0a` is gfx90a, while `amdgpu9.4` is a family.
+    // A triple can name the processor itself: `amdgpu9.0a` is gfx90a, and `amdgpu9.4` gfx9-4-generic.
     let version = target.split('-').next().and_then(|it| it.strip_prefix("amdgpu"));
-    if let Some((major, minor)) = version.and_then(|it| it.split_once('.'))
-        && minor.len() == 2
-    {
+    if let Some(version) = version.filter(|it| !it.is_empty()) {
         let features = target.find(':').map_or("", |colon| &target[colon..]);
-        return format!("gfx{major}{minor}{features}").into();
+        return match version.split_once('.') {
+            Some((major, minor)) if minor.len() == 2 => format!("gfx{major}{minor}{features}"),
+            _ => format!("gfx{}-generic{features}", version.replace('.', "-")),
+        }
+        .into();
     }
     target.split_once("--").map_or(target, |(_, id)| id).into()
 }

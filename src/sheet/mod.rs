@@ -3,13 +3,14 @@
 mod numbers;
 
 use std::borrow::Cow;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 use std::path::Path;
 
 use csv::{ByteRecord, ReaderBuilder};
+use flate2::bufread::MultiGzDecoder;
 
 use crate::messages::{Place, too_many};
-use crate::{At, Error, Result};
+use crate::{At, Error, Result, text};
 
 /// The longest row. A row of an MI300X workload has 40 KiB.
 const MAX_ROW_BYTES: usize = 16 << 20;
@@ -17,6 +18,14 @@ const MAX_CELLS: usize = 1 << 18;
 /// The header is looked for in this much of the start, and in this many of its lines.
 const PREVIEW_BYTES: u64 = 1 << 16;
 const PREVIEW_LINES: usize = 32;
+
+/// A file as UTF-8, gzipped or not.
+pub(crate) fn text_of<'a>(mut file: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    if file.fill_buf()?.starts_with(b"\x1f\x8b") {
+        return Ok(Box::new(text::decoded(MultiGzDecoder::new(file))));
+    }
+    Ok(Box::new(text::decoded(file)))
+}
 
 /// Fails once a row has grown too long.
 struct Rationed<'a> {

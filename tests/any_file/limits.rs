@@ -201,5 +201,5 @@ fn results_past_a_limit_are_refused() {
             std::os::unix::fs::symlink(".", path.join(format!("{link}"))).unwrap()
         });
     };
-    assert_refused(EVALUATE, circle, "it holds no counter_collection.csv");
+    assert_refused(EVALUATE, circle, "it holds no counters");
 }

@@ -260,9 +260,17 @@ pub fn results() -> Vec<Vec<u8>> {
         ("perfmon/pmc_perf_0.txt", "pmc: TCC_HIT[0] TCC_MISS[0] # cache\npmc: SQ_WAVES\n"),
         ("pmc_perf.csv", joined),
     ];
+    let native = [
+        ("counters_0_7.csv", "dispatch_id,counter_name,counter_value\n1,TCC_HIT,3\n1,TCC_MISS,4\n"),
+        ("dispatch_0_7.csv", "dispatch_id,gpu_id,kernel_id,start_timestamp\n1,0,3,10\n"),
+        ("kernel_symbols_0_7.csv", "kernel_id,kernel_name,arch_vgpr\n3,k,24\n"),
+    ];
     vec![
         [copy_of("counters/results", passes), folder([("pmc_1/agent_info.csv", agents.into())])]
             .concat(),
         folder(workload.map(|(name, text)| (name, text.into()))),
+        folder(native.map(|(name, text)| (name, text.into()))),
+        copy_of("counters/rocprofv3", "7_results.json"),
+        copy_of("counters/rocprofv3", "7_results.db"),
     ]
 }

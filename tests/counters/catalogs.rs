@@ -203,11 +203,6 @@ fn a_bad_definition_names_its_file_and_line() {
         )
     };
     for (text, expected) in [
-        (
-            defs("      expression: reduce(B,median)"),
-            ":6: A: expected sum, avr, min or max at `median)`",
-        ),
-        (defs("      expression: (1+"), ":6: A: expected a value at the end"),
         (defs("      expression: 2*A"), ":6: A: A is defined in terms of itself"),
         (defs("      block: SQ"), ":5: A needs either an expression, or a block and an event"),
         (defs("      block: SQ\n      event: many"), ":7: "),
@@ -267,13 +262,6 @@ fn a_bad_definition_names_its_file_and_line() {
         let message = open(&request("gfx1100", &folder)).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
-
-    let panel = std::fs::read_to_string(fixture("panels/0100_cache.yaml"))
-        .unwrap()
-        .replace("MAX(TCC_HIT_sum /", "MOST(TCC_HIT_sum /");
-    let message =
-        with_panels("gfx942", &folder(&[("gfx942/cache.yaml", panel)])).unwrap_err().to_string();
-    assert!(message.contains("cache.yaml:23: Hits: there is no function `MOST`"), "{message}");
 }
 
 #[test]

@@ -33,6 +33,17 @@ pub fn with_panels(architecture: &str, panels: &(impl AsRef<Path> + ?Sized)) -> 
     open(&request)
 }
 
+/// A panel of rows that each have one formula. The first is on line 6.
+pub fn panel(rows: &[(&str, &str)]) -> String {
+    let row = |(name, formula): &(&str, &str)| format!("        {name}: {{value: {formula:?}}}\n");
+    let rows: String = rows.iter().map(row).collect();
+    format!("Panel Config:\n  data source:\n  - metric_table:\n      id: 1\n      metric:\n{rows}")
+}
+
+pub fn with_rows(rows: &[(&str, &str)]) -> Result<Catalog> {
+    with_panels("gfx942", &folder(&[("panel.yaml", panel(rows))]))
+}
+
 pub fn named(name: &str) -> MetricInfo {
     MetricInfo { name: name.into(), ..MetricInfo::default() }
 }

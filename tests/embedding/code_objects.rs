@@ -257,6 +257,7 @@ fn what_is_past_a_limit_or_malformed_is_refused_at_once() {
         ),
         ("archive", b"!<arch>\n".to_vec()),
         ("offload package", host_file(&[(".llvm.offloading", 0..1)], b"x")),
+        (".kpack archive", host_file(&[(".hip_fatbin", 0..1), (".rocm_kpack_ref", 1..2)], b"\0x")),
         ("debug symbols", host_file(&[(".hip_fatbin", 0..0)], b"")),
         ("half a section", host_file(&[(".hip_fatbin", 0..1 << 20)], &plain)),
         ("overlapping sections", host_file(&vec![(".hip_fatbin", 0..plain.len()); 9], &plain)),

@@ -137,5 +137,7 @@ fn every_spelling_of_a_target_names_its_processor() {
         assert!(spellings.iter().all(|other| program(spelling).is_for(other)), "{spelling}");
         assert!(!program(spelling).is_for("gfx908"));
     }
-    assert!(program("amdgpu9.4-amd-amdhsa-unknown-gfx9-4-generic").is_for("gfx9-4-generic"));
+    for family in ["amdgpu9.4-amd-amdhsa-unknown-gfx9-4-generic", "amdgpu9.4-amd-amdhsa"] {
+        assert!(program(family).is_for("gfx9-4-generic") && !program(family).is_for("gfx942"));
+    }
 }

@@ -9,12 +9,13 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_saphyr::Spanned;
 
 use super::yaml::{self, Entries};
+use crate::counters::expr::{Expr, infix};
 use crate::counters::input::{Place, too_many};
 use crate::counters::symbols::check_name;
-use crate::counters::{Block, CatalogBuilder, Formula, MetricInfo};
-use crate::{At, Error, Result};
+use crate::counters::{Block, CatalogBuilder, MetricInfo};
+use crate::{At, Error, ErrorKind, Result};
 
-const FILE_NAMES: [&str; 2] = ["counter_defs.yaml", "config.yaml"];
+const FILE_NAMES: [&str; 3] = ["counter_defs.yaml", "config.yaml", "sdk_config.yaml"];
 const MAX_BLOCKS: usize = 1024;
 
 /// The definition files at these paths or, if there are none, in the ROCm install.
@@ -160,7 +161,15 @@ pub(in crate::counters) fn read(
 fn add(builder: &mut CatalogBuilder, info: MetricInfo, definition: &Definition) -> Result<()> {
     match (&definition.expression, &definition.block, definition.event) {
         (Some(expression), None, None) => {
-            builder.add_metric(info, Formula::Infix(&expression.value))
+            check_name(&info.name)?;
+            let expr =
+                match infix::parse(&expression.value, &mut builder.symbols, None).at(&info.name) {
+                    Err(error) if error.kind() == ErrorKind::InvalidArgument => {
+                        Expr::unreadable(&error.at(&info.source))
+                    }
+                    other => other?,
+                };
+            builder.add_parsed(info, expr, Vec::new())
         }
         (None, Some(block), Some(event)) => {
             if builder.blocks.position(block).is_none() {

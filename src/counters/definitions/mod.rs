@@ -3,4 +3,4 @@
 pub(super) mod compute;
 pub(super) mod graphics;
 pub(super) mod panels;
-mod yaml;
+pub(super) mod yaml;

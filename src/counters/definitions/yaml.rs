@@ -9,12 +9,12 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor}
 use crate::counters::input::{Place, file_name, read_text};
 use crate::{Error, Result};
 
-pub(super) fn is_yaml(path: &Path) -> bool {
+pub(in crate::counters) fn is_yaml(path: &Path) -> bool {
     [".yaml", ".yml"].iter().any(|ending| file_name(path).ends_with(ending))
 }
 
 /// Reads a file. The library's default budget bounds its nodes, nesting and aliases.
-pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub(in crate::counters) fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let options = serde_saphyr::options! { with_snippet: false, emit_comments: false, coerce_quoted_scalars: true, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough };
     serde_saphyr::from_str_with_options(&read_text(path)?, options).map_err(|error| {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
@@ -63,5 +63,21 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for Entries<V> {
         }
 
         deserializer.deserialize_map(InOrder(PhantomData))
+    }
+}
+
+/// The text of a scalar. Anything else, such as a list that a later release adds, has none.
+#[derive(serde::Deserialize)]
+#[serde(from = "serde_json::Value")]
+pub(super) struct Scalar(pub Option<String>);
+
+impl From<serde_json::Value> for Scalar {
+    fn from(value: serde_json::Value) -> Self {
+        use serde_json::Value;
+        Self(match value {
+            Value::String(text) => Some(text),
+            Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+            Value::Null | Value::Array(_) | Value::Object(_) => None,
+        })
     }
 }

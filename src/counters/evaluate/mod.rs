@@ -1,24 +1,25 @@
 //! The values of metrics for each kernel.
 
 mod binding;
+mod pairing;
+mod parts;
 mod reader;
+mod setup;
 mod view;
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 
 use binding::{Binder, Binding};
 use foldhash::HashMap;
+use parts::Part;
 use reader::{Reader, Rows};
-use view::View;
+use setup::Setups;
 
 use super::catalog::{Body, Field};
 use super::expr::machine::{Missing, Value};
 use super::expr::{Expr, Op, Statistic};
-use super::results::Kernel;
-use super::symbols::{Meaning, Symbol};
 use super::{Catalog, Constants, Metric, Results};
-use crate::{Error, Result};
+use crate::Result;
 
 /// The most rows that a table of channels expands to.
 const MAX_CHANNELS: u32 = 4096;
@@ -102,6 +103,10 @@ impl Evaluated<'_> {
 pub struct KernelMetrics<'a> {
     /// The kernel's name.
     pub name: &'a str,
+    /// The GPUs or the file of these dispatches, where the kernel has others that are kept apart:
+    /// they ran on unlike GPUs, or in a separate run that collected the same counters.
+    pub part: Option<String>,
+    pub(super) is_separate_run: bool,
     /// The most dispatches of it that any run has.
     pub dispatches: usize,
     /// The metrics that have values, in the order asked for.
@@ -110,53 +115,33 @@ pub struct KernelMetrics<'a> {
     pub missing: Vec<(&'a Metric, String)>,
 }
 
+impl KernelMetrics<'_> {
+    /// `name`, or a short form of it, with the [`part`](Self::part) if there is one.
+    pub fn label(&self, name: &str) -> String {
+        self.part.as_ref().map_or(name.into(), |part| format!("{name} [{part}]"))
+    }
+}
+
 /// Computes metrics from results. Where one run has all the inputs of a metric, it uses only that.
 pub struct Evaluator<'a> {
     catalog: &'a Catalog,
     results: &'a Results,
     /// Each metric and its formulas.
     metrics: Vec<(&'a Metric, Cow<'a, [Field]>)>,
-    constants: Constants,
-    /// The names, such as `CU_NUM`, that a constant stands in for.
-    given: HashMap<Symbol, f64>,
-    views: Vec<View>,
+    setups: Setups,
 }
 
 impl<'a> Evaluator<'a> {
-    /// An evaluator of some of a catalog's metrics. `constants` override those of the results,
-    /// which override those of the catalog.
+    /// An evaluator of some of a catalog's metrics. `constants` override those that the results
+    /// have for each GPU, which override those of the catalog.
     pub fn new(
         catalog: &'a Catalog,
         results: &'a Results,
         metrics: &[&'a Metric],
         constants: &Constants,
     ) -> Result<Self> {
-        let gpu = &catalog.gpu;
-        let names_this_gpu = |name: &str| {
-            let is_of_generation = || {
-                super::Hardware::Architecture(name.into())
-                    .identify()
-                    .is_ok_and(|it| it.generation == gpu.generation)
-            };
-            name == gpu.architecture
-                || gpu.generation.is_empty()
-                || (gpu.architecture == gpu.generation || name == gpu.generation)
-                    && is_of_generation()
-        };
-        if let Some(other) = results.architecture().filter(|name| !names_this_gpu(name)) {
-            return Err(Error::invalid_argument(format!(
-                "the results are from {other}, not {}",
-                gpu.architecture
-            )));
-        }
+        let setups = Setups::new(catalog, results, constants)?;
         metrics.iter().try_for_each(|metric| catalog.check_owns(metric))?;
-        let mut all = gpu.constants.clone();
-        all.extend(&results.constants());
-        all.extend(constants);
-        let named = catalog.symbols.names.iter().zip(&catalog.symbols.meanings).enumerate();
-        let derived = named.filter(|(_, (_, meaning))| !matches!(meaning, Meaning::Counter(_)));
-        let given =
-            derived.filter_map(|(symbol, (name, _))| Some((symbol, all.get(name)?))).collect();
         let fields = |metric: &'a Metric| match &metric.body {
             Body::Row(row) => Cow::from(&row.fields[..]),
             Body::Named(symbol) => {
@@ -165,14 +150,12 @@ impl<'a> Evaluator<'a> {
             }
         };
         let metrics = metrics.iter().map(|&metric| (metric, fields(metric))).collect();
-        Ok(Self {
-            catalog,
-            results,
-            metrics,
-            views: view::views(catalog, results, &all),
-            constants: all,
-            given,
-        })
+        Ok(Self { catalog, results, metrics, setups })
+    }
+
+    /// The other architectures than the catalog's that the results have. Their dispatches are left out.
+    pub fn foreign_architectures(&self) -> impl Iterator<Item = &str> {
+        self.setups.foreign.iter().map(String::as_str)
     }
 
     pub(crate) fn kernel_names(&self) -> impl Iterator<Item = &str> {
@@ -181,38 +164,59 @@ impl<'a> Evaluator<'a> {
 
     /// The metrics of each kernel, computed as they are asked for.
     pub fn kernels(&self) -> impl Iterator<Item = KernelMetrics<'_>> {
-        let mut binder = self.binder();
+        let mut binders: Vec<_> = (0..self.setups.all.len()).map(|it| self.binder(it)).collect();
         // Nearly always every kernel is in the same runs, and one binding serves them all.
-        let (mut bound_runs, mut bindings) = (None, Vec::new());
-        self.results.kernels.iter().map(move |kernel| {
-            let runs = self.rows(kernel);
-            let ids: Vec<_> = runs.iter().map(|rows| rows.run).collect();
-            if bound_runs.as_ref() != Some(&ids) {
+        let (mut bound, mut bindings) = (None, Vec::new());
+        let parts = self.results.kernels.iter().flat_map(|kernel| {
+            let parts = parts::parts(self.results, &self.setups, kernel);
+            parts.into_iter().map(|part| (kernel.name.as_str(), part))
+        });
+        parts.map(move |(name, part)| {
+            let ids: Vec<_> = part.runs.iter().map(|rows| rows.run).collect();
+            let key = Some((part.setup, ids.clone()));
+            if bound != key {
+                let binder = &mut binders[part.setup];
                 bindings =
                     self.metrics.iter().map(|(metric, _)| binder.bind(metric, &ids)).collect();
-                bound_runs = Some(ids);
+                bound = key;
             }
-            let dispatches = runs.first().map_or(0, |rows| rows.measured);
-            let mut output = KernelMetrics {
-                name: &kernel.name,
-                dispatches,
-                metrics: Vec::new(),
-                missing: Vec::new(),
-            };
-            for ((metric, fields), binding) in self.metrics.iter().zip(&bindings) {
-                let outcome = binding.as_ref().map_err(String::clone);
-                let outcome = outcome.and_then(|binding| {
-                    self.evaluate(metric, fields, &runs, binding, &mut output.metrics)
-                });
-                output.missing.extend(outcome.err().map(|reason| (*metric, reason)));
-            }
-            output
+            self.metrics_of(name, &part, &bindings)
         })
+    }
+
+    fn metrics_of<'s>(
+        &'s self,
+        name: &'s str,
+        part: &Part<'_>,
+        bindings: &[Result<Binding, String>],
+    ) -> KernelMetrics<'s> {
+        let mut output = KernelMetrics {
+            name,
+            part: part.name.clone(),
+            is_separate_run: part.is_separate_run,
+            dispatches: part.runs.first().map_or(0, |run| run.rows.len()),
+            metrics: Vec::new(),
+            missing: Vec::new(),
+        };
+        let mut pairings = HashMap::default();
+        for ((metric, fields), binding) in self.metrics.iter().zip(bindings) {
+            let outcome = binding.as_ref().map_err(String::clone).and_then(|binding| {
+                let mut runs = &part.runs;
+                if binding.runs.len() > 1 {
+                    let paired = (pairings.entry(&binding.runs))
+                        .or_insert_with(|| pairing::pair(self.results, runs, &binding.runs));
+                    runs = paired.as_ref().map_err(String::clone)?;
+                }
+                self.evaluate(metric, fields, (part, runs), binding, &mut output.metrics)
+            });
+            output.missing.extend(outcome.err().map(|reason| (*metric, reason)));
+        }
+        output
     }
 
     /// Those of its metrics whose counters the results have.
     pub fn collected(&self) -> Vec<&'a Metric> {
-        let (mut binder, runs) = (self.binder(), Vec::from_iter(0..self.views.len()));
+        let (mut binder, runs) = (self.binder(0), Vec::from_iter(0..self.results.runs.len()));
         self.metrics
             .iter()
             .map(|&(metric, _)| metric)
@@ -228,39 +232,38 @@ impl<'a> Evaluator<'a> {
         unknown.into_iter().collect()
     }
 
-    fn binder(&self) -> Binder<'_> {
+    fn binder(&self, setup: usize) -> Binder<'_> {
+        let setup = &self.setups.all[setup];
         Binder {
             symbols: &self.catalog.symbols,
-            views: &self.views,
-            given: &self.given,
+            views: &setup.views,
+            given: &setup.given,
             supplied: HashMap::default(),
         }
     }
 
-    /// A kernel's runs, those with the most dispatches first.
-    fn rows<'s>(&'s self, kernel: &'s Kernel) -> Vec<Rows<'s>> {
-        let mut runs: Vec<_> = (kernel.tables.iter())
-            .map(|table| Rows {
-                run: table.run,
-                view: &self.views[table.run],
-                rows: table.rows(),
-                measured: table.order.len() - table.padding,
-            })
-            .collect();
-        runs.sort_by_key(|rows| (Reverse(rows.measured), rows.run));
-        runs
+    /// A run is named after its first file, which a separate run does not share.
+    fn name_of_run(&self, part: &Part<'_>, run: &Rows<'_>) -> &'a str {
+        let results = self.results;
+        match run.rows.first().filter(|_| part.name.is_some()) {
+            Some((order, _)) => {
+                &results.names[results.processes[results.lanes[order.lane].process].file]
+            }
+            None => &results.runs[run.run].name,
+        }
     }
 
-    /// Adds a metric's rows to `output`. An error says why some row has no value at all.
+    /// Adds a metric's rows to `output`, from `runs`, which are the part's once paired.
+    /// An error says why some row has no value at all.
     fn evaluate<'s>(
         &'s self,
         metric: &'s Metric,
         fields: &'s [Field],
-        runs: &[Rows<'_>],
+        (part, runs): (&Part<'_>, &[Rows<'_>]),
         binding: &Binding,
         output: &mut Vec<Evaluated<'s>>,
     ) -> Result<(), String> {
-        let mut reader = Reader::new(self, runs, binding);
+        let mut reader = Reader::new(self.catalog, &self.setups.all[part.setup], runs, binding);
         let channels = match &metric.body {
             Body::Row(row) => {
                 row.channels.as_ref().map(|count| match count.evaluate(&mut reader) {
@@ -278,34 +281,43 @@ impl<'a> Evaluator<'a> {
             [_] => ValueOrigin::Unknown,
             _ => ValueOrigin::SeveralRuns,
         };
-        let dispatches = used().map(|rows| rows.measured).min().unwrap_or(0);
+        let dispatches = runs[binding.runs[0]].rows.len();
+        if channels == Some(0) {
+            return Err("the results have no channel of it".into());
+        }
         let mut outcome = Ok(());
         for channel in 0..channels.unwrap_or(1).min(MAX_CHANNELS) {
             reader.channel = channel;
             let (mut cells, mut notes) = (Vec::with_capacity(4), Vec::new());
+            let mut lack = None;
             for field in fields {
-                let values = reader.field(field).unwrap_or_else(|Missing(reason)| {
-                    notes.push(reason);
-                    vec![Cell::Empty; field.columns.len()]
-                });
+                let (values, reason) = match reader.field(field) {
+                    Ok((values, reason)) => (values, reason.map(String::from)),
+                    Err(Missing(reason)) => {
+                        lack.get_or_insert_with(|| reason.clone());
+                        (vec![Cell::Empty; field.columns.len()], Some(reason))
+                    }
+                };
+                notes.extend(reason.filter(|reason| !notes.contains(reason)));
                 cells.extend(field.columns.iter().map(|(label, _)| label.as_str()).zip(values));
             }
-            if !notes.is_empty() && cells.iter().all(|(_, cell)| *cell == Cell::Empty) {
-                outcome = outcome.and(Err(notes.swap_remove(0)));
+            if let Some(reason) = lack
+                && cells.iter().all(|(_, cell)| *cell == Cell::Empty)
+            {
+                outcome = outcome.and(Err(reason));
                 continue;
             }
-            notes.dedup();
             if let Some(counter) = reader.estimated {
                 let name = &self.catalog.symbols.names[counter];
                 notes.push(format!("an estimate: the results have only the sum of {name}, so its instances are taken as equal"));
             }
-            if used().any(|rows| rows.measured != dispatches) {
+            if binding.runs.iter().any(|&run| part.runs[run].rows.len() != dispatches) {
                 notes.push(
-                    "its runs have different numbers of dispatches, which are paired in order"
+                    "its runs have different numbers of dispatches of one GPU, process and size, and those with no partner are left out"
                         .into(),
                 );
             }
-            let runs = used().map(|rows| self.results.runs[rows.run].name.as_str()).collect();
+            let runs = used().map(|rows| self.name_of_run(part, rows)).collect();
             output.push(Evaluated {
                 metric,
                 channel: channels.map(|_| channel),

@@ -1,27 +1,39 @@
 //! Feeding one metric's formulas from the rows of one kernel.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
+use super::Cell;
 use super::binding::{Binding, Read};
+use super::setup::Setup;
 use super::view::{Cells, View};
-use super::{Cell, Evaluator};
+use crate::counters::Catalog;
 use crate::counters::catalog::Field;
 use crate::counters::constants::DIES;
 use crate::counters::expr::machine::{Array, Inputs, Missing, Outcome, Value};
-use crate::counters::expr::{Fact, Statistic};
+use crate::counters::expr::{Fact, Op, Statistic};
+use crate::counters::results::Order;
 use crate::counters::symbols::{Meaning, Symbol};
 
 /// A kernel's dispatches in one run.
 pub(super) struct Rows<'a> {
     pub run: usize,
     pub view: &'a View,
-    pub rows: Vec<&'a [f64]>,
-    /// How many of the rows are dispatches.
-    pub measured: usize,
+    pub rows: Vec<(Order, &'a [f64])>,
+}
+
+impl Rows<'_> {
+    fn without(&self, dispatches: &BTreeSet<usize>) -> Self {
+        let kept = self.rows.iter().enumerate().filter(|(index, _)| !dispatches.contains(index));
+        Self { rows: kept.map(|(_, &row)| row).collect(), ..*self }
+    }
 }
 
 pub(super) struct Reader<'a> {
-    evaluator: &'a Evaluator<'a>,
+    catalog: &'a Catalog,
+    setup: &'a Setup,
+    /// The rows of those that are bound are in step.
     runs: &'a [Rows<'a>],
     binding: &'a Binding,
     dispatches: usize,
@@ -29,6 +41,8 @@ pub(super) struct Reader<'a> {
     /// The run that has all of the definition that is being evaluated.
     within: Option<usize>,
     known: HashMap<(Symbol, Option<usize>), Value>,
+    /// The dispatches for which the current field has read a blank.
+    blank: BTreeSet<usize>,
     /// A counter whose least or greatest instance was taken to be their mean.
     pub estimated: Option<Symbol>,
     /// A counter whose number of instances is not known, and was needed.
@@ -37,32 +51,69 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(evaluator: &'a Evaluator<'a>, runs: &'a [Rows<'a>], binding: &'a Binding) -> Self {
-        let dispatches = binding.runs.iter().map(|&run| runs[run].rows.len()).min().unwrap_or(1);
-        let known = HashMap::default();
+    pub fn new(
+        catalog: &'a Catalog,
+        setup: &'a Setup,
+        runs: &'a [Rows<'a>],
+        binding: &'a Binding,
+    ) -> Self {
         Self {
-            evaluator,
+            catalog,
+            setup,
             runs,
             binding,
-            dispatches,
+            dispatches: runs[binding.runs[0]].rows.len(),
             channel: 0,
             within: None,
-            known,
+            known: HashMap::default(),
+            blank: BTreeSet::new(),
             estimated: None,
             guessed: None,
             is_second_guess: false,
         }
     }
 
-    /// The columns of a field.
-    pub fn field(&mut self, field: &Field) -> Outcome<Vec<Cell>> {
+    /// The columns of a field, and why some are empty.
+    pub fn field(&mut self, field: &Field) -> Outcome<(Vec<Cell>, Option<&'static str>)> {
+        let cells = self.checked_cells(field);
+        let blank = std::mem::take(&mut self.blank);
+        if !blank.is_empty() {
+            self.known.clear();
+        }
+        let cells = cells?;
+        if (1..self.dispatches).contains(&blank.len()) {
+            // In `SUM(a) / SUM(b)`, a dispatch that lacks one of the two must count in neither.
+            let runs: Vec<_> = self.runs.iter().map(|run| run.without(&blank)).collect();
+            let mut reader = Reader::new(self.catalog, self.setup, &runs, self.binding);
+            reader.channel = self.channel;
+            return reader.field(field);
+        }
+        let reason = cells.contains(&Cell::Empty).then(|| self.why_empty(field, !blank.is_empty()));
+        Ok((cells, reason))
+    }
+
+    fn why_empty(&self, field: &Field, has_blank_inputs: bool) -> &'static str {
+        if field.expr.is_none() {
+            "a blank column has no formula in the panel"
+        } else if has_blank_inputs {
+            "an input is blank in each dispatch"
+        } else if self.dispatches == 1
+            && field.expr.0.contains(&Op::Aggregate(Statistic::Deviation))
+        {
+            "a deviation needs two dispatches"
+        } else {
+            "the formula divides by zero, or gives None or no finite number"
+        }
+    }
+
+    fn checked_cells(&mut self, field: &Field) -> Outcome<Vec<Cell>> {
         let cells = self.cells(field)?;
         let Some(counter) = self.guessed else { return Ok(cells) };
         // In a ratio of like terms the unknown number cancels out. Another guess shows whether it does.
         let mut second = Self {
             channel: self.channel,
             is_second_guess: true,
-            ..Self::new(self.evaluator, self.runs, self.binding)
+            ..Self::new(self.catalog, self.setup, self.runs, self.binding)
         };
         let agree = |(a, b): (&Cell, &Cell)| {
             a.number().zip(b.number()).map_or(a == b, |(a, b)| (a - b).abs() <= 1e-12 * a.abs())
@@ -71,7 +122,7 @@ impl<'a> Reader<'a> {
             true => Ok(cells),
             false => Err(Missing(format!(
                 "it needs each instance of {}, and the results have only their sum; collect the metric by its own name",
-                self.evaluator.catalog.symbols.names[counter]
+                self.catalog.symbols.names[counter]
             ))),
         }
     }
@@ -100,13 +151,23 @@ impl<'a> Reader<'a> {
         Some((run, self.runs[run].view.cells.get(&read.0)))
     }
 
-    fn column(&self, run: usize, cell: usize) -> impl Iterator<Item = f64> + use<'a> {
-        self.runs[run].rows[..self.dispatches].iter().map(move |row| row[cell])
+    /// Appends a cell of each dispatch.
+    fn read_column(&mut self, run: usize, cell: usize, numbers: &mut Vec<f64>) {
+        let start = numbers.len();
+        numbers.extend(self.runs[run].rows.iter().map(|(_, row)| row[cell]));
+        let blank = numbers[start..].iter().enumerate().filter(|(_, number)| number.is_nan());
+        self.blank.extend(blank.map(|(dispatch, _)| dispatch));
+    }
+
+    fn column(&mut self, run: usize, cell: usize) -> Vec<f64> {
+        let mut numbers = Vec::new();
+        self.read_column(run, cell, &mut numbers);
+        numbers
     }
 
     fn lacks(&self, symbol: Symbol, index: Option<u32>) -> Missing {
         let index = index.map_or(String::new(), |index| format!("[{index}]"));
-        Missing(format!("the results lack {}{index}", self.evaluator.catalog.symbols.names[symbol]))
+        Missing(format!("the results lack {}{index}", self.catalog.symbols.names[symbol]))
     }
 }
 
@@ -116,14 +177,13 @@ impl Inputs for Reader<'_> {
     }
 
     fn constant(&mut self, name: &str) -> Outcome<f64> {
-        self.evaluator.constants.get_canonical(name).ok_or_else(|| {
+        self.setup.constants.get_canonical(name).ok_or_else(|| {
             Missing(format!("it needs the constant {name}; give it with --set {name}=VALUE"))
         })
     }
 
     fn fact(&mut self, fact: Fact) -> Outcome {
-        let numbers: Vec<_> =
-            self.column(self.within.unwrap_or(self.binding.runs[0]), fact.0).collect();
+        let numbers = self.column(self.within.unwrap_or(self.binding.runs[0]), fact.0);
         match numbers.iter().all(|number| number.is_nan()) {
             true => Err(Missing(format!("the results lack a usable {}", fact.name()))),
             false => Ok(Value::Array(Array { numbers, ..Array::default() })),
@@ -132,23 +192,24 @@ impl Inputs for Reader<'_> {
 
     fn name(&mut self, symbol: Symbol) -> Outcome {
         let (located, definition) =
-            (self.locate((symbol, false)), self.evaluator.catalog.symbols.definition(symbol));
+            (self.locate((symbol, false)), self.catalog.symbols.definition(symbol));
         match located {
             Some((run, Some(Cells { instances, shape: Some(shape), .. }))) => {
-                let numbers = instances.values().flat_map(|&cell| self.column(run, cell)).collect();
+                let mut numbers = Vec::new();
+                instances.values().for_each(|&cell| self.read_column(run, cell, &mut numbers));
                 return Ok(Value::Array(Array { numbers, shape: shape.clone(), total_of: None }));
             }
             Some((run, Some(&Cells { total: Some(cell), .. }))) => {
                 let total_of = definition.is_none().then_some(symbol);
                 return Ok(Value::Array(Array {
-                    numbers: self.column(run, cell).collect(),
+                    numbers: self.column(run, cell),
                     shape: Vec::new(),
                     total_of,
                 }));
             }
             _ => {}
         }
-        if let Some(&number) = self.evaluator.given.get(&symbol) {
+        if let Some(&number) = self.setup.given.get(&symbol) {
             return Ok(Value::Number(number));
         }
         let (expr, run) =
@@ -169,11 +230,11 @@ impl Inputs for Reader<'_> {
             .locate((symbol, true))
             .and_then(|(run, cells)| Some((run, *cells?.instances.get(&index)?)));
         let (run, cell) = found.ok_or_else(|| self.lacks(symbol, Some(index)))?;
-        Ok(Value::Array(Array { numbers: self.column(run, cell).collect(), ..Array::default() }))
+        Ok(Value::Array(Array { numbers: self.column(run, cell), ..Array::default() }))
     }
 
     fn summed_instances(&mut self, counter: Symbol, statistic: Statistic) -> Outcome<f64> {
-        let Evaluator { catalog, constants, .. } = self.evaluator;
+        let (catalog, constants) = (self.catalog, &self.setup.constants);
         let block = if let Meaning::Counter(id) = catalog.symbols.meanings[counter] {
             Some(catalog.counter(id).block)
         } else {

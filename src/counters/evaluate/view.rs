@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use crate::counters::constants::{CHANNELS, DIES};
 use crate::counters::expr::machine::Shape;
 use crate::counters::expr::{Dimension, Fact};
-use crate::counters::results::{Part, Results, Run};
+use crate::counters::results::{Part, Results, Run, RunKind};
 use crate::counters::symbols::{Meaning, Symbol};
 use crate::counters::{Catalog, Constants};
 
@@ -103,7 +103,10 @@ fn view(catalog: &Catalog, results: &Results, run: &Run) -> View {
     let counter = |symbol: &Symbol| {
         if let Meaning::Counter(id) = symbols.meanings[*symbol] { Some(id) } else { None }
     };
-    let is_one_run =
-        !run.is_joined && catalog.rules.fit(&cells.keys().filter_map(counter).collect::<Vec<_>>());
+    let is_one_run = match run.kind {
+        RunKind::Single => true,
+        RunKind::Unknown => catalog.rules.fit(&Vec::from_iter(cells.keys().filter_map(counter))),
+        RunKind::Joined => false,
+    };
     View { cells, is_one_run }
 }

@@ -21,6 +21,8 @@ impl Fact {
     pub const COUNT: usize = 9;
     pub const START: Self = Self(0);
     pub const END: Self = Self(1);
+    pub const GRID_SIZE: Self = Self(2);
+    pub const GROUP_SIZE: Self = Self(3);
 
     pub fn named(name: &str) -> Option<Self> {
         NAMES

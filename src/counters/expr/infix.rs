@@ -24,23 +24,31 @@ pub(in crate::counters) struct Panel<'a> {
     pub placeholder: Option<&'a str>,
 }
 
-/// Each operator's spelling and how tightly it binds. Longer spellings come first.
-const OPERATORS: [(&str, Binary, u8); 13] = [
-    ("*", Binary::Multiply, 5),
-    ("/", Binary::Divide, 5),
-    ("+", Binary::Add, 4),
-    ("-", Binary::Subtract, 4),
-    ("%", Binary::Modulo, 5),
-    ("==", Binary::Equal, 3),
-    ("!=", Binary::NotEqual, 3),
-    ("<=", Binary::LessOrEqual, 3),
-    (">=", Binary::GreaterOrEqual, 3),
-    ("<", Binary::Less, 3),
-    (">", Binary::Greater, 3),
+/// Each operator's spelling and how tightly it binds, as in Python. Longer spellings come first.
+const OPERATORS: [(&str, Binary, u8); 18] = [
+    ("**", Binary::Power, 10),
+    ("//", Binary::FloorDivide, 8),
+    ("*", Binary::Multiply, 8),
+    ("/", Binary::Divide, 8),
+    ("+", Binary::Add, 7),
+    ("-", Binary::Subtract, 7),
+    ("%", Binary::Modulo, 8),
+    ("&", Binary::BitAnd, 6),
+    ("|", Binary::BitOr, 5),
+    ("==", Binary::Equal, 4),
+    ("is", Binary::Equal, 4),
+    ("!=", Binary::NotEqual, 4),
+    ("<=", Binary::LessOrEqual, 4),
+    (">=", Binary::GreaterOrEqual, 4),
+    ("<", Binary::Less, 4),
+    (">", Binary::Greater, 4),
     ("and", Binary::And, 2),
     ("or", Binary::Or, 1),
 ];
-const TIGHTEST: u8 = 6;
+/// Those of them that definitions have.
+const ARITHMETIC: std::ops::Range<usize> = 2..6;
+const NOT_BINDING: u8 = 3;
+const SIGN_BINDING: u8 = 9;
 
 struct Parser<'a, 's> {
     rest: &'a str,
@@ -121,16 +129,26 @@ impl<'a> Parser<'a, '_> {
             return Err(too_many("levels of nesting in a formula", MAX_NESTING));
         }
         self.operand()?;
-        let operators = if self.panel.is_some() { &OPERATORS[..] } else { &OPERATORS[..4] };
-        while let Some(&(_, operator, level)) = operators
+        let operators = if self.panel.is_some() { &OPERATORS[..] } else { &OPERATORS[ARITHMETIC] };
+        while let Some(&(spelling, mut operator, level)) = operators
             .iter()
             .find(|&&(spelling, _, level)| level >= binding && self.accept(spelling))
         {
-            self.expression(level + 1)?;
+            if spelling == "is" && self.accept("not") {
+                operator = Binary::NotEqual;
+            }
+            let left_is_none = self.ends_with_none();
+            // A power binds to the right.
+            self.expression(if operator == Binary::Power { SIGN_BINDING } else { level + 1 })?;
+            let has_none = left_is_none || self.ends_with_none();
             self.ops.push(Op::Binary(match operator {
                 Binary::Divide if self.panel.is_none() => Binary::DivideOrZero,
+                Binary::Equal | Binary::NotEqual if has_none => Binary::EquallyPresent,
                 other => other,
             }));
+            if operator == Binary::NotEqual && has_none {
+                self.negate();
+            }
         }
         if binding == 0 && self.panel.is_some() && self.accept("if") {
             self.expression(1)?;
@@ -142,14 +160,28 @@ impl<'a> Parser<'a, '_> {
         Ok(())
     }
 
+    fn ends_with_none(&self) -> bool {
+        matches!(self.ops.last(), Some(Op::Number(number)) if number.is_nan())
+    }
+
+    fn negate(&mut self) {
+        self.ops.extend([Op::Number(0.0), Op::Binary(Binary::Equal)]);
+    }
+
     fn operand(&mut self) -> Result<()> {
+        if self.panel.is_some() && self.accept("not") {
+            return self.expression(NOT_BINDING).map(|()| self.negate());
+        }
+        if self.panel.is_some() && self.accept("+") {
+            return self.expression(SIGN_BINDING);
+        }
         if self.accept("(") {
             self.expression(0)?;
             return self.require(")");
         }
         let op = if self.accept("-") {
             self.ops.push(Op::Number(0.0));
-            self.expression(TIGHTEST)?;
+            self.expression(SIGN_BINDING)?;
             Op::Binary(Binary::Subtract)
         } else if self.rest.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '.') {
             Op::Number(self.token(float).ok_or_else(|| self.expected("a number"))?)
@@ -166,7 +198,15 @@ impl<'a> Parser<'a, '_> {
             match (self.accept("("), self.panel) {
                 (true, Some(_)) => return self.panel_call(name),
                 (true, None) => return self.definition_call(name),
-                (false, _) => self.name(name)?,
+                (false, None) => self.name(name)?,
+                (false, Some(_)) => match self.name(name)? {
+                    // In a panel a counter is its sum, even where the results have each instance.
+                    counter @ Op::Name(_) => {
+                        self.ops.push(counter);
+                        Op::Reduce(Statistic::Sum, Box::default())
+                    }
+                    other => other,
+                },
             }
         };
         self.ops.push(op);
@@ -189,8 +229,15 @@ impl<'a> Parser<'a, '_> {
             self.require("]")?;
             return Ok(Op::Instance(self.symbols.intern(name), index));
         }
+        // Panels name accumulators that only rocprofiler-compute's own definitions have.
+        if let Some(level) = self.panel.and(name.strip_suffix("_ACCUM"))
+            && self.symbols.find(name).is_none()
+        {
+            return Ok(Op::Name(self.symbols.accumulator(level, true)));
+        }
         Ok(match (self.panel, Fact::named(name)) {
             (Some(_), _) if name == "None" => Op::Number(f64::NAN),
+            (Some(_), _) if name == "Dispatch_Unit" => Op::Ones,
             (Some(_), Some(fact)) => Op::Fact(fact),
             (Some(panel), _) if name == "SQ_ACCUM_PREV_HIRES" => Op::Name(match panel.level {
                 Some(level) => self.symbols.accumulator(level, true),
@@ -281,6 +328,7 @@ impl<'a> Parser<'a, '_> {
             ("MIN", _) => Op::Binary(Binary::Min),
             ("MAX", _) => Op::Binary(Binary::Max),
             ("MOD", 2) => Op::Binary(Binary::Modulo),
+            ("NOISE_CLAMP", 2) => Op::Binary(Binary::ClampNoise),
             ("CONCAT", 2) => Op::Concatenate,
             ("ROUND", 2) => Op::Binary(Binary::Round),
             ("TO_INT" | "ROUND", 1) => {

@@ -61,7 +61,6 @@ impl Value {
             Self::Array(array) if !array.shape.is_empty() => {
                 statistic.of(&array.reduced(Statistic::Sum, &[], dispatches).numbers)
             }
-            Self::Number(number) if statistic == Statistic::Sum => number * dispatches as f64,
             _ => statistic.of(self.numbers()?),
         })
     }
@@ -246,6 +245,11 @@ impl Expr {
                 Op::Text(text) => Value::Text(text.to_string()),
                 Op::Constant(name) => Value::Number(inputs.constant(name)?),
                 Op::Fact(fact) => inputs.fact(*fact)?,
+                Op::Ones => Value::Array(Array {
+                    numbers: vec![1.0; inputs.dispatches()],
+                    ..Array::default()
+                }),
+                Op::Unreadable(reason) => return Err(Missing(reason.to_string())),
                 Op::Name(symbol) => inputs.name(*symbol)?,
                 Op::Instance(symbol, index) => inputs.instance(*symbol, *index)?,
                 Op::Binary(operator) => {

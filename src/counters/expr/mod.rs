@@ -45,6 +45,10 @@ pub(super) enum Op {
     /// A constant of the machine, by its canonical name.
     Constant(Box<str>),
     Fact(Fact),
+    /// One for each dispatch.
+    Ones,
+    /// It stands for a formula that was not understood, and says why.
+    Unreadable(Box<str>),
     Name(Symbol),
     /// One instance of a counter. None is the channel of the row that is being evaluated.
     Instance(Symbol, Option<u32>),
@@ -65,6 +69,20 @@ pub(super) enum Op {
 pub(super) struct Expr(pub Vec<Op>);
 
 impl Expr {
+    /// What stands for a formula that could not be parsed.
+    pub fn unreadable(error: &crate::Error) -> Self {
+        Self(vec![Op::Unreadable(format!("a formula cannot be read: {error}").into())])
+    }
+
+    pub fn why_unreadable(&self) -> Option<&str> {
+        if let [Op::Unreadable(reason)] = &self.0[..] { Some(reason) } else { None }
+    }
+
+    /// Whether it is just `None`.
+    pub fn is_none(&self) -> bool {
+        matches!(self.0[..], [Op::Number(number)] if number.is_nan())
+    }
+
     /// Each name that it reads, and whether it reads a single instance of it.
     pub fn symbols(&self) -> impl Iterator<Item = (Symbol, bool)> {
         self.0.iter().filter_map(|op| match *op {

@@ -10,6 +10,10 @@ pub(in crate::counters) enum Binary {
     DivideOrZero,
     /// The remainder has the sign of the divisor.
     Modulo,
+    FloorDivide,
+    Power,
+    /// Raises a negative left side to zero. The right side says only how large the noise may be.
+    ClampNoise,
     Min,
     Max,
     /// Rounds half to even, at a number of decimals.
@@ -18,10 +22,14 @@ pub(in crate::counters) enum Binary {
     Truncate,
     Equal,
     NotEqual,
+    /// Equality with `None`: both sides have a value, or neither has.
+    EquallyPresent,
     Less,
     LessOrEqual,
     Greater,
     GreaterOrEqual,
+    BitAnd,
+    BitOr,
     And,
     Or,
 }
@@ -33,11 +41,16 @@ impl Binary {
             Self::Add => a + b,
             Self::Subtract => a - b,
             Self::Multiply => a * b,
+            Self::EquallyPresent => f64::from(a.is_nan() == b.is_nan()),
+            Self::ClampNoise if a < 0.0 => 0.0,
+            Self::ClampNoise => a,
             _ if a.is_nan() || b.is_nan() => f64::NAN,
             Self::Divide if b == 0.0 => f64::NAN,
             Self::DivideOrZero if b == 0.0 => 0.0,
             Self::Divide | Self::DivideOrZero => a / b,
             Self::Modulo => a - b * (a / b).floor(),
+            Self::FloorDivide => Self::Divide.apply(a, b).floor(),
+            Self::Power => a.powf(b),
             Self::Min => a.min(b),
             Self::Max => a.max(b),
             Self::Round => (a * 10f64.powi(b as i32)).round_ties_even() / 10f64.powi(b as i32),
@@ -48,6 +61,8 @@ impl Binary {
             Self::LessOrEqual => f64::from(a <= b),
             Self::Greater => f64::from(a > b),
             Self::GreaterOrEqual => f64::from(a >= b),
+            Self::BitAnd => (a as i64 & b as i64) as f64,
+            Self::BitOr => (a as i64 | b as i64) as f64,
             Self::And => f64::from(a != 0.0 && b != 0.0),
             Self::Or => f64::from(a != 0.0 || b != 0.0),
         }

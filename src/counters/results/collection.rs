@@ -5,17 +5,15 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Facts, Order, Part, Results};
+use super::layout::{KERNEL, Layout};
+use super::machine::Machines;
+use super::{Facts, Order, Part, Results, RunKind};
 use crate::counters::expr::Fact;
 use crate::counters::input::open;
 use crate::counters::symbols::{check_name, split_instance};
 use crate::sheet::Sheet;
 use crate::{At, Error, Result};
 
-const KERNEL: &[&str] = &["Kernel_Name"];
-const DISPATCH: &[&str] = &["Dispatch_Id", "Index", "Correlation_Id"];
-const PROCESS: &[&str] = &["Process_Id", "PID"];
-const AGENT: &[&str] = &["Agent_Id", "GPU_ID"];
 /// The columns of a wide file that are neither counters nor facts. Joining files numbers them.
 const LABELS: [&str; 22] = [
     "kernel_name",
@@ -46,82 +44,23 @@ const LABELS: [&str; 22] = [
 /// Its values are taken from the file unless it has no name.
 pub(super) type Share = (Option<String>, HashSet<String>);
 
-/// The columns that describe a dispatch.
-struct Layout {
-    kernel: usize,
-    dispatch: Option<usize>,
-    process: Option<usize>,
-    facts: [Option<usize>; Fact::COUNT],
-    processes: HashMap<Vec<u8>, usize>,
-    /// Times count from the first one, so that a float holds them exactly.
-    epoch: Option<i64>,
-    has_lost_times: bool,
-    has_blank_values: bool,
-}
-
-impl Layout {
-    fn kernel(&self, results: &mut Results, sheet: &Sheet<'_>) -> Result<usize> {
-        match &*sheet.text(self.kernel) {
-            "" => Err(Error::invalid_argument("the row has no kernel name").at(sheet.place())),
-            name => Ok(results.kernel(name)),
-        }
-    }
-
-    fn value(&mut self, sheet: &Sheet<'_>, column: usize) -> Result<f64> {
-        sheet.number(column).inspect(|value| self.has_blank_values |= value.is_nan())
-    }
-
-    fn order(&mut self, results: &mut Results, sheet: &Sheet<'_>) -> Result<Order> {
-        let process = self.process.map_or(&[][..], |column| sheet.bytes(column));
-        let process = match self.processes.get(process) {
-            Some(&known) => known,
-            None => *self.processes.entry(process.into()).or_insert(results.new_process()),
-        };
-        Ok((process, self.dispatch.map_or(Ok(0.0), |column| sheet.number(column))? as u64))
-    }
-
-    fn facts(&mut self, sheet: &Sheet<'_>) -> Result<Facts> {
-        let mut facts = [f64::NAN; Fact::COUNT];
-        for (fact, column) in
-            self.facts.iter().enumerate().filter_map(|(fact, &column)| Some((fact, column?)))
-        {
-            if fact > Fact::END.0 {
-                facts[fact] = sheet.number(column)?;
-            } else if let Some((whole, fraction)) = sheet.nanoseconds(column)? {
-                facts[fact] =
-                    whole.saturating_sub(*self.epoch.get_or_insert(whole)) as f64 + fraction;
-            } else {
-                self.has_lost_times = true;
-            }
-        }
-        Ok(facts)
-    }
-}
-
-/// Reads a file. If it is known to join several runs, `shares` has what is known of them.
-pub(super) fn read(results: &mut Results, path: &Path, shares: Option<&[Share]>) -> Result<()> {
+/// Reads a file. If it joins several runs, `shares` has what is known of them.
+pub(super) fn read(
+    results: &mut Results,
+    path: &Path,
+    machines: &Machines,
+    kind: RunKind,
+    shares: &[Share],
+) -> Result<()> {
     let mut sheet = Sheet::new(path, open(path)?, KERNEL)?;
-    let fact = |fact| {
-        sheet
-            .header
-            .iter()
-            .position(|heading| Fact::named(&heading.replace([' ', '-'], "_")) == Some(Fact(fact)))
-    };
-    let mut layout = Layout {
-        kernel: sheet.column(KERNEL).unwrap_or_default(),
-        dispatch: sheet.column(DISPATCH),
-        process: sheet.column(PROCESS),
-        facts: std::array::from_fn(fact),
-        processes: HashMap::default(),
-        epoch: None,
-        has_lost_times: false,
-        has_blank_values: false,
-    };
+    let mut layout = Layout::new(path, &sheet, machines);
     let source = path.display().to_string();
     match (sheet.column(&["Counter_Name"]), sheet.column(&["Counter_Value"]), layout.dispatch) {
-        (None, None, _) => read_wide(results, &source, &mut sheet, &mut layout, shares)?,
+        (None, None, _) => read_wide(results, (&source, kind), &mut sheet, &mut layout, shares)?,
         (Some(name), Some(value), Some(_)) => {
-            read_long(results, &source, &mut sheet, &mut layout, (name, value))?
+            // Here the times tell the runs of a joined file apart.
+            let kind = if kind == RunKind::Joined { RunKind::Unknown } else { kind };
+            read_long(results, (&source, kind), &mut sheet, &mut layout, (name, value))?
         }
         _ => {
             return Err(Error::invalid_argument(
@@ -130,16 +69,22 @@ pub(super) fn read(results: &mut Results, path: &Path, shares: Option<&[Share]>)
             .at(source));
         }
     }
-    if layout.has_blank_values {
-        results.note(format!("{source} has blank values, and their dispatches are left out of the metrics that need them"));
-    }
-    if layout.has_lost_times {
-        results.note("some timestamps are blank or were rounded by a spreadsheet, so metrics that need a duration have no value there".into());
-    }
+    layout.finish(results);
     Ok(())
 }
 
-fn counter_column(results: &mut Results, name: &str) -> Result<usize> {
+pub(super) fn kernel_in_row(
+    results: &mut Results,
+    sheet: &Sheet<'_>,
+    column: usize,
+) -> Result<usize> {
+    match &*sheet.text(column) {
+        "" => Err(Error::invalid_argument("the row has no kernel name").at(sheet.place())),
+        name => Ok(results.kernel(name)),
+    }
+}
+
+pub(super) fn counter_column(results: &mut Results, name: &str) -> Result<usize> {
     check_name(name)?;
     let (name, instance) = split_instance(name);
     results.column(name, instance.map_or(Part::Total, Part::Picked))
@@ -155,16 +100,15 @@ fn is_counter(heading: &str) -> bool {
 
 fn read_wide(
     results: &mut Results,
-    source: &str,
+    (source, kind): (&str, RunKind),
     sheet: &mut Sheet<'_>,
-    layout: &mut Layout,
-    shares: Option<&[Share]>,
+    layout: &mut Layout<'_>,
+    listed: &[Share],
 ) -> Result<()> {
     if !sheet.advance()? {
         return Ok(());
     }
     // The columns of each share, then those of none.
-    let listed = shares.unwrap_or_default();
     let mut groups = vec![Vec::new(); listed.len() + 1];
     for (cell, heading) in sheet.header.iter().enumerate() {
         let is_words =
@@ -192,22 +136,17 @@ fn read_wide(
             .at(source));
         }
         let (columns, cells): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        runs.push((
-            results.run(name, &columns, shares.is_some() && index == listed.len()).at(source)?,
-            cells,
-        ));
+        let kind = if index == listed.len() { kind } else { RunKind::Unknown };
+        runs.push((results.run(name, &columns, kind).at(source)?, cells));
     }
-    if shares.is_some() && runs.len() > 1 {
+    if kind == RunKind::Joined && runs.len() > 1 {
         results.note(format!("{source} joins several runs and keeps one duration for all of them"));
     }
-    let mut row = Vec::new();
+    let (mut row, kernel_column) = (Vec::new(), sheet.column(KERNEL).unwrap_or_default());
     loop {
         if !runs.is_empty() {
-            let (kernel, order, facts) = (
-                layout.kernel(results, sheet)?,
-                layout.order(results, sheet)?,
-                layout.facts(sheet)?,
-            );
+            let kernel = kernel_in_row(results, sheet, kernel_column)?;
+            let (order, facts) = layout.describe(results, sheet)?;
             for (run, cells) in &runs {
                 row.clear();
                 for &cell in cells {
@@ -233,14 +172,12 @@ struct Dispatch {
 
 fn read_long(
     results: &mut Results,
-    source: &str,
+    (source, kind): (&str, RunKind),
     sheet: &mut Sheet<'_>,
-    layout: &mut Layout,
+    layout: &mut Layout<'_>,
     (name, value): (usize, usize),
 ) -> Result<()> {
-    // One file can hold several runs. Their dispatches have the same ids, and differ in their times.
-    let identity =
-        [layout.dispatch, layout.process, sheet.column(AGENT), layout.facts[Fact::START.0]];
+    let (identity, kernel_column) = (layout.identity(), sheet.column(KERNEL).unwrap_or_default());
     let mut dispatches: Vec<Dispatch> = Vec::new();
     let (mut dispatch_ids, mut columns) =
         (HashMap::<Vec<u8>, usize>::default(), HashMap::<Vec<u8>, usize>::default());
@@ -248,11 +185,11 @@ fn read_long(
     while sheet.advance()? {
         let kernel = match dispatches.last() {
             Some(last)
-                if results.kernels[last.kernel].name.as_bytes() == sheet.bytes(layout.kernel) =>
+                if results.kernels[last.kernel].name.as_bytes() == sheet.bytes(kernel_column) =>
             {
                 last.kernel
             }
-            _ => layout.kernel(results, sheet)?,
+            _ => kernel_in_row(results, sheet, kernel_column)?,
         };
         key.clear();
         key.extend(kernel.to_le_bytes());
@@ -263,12 +200,8 @@ fn read_long(
         let dispatch = match dispatch_ids.get(&key) {
             Some(&known) => known,
             None => {
-                dispatches.push(Dispatch {
-                    kernel,
-                    order: layout.order(results, sheet)?,
-                    facts: layout.facts(sheet)?,
-                    values: Vec::new(),
-                });
+                let (order, facts) = layout.describe(results, sheet)?;
+                dispatches.push(Dispatch { kernel, order, facts, values: Vec::new() });
                 pending += 2 * Fact::COUNT + key.len() / 8;
                 *dispatch_ids.entry(key.clone()).or_insert(dispatches.len() - 1)
             }
@@ -302,7 +235,7 @@ fn read_long(
             }
         }
         values.sort_by_key(|&(column, _)| column);
-        results.push_dispatch(source, kernel, order, facts, &values).at(source)?;
+        results.push_dispatch((source, kind), kernel, order, facts, &values).at(source)?;
     }
     Ok(())
 }

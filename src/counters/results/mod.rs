@@ -2,22 +2,30 @@
 
 mod collection;
 mod files;
+mod json;
+mod lanes;
+mod layout;
 mod machine;
+mod native;
+mod records;
+mod rocpd;
 mod samples;
+mod sqlite;
 mod workload;
 
 use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
+use lanes::Machine;
+pub(super) use lanes::{Lane, Process};
 
 use super::expr::Fact;
 use super::expr::machine::Shape;
 use super::input::too_many;
 use super::{
-    Api, Block, Blocks, Catalog, CatalogBuilder, Constants, Gpu, Hardware, MetricInfo, Request,
-    Visibility,
+    Api, Block, Blocks, Catalog, CatalogBuilder, Gpu, Hardware, MetricInfo, Request, Visibility,
 };
-use crate::{Error, Result};
+use crate::Result;
 
 /// The most values that are kept: 2 GiB of them.
 const MAX_VALUES: usize = 1 << 28;
@@ -44,14 +52,30 @@ pub(super) struct Run {
     pub name: String,
     /// Indices into [`Results::columns`], in order.
     pub columns: Vec<usize>,
-    /// Its file is known to join several runs, with no record of which gave what.
-    pub is_joined: bool,
+    pub kind: RunKind,
+}
+
+/// Whether the counters of a [`Run`] are known to have been collected together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum RunKind {
+    Single,
+    /// They were, unless they are more than a pass holds.
+    Unknown,
+    /// Its file joins several runs, with no record of which gave what.
+    Joined,
 }
 
 pub(super) type Facts = [f64; Fact::COUNT];
 
-/// The place of a dispatch: a number for its file and process, then its own.
-pub(super) type Order = (usize, u64);
+/// The place of a dispatch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Order {
+    /// Tells apart kernels that were combined.
+    pub kernel: usize,
+    /// An index into [`Results::lanes`].
+    pub lane: usize,
+    pub number: u64,
+}
 
 /// The dispatches of one kernel in one run.
 #[derive(Debug, Default)]
@@ -60,20 +84,19 @@ pub(super) struct Table {
     pub order: Vec<Order>,
     /// For each dispatch its facts, then the columns of the run.
     pub numbers: Vec<f64>,
-    /// How many of the rows only keep the others in step with another run.
-    pub padding: usize,
 }
 
 impl Table {
     /// Its rows, in the order of the dispatches.
-    pub fn rows(&self) -> Vec<&[f64]> {
+    pub fn rows(&self) -> Vec<(Order, &[f64])> {
         let mut rows: Vec<_> = self
             .order
             .iter()
+            .copied()
             .zip(self.numbers.chunks(self.numbers.len() / self.order.len()))
             .collect();
         rows.sort_by_key(|&(order, _)| order);
-        rows.into_iter().map(|(_, row)| row).collect()
+        rows
     }
 }
 
@@ -91,28 +114,21 @@ pub struct Results {
     pub(super) kernels: Vec<Kernel>,
     /// How the instances of a counter lie, where that was recorded.
     pub(super) shapes: HashMap<String, Shape>,
+    pub(super) lanes: Vec<Lane>,
+    pub(super) processes: Vec<Process>,
+    pub(super) machines: Vec<Machine>,
+    /// Those of files, hosts and GPUs.
+    pub(super) names: Vec<String>,
     column_ids: HashMap<(String, Part), usize>,
     run_ids: HashMap<Vec<usize>, usize>,
     kernel_ids: HashMap<String, usize>,
-    constants: Option<Constants>,
-    architecture: Option<String>,
+    name_ids: HashMap<String, usize>,
     notes: Vec<String>,
     files: HashSet<PathBuf>,
-    processes: usize,
     values: usize,
 }
 
 impl Results {
-    /// The architecture that the results name, such as `gfx942`.
-    pub fn architecture(&self) -> Option<&str> {
-        self.architecture.as_deref()
-    }
-
-    /// The facts about the machine that came with the results.
-    pub fn constants(&self) -> Constants {
-        self.constants.clone().unwrap_or_default()
-    }
-
     /// What readers of these results must be told.
     pub fn notes(&self) -> &[String] {
         &self.notes
@@ -120,7 +136,7 @@ impl Results {
 
     /// Whether there is no counter value.
     pub fn is_empty(&self) -> bool {
-        self.kernels.is_empty()
+        self.kernels.iter().all(|kernel| kernel.tables.is_empty())
     }
 
     /// Keeps only the kernels whose names pass a test.
@@ -137,25 +153,17 @@ impl Results {
         self.values = 0;
         for (index, kernel) in kernels.into_iter().enumerate() {
             let all = self.kernel(name);
-            let dispatches = kernel.tables.iter().map(|table| table.order.len()).max().unwrap_or(0);
-            for run in 0..self.runs.len() {
-                let rows = kernel
-                    .tables
-                    .iter()
-                    .find(|table| table.run == run)
-                    .map(Table::rows)
-                    .unwrap_or_default();
-                let blank = vec![f64::NAN; Fact::COUNT + self.runs[run].columns.len()];
-                for number in 0..dispatches {
-                    let row = rows.get(number).copied().unwrap_or(&blank);
-                    self.push(all, run, (index, number as u64), row.iter().copied())?.padding +=
-                        usize::from(number >= rows.len());
+            for table in &kernel.tables {
+                for (order, row) in table.rows() {
+                    self.push(
+                        all,
+                        table.run,
+                        Order { kernel: index, ..order },
+                        row.iter().copied(),
+                    )?;
                 }
             }
         }
-        self.kernels
-            .iter_mut()
-            .for_each(|kernel| kernel.tables.retain(|table| table.padding < table.order.len()));
         Ok(())
     }
 
@@ -182,35 +190,6 @@ impl Results {
         }
     }
 
-    /// Takes in what one source says of its machine. Only what all sources agree on is kept.
-    fn describe_machine(
-        &mut self,
-        architecture: Option<&str>,
-        constants: Option<Constants>,
-    ) -> Result<()> {
-        if let Some(architecture) = architecture {
-            let architecture =
-                architecture.split(':').next().unwrap_or_default().to_ascii_lowercase();
-            let known = self.architecture.get_or_insert_with(|| architecture.clone());
-            if *known != architecture {
-                return Err(Error::invalid_argument(format!(
-                    "it is from {architecture}, and other results are from {known}"
-                )));
-            }
-        }
-        match (&mut self.constants, constants) {
-            (Some(known), Some(constants)) => known.intersect(&constants),
-            (None, constants) => self.constants = constants,
-            (Some(_), None) => {}
-        }
-        Ok(())
-    }
-
-    fn new_process(&mut self) -> usize {
-        self.processes += 1;
-        self.processes
-    }
-
     fn column(&mut self, name: &str, part: Part) -> Result<usize> {
         let id = *self.column_ids.entry((name.into(), part)).or_insert(self.columns.len());
         if id == self.columns.len() {
@@ -220,7 +199,7 @@ impl Results {
     }
 
     /// The run with these columns, which are in order.
-    fn run(&mut self, name: &str, columns: &[usize], is_joined: bool) -> Result<usize> {
+    fn run(&mut self, name: &str, columns: &[usize], kind: RunKind) -> Result<usize> {
         if let Some(&run) = self.run_ids.get(columns) {
             return Ok(run);
         }
@@ -238,7 +217,7 @@ impl Results {
             earlier => format!("{numbered}{}", earlier + 1),
         };
         self.run_ids.insert(columns.into(), self.runs.len());
-        self.runs.push(Run { name, columns: columns.into(), is_joined });
+        self.runs.push(Run { name, columns: columns.into(), kind });
         Ok(self.runs.len() - 1)
     }
 
@@ -267,7 +246,7 @@ impl Results {
         run: usize,
         order: Order,
         row: impl Iterator<Item = f64>,
-    ) -> Result<&mut Table> {
+    ) -> Result<()> {
         self.values += Fact::COUNT + self.runs[run].columns.len();
         self.check_room(0)?;
         let tables = &mut self.kernels[kernel].tables;
@@ -277,26 +256,25 @@ impl Results {
         });
         tables[index].order.push(order);
         tables[index].numbers.extend(row);
-        Ok(&mut tables[index])
+        Ok(())
     }
 
     /// Adds a dispatch to the run that has just its columns. `values` is in the order of those.
     fn push_dispatch(
         &mut self,
-        source: &str,
+        (source, kind): (&str, RunKind),
         kernel: usize,
         order: Order,
         facts: Facts,
         values: &[(usize, f64)],
     ) -> Result<()> {
         let columns: Vec<_> = values.iter().map(|&(column, _)| column).collect();
-        let run = self.run(source, &columns, false)?;
+        let run = self.run(source, &columns, kind)?;
         self.push(
             kernel,
             run,
             order,
             facts.into_iter().chain(values.iter().map(|&(_, value)| value)),
         )
-        .map(drop)
     }
 }

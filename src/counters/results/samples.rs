@@ -1,16 +1,17 @@
 //! The counter samples of a profile.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::{Part, Results};
+use super::lanes::Machine;
+use super::{Order, Part, Results, RunKind};
 use crate::analysis::{self, Profile, Selection, TimedCommand};
-use crate::counters::Constants;
 use crate::counters::expr::machine::Shape;
 use crate::counters::expr::{Dimension, Fact};
 use crate::counters::input::excerpt;
-use crate::profile::{Chunk, Command, KernelInfo, QueueId, Series, SeriesId};
+use crate::profile::{Chunk, Command, DeviceInfo, KernelInfo, QueueId, Series, SeriesId};
 use crate::{At, Error, Result};
 
 type Samples = Vec<(SeriesId, u32, f64)>;
@@ -56,21 +57,27 @@ impl Results {
         }
 
         let mut columns: HashMap<SeriesId, BTreeMap<u32, usize>> = HashMap::default();
-        let mut constants: BTreeMap<&str, Constants> = BTreeMap::new();
+        let mut machines: BTreeMap<(&str, Option<&str>), Machine> = BTreeMap::new();
+        let catalog = &profile.catalog;
         for (id, instances) in instances {
-            let Some(series) = profile.catalog.series.get(&id) else { continue };
-            self.describe_series(series, constants.entry(&series.device).or_default()).at(name)?;
+            let Some(series) = catalog.series.get(&id) else { continue };
+            self.describe_series(series, machines.entry(device_of(series)).or_default())
+                .at(name)?;
             let column =
                 |instance| Ok((instance, self.column(&series.name, Part::Instance(instance))?));
             columns.insert(id, instances.into_iter().map(column).collect::<Result<_>>().at(name)?);
         }
-        for constants in
-            constants.into_values().filter(|constants| *constants != Constants::default())
-        {
-            self.describe_machine(None, Some(constants))?;
+        let machines: BTreeMap<_, _> = machines
+            .into_iter()
+            .map(|(device, machine)| (device, self.add_machine(machine)))
+            .collect();
+        let mut machine_of_queue = BTreeMap::new();
+        for ((queue, _), samples) in &samples {
+            let series = samples.iter().find_map(|(series, ..)| catalog.series.get(series));
+            machine_of_queue.extend(series.map(|series| (*queue, machines[&device_of(series)])));
         }
+        let lanes = self.add_queues(name, profile, machine_of_queue);
 
-        let (catalog, first_queue) = (&profile.catalog, self.new_process());
         let (mut used, mut expected) = (0, 0);
         let mut add_command = |timed: &TimedCommand<'_>| {
             let Command { queue, id, work, .. } = timed.command;
@@ -94,10 +101,16 @@ impl Results {
             }
             let facts =
                 facts(timed.command, catalog.kernels.get(&work.kernel), timed.phases.execute_ns);
-            let order = (first_queue.saturating_add(queue.0 as usize), *id);
-            self.processes = self.processes.max(order.0);
+            let order = Order { kernel: 0, lane: lanes[queue], number: *id };
             let kernel = self.kernel(&catalog.name_of(work));
-            self.push_dispatch(name, kernel, order, facts, &Vec::from_iter(values)).at(name)
+            self.push_dispatch(
+                (name, RunKind::Unknown),
+                kernel,
+                order,
+                facts,
+                &Vec::from_iter(values),
+            )
+            .at(name)
         };
         profile.for_each_part(selection, |part| match part {
             analysis::Part::Commands(commands) => commands.iter().try_for_each(&mut add_command),
@@ -116,18 +129,54 @@ impl Results {
         Ok(())
     }
 
-    fn describe_series(&mut self, series: &Series, constants: &mut Constants) -> Result<()> {
+    /// Returns the lane of each queue. Lanes are in the order of their queues, in every profile.
+    fn add_queues(
+        &mut self,
+        name: &str,
+        profile: &Profile,
+        machine_of_queue: BTreeMap<QueueId, usize>,
+    ) -> HashMap<QueueId, usize> {
+        let catalog = &profile.catalog;
+        let (mut processes, mut lanes) = (HashMap::default(), HashMap::default());
+        for (id, machine) in machine_of_queue {
+            let queue = catalog.queues.get(&id).cloned().unwrap_or_default();
+            let process = *processes.entry(queue.process).or_insert_with(|| {
+                let rank = catalog.process_of(id).and_then(|process| process.rank);
+                self.add_process(Path::new(name), "", rank.or(profile.info.rank))
+            });
+            let gpu = catalog.devices.get(&queue.device).map_or(String::new(), name_of_gpu);
+            lanes.insert(id, self.add_lane(process, &gpu, machine));
+        }
+        lanes
+    }
+
+    fn describe_series(&mut self, series: &Series, machine: &mut Machine) -> Result<()> {
         for (key, value) in &series.attributes {
             match key.as_str() {
-                Self::ARCHITECTURE => self.describe_machine(Some(value), None)?,
+                Self::ARCHITECTURE => machine.set_architecture(value),
                 Self::DIMENSIONS => {
                     drop(self.shapes.insert(series.name.clone(), shape(value).at(&series.name)?))
                 }
-                _ => value.trim().parse().into_iter().for_each(|number| constants.set(key, number)),
+                _ => value
+                    .trim()
+                    .parse()
+                    .into_iter()
+                    .for_each(|number| machine.constants.set(key, number)),
             }
         }
         Ok(())
     }
+}
+
+fn device_of(series: &Series) -> (&str, Option<&str>) {
+    (&series.device, series.pci_address.as_deref())
+}
+
+fn name_of_gpu(device: &DeviceInfo) -> String {
+    let place = device.pci_address.clone().unwrap_or_else(|| device.index.to_string());
+    let instance =
+        device.instance.as_ref().map_or(String::new(), |instance| format!("/{instance}"));
+    format!("{} {place}{instance}", device.name)
 }
 
 fn shape(text: &str) -> Result<Shape> {

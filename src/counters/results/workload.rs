@@ -1,56 +1,78 @@
 //! A workload folder of rocprofiler-compute.
 //!
-//! `perfmon/NAME.txt` lists the counters of a run. Its values are in `NAME.csv` or, failing that,
-//! among the columns of `pmc_perf.csv`, which joins the runs.
+//! Since 2026 each run has its own files: `results_NAME.csv`, or those of the [`native`] collector.
+//! Before, `perfmon/NAME.txt` or `.yaml` lists the counters of a run. Its values are in `NAME.csv`
+//! or, failing that, among the columns of `pmc_perf.csv`, which joins the runs.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use serde::Deserialize;
 
 use super::collection::{self, Share};
-use super::{Results, machine};
+use super::machine::Machines;
+use super::{Results, RunKind, native};
 use crate::Result;
-use crate::counters::input::{file_name, list, read_text, too_many};
+use crate::counters::definitions::yaml;
+use crate::counters::input::{csv_stem, file_name, list, read_text, too_many};
 use crate::counters::symbols::split_instance;
 
-pub(super) const JOINED: &str = "pmc_perf.csv";
+pub(super) const JOINED: &str = "pmc_perf";
+
+#[derive(Deserialize)]
+struct Jobs {
+    #[serde(default)]
+    jobs: Vec<Job>,
+}
+
+#[derive(Deserialize)]
+struct Job {
+    pmc: Option<Vec<String>>,
+}
+
+/// The name of its pass, if this is a `results_NAME.csv`.
+pub(super) fn pass_of(path: &Path) -> Option<String> {
+    let stem = csv_stem(path)?;
+    let pass = stem.strip_prefix("results_")?;
+    // `rocprofv3 -o results` begins its files' names in the same way.
+    (pass.starts_with("pmc_") || pass.starts_with("sq")).then(|| pass.into())
+}
+
+/// `pmc_perf_3`, or `pmc_perf_sq_level_waves_accum`.
+fn is_stem_of_pass(stem: &str) -> bool {
+    let pass = stem.strip_prefix("pmc_perf_");
+    pass.is_some_and(|pass| pass.parse::<u32>().is_ok() || pass.ends_with("_accum"))
+}
 
 pub(super) fn is_pass_file(path: &Path) -> bool {
-    let name = file_name(path);
-    name.starts_with("pmc_perf") && name.ends_with(".csv")
+    csv_stem(path).is_some_and(|stem| stem == JOINED || is_stem_of_pass(&stem))
+        || pass_of(path).or_else(|| native::pass_of(path)).is_some()
 }
 
 pub(super) fn read(results: &mut Results, folder: &Path) -> Result<()> {
-    let paths = list(folder)?;
-    let find = |name: &str| paths.iter().find(|path| file_name(path) == name);
-    let is_level_file =
-        |name: &str| name.starts_with("sq") && name.contains("level") && name.ends_with(".csv");
-    let mut own_files: Vec<_> =
-        paths.iter().filter(|path| is_pass_file(path) || is_level_file(&file_name(path))).collect();
-    own_files.retain(|path| file_name(path) != JOINED);
+    // A file that is there both plain and gzipped counts once.
+    let by_stem = list(folder)?.into_iter().filter_map(|path| Some((csv_stem(&path)?, path)));
+    let files: BTreeMap<String, PathBuf> = by_stem.collect();
+    let machines = Machines::beside(&folder.join(JOINED))?;
+    // Analysis joins these into a `pmc_perf.csv`, which adds nothing to them.
+    if read_own_runs(results, &files, &machines)? {
+        return Ok(());
+    }
 
+    let is_own =
+        |stem: &str| is_stem_of_pass(stem) || (stem.starts_with("sq") && stem.contains("level"));
+    let mut own_files: Vec<_> =
+        files.iter().filter(|(stem, _)| is_own(stem)).map(|it| it.1).collect();
     let mut shares: Vec<Share> = Vec::new();
-    for path in find("perfmon").map(|perfmon| list(perfmon)).transpose()?.unwrap_or_default() {
-        let Some(stem) = file_name(&path).strip_suffix(".txt").map(str::to_owned) else { continue };
-        let own_file = find(&format!("{stem}.csv")).filter(|file| file_name(file) != JOINED);
-        let text = read_text(&path)?;
-        let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
-        let passes: Vec<_> = lines
-            .zip(1..)
-            .filter_map(|(line, number)| Some((line.strip_prefix("pmc:")?, number)))
-            .collect();
-        for &(counters, number) in passes.iter().filter(|(counters, _)| !counters.trim().is_empty())
-        {
-            let name = if passes.len() > 1 {
-                format!("{}:{number}", path.display())
-            } else {
-                path.display().to_string()
-            };
-            shares.push((
-                own_file.is_none().then_some(name),
-                counters
-                    .split_whitespace()
-                    .map(|name| split_instance(name).0.to_ascii_uppercase())
-                    .collect(),
-            ));
+    let perfmon = folder.join("perfmon");
+    for path in if perfmon.is_dir() { list(&perfmon)? } else { Vec::new() } {
+        let name = file_name(&path);
+        let stem = name.rsplit_once('.').map_or("", |(stem, _)| stem);
+        let own_file = files.get(stem).filter(|_| stem != JOINED);
+        for (name, counters) in read_passes(&path)? {
+            let counters = counters.iter().map(|name| split_instance(name).0.to_ascii_uppercase());
+            shares.push((own_file.is_none().then_some(name), counters.collect()));
             own_files.extend(own_file);
         }
         if shares.len() > super::MAX_RUNS {
@@ -60,14 +82,63 @@ pub(super) fn read(results: &mut Results, folder: &Path) -> Result<()> {
     // Where a counter is in both, the joined file has it from a run with no file of its own.
     shares.sort_by_key(|(name, _)| name.is_none());
 
-    machine::read_beside(results, &folder.join(JOINED))?;
-    if let Some(joined) = find(JOINED).filter(|joined| results.is_new(joined)) {
-        collection::read(results, joined, Some(&shares))?;
+    if let Some(joined) = files.get(JOINED).filter(|joined| results.is_new(joined)) {
+        collection::read(results, joined, &machines, RunKind::Joined, &shares)?;
     }
     for path in own_files {
         if results.is_new(path) {
-            collection::read(results, path, None)?;
+            collection::read(results, path, &machines, RunKind::Unknown, &[])?;
         }
     }
     Ok(())
+}
+
+/// Returns whether the workload has the files of 2026.
+fn read_own_runs(
+    results: &mut Results,
+    files: &BTreeMap<String, PathBuf>,
+    machines: &Machines,
+) -> Result<bool> {
+    let mut passes = HashSet::default();
+    for path in files.values() {
+        let Some(pass) = native::pass_of(path) else {
+            if native::pass_in_name(path).is_some() {
+                results.note(format!(
+                    "{} is left out: its file of dispatches is absent",
+                    path.display()
+                ));
+            }
+            continue;
+        };
+        passes.insert(pass);
+        if results.is_new(path) {
+            native::read(results, path, machines)?;
+        }
+    }
+    for path in files.values() {
+        if pass_of(path).is_some_and(|pass| passes.insert(pass)) && results.is_new(path) {
+            collection::read(results, path, machines, RunKind::Single, &[])?;
+        }
+    }
+    Ok(!passes.is_empty())
+}
+
+/// The name and the counters of each pass in a file of `perfmon`.
+fn read_passes(path: &Path) -> Result<Vec<(String, Vec<String>)>> {
+    let mut passes: Vec<(usize, Vec<String>)> = Vec::new();
+    if yaml::is_yaml(path) {
+        let Jobs { jobs } = yaml::read(path)?;
+        passes.extend((1..).zip(jobs).filter_map(|(number, job)| Some((number, job.pmc?))));
+    } else if file_name(path).ends_with(".txt") {
+        for (number, line) in (1..).zip(read_text(path)?.lines()) {
+            let line = line.split('#').next().unwrap_or_default().trim();
+            if let Some(counters) = line.strip_prefix("pmc:") {
+                passes.push((number, counters.split_whitespace().map(String::from).collect()));
+            }
+        }
+    }
+    let (path, is_alone) = (path.display(), passes.len() == 1);
+    let name = |number| if is_alone { path.to_string() } else { format!("{path}:{number}") };
+    passes.retain(|(_, counters)| !counters.is_empty());
+    Ok(passes.into_iter().map(|(number, counters)| (name(number), counters)).collect())
 }

@@ -13,6 +13,9 @@ pub(super) struct Pieces {
 
 impl Pieces {
     pub fn of(catalog: &Catalog, metric: &Metric) -> Result<Self> {
+        if let Some(reason) = &metric.unreadable {
+            return Err(Error::unavailable(reason.as_str()).at(metric.name()));
+        }
         if let Some(name) = &metric.undefined {
             return Err(Error::unavailable(format!(
                 "it needs {name}, which is not defined for {}",

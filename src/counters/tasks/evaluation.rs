@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use foldhash::{HashMap, HashSet};
 use wildmatch::WildMatch;
 
-use crate::counters::{Catalog, Constants, Evaluator, KernelMetrics, Metric, Results, ValueOrigin};
+use crate::counters::{
+    Catalog, Cell, Constants, Evaluator, KernelMetrics, Metric, Results, ValueOrigin,
+};
 use crate::short_name::{distinct_short_names, matches_kernel};
 use crate::text::counted;
 use crate::{Error, Result};
@@ -56,6 +58,7 @@ struct Seen {
     missing: BTreeMap<String, String>,
     has_several_runs: bool,
     has_unknown_runs: bool,
+    has_separate_runs: bool,
 }
 
 impl<'a> Evaluation<'a> {
@@ -76,7 +79,12 @@ impl<'a> Evaluation<'a> {
         Ok(Self { required, ..Self::with_notes(evaluator, results.notes().to_vec()) })
     }
 
-    pub(super) fn with_notes(evaluator: Evaluator<'a>, notes: Vec<String>) -> Self {
+    pub(super) fn with_notes(evaluator: Evaluator<'a>, mut notes: Vec<String>) -> Self {
+        for other in evaluator.foreign_architectures() {
+            notes.push(format!(
+                "the dispatches on {other} are left out; evaluate them with --arch {other}"
+            ));
+        }
         Self { evaluator, required: Vec::new(), notes, seen: RefCell::default() }
     }
 
@@ -110,6 +118,9 @@ impl<'a> Evaluation<'a> {
         if seen.has_unknown_runs {
             remarks.push("a file joins several runs and does not say which gave what; keep its perfmon folder beside it".into());
         }
+        if seen.has_separate_runs {
+            remarks.push("files with the same counters are from separate runs or machines, so each is shown apart and paired with no other; give only the files of one run, or collect into an empty folder".into());
+        }
         for (name, reason) in seen.missing.iter().take(SHOWN_REASONS) {
             let scope = if seen.present.contains(name) { " in places" } else { "" };
             remarks.push(format!("{name} has no value{scope}: {reason}"));
@@ -131,17 +142,27 @@ impl<'a> Evaluation<'a> {
 
 impl Seen {
     fn add(&mut self, kernel: &KernelMetrics<'_>) {
+        self.has_separate_runs |= kernel.is_separate_run;
         for value in &kernel.metrics {
-            if !self.present.contains(value.metric.name()) {
+            if value.cells.iter().all(|(_, cell)| *cell == Cell::Empty) {
+                self.lacks(
+                    value.metric,
+                    value.notes.first().map_or("it has no column", String::as_str),
+                );
+            } else if !self.present.contains(value.metric.name()) {
                 self.present.insert(value.metric.name().into());
             }
             self.has_several_runs |= value.origin == ValueOrigin::SeveralRuns;
             self.has_unknown_runs |= value.origin == ValueOrigin::Unknown;
         }
         for (metric, reason) in &kernel.missing {
-            if !self.missing.contains_key(metric.name()) {
-                self.missing.insert(metric.name().into(), reason.clone());
-            }
+            self.lacks(metric, reason);
+        }
+    }
+
+    fn lacks(&mut self, metric: &Metric, reason: &str) {
+        if !self.missing.contains_key(metric.name()) {
+            self.missing.insert(metric.name().into(), reason.into());
         }
     }
 

@@ -58,6 +58,7 @@ fn find_sections<'a>(
     let names = names.map_or(Ok(&[][..]), |names| names.data(Le, file)).map_err(damaged)?;
 
     let (mut found, mut unreadable, mut room) = (Vec::new(), None, Room(length));
+    let is_split = sections.iter().any(|it| name_at(names, it.sh_name(Le)) == b".rocm_kpack_ref");
     for section in sections {
         let name = name_at(names, section.sh_name(Le));
         let place = || format!("section {}", String::from_utf8_lossy(name));
@@ -66,6 +67,10 @@ fn find_sections<'a>(
             _ if name == b".nv_fatbin" => nvidia_binary(),
             _ if name == b".llvm.offloading" => offload_package(),
             _ if id.is_none() && name != FAT_BINARY.as_bytes() => continue,
+            _ if is_split => Error::unimplemented(
+                "its code was moved to a .kpack archive, which gpuscope does not read",
+            )
+            .with_remedy("record a program that uses the library, and list the profile's kernels"),
             None => Error::invalid_argument("it has no content, as in a file of debug symbols"),
             Some((offset, size)) if offset.saturating_add(size) > length => {
                 return Err(damaged(format_args!("{} lies past its end", place())));

@@ -43,7 +43,9 @@ pub struct Args {
 fn is_path(word: &Path) -> bool {
     word.exists()
         || word.is_absolute()
-        || word.extension().is_some_and(|ending| ending == "csv" || ending == "gscope")
+        || word.extension().is_some_and(|ending| {
+            ["csv", "db", "gz", "gscope", "json"].iter().any(|known| ending == *known)
+        })
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

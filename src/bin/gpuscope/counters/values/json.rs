@@ -35,6 +35,9 @@ impl Serialize for Json<KernelMetrics<'_>> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", self.0.name)?;
+        if let Some(part) = &self.0.part {
+            map.serialize_entry("part", part)?;
+        }
         map.serialize_entry("dispatches", &self.0.dispatches)?;
         map.serialize_entry("metrics", &Lazy(|| self.0.metrics.iter().map(Json)))?;
         map.end()

@@ -20,11 +20,12 @@ pub fn print_csv(evaluation: &Evaluation<'_>) -> Result<()> {
     };
     write(["kernel", "metric", "column", "value", "unit", "dispatches", "origin", "note"])?;
     for kernel in evaluation.kernels() {
+        let label = kernel.label(kernel.name);
         for value in &kernel.metrics {
             let (name, notes, dispatches) =
                 (value.name(), value.notes.join("; "), value.dispatches.to_string());
             let [kernel, name, unit, notes] =
-                [kernel.name, &name, &value.metric.info().unit, &notes].map(spreadsheet_text);
+                [label.as_str(), &name, &value.metric.info().unit, &notes].map(spreadsheet_text);
             for (label, cell) in &value.cells {
                 let cell = match cell {
                     Cell::Empty => String::new(),

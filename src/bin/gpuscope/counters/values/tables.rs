@@ -18,7 +18,7 @@ pub fn print_text(evaluation: &Evaluation<'_>) -> Result<()> {
         writeln!(
             output,
             "{gap}{} ({})",
-            printable(&short_names[kernel.name]),
+            printable(&kernel.label(&short_names[kernel.name])),
             counted(kernel.dispatches, "dispatch", "dispatches")
         )?;
         gap = "\n";

@@ -1,0 +1,156 @@
+//! The kinds of GPU in the results, each with its own constants.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::view::{self, View};
+use crate::counters::catalog::Body;
+use crate::counters::constants::{CHANNELS, DIES};
+use crate::counters::expr::Op;
+use crate::counters::input::too_many;
+use crate::counters::results::Lane;
+use crate::counters::symbols::{Meaning, Symbol};
+use crate::counters::{Catalog, Constants, Gpu, Hardware, Results};
+use crate::{Error, Result};
+
+const MAX_SETUPS: usize = 64;
+
+/// GPUs that no formula can tell apart.
+pub(super) struct Setup {
+    pub constants: Constants,
+    /// The names, such as `CU_NUM`, that a constant stands in for.
+    pub given: HashMap<Symbol, f64>,
+    /// By run.
+    pub views: Vec<View>,
+}
+
+pub(super) struct Setups {
+    /// There is at least one.
+    pub all: Vec<Setup>,
+    /// For each lane of the results. One on another architecture than the catalog's has none.
+    pub of_lane: Vec<Option<usize>>,
+    /// Those other architectures.
+    pub foreign: BTreeSet<String>,
+}
+
+impl Setups {
+    /// `chosen` overrides the constants of the results, which override those of the catalog.
+    pub fn new(catalog: &Catalog, results: &Results, chosen: &Constants) -> Result<Self> {
+        let used = used_constants(catalog);
+        let layered = |recorded: &Constants| {
+            let mut constants = catalog.gpu.constants.clone();
+            constants.extend(recorded);
+            constants.extend(chosen);
+            constants
+        };
+        let mut setups = Self { all: Vec::new(), of_lane: Vec::new(), foreign: BTreeSet::new() };
+        let mut of_machine = HashMap::default();
+        for index in describing_machines(results) {
+            let machine = &results.machines[index];
+            let architecture = machine.architecture.as_ref();
+            let setup = match (of_machine.get(&index), architecture) {
+                (Some(&known), _) => known,
+                (None, Some(other)) if !names(other, &catalog.gpu) => {
+                    setups.foreign.insert(other.clone());
+                    None
+                }
+                (None, _) => {
+                    Some(setups.add(catalog, results, layered(&machine.constants), &used)?)
+                }
+            };
+            of_machine.insert(index, setup);
+            setups.of_lane.push(setup);
+        }
+        if setups.all.is_empty() {
+            if let Some(other) = setups.foreign.first() {
+                let own = &catalog.gpu.architecture;
+                return Err(Error::invalid_argument(format!(
+                    "the results are from {other}, not {own}"
+                )));
+            }
+            setups.add(catalog, results, layered(&Constants::default()), &used)?;
+        }
+        Ok(setups)
+    }
+
+    /// The place of the setup with these constants, of which only those in `used` matter.
+    fn add(
+        &mut self,
+        catalog: &Catalog,
+        results: &Results,
+        constants: Constants,
+        used: &BTreeSet<&str>,
+    ) -> Result<usize> {
+        let given = given_names(catalog, &constants);
+        let is_alike = |setup: &Setup| {
+            let agree =
+                |name: &&str| setup.constants.get_canonical(name) == constants.get_canonical(name);
+            setup.given == given && used.iter().all(agree)
+        };
+        if let Some(place) = self.all.iter().position(is_alike) {
+            return Ok(place);
+        }
+        if self.all.len() == MAX_SETUPS {
+            return Err(too_many("kinds of GPU", MAX_SETUPS));
+        }
+        let views = view::views(catalog, results, &constants);
+        self.all.push(Setup { constants, given, views });
+        Ok(self.all.len() - 1)
+    }
+}
+
+/// The machine of each lane. Where a pass does not describe its GPU, another pass on that GPU may.
+fn describing_machines(results: &Results) -> impl Iterator<Item = usize> {
+    let gpu_of = |lane: &Lane| (results.processes[lane.process].host, lane.gpu);
+    let is_described = |lane: &Lane| !results.machines[lane.machine].constants.is_empty();
+    // None where the descriptions differ.
+    let mut described: HashMap<_, Option<usize>> = HashMap::default();
+    for lane in results.lanes.iter().filter(|lane| is_described(lane)) {
+        let known = described.entry(gpu_of(lane)).or_insert(Some(lane.machine));
+        known.take_if(|known| results.machines[*known] != results.machines[lane.machine]);
+    }
+    results.lanes.iter().map(move |lane| {
+        let own = &results.machines[lane.machine].architecture;
+        let fits = |&other: &usize| own.is_none() || *own == results.machines[other].architecture;
+        let other = described.get(&gpu_of(lane)).copied().flatten().filter(fits);
+        other.unwrap_or(lane.machine)
+    })
+}
+
+/// Whether an architecture or a generation is that of a GPU.
+fn names(name: &str, gpu: &Gpu) -> bool {
+    let is_of_generation = || {
+        Hardware::Architecture(name.into())
+            .identify()
+            .is_ok_and(|it| it.generation == gpu.generation)
+    };
+    name == gpu.architecture
+        || gpu.generation.is_empty()
+        || (gpu.architecture == gpu.generation || name == gpu.generation) && is_of_generation()
+}
+
+fn given_names(catalog: &Catalog, constants: &Constants) -> HashMap<Symbol, f64> {
+    let named = catalog.symbols.names.iter().zip(&catalog.symbols.meanings).enumerate();
+    let derived = named.filter(|(_, (_, meaning))| !matches!(meaning, Meaning::Counter(_)));
+    derived.filter_map(|(symbol, (name, _))| Some((symbol, constants.get(name)?))).collect()
+}
+
+/// The constants that the formulas read. GPUs of one model differ in others, such as their address.
+fn used_constants(catalog: &Catalog) -> BTreeSet<&str> {
+    let symbols = &catalog.symbols;
+    let mut formulas: Vec<_> =
+        (0..symbols.names.len()).filter_map(|it| symbols.definition(it)).collect();
+    for metric in &catalog.metrics {
+        if let Body::Row(row) = &metric.body {
+            formulas.extend(row.fields.iter().map(|field| &field.expr));
+        }
+    }
+    let mut used = BTreeSet::from([DIES, CHANNELS]);
+    for op in formulas.into_iter().flat_map(|formula| &formula.0) {
+        if let Op::Constant(name) = op {
+            used.insert(name);
+        }
+    }
+    used
+}

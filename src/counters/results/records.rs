@@ -1,0 +1,155 @@
+//! Results that come as records which refer to each other by id, with a value for each instance.
+//!
+//! The instances are added up, as the vendor's tools do: no record says which is which.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use foldhash::HashMap;
+use serde_json::{Map, Value};
+
+use super::collection::counter_column;
+use super::lanes::Machine;
+use super::{Facts, Order, Results, RunKind};
+use crate::text::counted;
+use crate::{At, Result};
+
+pub(super) struct Dispatch {
+    pub kernel: usize,
+    pub order: Order,
+    pub facts: Facts,
+    /// By column.
+    pub sums: BTreeMap<usize, f64>,
+}
+
+/// Adds the dispatches of a file. `strays` of its values belong to none.
+pub(super) fn push_all(
+    results: &mut Results,
+    path: &Path,
+    dispatches: impl Iterator<Item = Dispatch>,
+    strays: usize,
+) -> Result<()> {
+    let source = path.display().to_string();
+    if strays > 0 {
+        let values = counted(strays, "value is", "values are");
+        results.note(format!(
+            "{source}: {values} left out: the dispatch, kernel or counter is absent"
+        ));
+    }
+    let mut dispatches = Vec::from_iter(dispatches.filter(|it| !it.sums.is_empty()));
+    dispatches.sort_by_key(|dispatch| dispatch.order);
+    for Dispatch { kernel, order, facts, sums } in dispatches {
+        let values = Vec::from_iter(sums);
+        results.push_dispatch((&source, RunKind::Single), kernel, order, facts, &values)?;
+    }
+    Ok(())
+}
+
+/// What rocprofv3 recorded of one process, in any of its formats.
+#[derive(Default)]
+pub(super) struct Recorded {
+    pub pid: i64,
+    pub agents: HashMap<i64, Map<String, Value>>,
+    pub kernels: HashMap<i64, Symbol>,
+    pub counters: HashMap<i64, String>,
+    pub launches: Vec<Launch>,
+}
+
+pub(super) struct Symbol {
+    pub name: String,
+    /// Vector, accumulation and scalar ones.
+    pub registers: [Option<i64>; 3],
+}
+
+pub(super) struct Launch {
+    pub id: i64,
+    pub agent: i64,
+    pub kernel: i64,
+    pub start_ns: Option<i64>,
+    pub end_ns: Option<i64>,
+    pub grid: [Option<i64>; 3],
+    pub group: [Option<i64>; 3],
+    pub local_bytes: Option<i64>,
+    pub scratch_bytes: Option<i64>,
+    /// By the id of the counter.
+    pub sums: BTreeMap<i64, f64>,
+}
+
+impl Launch {
+    fn facts(&self, kernel: &Symbol) -> Facts {
+        let number = |it: Option<i64>| it.map_or(f64::NAN, |it| it as f64);
+        let size = |sides: [Option<i64>; 3]| sides.map(number).iter().product();
+        let duration = self.end_ns.zip(self.start_ns).map(|(end, start)| end.saturating_sub(start));
+        let [vgprs, accumulation, sgprs] = kernel.registers.map(number);
+        [
+            number(duration.map(|_| 0)),
+            number(duration),
+            size(self.grid),
+            size(self.group),
+            number(self.local_bytes),
+            number(self.scratch_bytes),
+            vgprs,
+            accumulation,
+            sgprs,
+        ]
+    }
+}
+
+impl Recorded {
+    pub fn add_to(mut self, results: &mut Results, path: &Path) -> Result<()> {
+        self.launches.retain(|launch| !launch.sums.is_empty());
+        let starts = || self.launches.iter().filter_map(|launch| launch.start_ns);
+        let span_ns = starts().min().zip(starts().max());
+        let pid = self.pid.try_into().ok();
+        // A converted copy of this file may have been read already.
+        let is_known = results.processes.iter().any(|it| it.pid == pid && it.span_ns == span_ns);
+        if self.launches.is_empty() || (span_ns.is_some() && is_known) {
+            return Ok(());
+        }
+        let process = results.add_process(path, &self.pid.to_string(), None);
+        results.processes[process].span_ns = span_ns;
+
+        let (mut lanes, mut columns) = (HashMap::default(), HashMap::default());
+        let (mut dispatches, mut strays) = (Vec::new(), 0);
+        for launch in std::mem::take(&mut self.launches) {
+            let Some(symbol) = self.kernels.get(&launch.kernel) else {
+                strays += launch.sums.len();
+                continue;
+            };
+            let mut sums = BTreeMap::new();
+            for (id, sum) in &launch.sums {
+                let Some(name) = self.counters.get(id) else {
+                    strays += 1;
+                    continue;
+                };
+                if !columns.contains_key(id) {
+                    columns.insert(
+                        *id,
+                        counter_column(results, name).at(format_args!("counter {id}"))?,
+                    );
+                }
+                *sums.entry(columns[id]).or_default() += sum;
+            }
+            let lane = *(lanes.entry(launch.agent))
+                .or_insert_with(|| self.add_lane(results, process, launch.agent));
+            let order = Order { kernel: 0, lane, number: launch.id as u64 };
+            let kernel = results.kernel(&symbol.name);
+            dispatches.push(Dispatch { kernel, order, facts: launch.facts(symbol), sums });
+        }
+        push_all(results, path, dispatches.into_iter(), strays)
+    }
+
+    fn add_lane(&self, results: &mut Results, process: usize, agent: i64) -> usize {
+        let mut machine = Machine::default();
+        let mut number = agent;
+        for (key, value) in self.agents.get(&agent).into_iter().flatten() {
+            match (key.as_str(), value) {
+                ("name", Value::String(name)) => machine.set_architecture(name),
+                ("logical_node_id", _) => number = value.as_i64().unwrap_or(agent),
+                _ => machine.set_reported(key, value.as_f64()),
+            }
+        }
+        let machine = results.add_machine(machine);
+        results.add_lane(process, &format!("agent {number}"), machine)
+    }
+}

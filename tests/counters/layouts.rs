@@ -1,0 +1,166 @@
+//! The layouts in which rocprofv3 and rocprofiler-compute write their results.
+
+use std::fs;
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+use gpuscope::counters::*;
+
+use crate::support::*;
+
+const SYSTEM: &str = "gpu_arch,cu_per_gpu,num_xcd\ngfx942,80,1\n";
+/// The same run as in the fixtures of `rocprofv3`, as `rocpd convert` writes it.
+const CONVERTED: &str = "Guid,Dispatch_Id,Agent_Id,Process_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp
+a7,1,Agent 2,7,blur(float*),TCC_HIT,19200.0,81097000000000001,81097000000001002
+a7,1,Agent 2,7,blur(float*),TCC_MISS,6400.0,81097000000000001,81097000000001002
+a7,2,Agent 2,7,blur(float*),TCC_HIT,32.0,81097000000005000,81097000000007001
+a7,2,Agent 2,7,blur(float*),TCC_MISS,32.0,81097000000005000,81097000000007001
+";
+
+fn gzipped(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn of_rocprofv3(name: &str) -> Vec<u8> {
+    fs::read(fixture("rocprofv3").join(name)).unwrap()
+}
+
+fn read(files: &[(&str, impl AsRef<[u8]>)]) -> gpuscope::Result<Results> {
+    Results::read(&[folder(files)])
+}
+
+#[track_caller]
+fn assert_hit_rates(results: &Results) {
+    let outcome = evaluate(&compute(), results, "L2HitRate", &[]).unwrap();
+    assert_eq!(outcome.numbers(), [62.5, 50.0, 75.0]);
+    assert_eq!((outcome.dispatches, outcome.origin), (2, ValueOrigin::OneRun));
+}
+
+#[test]
+fn a_database_and_a_json_document_have_values_facts_and_constants() {
+    let formula = "CONCAT(CONCAT(MAX(End_Timestamp - Start_Timestamp), ' '), \
+                   AVG(Grid_Size + Workgroup_Size + LDS_Per_Workgroup + Arch_VGPR + SGPR) + $simd_count)";
+    let catalog = with_rows(&[("Facts", formula), ("Hits", "SUM(TCC_HIT)")]).unwrap();
+    for name in ["7_results.db", "7_results.json"] {
+        let results = Results::read(&[fixture("rocprofv3").join(name)]).unwrap();
+        assert_hit_rates(&results);
+        assert_eq!(results.architecture(), Some("gfx942"));
+        let cells = |name| evaluate(&catalog, &results, name, &[]).unwrap().cells;
+        let sum = 4096 + 64 + 512 + 24 + 16 + 320;
+        assert_eq!(cells("Facts"), [Cell::Text(format!("2001 {sum}"))]);
+        assert_eq!(cells("Hits"), [Cell::Number(19_232.0)]);
+        assert_eq!(results.notes().iter().any(|note| note.contains("SPM")), name.ends_with("db"));
+    }
+}
+
+#[test]
+fn a_run_that_is_there_in_several_formats_counts_once() {
+    let database = ("7_results.db", of_rocprofv3("7_results.db"));
+    let document = ("7_results.json.gz", gzipped(of_rocprofv3("7_results.json")));
+    for csv in ["7_counter_collection.csv", "rocpd-output-data/out_counter_collection_trace.csv"] {
+        assert_hit_rates(&read(&[database.clone(), (csv, CONVERTED.into())]).unwrap());
+    }
+    assert_hit_rates(&read(&[database, document, ("results.json", b"{}".into())]).unwrap());
+}
+
+#[test]
+fn what_is_not_read_is_named() {
+    let streamed = ("out_spm_counter_collection_trace.csv", b"Kernel_Name\n".to_vec());
+    let mut other = of_rocprofv3("7_results.db");
+    while let Some(at) = other.windows(9).position(|bytes| bytes == b"pmc_event") {
+        other[at] = b'x';
+    }
+    for (file, cause) in [(streamed, "streamed (SPM)"), (("other.db", other), "rocpd_pmc_event")] {
+        let error = read(std::slice::from_ref(&file)).unwrap_err().to_string();
+        assert!(error.contains(file.0) && error.contains(cause), "{error}");
+        let results = read(&[file, ("counter_collection.csv", CONVERTED.into())]).unwrap();
+        assert_hit_rates(&results);
+        assert!(results.notes()[0].contains(cause));
+    }
+    let open = [("7.db", of_rocprofv3("7_results.db")), ("7.db-wal", vec![1])];
+    assert!(read(&open).unwrap_err().to_string().contains("changes in its -wal file"));
+}
+
+#[test]
+fn a_damaged_database_never_panics_and_a_short_one_is_refused() {
+    let whole = of_rocprofv3("7_results.db");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("7_results.db");
+    let read = |bytes: &[u8]| {
+        fs::write(&path, bytes).unwrap();
+        Results::read(&[&path])
+    };
+    for length in (16..whole.len()).step_by(256) {
+        let error = read(&whole[..length]).unwrap_err().to_string();
+        assert!(error.contains("7_results.db: the SQLite database is cut short"), "{error}");
+    }
+    // Each byte of the headers, and some of the others.
+    for at in (0..whole.len()).filter(|at| *at < 112 || at % 512 < 14 || at % 23 == 0) {
+        for byte in [1, 0xff] {
+            let mut bytes = whole.clone();
+            bytes[at] = byte;
+            drop(read(&bytes));
+        }
+    }
+}
+
+#[test]
+fn a_workload_has_a_file_for_each_pass() {
+    let pass = CONVERTED.replace("Agent_Id", "GPU_ID").replace("Agent 2", "2");
+    let jobs = "jobs:\n- pmc: [TCC_HIT, TCC_MISS]\n";
+    // Analysis leaves a joined copy, and lists of kernels.
+    let beside = [
+        ("sysinfo.csv", SYSTEM),
+        ("perfmon/pmc_perf_0.yaml", jobs),
+        ("pmc_perf.csv", &pass),
+        ("pmc_kernel_top.csv", "Kernel_Name,Count\nblur(float*),2"),
+    ];
+    for own in [
+        ("results_pmc_perf_0.csv", pass.clone().into_bytes()),
+        ("results_pmc_perf_0.csv.gz", gzipped(&pass)),
+        ("results_SQ_LEVEL_WAVES.csv", pass.clone().into_bytes()),
+    ] {
+        let mut files = Vec::from(beside.map(|(name, text)| (name, Vec::from(text))));
+        files.push(own);
+        let results = read(&files).unwrap();
+        assert_hit_rates(&results);
+        assert_eq!(results.constants().get("cu_per_gpu"), Some(80.0));
+    }
+    let wide = "Dispatch_ID,Kernel_Name,TCC_HIT,TCC_MISS\n0,k,3,1\n1,k,1,1";
+    assert_hit_rates(&read(&[beside[0], beside[1], ("pmc_perf_0.csv", wide)]).unwrap());
+}
+
+#[test]
+fn the_native_collectors_files_are_joined_and_their_instances_added() {
+    let counters = "dispatch_id,counter_name,counter_value\n1,TCC_HIT,1\n2,TCC_HIT,1\n1,TCC_MISS,1\n\
+                    2,TCC_MISS,1\n1,TCC_HIT,2\n9,TCC_HIT,5";
+    let files = [
+        ("counters_pmc_perf_0_7.csv.gz", counters),
+        ("dispatch_pmc_perf_0_7.csv.gz", "dispatch_id,gpu_id,kernel_id\n1,0,3\n2,0,3"),
+        ("kernel_symbols_pmc_perf_0_7.csv.gz", "kernel_id,kernel_name,arch_vgpr\n3,k,24"),
+        ("counters_pmc_perf_0_8.csv.gz", counters),
+    ];
+    let results = read(&files.map(|(name, text)| (name, gzipped(text)))).unwrap();
+    assert_hit_rates(&results);
+    assert!(results.notes()[0].contains("1 value is left out"), "{:?}", results.notes());
+    assert!(results.notes()[1].contains("0_8.csv.gz is left out"));
+}
+
+#[test]
+fn a_measured_peak_is_used_only_if_it_can_be_of_no_other_gpu() {
+    let catalog = with_rows(&[("Peak", "$HBMBw_empirical_peak")]).unwrap();
+    let peak = |roofline| {
+        let files = [
+            ("sysinfo.csv", SYSTEM),
+            ("results_pmc_perf_0.csv", CONVERTED),
+            ("roofline.csv", roofline),
+        ];
+        evaluate(&catalog, &read(&files).unwrap(), "Peak", &[])
+    };
+    assert_eq!(peak("device,HBMBw\n0,1388.5").unwrap().numbers(), [1388.5]);
+    assert!(
+        peak("device,HBMBw\n0,1388.5\n1,900").unwrap_err().contains("--set hbmbw_empirical_peak")
+    );
+}
