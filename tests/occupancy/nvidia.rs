@@ -4,7 +4,7 @@ use std::process::Command;
 
 use gpuscope::occupancy::{Limit, Occupancy};
 
-use crate::common::{repository, stdout, succeed};
+use crate::common::{gpuscope, json, repository, stdout, succeed};
 use crate::kernel;
 
 fn numbers<const N: usize>(line: &str) -> [i64; N] {
@@ -15,6 +15,37 @@ fn launch(target: &str, [registers, shared, carveout, threads]: [i64; 4]) -> Occ
     let mut kernel = kernel(registers as u32, shared as u64);
     kernel.placement.carveout_percent = carveout.try_into().ok();
     Occupancy::of_launch(target, &kernel, threads as u32).unwrap()
+}
+
+#[test]
+fn blocks_are_those_of_the_driver_of_an_h200() {
+    let answers = std::fs::read_to_string(repository("fixtures/nvidia/occupancy.csv")).unwrap();
+    assert_eq!(answers.lines().skip(1).count(), 320);
+    for line in answers.lines().skip(1) {
+        let [registers, shared, carveout, threads, blocks] = numbers(line);
+        let ours = launch("sm_90", [registers, shared, carveout, threads]);
+        assert_eq!(i64::from(ours.groups), blocks, "{line}");
+    }
+}
+
+#[test]
+fn a_recording_of_those_launches_has_the_drivers_figures() {
+    let folder = tempfile::tempdir().unwrap();
+    let (capture, profile) =
+        (repository("fixtures/nvidia/occupancy.jsonl"), folder.path().join("a.gscope"));
+    succeed(gpuscope().arg("replay").arg(capture).arg("-o").arg(&profile));
+    let report = json(gpuscope().args(["report", "--verbose", "--format", "json"]).arg(profile));
+    let mut launches = 0;
+    for row in report["commands"].as_array().unwrap() {
+        // Each grid has as many blocks as the driver said fit.
+        let occupancy = &row["occupancy"];
+        let shape =
+            format!("grid {}x1x1 block {}x1x1", occupancy["groups"], occupancy["group_size"]);
+        assert_eq!(row["shape"], shape);
+        assert_eq!(occupancy["min_share"], occupancy["max_share"], "{row}");
+        launches += row["calls"].as_u64().unwrap();
+    }
+    assert_eq!(launches, 290);
 }
 
 #[test]

@@ -1,5 +1,5 @@
 // Launches kernels of many sizes, and prints for each launch how many blocks the driver says fit a multiprocessor.
-// fixtures/nvidia/occupancy.csv is its output on an H100.
+// fixtures/nvidia/occupancy.csv is its output on an H200, and occupancy.jsonl the capture of that run.
 #include <cuda.h>
 #include <cuda_runtime.h>
 
