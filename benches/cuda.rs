@@ -6,8 +6,11 @@ mod side_by_side;
 mod turns;
 
 use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::UNIX_EPOCH;
 
 use clap::{Parser, ValueEnum};
+use serde_json::Value;
 use side_by_side::{launch_times, line, medians, verdict};
 use turns::Ending;
 
@@ -16,6 +19,8 @@ enum Part {
     Launches,
     Nodes,
     GptStep,
+    PythonStep,
+    OperatorTable,
     SmallOps,
     LargeStep,
 }
@@ -50,6 +55,8 @@ enum Way<'a> {
     Bare,
     Record(&'a [&'a str]),
     Nsys(&'a str),
+    /// The load runs under torch.profiler, with this option.
+    Peer(&'a str),
 }
 
 /// The nanoseconds of a unit of the load, in each way.
@@ -61,6 +68,7 @@ fn times_in_turns(args: &Args, ways: &[Way], load: &[&str], scratch: &Path) -> (
         let output = scratch.join(lines.len().to_string()).display().to_string();
         lines.push(match way {
             Way::Bare => line(&[load]),
+            Way::Peer(option) => line(&[load, &[option]]),
             Way::Record(options) => {
                 line(&[&[&args.gpuscope, "record", "-q", "-o", &output], options, &["--"], load])
             }
@@ -121,6 +129,70 @@ fn gpt_step(args: &Args, scratch: &Path) {
     println!("  percent added with --last 30s --sample 16 {}", verdict(percent(times[2]), 2.0));
 }
 
+/// What lines and operators add to the same step.
+fn python_step(args: &Args, scratch: &Path) {
+    let ways = [
+        Way::Bare,
+        Way::Record(&["--no-stacks"]),
+        Way::Record(&[]),
+        Way::Record(&["--ops"]),
+        Way::Peer("--peer-kernels"),
+        Way::Peer("--peer-stacks"),
+    ];
+    let (times, _ending) =
+        times_in_turns(args, &ways, &["python3", &args.torch_load, "gpt-step"], scratch);
+    let added: Vec<_> = times.iter().map(|time| (time - times[0]) / 1e6).collect();
+    let [_, no_stacks, lines, ops, peer_kernels, peer] = added[..] else { unreachable!() };
+    println!("a GPT-2 step: bare {:.2} ms", times[0] / 1e6);
+    println!("  gpuscope adds {lines:.2}, {no_stacks:.2} with --no-stacks, {ops:.2} with --ops");
+    println!(
+        "  torch.profiler adds {peer:.2} with stacks and shapes, {peer_kernels:.2} with kernels alone"
+    );
+    println!("  ours with lines over theirs with stacks {}", verdict(lines / peer, 0.2));
+    println!("  ours with --ops over that {}", verdict(ops / peer, 0.333));
+}
+
+fn output_of(line: &[&str]) -> Value {
+    let output = Command::new(line[0]).args(&line[1..]).stderr(Stdio::null()).output().unwrap();
+    assert!(output.status.success(), "{line:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// How soon the table of operators comes after twenty steps, and whether it is torch.profiler's.
+fn operator_table(args: &Args, profile: &str) {
+    let load = ["python3", &args.torch_load, "gpt-table"];
+    let record = [&args.gpuscope, "record", "--ops", "--paused", "-o", profile, "--"];
+    let then_date = ["sh", "-c", "\"$@\" && date +%s.%N", "sh"];
+    let exited = output_of(&[&record[..], &then_date, &load].concat()).as_f64().unwrap();
+    let table_s = UNIX_EPOCH.elapsed().unwrap().as_secs_f64() - exited;
+    let peer = output_of(&[&load[..], &["--peer-stacks"]].concat());
+    println!(
+        "seconds from the last step to torch.profiler's table: {:.1}",
+        peer["table_s"].as_f64().unwrap()
+    );
+    println!("  from the exit to ours {}", verdict(table_s, 0.2));
+
+    let ours = output_of(&[&args.gpuscope, "report", profile, "--by", "op", "--format", "json"]);
+    let groups = ours["groups"].as_array().unwrap();
+    let mut worst = 0.0f64;
+    for (name, peer_ns) in peer["own_ns"].as_object().unwrap() {
+        let peer_ns = peer_ns.as_f64().unwrap();
+        let group = groups.iter().find(|group| group["name"] == **name);
+        let own_ns = group.map_or(0.0, |group| group["self_gpu_ns"].as_f64().unwrap());
+        if peer_ns == 0.0 && own_ns == 0.0 {
+            continue;
+        }
+        let percent = 100.0 * (own_ns / peer_ns - 1.0);
+        println!(
+            "  ({name}: {:.1} µs, torch.profiler {:.1}, {percent:+.2}%)",
+            own_ns / 1e3,
+            peer_ns / 1e3
+        );
+        worst = worst.max(percent.abs());
+    }
+    println!("  percent by which an operator's GPU time differs at most {}", verdict(worst, 2.0));
+}
+
 fn small_ops(args: &Args, record: &[&str]) {
     let load = ["python3", &args.torch_load, "small-ops"];
     let lines = [line(&[&load]), line(&[record, &load]), line(&[&load, &["--profiler"]])];
@@ -162,6 +234,8 @@ fn main() {
             Part::Launches => compare(&args, "a launch", "launch_turns", scratch.path()),
             Part::Nodes => compare(&args, "a graph's node", "node_turns", scratch.path()),
             Part::GptStep => gpt_step(&args, scratch.path()),
+            Part::PythonStep => python_step(&args, scratch.path()),
+            Part::OperatorTable => operator_table(&args, &profile),
             Part::SmallOps => small_ops(&args, &record),
             Part::LargeStep => large_step(&args, &record),
         }

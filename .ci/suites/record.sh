@@ -25,7 +25,7 @@ export GPUSCOPE_TEST_PYOPENCL=$TOOLS/pyopencl-source
 
 # on VENDORS ARGUMENT...
 on() {
-  OCL_ICD_VENDORS=$1/ cargo test --test record -- --ignored --skip gpu:: --skip cupti:: --skip nvml:: --skip python:: "${@:2}"
+  OCL_ICD_VENDORS=$1/ cargo test --test record -- --ignored --skip gpu:: --skip cupti:: --skip nvml:: --skip python:: --skip operators:: "${@:2}"
 }
 
 # conda-forge's runtimes need its C++ library, which Debian's programs would not load.

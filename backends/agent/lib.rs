@@ -14,6 +14,7 @@ pub(crate) mod nvtx;
 pub(crate) mod opencl;
 pub(crate) mod package;
 pub(crate) mod roctx;
+pub(crate) mod torch;
 
 pub(crate) mod callback_slot;
 #[allow(dead_code, reason = "only an API that has to be switched needs it")]

@@ -108,6 +108,7 @@ traced_apis! {
     hsa::Hsa,
     roctx::Roctx,
     package::Package,
+    torch::Torch,
 }
 
 #[cfg(target_os = "linux")]

@@ -36,6 +36,8 @@ pub struct RecordOptions {
     pub is_standalone: bool,
     /// Leave out Python's stacks and lines.
     pub skips_stacks: bool,
+    /// Also record PyTorch's operators and modules.
+    pub ops: bool,
     /// Which commands to keep.
     pub filter: Filter,
     /// Captures a fixture, if it is set to.

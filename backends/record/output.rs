@@ -132,6 +132,8 @@ pub struct ProcessFacts {
 pub(super) struct Stacks {
     /// By the agent's number, each Python stack with the name of its innermost function.
     pub python: HashMap<u64, (StackId, LabelId)>,
+    /// By the same number, that of the stack which called it, and its innermost frame.
+    pub python_callers: HashMap<u64, (u64, FrameId)>,
     frames: HashMap<(LabelId, LabelId, u32), FrameId>,
     calls: HashMap<(StackId, FrameId), StackId>,
 }
@@ -239,6 +241,20 @@ impl Output<'_> {
             return StackId(0);
         }
         self.process.stacks.python.get(&number).map_or(StackId(0), |known| known.0)
+    }
+
+    /// The frames of that stack, outermost first.
+    pub(super) fn python_frames(&self, mut number: u64) -> Vec<FrameId> {
+        let mut frames = Vec::new();
+        // A caller has the lower number, which a damaged fixture need not respect.
+        while let Some(&(caller, frame)) = self.process.stacks.python_callers.get(&number)
+            && caller < number
+        {
+            frames.push(frame);
+            number = caller;
+        }
+        frames.reverse();
+        frames
     }
 
     /// The id of a text, which is defined if it is new.

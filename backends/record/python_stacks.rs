@@ -10,6 +10,7 @@ pub(super) fn define(stack: &PythonStack, output: &mut Output<'_>) {
     let frame = output.frame(function, file, stack.line as u32);
     let id = output.call(output.stack(stack.prefix), frame);
     output.process.stacks.python.insert(stack.id, (id, function));
+    output.process.stacks.python_callers.insert(stack.id, (stack.prefix, frame));
 }
 
 pub(super) fn add_sample(sample: &PythonSample, output: &mut Output<'_>) {

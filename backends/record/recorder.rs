@@ -59,6 +59,7 @@ pub fn record_apis(
     workspace.control().sample.store(options.sample.into(), Relaxed);
     workspace.control().recorder_pid.store(std::process::id().into(), Relaxed);
     workspace.control().obeys_program.store(options.start_paused.into(), Relaxed);
+    workspace.control().ops.store(options.ops.into(), Relaxed);
     workspace.control().skips_stacks.store(options.skips_stacks.into(), Relaxed);
     workspace.set_switch(schedule.switch());
     let orphans = if options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok() {

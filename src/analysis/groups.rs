@@ -46,7 +46,7 @@ impl Group {
     }
 }
 
-/// The matrix products of one operator and shape.
+/// The matrix products, convolutions or attention of one operator and shape.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MatrixProduct {
     /// The operator, such as `aten::addmm`.
@@ -84,6 +84,8 @@ pub(super) struct GroupSums<'a> {
     layer: Layer,
     locator: Locator<'a>,
     own: Vec<Work>,
+    /// How often a graph has run each path.
+    replays: HashMap<NodeId, u64>,
     /// How many commands of each row were only counted.
     not_sampled: HashMap<(NodeId, u32), u64>,
 }
@@ -91,17 +93,22 @@ pub(super) struct GroupSums<'a> {
 impl<'a> GroupSums<'a> {
     pub fn new(join: &'a Join, layer: Layer) -> Self {
         let own = vec![Work::default(); join.tree(layer).nodes().len()];
-        Self { join, layer, locator: join.locator(layer), own, not_sampled: HashMap::default() }
+        let (replays, not_sampled) = Default::default();
+        Self { join, layer, locator: join.locator(layer), own, replays, not_sampled }
     }
 
     #[inline]
     pub fn add(&mut self, command: &Command, thread: Thread, row: u32, gpu_ns: u64) -> Result<()> {
-        let node = match launch_ns(command) {
-            _ if self.layer == Layer::Line => self.join.line_of(command.stack),
-            Some(ns) => self.locator.at(thread, ns)?.node,
-            None => ROOT,
+        let node = match self.layer {
+            Layer::Line => self.join.line_of(command.stack),
+            _ => self.locator.node_of(command, thread)?,
         };
         self.own[node as usize].add(Work { commands: 1, gpu_ns, estimated: false });
+        if let Some(origin) = self.join.origin_of(command) {
+            for begun in self.join.tree(self.layer).lineage(node).take(origin.begun(self.layer)) {
+                *self.replays.entry(begun).or_default() += 1;
+            }
+        }
         if command.outcome == Outcome::NotSampled {
             *self.not_sampled.entry((node, row)).or_default() += 1;
         }
@@ -141,7 +148,7 @@ impl<'a> GroupSums<'a> {
             Group {
                 name: tree.name(node).unwrap_or_default().into(),
                 depth: Some(facts.depth.saturating_sub(1)),
-                calls: facts.calls,
+                calls: facts.calls + self.replays.get(&node).unwrap_or(&0),
                 host_ns: facts.host_ns,
                 commands: work.commands,
                 gpu_ns: work.gpu_ns,
@@ -214,36 +221,76 @@ fn by_name(tree: &Tree, nodes: &[NodeId], paths: &[Group]) -> Vec<Group> {
     groups.into_iter().map(|(name, group)| Group { name: name.into(), ..group }).collect()
 }
 
-/// Adds up the matrix products that launched something. Others ran on the host, or past the end
-/// of the trace, and would inflate the rate.
+/// Adds up the products that launched something, all of which was timed. Others ran on the host, or
+/// past the end of the trace, or partly unsampled, and would inflate the rate.
 pub(super) struct ProductSums<'a> {
     join: &'a Join,
     locator: Locator<'a>,
-    /// When each thread's latest product began.
-    latest: HashMap<Thread, u64>,
+    /// The commands of one call can be on several queues, and then come apart.
+    newer: HashMap<CallKey, ProductCalls>,
+    older: HashMap<CallKey, ProductCalls>,
     /// Calls and GPU time.
     sums: HashMap<&'a str, (u64, u64)>,
 }
 
+/// At least this many calls wait for further commands.
+const OPEN_CALLS: usize = 1 << 14;
+
+/// A thread, a product, and when its call began or its graph was launched.
+type CallKey = (Thread, NodeId, u64);
+
+/// One call, or those in one launch of a graph.
+struct ProductCalls {
+    count: u64,
+    /// `None` if one of the commands has no time.
+    gpu_ns: Option<u64>,
+}
+
 impl<'a> ProductSums<'a> {
     pub fn new(join: &'a Join) -> Self {
-        let (latest, sums) = Default::default();
-        Self { join, locator: join.locator(Layer::Product), latest, sums }
+        let (newer, older, sums) = Default::default();
+        Self { join, locator: join.locator(Layer::Product), newer, older, sums }
     }
 
-    pub fn add(&mut self, command: &Command, thread: Thread, gpu_ns: u64) -> Result<()> {
-        let Some(ns) = launch_ns(command).filter(|_| gpu_ns > 0) else { return Ok(()) };
-        let segment = self.locator.at(thread, ns)?;
-        let Some(name) = self.join.tree(Layer::Product).name(segment.node) else { return Ok(()) };
-        let is_new = self.latest.insert(thread, segment.begin_ns) != Some(segment.begin_ns);
-        let (calls, total_ns) = self.sums.entry(name).or_default();
-        *calls += u64::from(is_new);
-        *total_ns = total_ns.saturating_add(gpu_ns);
+    pub fn add(&mut self, command: &Command, thread: Thread, gpu_ns: Option<u64>) -> Result<()> {
+        let Some(ns) = launch_ns(command) else { return Ok(()) };
+        let origin = self.join.origin_of(command);
+        let (node, begin_ns) = match origin {
+            Some(origin) => (origin.product, ns),
+            None => self.locator.at(thread, ns).map(|call| (call.node, call.begin_ns))?,
+        };
+        if node == ROOT {
+            return Ok(());
+        }
+        if self.newer.len() == OPEN_CALLS {
+            self.count_older();
+        }
+        let key = (thread, node, begin_ns);
+        let new = ProductCalls { count: origin.is_none().into(), gpu_ns: Some(0) };
+        let calls = self.newer.entry(key).or_insert_with(|| self.older.remove(&key).unwrap_or(new));
+        calls.count += u64::from(origin.is_some_and(|origin| origin.begins_product));
+        calls.gpu_ns = calls.gpu_ns.zip(gpu_ns).map(|(sum, ns)| sum.saturating_add(ns));
         Ok(())
     }
 
+    /// Adds the older calls to the sums. The newer ones take their place.
+    fn count_older(&mut self) {
+        for ((_, node, _), calls) in self.older.drain() {
+            let Some(gpu_ns) = calls.gpu_ns.filter(|&ns| ns > 0 && calls.count > 0) else {
+                continue;
+            };
+            let Some(name) = self.join.tree(Layer::Product).name(node) else { continue };
+            let (count, total_ns) = self.sums.entry(name).or_default();
+            *count += calls.count;
+            *total_ns = total_ns.saturating_add(gpu_ns);
+        }
+        std::mem::swap(&mut self.older, &mut self.newer);
+    }
+
     /// Most GPU time first.
-    pub fn finish(self) -> Vec<MatrixProduct> {
+    pub fn finish(mut self) -> Vec<MatrixProduct> {
+        self.older.extend(self.newer.drain());
+        self.count_older();
         let mut sums: Vec<_> = self.sums.into_iter().collect();
         sums.sort_by_key(|&(name, (_, gpu_ns))| (Reverse(gpu_ns), name));
         let products = sums.into_iter().filter_map(|(name, (calls, gpu_ns))| {

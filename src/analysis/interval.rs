@@ -81,7 +81,7 @@ impl Launch {
     #[inline]
     pub fn of(command: &Command, process: ProcessId, join: &Join) -> Self {
         Self {
-            line: join.line_of(command.stack),
+            line: join.launch_line_of(command),
             thread: Thread { process, id: command.thread },
             begin_ns: command.host.enqueue_begin_ns,
             end_ns: command.host.enqueue_end_ns,

@@ -207,8 +207,8 @@ impl<'a> Scan<'a> {
                 if let Some(groups) = &mut self.groups {
                     groups.add(command, launch.thread, number, gpu_ns)?;
                 }
-                if let Some(products) = &mut self.products {
-                    products.add(command, launch.thread, gpu_ns)?;
+                if let Some(products) = self.products.as_mut().filter(|_| is_device_work) {
+                    products.add(command, launch.thread, phases.execute_ns)?;
                 }
                 row = Some(number);
             }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::Result;
 use crate::analysis::code::{Code, variants};
-use crate::analysis::join::{Join, Layer, Locator, NodeId, ROOT, Thread, launch_ns};
+use crate::analysis::join::{Join, Layer, Locator, NodeId, ROOT, Thread};
 use crate::analysis::{Names, Profile, ProfileCatalog, TimedCommand};
 use crate::clock::{Faults, HostTime};
 use crate::profile::{
@@ -12,7 +12,7 @@ use crate::profile::{
 };
 
 /// The columns that hold text.
-pub const TEXT_COLUMNS: [&str; 16] = [
+pub const TEXT_COLUMNS: [&str; 17] = [
     "name",
     "kind",
     "program",
@@ -29,6 +29,7 @@ pub const TEXT_COLUMNS: [&str; 16] = [
     "op",
     "module",
     "line",
+    "shapes",
 ];
 
 /// The columns that hold whole numbers.
@@ -62,7 +63,7 @@ pub const NUMBER_COLUMNS: [&str; 25] = [
 
 /// Reads the spans that a row names.
 pub fn join(profile: &Profile) -> Result<Join> {
-    Join::of(profile, &[Layer::Range, Layer::Operator, Layer::Module, Layer::Line])
+    Join::of(profile, &[Layer::Range, Layer::Operator, Layer::Module, Layer::Line, Layer::Shapes])
 }
 
 /// A command. Each text is an index into [`Rows::texts`], and `None` is unknown.
@@ -76,8 +77,8 @@ pub struct Rows<'a, T> {
     catalog: &'a ProfileCatalog,
     names: &'a Names<'a>,
     join: &'a Join,
-    /// Of ranges, operators and modules.
-    locators: [Locator<'a>; 3],
+    /// Of ranges, operators, modules and shapes.
+    locators: [Locator<'a>; 4],
     texts: Texts<T>,
     node_names: HashMap<(Layer, NodeId), Option<u32>>,
     range_paths: HashMap<NodeId, Option<u32>>,
@@ -134,7 +135,8 @@ impl<'a, T> Rows<'a, T> {
             catalog,
             names,
             join,
-            locators: [Layer::Range, Layer::Operator, Layer::Module].map(|it| join.locator(it)),
+            locators: [Layer::Range, Layer::Operator, Layer::Module, Layer::Shapes]
+                .map(|it| join.locator(it)),
             texts,
             node_names: HashMap::default(),
             range_paths: HashMap::default(),
@@ -158,14 +160,14 @@ impl<'a, T> Rows<'a, T> {
         let queue = self.queue(command.queue);
         let [host_name, process, device, queue_name] = queue.texts;
         let [outcome, faults] = self.ending(command.outcome, phases.faults);
-        let [range, range_path, op, module, line] = self.place(command, queue.process)?;
+        let [range, range_path, op, module, line, shapes] = self.place(command, queue.process)?;
         let known = |value: u64| (value != 0).then_some(value);
         let at = |time: Option<HostTime>| time.map(|time| time.ns);
         let start_ns = at(placement.started);
         Ok(Row {
             texts: [
                 name, kind, program, host_name, process, device, queue_name, outcome, faults,
-                variant, short_name, range, range_path, op, module, line,
+                variant, short_name, range, range_path, op, module, line, shapes,
             ],
             numbers: [
                 queue.pid,
@@ -197,22 +199,21 @@ impl<'a, T> Rows<'a, T> {
         })
     }
 
-    /// The range, its path, the operator, the module and the line of a command's launch.
+    /// The range, its path, the operator, the module, the line and the shapes of a command's launch.
     #[inline]
-    fn place(&mut self, command: &Command, process: ProcessId) -> Result<[Option<u32>; 5]> {
-        let mut nodes = [ROOT; 3];
-        if let Some(ns) = launch_ns(command) {
-            for (node, locator) in nodes.iter_mut().zip(&mut self.locators) {
-                *node = locator.at(Thread { process, id: command.thread }, ns)?.node;
-            }
+    fn place(&mut self, command: &Command, process: ProcessId) -> Result<[Option<u32>; 6]> {
+        let mut nodes = [ROOT; 4];
+        for (node, locator) in nodes.iter_mut().zip(&mut self.locators) {
+            *node = locator.node_of(command, Thread { process, id: command.thread })?;
         }
-        let [range, operator, module] = nodes;
+        let [range, operator, module, shapes] = nodes;
         Ok([
             self.node_name(Layer::Range, range),
             self.range_path(range),
             self.node_name(Layer::Operator, operator),
             self.node_name(Layer::Module, module),
             self.node_name(Layer::Line, self.join.line_of(command.stack)),
+            self.node_name(Layer::Shapes, shapes),
         ])
     }
 

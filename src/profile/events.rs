@@ -251,6 +251,16 @@ impl Default for Span {
     }
 }
 
+#[cfg(any(feature = "record", feature = "interchange"))]
+impl Span {
+    /// A module's span that only places this operator, and is no call of the module. `inferred` is
+    /// the label of that word.
+    pub(crate) fn inferred_module(&self, label: LabelId, inferred: LabelId) -> Self {
+        let arguments = vec![Argument::new(inferred, 1u64)];
+        Self { kind: SpanKind::Module, label, arguments, ..*self }
+    }
+}
+
 /// An allocation, or its release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryEvent {

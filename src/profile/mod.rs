@@ -2,6 +2,7 @@
 
 mod arguments;
 mod batch;
+pub(crate) mod captured;
 mod definitions;
 mod events;
 mod exit;
@@ -9,6 +10,8 @@ mod families;
 mod filter;
 mod ids;
 mod notice;
+#[cfg(feature = "interchange")]
+pub(crate) mod pytorch;
 mod ranges;
 mod recording;
 mod session;

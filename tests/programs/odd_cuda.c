@@ -10,7 +10,7 @@
  *
  * A function's handle is its name, and a kernel named "hangs" runs until odd_release.
  * One named "faults" takes the times of the records that are still incomplete, and fails the next wait. Streams are 0, and 2 to 7.
- * A graph's handle is a list of such names that ends in a null, in which "host" is a host node.
+ * A graph's handle is a list of such names that ends in a null, in which "host" is a host node. odd_captured gives the latest capture.
  *
  * ODD_VERSION is CUPTI's version. With -DNO_STUBS the driver cannot be hooked, and with -DBEFORE_12_5 CUPTI has no
  * choice of calls. ODD_CUPTI can be:
@@ -30,7 +30,7 @@
 enum { COPY = 1, SERIAL_KERNEL = 3, DRIVER = 4, RUNTIME = 5, CONTEXT = 9, KERNEL = 10, UNKNOWN_KIND = 18, MEMORY = 49 };
 enum { LAUNCH = 1, SYNCHRONIZE, FUNCTIONS };
 enum { INVALID = 1, NO_MORE = 12, NOT_COMPATIBLE = 14, BROKEN = 21, SUBSCRIBED = 39, NOT_READY = 600, FAULT = 719 };
-enum { RECORD_BYTES = 256, MOST_BUFFERS = 4096, STREAMS = 8, STREAM_OF_THREAD = 2, MOST_ALLOCATIONS = 64 };
+enum { RECORD_BYTES = 256, MOST_BUFFERS = 4096, STREAMS = 8, STREAM_OF_THREAD = 2, MOST_ALLOCATIONS = 64, MOST_NODES = 256 };
 #define INCOMPLETE 0x80000000u
 
 typedef void Request(uint8_t **, size_t *, size_t *);
@@ -48,7 +48,8 @@ static int buffer_count, kinds[64], calls[FUNCTIONS], flushes, detaches, has_sub
 static int is_stuck[STREAMS], is_destroyed[STREAMS], is_capturing[STREAMS], has_timed_graph, has_broken_graph, has_faulted, holds_next_launch;
 static uint64_t released_at, allocation_sizes[MOST_ALLOCATIONS];
 static uint32_t last_correlation;
-static size_t dropped;
+static size_t dropped, node_count, captures;
+static const char *captured[MOST_NODES + 1];
 
 static int is(const char *state) { return !strcmp(getenv("ODD_CUPTI"), state); }
 
@@ -93,7 +94,7 @@ static void record_call(int function, uint64_t begin) {
 }
 
 /* A kernel takes a microsecond. One that hangs, or is behind one, has no end yet. */
-static void run_kernel(const char *name, size_t stream, uint32_t graph) {
+static void run_kernel(const char *name, size_t stream, uint32_t graph, uint32_t node) {
   is_stuck[stream] |= !strcmp(name, "hangs");
   has_faulted |= !strcmp(name, "faults");
   uint64_t start = now();
@@ -111,6 +112,7 @@ static void run_kernel(const char *name, size_t stream, uint32_t graph) {
   for (int offset = 52; offset <= 72; offset += 4) AT(uint32_t, offset) = 1;
   AT(uint32_t, 92) = last_correlation;
   AT(const char *, 104) = name;
+  AT(uint64_t, 144) = (uint64_t)graph << 32 | node;
   AT(uint32_t, 156) = graph;
 }
 
@@ -132,6 +134,7 @@ int odd_flushes(void) { return __atomic_load_n(&flushes, __ATOMIC_SEQ_CST); }
 int odd_hold_launch(void) { return holds_next_launch = 1; }
 int odd_is_to_hold(void) { return __atomic_load_n(&holds_next_launch, __ATOMIC_SEQ_CST); }
 int odd_detaches(void) { return detaches; }
+const char **odd_captured(void) { return captured[node_count] = NULL, captured; }
 
 void odd_release(void) {
   pthread_mutex_lock(&lock);
@@ -159,7 +162,8 @@ ENTRY(cuLaunchKernel, const char *name, int x, int y, int z, int width, int heig
     while (!odd_is_tracing()) usleep(1000);
   pthread_mutex_lock(&lock);
   record_call(LAUNCH, now());
-  if (!is_capturing[stream]) run_kernel(name, stream, 0);
+  if (!is_capturing[stream]) run_kernel(name, stream, 0, 0);
+  else if (node_count < MOST_NODES) captured[node_count++] = strdup(name);
   pthread_mutex_unlock(&lock);
   return 0;
 }
@@ -200,7 +204,7 @@ ENTRY(cuMemFree_v2, uint64_t address) {
   return 0;
 }
 
-ENTRY(cuStreamBeginCapture_v2, size_t stream) { return is_capturing[stream] = 1, 0; }
+ENTRY(cuStreamBeginCapture_v2, size_t stream) { return is_capturing[stream] = 1, node_count = 0, captures++, 0; }
 ENTRY(cuStreamEndCapture, size_t stream) { return is_capturing[stream] = 0; }
 ENTRY(cuGraphInstantiateWithFlags, void **executable, void *graph) { return *executable = graph, 0; }
 
@@ -210,7 +214,7 @@ ENTRY(cuGraphLaunch, const char **graph, size_t stream) {
   has_timed_graph |= kinds[KERNEL];
   last_correlation++;
   for (const char **node = graph; *node; node++)
-    if (strcmp(*node, "host")) run_kernel(*node, stream, 1);
+    if (strcmp(*node, "host")) run_kernel(*node, stream, 1, node - graph);
   pthread_mutex_unlock(&lock);
   return 0;
 }
@@ -235,6 +239,14 @@ int cuStreamQuery(size_t stream) {
   for (int other = 0; other < STREAMS; other++)
     if (is_capturing[other] || is_destroyed[stream]) abort();
   return is_stuck[stream] ? NOT_READY : 0;
+}
+
+int cuStreamGetCaptureInfo_v3(size_t stream, int *status, uint64_t *id, void *graph, const char ***last, void *edges, size_t *count) {
+  *status = is_capturing[stream];
+  *id = captures;
+  *count = node_count > 0;
+  *last = captured + node_count - *count;
+  return 0;
 }
 
 int cuStreamGetId(size_t stream, uint64_t *id) {

@@ -1,16 +1,21 @@
 """PyTorch and JAX programs for the checks on an NVIDIA GPU.
 
-torch_load.py train|compile|jax|loader|small-ops|large-step|gpt-step [--profiler]
+torch_load.py train|compile|jax|loader|small-ops|large-step [--profiler]
+torch_load.py gpt-step|gpt-table [--peer-kernels|--peer-stacks]
 
 Each prints a line that must not change under a profiler, or its time. With --profiler it runs
-under torch.profiler, and also prints the kernels that it counted.
+under torch.profiler, and also prints the kernels that it counted. With --peer-* only the steps
+run under it: with kernels alone, or with operators, stacks and shapes.
 """
 
 import contextlib
+import json
 import os
 import socket
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 
 def model_steps(steps: int, width: int, batch: int, compiled: bool = False) -> tuple[float, float]:
@@ -46,11 +51,22 @@ def large_step() -> None:
     print(f"e2e_ns={model_steps(100, 4096, 4096)[1] * 1e9:.0f}")
 
 
-def gpt_step() -> None:
-    """A launch-bound training step, as a load of benches/turns."""
+def peer() -> Any:
+    from torch.profiler import ProfilerActivity, profile
+
+    if "--peer-kernels" in sys.argv:
+        return profile(activities=[ProfilerActivity.CUDA])
+    if "--peer-stacks" in sys.argv:
+        return profile(with_stack=True, record_shapes=True)
+    return contextlib.nullcontext()
+
+
+def warm_gpt() -> Callable[[int], float]:
+    """Gives what takes some launch-bound training steps, and returns their mean nanoseconds."""
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
+    torch.manual_seed(0)
     with torch.device("cuda"):
         model = GPT2LMHeadModel(GPT2Config()).bfloat16()
         tokens = torch.randint(0, 50000, (2, 128))
@@ -66,11 +82,37 @@ def gpt_step() -> None:
         return (time.perf_counter() - began) / steps * 1e9
 
     mean_ns(10)
+    return mean_ns
+
+
+def gpt_step() -> None:
+    """A load of benches/turns."""
+    import torch
+
+    mean_ns = warm_gpt()
     torch.cuda.profiler.stop()  # It counts only under --paused.
     with socket.socket(socket.AF_UNIX) as bench:
         bench.connect(os.environ["TURNS"])
         while bench.recv(1):
-            bench.sendall(f"{mean_ns(16)}\n".encode())
+            with peer():
+                step_ns = mean_ns(16)
+            bench.sendall(f"{step_ns}\n".encode())
+
+
+def gpt_table() -> None:
+    """Twenty steps. Under the peer it prints the seconds to its table, and each operator's own GPU time."""
+    import torch
+
+    mean_ns = warm_gpt()
+    with peer() as profiler, torch.cuda.profiler.profile():
+        mean_ns(20)
+        ended = time.perf_counter()
+    if profiler:
+        rows = profiler.key_averages()
+        rows.table()
+        table_s = time.perf_counter() - ended
+        own_ns = {row.key: row.self_device_time_total * 1e3 for row in rows if row.device_type.name == "CPU"}
+        print(json.dumps({"table_s": table_s, "own_ns": own_ns}))
 
 
 def small_ops() -> None:
@@ -111,6 +153,7 @@ def main() -> None:
         "small-ops": small_ops,
         "large-step": large_step,
         "gpt-step": gpt_step,
+        "gpt-table": gpt_table,
     }
     profiler = None
     if "--profiler" in sys.argv:

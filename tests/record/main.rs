@@ -26,6 +26,7 @@ mod linux {
     mod identity;
     mod lines;
     mod losses;
+    mod operators;
     mod outputs;
     mod plain;
     mod processes;

@@ -27,6 +27,7 @@ entry_points!(Driver {
     stream_context c"cuStreamGetCtx" (u64, *mut u64);
     stream_device c"cuStreamGetDevice" (u64, *mut c_int);
     is_capturing c"cuStreamIsCapturing" (u64, *mut u32);
+    capture_info c"cuStreamGetCaptureInfo_v3" (u64, *mut u32, *mut u64, *mut u64, *mut *const u64, *mut *const c_void, *mut usize);
     query_stream c"cuStreamQuery" (u64);
     push_context c"cuCtxPushCurrent_v2" (u64);
     pop_context c"cuCtxPopCurrent_v2" (*mut u64);

@@ -9,6 +9,7 @@ use super::channel::Channel;
 use super::driver::{Driver, ask};
 use super::entry_points::SUCCESS;
 use super::kernels::{Kernels, Shape};
+use super::origins::Origins;
 use super::protocol::launches::kind;
 use super::protocol::messages::{CuGraph, CuGraphGone, CuNode};
 use crate::os::lock;
@@ -39,6 +40,7 @@ pub struct Contents {
     pub has_host_nodes: bool,
     /// One launch does not say what the next one runs.
     varies: bool,
+    is_nested: bool,
 }
 
 struct Graph {
@@ -53,11 +55,13 @@ pub struct Graphs {
     channel: &'static Channel,
     /// By the handle of the executable graph.
     known: Mutex<HashMap<u64, Graph>>,
+    pub origins: Origins,
 }
 
 impl Graphs {
     pub fn new(process: &'static Process, driver: &'static Driver) -> Self {
-        Self { process, driver, channel: Channel::of(process), known: Mutex::default() }
+        let channel = Channel::of(process);
+        Self { process, driver, channel, known: Mutex::default(), origins: Origins::default() }
     }
 
     /// The graph's id, or zero if its nodes are not known, and whether only timing this launch
@@ -97,7 +101,12 @@ impl Graphs {
         // SAFETY: the caller vouches for the graph, and each call writes the type that it is given.
         unsafe {
             let Some(nodes) = self.nodes_of(graph) else { return contents.varies = true };
-            for node in nodes {
+            // The driver numbers the nodes anew as it takes in those of another graph.
+            let holds_graph = |&node: &u64| {
+                matches!(ask(self.driver.node_type, node), Some(CHILD_GRAPH | CONDITIONAL))
+            };
+            contents.is_nested |= nodes.iter().any(holds_graph);
+            for (node, place) in nodes.into_iter().zip(0..) {
                 let mut message = CuNode { graph: id, ..CuNode::default() };
                 match ask(self.driver.node_type, node) {
                     Some(KERNEL) => self.describe_kernel(node, kernels, &mut message),
@@ -111,8 +120,12 @@ impl Graphs {
                     Some(CONDITIONAL) | None => contents.varies = true,
                     Some(_) => {}
                 }
-                if message.kind != 0 {
-                    self.channel.send(&message);
+                if message.kind == 0 {
+                    continue;
+                }
+                self.channel.send(&message);
+                if !contents.is_nested {
+                    self.origins.send(node, id, place, self.channel);
                 }
             }
         }

@@ -29,6 +29,7 @@ mod hooks;
 mod kernels;
 mod loans;
 mod locate;
+mod origins;
 #[allow(dead_code, reason = "the recorder uses the other half")]
 mod protocol;
 mod reentry;

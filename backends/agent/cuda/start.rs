@@ -50,6 +50,7 @@ fn is_called_by_opencl() -> bool {
 fn start(process: &'static Process) -> Result<(), String> {
     let driver = Box::leak(Box::new(Driver::loaded().ok_or("the driver is not libcuda.so.1")?));
     crate::python::attach(process);
+    crate::torch::start::trace_if_wanted(process);
     let is_hooked = hooks::install(driver);
     let collector = Box::leak(Box::new(Collector::new(process, driver, is_hooked)));
     let mut follower = None;

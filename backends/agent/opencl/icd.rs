@@ -61,6 +61,7 @@ fn hook_drivers(process: &'static Process) {
     static HOOKED_TABLES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
     process.link.announce("OpenCL");
     crate::python::attach(process);
+    crate::torch::start::trace_if_wanted(process);
     // Under nested recorders one of the drivers is another agent, which calls back here.
     let Ok(mut hooked) = HOOKED_TABLES.try_lock() else { return };
     for driver in drivers() {

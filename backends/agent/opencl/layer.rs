@@ -64,6 +64,7 @@ unsafe fn register(
 ) -> Option<&'static Dispatch> {
     process.link.announce("OpenCL");
     crate::python::attach(process);
+    crate::torch::start::trace_if_wanted(process);
     // SAFETY: the caller vouches for the table, and its library is pinned below.
     let dispatch = unsafe { Dispatch::register(next, entries, Position::Layer, hooks::table) };
     let Some(dispatch) = dispatch else {

@@ -24,6 +24,8 @@ pub struct Control {
     pub sample: AtomicU64,
     /// Not zero if Python's stacks are not wanted.
     pub skips_stacks: AtomicU64,
+    /// Not zero if PyTorch's operators and modules are wanted.
+    pub ops: AtomicU64,
     /// How many processes have loaded the agent.
     pub loads: AtomicU64,
     /// How many messages found no room.

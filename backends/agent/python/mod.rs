@@ -84,6 +84,12 @@ pub fn stack_of_past_call(begin_ns: u64, end_ns: u64) -> u64 {
     with_reader(move |reader, interpreter| reader.own_stack(interpreter, Some((begin_ns, end_ns))))
 }
 
+/// Makes `stack` the calling thread's, whatever its frames are, until it is called with zero.
+#[inline]
+pub fn stand_in(stack: u64) {
+    reader::STAND_IN.set(stack);
+}
+
 /// Says that a call which may have blocked is over, so that what follows is not put on its line.
 #[inline(always)]
 pub fn note_return(host_ns: u64) {

@@ -1,6 +1,6 @@
 //! Reads the stack of the calling thread.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -39,6 +39,7 @@ struct ThisThread {
 
 thread_local! {
     static THIS_THREAD: RefCell<Option<ThisThread>> = const { RefCell::new(None) };
+    pub static STAND_IN: Cell<u64> = const { Cell::new(0) };
 }
 
 impl ApiState for Reader {
@@ -70,7 +71,10 @@ impl Reader {
                 this.shown.note_call(begin_ns, end_ns);
                 self.sampler.note_call(end_ns);
             }
-            self.read(this, interpreter)
+            match STAND_IN.get() {
+                0 => self.read(this, interpreter),
+                stack => Some(stack),
+            }
         };
         // It is gone once the thread has begun to end.
         THIS_THREAD.try_with(read).ok().flatten().unwrap_or(0)

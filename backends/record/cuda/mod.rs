@@ -90,6 +90,8 @@ impl TracedApi for Cuda {
             Message::CuStreamGone(gone) => self.hooked.remove_stream(gone.stream),
             Message::CuKernel(kernel) => self.hooked.work.add_kernel(kernel, &mut known.names),
             Message::CuNode(node) => self.hooked.work.add_node(&node),
+            Message::CuNodeScope(scope) => self.hooked.work.add_scope(&scope, output),
+            Message::CuNodeOrigin(origin) => self.hooked.work.add_origin(&origin, output),
             Message::CuGraph(graph) => self.hooked.work.add_graph(&graph),
             Message::CuGraphGone(gone) => self.hooked.work.remove_graph(gone.graph),
             Message::CuBuffer(buffer) => {
@@ -134,6 +136,7 @@ impl TracedApi for Cuda {
             // Some compilers put the path of the source into a kernel's name.
             Message::CuText(name) => scrubber.scrub_paths(&mut name.text),
             Message::CuKernel(kernel) => scrubber.scrub_paths(&mut kernel.name),
+            Message::CuNodeScope(scope) => scrubber.scrub_paths(&mut scope.name),
             Message::CuRecord(_)
             | Message::CuLaunch(_)
             | Message::CuReturn(_)
@@ -151,6 +154,7 @@ impl TracedApi for Cuda {
             | Message::CuStreamAlias(_)
             | Message::CuStreamGone(_)
             | Message::CuNode(_)
+            | Message::CuNodeOrigin(_)
             | Message::CuGraph(_)
             | Message::CuGraphGone(_)
             | Message::CuBuffer(_)

@@ -43,6 +43,8 @@ pub(super) struct Activity {
     pub stream: u64,
     pub correlation: u64,
     pub graph: u64,
+    /// Its place among the nodes of its graph.
+    pub node: u32,
     pub delivered_ns: u64,
 }
 
@@ -75,6 +77,8 @@ pub(super) fn read(
                 stream: field(STREAM),
                 correlation: field(CORRELATION),
                 graph: field(GRAPH),
+                // The upper half is the graph's id.
+                node: field(NODE) as u32,
                 delivered_ns,
             }))
         }};

@@ -13,7 +13,7 @@ use crate::store::scratch::Sorter;
 pub struct Stretch {
     pub begin_ns: u64,
     pub end_ns: u64,
-    /// A name in the layer's tree, or for a line its node.
+    /// A name in the layer's tree, or for a line or shapes its node.
     pub name: u32,
     /// It adds to the calls and the host time of its path.
     pub is_counted: bool,
@@ -101,6 +101,10 @@ impl Collector<'_> {
         {
             self.keep(Layer::Product, span, name, is_counted)?;
         }
+        if layer == Layer::Operator && self.is_wanted[Layer::Shapes as usize] {
+            let node = self.join.shapes_node(text_argument(span, "shapes", self.catalog));
+            self.keep(Layer::Shapes, span, node, false)?;
+        }
         if matches!(span.kind, SpanKind::Wait | SpanKind::Sample) {
             self.add_line(span)?;
         }
@@ -141,20 +145,13 @@ impl Collector<'_> {
     }
 
     fn product_name(&mut self, span: &Span) -> Option<u32> {
-        let text_of = |wanted: &str| {
-            let mut arguments = span.arguments.iter();
-            match &arguments.find(|it| self.catalog.text_of(it.name) == Some(wanted))?.value {
-                ArgumentValue::Text(text) => Some(&**text),
-                _ => None,
-            }
-        };
         let operator = self.catalog.text_of(span.label)?;
-        let types = text_of("types").unwrap_or_default();
-        let product = flops::matrix_product(operator, text_of("shapes")?, types)?;
-        let name = format!("{operator} {}", product.shape);
-        let id = self.join.trees[Layer::Product as usize].name_id(&name);
-        self.join.products.entry(name).or_insert_with(|| (operator.into(), product));
-        Some(id)
+        if !flops::is_product(operator) {
+            return None;
+        }
+        let [shapes, types, settings] =
+            ["shapes", "types", "settings"].map(|name| text_argument(span, name, self.catalog));
+        self.join.product_name(operator, flops::InputTexts { shapes, types, settings })
     }
 
     fn keep(&mut self, layer: Layer, span: &Span, name: u32, is_counted: bool) -> Result<()> {
@@ -179,5 +176,13 @@ impl Collector<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Empty if the span has no such text.
+fn text_argument<'a>(span: &'a Span, name: &str, catalog: &ProfileCatalog) -> &'a str {
+    match span.arguments.iter().find(|it| catalog.text_of(it.name) == Some(name)) {
+        Some(Argument { value: ArgumentValue::Text(text), .. }) => text,
+        _ => "",
     }
 }

@@ -41,6 +41,13 @@ impl<'a> Flattener<'a> {
     /// `base` gives the path around a span that no other of this thread's is open around.
     pub fn begin(&mut self, span: Stretch, base: impl FnOnce() -> Result<NodeId>) -> Result<()> {
         self.end_until(span.begin_ns)?;
+        // A product that calls another is none itself: under autocast it only converts the inputs.
+        if self.layer == Layer::Product
+            && self.open.pop_back().is_some()
+            && let Some(begun) = self.rows.last_mut()
+        {
+            begun[1] = ROOT.into();
+        }
         if self.open.is_empty() {
             self.base = base()?;
         } else if self.open.len() == 2 * MAX_OPEN {
@@ -74,7 +81,7 @@ impl<'a> Flattener<'a> {
 
     fn push(&mut self, span: Stretch) -> NodeId {
         let node = match self.layer {
-            Layer::Line => span.name,
+            Layer::Line | Layer::Shapes => span.name,
             _ => self.tree.child(self.innermost(), span.name),
         };
         let outer_end_ns = self.open.back().map_or(u64::MAX, |outer| outer.first_end_ns);

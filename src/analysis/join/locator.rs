@@ -2,9 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::{Join, Layer, NodeId, ROOT, Thread};
+use super::{Join, Layer, NodeId, ROOT, Thread, launch_ns};
 use crate::Result;
-use crate::profile::Span;
+use crate::profile::{Command, Span};
 use crate::store::scratch::{Page, Scratch};
 
 /// Each holds a page. Past this many they are all dropped.
@@ -108,6 +108,16 @@ impl<'a> Locator<'a> {
         let segment = self.own_or_borrowed(thread, ns)?;
         self.last = (thread, segment);
         Ok(segment)
+    }
+
+    /// The path in which a command was launched, or for a graph's node captured.
+    #[inline]
+    pub fn node_of(&mut self, command: &Command, thread: Thread) -> Result<NodeId> {
+        if let Some(captured) = self.join.origin_of(command).and_then(|it| it.node(self.layer)) {
+            return Ok(captured);
+        }
+        let Some(ns) = launch_ns(command) else { return Ok(ROOT) };
+        Ok(self.at(thread, ns)?.node)
     }
 
     /// Gives `visit` each path from `from_ns` to `to_ns`, and how long it held.

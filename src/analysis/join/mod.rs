@@ -12,6 +12,7 @@
 //! while the process's leading thread stands still in one of its own, and then they nest in that.
 //! Any other thread is independent, and its work counts only for its own ranges.
 
+mod captured;
 mod collect;
 mod flatten;
 mod lines;
@@ -24,6 +25,7 @@ use foldhash::HashMap;
 pub(crate) use self::flatten::MAX_OPEN;
 pub(crate) use self::locator::Locator;
 pub(crate) use self::tree::{NodeId, ROOT, Tree, without_numbers};
+use super::flops::{self, InputTexts, Product};
 use super::window::Window;
 use super::{Profile, ProfileCatalog};
 use crate::Result;
@@ -40,11 +42,13 @@ pub(crate) enum Layer {
     Line,
     /// Blocking waits. They all have one name.
     Wait,
-    /// The operators that are matrix products, named with their shapes.
+    /// The operators that are matrix products, convolutions or attention, named with their shapes.
     Product,
+    /// The shapes of the innermost operator's inputs.
+    Shapes,
 }
 
-const LAYERS: usize = 6;
+const LAYERS: usize = 7;
 
 /// A thread of a process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,8 +68,9 @@ pub(crate) struct Join {
     /// The main thread of each process that has lines.
     main_threads: HashMap<ProcessId, u32>,
     lines: HashMap<StackId, NodeId>,
+    origins: HashMap<StackId, captured::Origin>,
     /// The operator, shape and operations of each name in [`Layer::Product`].
-    pub(super) products: HashMap<String, (String, super::flops::Product)>,
+    pub(super) products: HashMap<String, (String, Product)>,
     /// How many spans were ended early, because too many were open inside them.
     pub too_deep: u64,
     /// The path of each total that has been added.
@@ -90,6 +95,7 @@ impl Join {
         if layers.contains(&Layer::Line) {
             join.lines = lines::nodes(&profile.catalog, &mut join.trees[Layer::Line as usize]);
         }
+        join.origins = captured::origins(&profile.catalog, &mut join);
         let spans = collect::spans(profile, layers, &mut join, |span| {
             Ok(window.meets(span.begin_ns, span.end_ns) && is_counted(span)?)
         })?;
@@ -134,6 +140,40 @@ impl Join {
             return ROOT;
         }
         self.lines.get(&stack).copied().unwrap_or(ROOT)
+    }
+
+    /// The line that launched a command. For a graph's node that is not the line of its capture.
+    #[inline]
+    pub fn launch_line_of(&self, command: &Command) -> NodeId {
+        self.line_of(self.origin_of(command).map_or(command.stack, |origin| origin.launch))
+    }
+
+    /// Where a command was captured, if it is a graph's node and that is known.
+    #[inline]
+    pub fn origin_of(&self, command: &Command) -> Option<&captured::Origin> {
+        if command.launch == 0 {
+            return None;
+        }
+        self.origins.get(&command.stack)
+    }
+
+    /// The node of a list of shapes in [`Layer::Shapes`].
+    fn shapes_node(&mut self, shapes: &str) -> NodeId {
+        if shapes.is_empty() {
+            return ROOT;
+        }
+        let tree = &mut self.trees[Layer::Shapes as usize];
+        let name = tree.name_id(shapes);
+        tree.child(ROOT, name)
+    }
+
+    /// The name of an operator's call in [`Layer::Product`], if it is one.
+    fn product_name(&mut self, operator: &str, inputs: InputTexts<'_>) -> Option<u32> {
+        let product = flops::product(operator, inputs)?;
+        let name = format!("{operator} {}", product.shape);
+        let id = self.trees[Layer::Product as usize].name_id(&name);
+        self.products.entry(name).or_insert_with(|| (operator.into(), product));
+        Some(id)
     }
 }
 

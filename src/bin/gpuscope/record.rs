@@ -9,12 +9,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use gpuscope::analysis::Report;
+use gpuscope::analysis::{Grouping, Profile, Report, ReportOptions};
 use gpuscope::backends::Registry;
 use gpuscope::backends::record::{RecordOptions, exit_like, record};
 use gpuscope::backends::replay::Tape;
 use gpuscope::internals::{LiveFile, Spool, summarise};
-use gpuscope::profile::Filter;
+use gpuscope::profile::{Filter, Notice};
 use gpuscope::sinks::{FileSink, LiveStatistics, Tee};
 use gpuscope::text::printable;
 use gpuscope::{At, Error, ErrorKind, ProfileSink, Result};
@@ -23,7 +23,7 @@ use crate::capture::start_fixture;
 use crate::files::{PendingFile, refuse_to_overwrite, with_infix};
 use crate::output::{print_error, tell};
 use crate::replay::FLUSHES_PER_WRITE;
-use crate::report::{Layout, tables};
+use crate::report::{Layout, groups, tables};
 use crate::table::Stream;
 use profile_file::{ProfileFile, is_stdout, with_rank};
 
@@ -40,6 +40,7 @@ Examples:
   gpuscope record -- clpeak --kernel-latency
   gpuscope record -o train.gscope --delay 30s --duration 5s -- python train.py
   gpuscope record --sample 16 --kernel 'gemm*' -- ./app
+  gpuscope record --ops -- python train.py
   gpuscope record --last 30s -- python train.py
   gpuscope record --device 0 -- ./hip-app"
 )]
@@ -59,6 +60,9 @@ pub struct Args {
     /// Start paused, until `gpuscope control`, SIGUSR2, gpuscope.recording(), cudaProfilerStart or roctxProfilerResume resumes
     #[arg(long)]
     paused: bool,
+    /// Also record PyTorch's operators, their input shapes and its modules
+    #[arg(long)]
+    ops: bool,
     /// Leave out the stacks and lines of a Python program
     #[arg(long)]
     no_stacks: bool,
@@ -118,6 +122,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         sample: args.sample,
         delay: args.delay,
         start_paused: args.paused,
+        ops: args.ops,
         skips_stacks: args.no_stacks,
         duration: args.duration,
         waits_for_all: args.wait,
@@ -139,7 +144,12 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         profile.file = folded;
     }
     let saved = fixture.map_or(Ok(()), save_fixture);
-    let shown = show(profile, &statistics, recorded.failure.is_none(), args.quiet);
+    let detail = match (args.quiet, args.ops) {
+        (true, _) => Detail::Warnings,
+        (false, false) => Detail::Kernels,
+        (false, true) => Detail::Operators,
+    };
+    let shown = show(profile, &statistics, recorded.failure.is_none(), detail);
     for error in [recorded.failure, saved.err(), shown.err()].iter().flatten() {
         print_error(error);
     }
@@ -214,12 +224,20 @@ fn save_fixture(mut fixture: PendingFile) -> Result<()> {
     fixture.commit()
 }
 
+/// How much is printed at the end.
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    Warnings,
+    Kernels,
+    Operators,
+}
+
 /// Prints the table, and says where the profile is.
 fn show(
     profile: ProfileFile,
     statistics: &LiveStatistics,
     is_whole: bool,
-    is_quiet: bool,
+    detail: Detail,
 ) -> Result<()> {
     let is_stream = profile.is_stream;
     let report = if is_stream {
@@ -228,17 +246,37 @@ fn show(
         summarise(&profile.path.display().to_string(), &profile.file)
     };
     if let Ok(report) = &report {
-        print_report(report, is_quiet);
+        print_report(report, detail == Detail::Warnings);
     }
     let is_empty = !is_stream && profile.file.metadata().is_ok_and(|file| file.len() == 0);
     let path = profile.keep()?;
     let name = path.display().to_string();
     let spoilt = "the program may have written to this file: choose another with -o";
     let is_complete = report.map_err(|error| error.with_remedy(spoilt))?.complete && is_whole;
+    if detail == Detail::Operators && !is_stream {
+        print_operators(&path)?;
+    }
     // How much of a stream that failed has arrived is not known.
     if is_whole || !(is_stream || is_empty) {
         let caveat = if is_complete { "" } else { ", which is incomplete" };
         tell(format_args!("wrote {}{caveat}", printable(&name)));
+    }
+    Ok(())
+}
+
+fn print_operators(path: &Path) -> Result<()> {
+    const NONE: &str = "--ops recorded no operators";
+    const ROWS: usize = 12;
+    let options = ReportOptions { group_by: Some(Grouping::Op), ..ReportOptions::default() };
+    let report = Report::of(&Profile::open(path)?, &options)?;
+    if !report.groups.is_empty() {
+        let sections = groups::sections(&report, Grouping::Op, Some(ROWS), Stream::Stderr);
+        let _ = writeln!(io::stderr(), "{}\n", sections.join("\n\n"));
+        return Ok(());
+    }
+    let says_why = |notice: &Notice| matches!(notice, Notice::Note { text } if text.contains(NONE));
+    if !report.notices.iter().any(says_why) {
+        tell(format_args!("{NONE}: they come from PyTorch, in a process that uses a GPU"));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 mod cells;
 mod devices;
-mod groups;
+pub mod groups;
 mod kernels;
 pub mod sources;
 mod spreadsheet;

@@ -12,6 +12,7 @@ use crate::import::trace::{
     DeviceEvent, HostEvent, MemoryChange, StreamKey, TextId, Trace, host_kind, limits,
 };
 use crate::messages::excerpt;
+use crate::profile::pytorch::has_settings;
 use crate::profile::{CommandKind, KernelInfo};
 
 /// Times from here up (2001) are Unix times. Newer traces count from a base that they state.
@@ -144,6 +145,9 @@ impl TorchReader {
             host.forward_thread = event.forward_thread.number().unwrap_or(0) as u32;
             host.shapes = self.list(event.shapes, trace)?;
             host.types = self.list(event.types, trace)?;
+            if has_settings(name.bare()) {
+                host.settings = self.list(event.settings, trace)?;
+            }
             host.frames = self.name(event.call_stack, trace)?;
             host.modules = self.name(event.modules, trace)?;
         }

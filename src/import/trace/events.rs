@@ -36,7 +36,8 @@ pub struct HostEvent {
     pub modules: TextId,
     /// For a backward operator, PyTorch's own number for the thread of the forward one.
     pub forward_thread: u32,
-    pub padding: u32,
+    /// The inputs that are no tensors, if they decide how much arithmetic the operator does.
+    pub settings: TextId,
 }
 
 impl HostEvent {

@@ -8,9 +8,8 @@ use foldhash::HashMap;
 
 use super::frames::Modules;
 use crate::profile::StackId;
+use crate::profile::pytorch::ForwardSites;
 
-/// At least this many of the latest forward operators are remembered: many steps' worth.
-const REMEMBERED: usize = 1 << 17;
 /// With more threads than this, a match is looked for in the first ones.
 const MAX_SEARCHED_THREADS: usize = 64;
 
@@ -23,27 +22,21 @@ pub struct Site {
 
 #[derive(Default)]
 pub struct ForwardOperators {
-    /// By thread and sequence number.
-    newer: HashMap<(u32, u64), Site>,
-    older: HashMap<(u32, u64), Site>,
+    sites: ForwardSites<Site>,
     threads: Vec<u32>,
     /// By PyTorch's number.
     known_threads: HashMap<u32, u32>,
 }
 
 impl ForwardOperators {
-    /// Operators that need no gradient leave the number to the next, so the last one holds.
     pub fn add(&mut self, thread: u32, sequence: u64, site: &Site) {
         if site.stack == StackId(0) && site.modules.is_empty() {
             return;
         }
-        if self.newer.len() >= REMEMBERED {
-            self.older = std::mem::take(&mut self.newer);
-        }
         if self.threads.len() < MAX_SEARCHED_THREADS && !self.threads.contains(&thread) {
             self.threads.push(thread);
         }
-        self.newer.insert((thread, sequence), site.clone());
+        self.sites.add(thread.into(), sequence, site.clone());
     }
 
     pub fn find(&mut self, forward_thread: u32, sequence: u64) -> Option<Site> {
@@ -62,6 +55,6 @@ impl ForwardOperators {
     }
 
     fn get(&self, thread: u32, sequence: u64) -> Option<&Site> {
-        self.newer.get(&(thread, sequence)).or_else(|| self.older.get(&(thread, sequence)))
+        self.sites.get(thread.into(), sequence)
     }
 }

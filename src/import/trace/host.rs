@@ -53,7 +53,7 @@ pub fn write(mut events: Sorted<HostEvent, 9>, output: &mut Output<'_>) -> Resul
         frames: Frames::default(),
         forward: ForwardOperators::default(),
         calls: Sorter::default(),
-        argument_names: [LabelId(0); 4],
+        argument_names: [LabelId(0); 5],
         output,
     };
     while let Some(event) = events.pop()? {
@@ -68,7 +68,7 @@ enum ArgumentName {
     Step,
     Shapes,
     Types,
-    /// A module's span that only places an operator, and is no call of the module.
+    Settings,
     Inferred,
 }
 
@@ -80,7 +80,7 @@ struct Sweep<'a, 'b> {
     frames: Frames,
     forward: ForwardOperators,
     calls: Sorter<Call, 7>,
-    argument_names: [LabelId; 4],
+    argument_names: [LabelId; 5],
 }
 
 impl Sweep<'_, '_> {
@@ -128,9 +128,11 @@ impl Sweep<'_, '_> {
                 }
             }
         }
-        for (name, text) in
-            [(ArgumentName::Shapes, event.shapes), (ArgumentName::Types, event.types)]
-        {
+        for (name, text) in [
+            (ArgumentName::Shapes, event.shapes),
+            (ArgumentName::Types, event.types),
+            (ArgumentName::Settings, event.settings),
+        ] {
             if !text.is_empty() {
                 let text = self.output.texts.get(text).clone();
                 span.arguments.push(self.argument(name, text.into())?);
@@ -198,23 +200,27 @@ impl Sweep<'_, '_> {
     fn wrap_in_modules(&mut self, span: &Span, modules: &Modules) -> Result<()> {
         for &label in modules.iter() {
             let id = self.output.next_span_id();
-            let arguments = vec![self.argument(ArgumentName::Inferred, 1u64.into())?];
-            let module = Span { kind: SpanKind::Module, label, id, arguments, ..span.clone() };
-            self.output.batch.spans.push(module);
+            let module = span.inferred_module(label, self.label_of(ArgumentName::Inferred)?);
+            self.output.batch.spans.push(Span { id, ..module });
         }
         Ok(())
     }
 
     fn argument(&mut self, name: ArgumentName, value: ArgumentValue) -> Result<Argument> {
+        Ok(Argument { name: self.label_of(name)?, value })
+    }
+
+    fn label_of(&mut self, name: ArgumentName) -> Result<LabelId> {
         let label = &mut self.argument_names[name as usize];
         if *label == LabelId(0) {
             *label = self.output.label_of(match name {
                 ArgumentName::Step => "step",
                 ArgumentName::Shapes => "shapes",
                 ArgumentName::Types => "types",
+                ArgumentName::Settings => "settings",
                 ArgumentName::Inferred => "inferred",
             })?;
         }
-        Ok(Argument { name: *label, value })
+        Ok(*label)
     }
 }

@@ -85,6 +85,7 @@ layouts! {
         NAME "name" 104 8,
         HAS_CARVEOUT "isSharedMemoryCarveoutRequested" 137 1,
         CARVEOUT "sharedMemoryCarveoutRequested" 138 1,
+        NODE "graphNodeId" 144 8,
         GRAPH "graphId" 156 4,
     }
     copy "Memcpy" [MEMCPY = 1] {
@@ -96,6 +97,7 @@ layouts! {
         CONTEXT "contextId" 36 4,
         STREAM "streamId" 40 4,
         CORRELATION "correlationId" 44 4,
+        NODE "graphNodeId" 64 8,
         GRAPH "graphId" 72 4,
     }
     peer_copy "MemcpyPtoP" [MEMCPY2 = 22] {
@@ -106,6 +108,7 @@ layouts! {
         CONTEXT "contextId" 36 4,
         STREAM "streamId" 40 4,
         CORRELATION "correlationId" 60 4,
+        NODE "graphNodeId" 72 8,
         GRAPH "graphId" 80 4,
     }
     fill "Memset" [MEMSET = 2] {
@@ -116,6 +119,7 @@ layouts! {
         CONTEXT "contextId" 36 4,
         STREAM "streamId" 40 4,
         CORRELATION "correlationId" 44 4,
+        NODE "graphNodeId" 64 8,
         GRAPH "graphId" 72 4,
     }
     memory "Memory" [MEMORY2 = 49] {

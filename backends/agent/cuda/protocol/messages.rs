@@ -99,6 +99,26 @@ wire::messages! {
         block: [u64; 3],
     }
 
+    /// A module or an operator around the origin that comes next. The outermost is first.
+    Definition "cu_node_scope" CuNodeScope {
+        graph: u64,
+        is_module: u64,
+        name: String,
+        shapes: String,
+        types: String,
+        settings: String,
+        /// No earlier node was captured in this call.
+        is_first: u64,
+    }
+
+    /// Where the graph's latest node was captured.
+    Definition "cu_node_origin" CuNodeOrigin {
+        graph: u64,
+        /// Its place among all the graph's nodes, by which CUPTI's records name it.
+        place: u64,
+        stack: u64,
+    }
+
     Definition "cu_graph" CuGraph {
         graph: u64,
         /// It can run other commands than its nodes, and other ones each time.

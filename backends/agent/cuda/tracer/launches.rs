@@ -38,7 +38,9 @@ impl Tracer {
         }
         let handle = function.stream(handle);
         // SAFETY: the caller vouches for the stream.
-        let stream = unsafe { self.streams.begin_launch(handle) }?;
+        let Some(stream) = (unsafe { self.streams.begin_launch(handle) }) else {
+            return Some(Begun::Capture { stream: handle });
+        };
 
         let is_recording = self.process.is_recording();
         if !is_recording {

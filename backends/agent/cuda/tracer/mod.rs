@@ -81,6 +81,12 @@ impl Tracer {
                     python::note_return(os::now_ns());
                 }
             }
+            Begun::Capture { stream } => {
+                if status == SUCCESS {
+                    // SAFETY: the launch has succeeded.
+                    unsafe { self.graphs.origins.add(stream, self.driver) };
+                }
+            }
             Begun::Wait { scope, object, marks, begin_ns } => {
                 let end_ns = os::now_ns();
                 let wait = CuWait {

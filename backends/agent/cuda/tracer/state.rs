@@ -35,8 +35,20 @@ pub struct Function {
 pub enum Begun {
     Nothing,
     Launch(OpenLaunch),
-    Wait { scope: u64, object: u64, marks: u64, begin_ns: u64 },
-    Memory { begin_ns: u64, _gate: Option<RwLockReadGuard<'static, ()>> },
+    /// A launch on a stream that is capturing a graph, or is no stream.
+    Capture {
+        stream: u64,
+    },
+    Wait {
+        scope: u64,
+        object: u64,
+        marks: u64,
+        begin_ns: u64,
+    },
+    Memory {
+        begin_ns: u64,
+        _gate: Option<RwLockReadGuard<'static, ()>>,
+    },
 }
 
 pub struct OpenLaunch {

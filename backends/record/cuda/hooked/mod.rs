@@ -9,6 +9,7 @@
 mod faults;
 mod lanes;
 mod launch;
+mod origins;
 mod work;
 
 use foldhash::HashMap;
@@ -152,7 +153,7 @@ impl Hooked {
 
     #[inline]
     pub fn add_record(&mut self, activity: &Activity, known: &mut Known, output: &mut Output<'_>) {
-        let mut sketch = Sketch { work: activity.work, kernel: 0, stream: 0 };
+        let mut sketch = Sketch { work: activity.work, kernel: 0, stream: 0, place: None };
         let (place, earlier_call) = self.origin_of(activity);
         if let Some(variant) = activity.variant {
             let launch = || self.lanes.at(place?);
@@ -167,10 +168,16 @@ impl Hooked {
             } else if stream != place.0 {
                 sketch.stream = stream;
             }
+            let mut graph = 0;
+            if activity.graph != 0 {
+                graph = self.lanes.at(place).map_or(0, |launch| launch.graph);
+                sketch.place = self.work.place_of(graph, activity);
+            }
             call = self.count_record(place, sketch, activity, known, output);
             if earlier_call.is_none() && call.kind != kind::KERNEL {
                 self.recent_calls.insert(activity.correlation, call);
             }
+            call.stack = self.work.stack_of(graph, &sketch, call.stack, output);
             if activity.end == 0 {
                 return;
             }
@@ -266,7 +273,8 @@ impl Hooked {
             let stream = if sketch.stream == 0 { launch.call.stream } else { sketch.stream };
             let (queue, id) = known.devices.next_command(key_of(stream), device, output);
             let work = self.work.work_of(sketch, &known.names, &mut self.untimed_kernels, output);
-            output.batch.commands.push(with_work(Command { queue, id, ..command }, work));
+            let stack = self.work.stack_of(launch.graph, sketch, command.stack, output);
+            output.batch.commands.push(with_work(Command { queue, id, stack, ..command }, work));
         }
         if !launch.nodes.is_empty() {
             self.work.learn_graph(launch.graph, std::mem::take(&mut launch.nodes));

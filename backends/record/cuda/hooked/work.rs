@@ -7,11 +7,12 @@ use foldhash::HashMap;
 
 use super::super::names::{NameId, Names};
 use super::super::protocol::launches::kind;
-use super::super::protocol::messages::{CuGraph, CuKernel, CuNode};
+use super::super::protocol::messages::{CuGraph, CuKernel, CuNode, CuNodeOrigin, CuNodeScope};
 use super::super::records::{Activity, kernel_work};
 use super::launch::Launch;
+use super::origins::Origins;
 use crate::backends::record::output::Output;
-use crate::profile::{CommandKind, KernelId, Work};
+use crate::profile::{CommandKind, KernelId, StackId, Work};
 
 /// One command, as a hook describes it.
 #[derive(Clone, Copy)]
@@ -22,6 +23,8 @@ pub(super) struct Sketch {
     pub kernel: u64,
     /// Where a branch of a graph ran. Zero means the stream of its launch.
     pub stream: u64,
+    /// Its place in its graph, if it is known where that node was captured.
+    pub place: Option<u32>,
 }
 
 impl Sketch {
@@ -29,7 +32,7 @@ impl Sketch {
     pub fn new(kind: u64, object: u64, grid: [u64; 3], block: [u64; 3]) -> Self {
         let work = match kind {
             kind::KERNEL => {
-                return Self { work: kernel_work(grid, block), kernel: object, stream: 0 };
+                return Self { work: kernel_work(grid, block), kernel: object, stream: 0, place: None };
             }
             kind::GRAPH => Work::transfer(CommandKind::CommandBuffer, 0),
             kind::COPY_TO_DEVICE => Work::transfer(CommandKind::CopyHostToDevice, object),
@@ -38,7 +41,7 @@ impl Sketch {
             kind::FILL => Work::transfer(CommandKind::FillBuffer, object),
             _ => Work::transfer(CommandKind::Other, 0),
         };
-        Self { work, kernel: 0, stream: 0 }
+        Self { work, kernel: 0, stream: 0, place: None }
     }
 }
 
@@ -56,6 +59,9 @@ pub(super) struct Graph {
     /// Its launches that have not been written.
     launches: u64,
     is_gone: bool,
+    origins: Origins,
+    /// By their places, the nodes that have origins.
+    captured: HashMap<u32, Sketch>,
 }
 
 #[derive(Default)]
@@ -76,6 +82,32 @@ impl KnownWork {
     pub fn add_node(&mut self, node: &CuNode) {
         let sketch = Sketch::new(node.kind, node.kernel, node.grid, node.block);
         self.graphs.entry(node.graph).or_default().nodes.push(sketch);
+    }
+
+    pub fn add_scope(&mut self, scope: &CuNodeScope, output: &mut Output<'_>) {
+        self.graphs.entry(scope.graph).or_default().origins.add_scope(scope, output);
+    }
+
+    pub fn add_origin(&mut self, origin: &CuNodeOrigin, output: &mut Output<'_>) {
+        let graph = self.graphs.entry(origin.graph).or_default();
+        let Some(node) = graph.nodes.last_mut() else { return };
+        node.place = Some(origin.place as u32);
+        graph.captured.insert(origin.place as u32, *node);
+        graph.origins.add(origin, output);
+    }
+
+    /// The place that a record names, if the node there has an origin and runs what the record shows.
+    #[inline]
+    pub(super) fn place_of(&self, graph: u64, activity: &Activity) -> Option<u32> {
+        let node = self.graph(graph)?.captured.get(&activity.node)?;
+        node.place.filter(|_| self.fits(node, activity))
+    }
+
+    /// The stack of one command of a launch from `launch_stack`.
+    #[inline]
+    pub(super) fn stack_of(&self, graph: u64, sketch: &Sketch, launch_stack: StackId, output: &mut Output<'_>) -> StackId {
+        let Some(place) = sketch.place else { return launch_stack };
+        self.graph(graph).map_or(launch_stack, |it| it.origins.stack_of(place, launch_stack, output))
     }
 
     pub fn add_graph(&mut self, graph: &CuGraph) {

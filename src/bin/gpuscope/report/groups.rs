@@ -15,8 +15,14 @@ const NAME_CHARACTERS: usize = 100;
 
 pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Stream) -> Vec<String> {
     let (title, hint) = match by {
-        Grouping::Op => ("Operator", "A trace of torch.profiler has them."),
-        Grouping::Module => ("Module", "A trace of torch.profiler has them, with with_stack=True."),
+        Grouping::Op => (
+            "Operator",
+            "`gpuscope record --ops` finds those of PyTorch, and a trace of torch.profiler has them.",
+        ),
+        Grouping::Module => (
+            "Module",
+            "`gpuscope record --ops` finds those of PyTorch, and a trace of torch.profiler with with_stack=True has them.",
+        ),
         Grouping::Line => (
             "Line",
             "A recording of a Python program has them, and so has a trace of torch.profiler with with_stack=True.",
