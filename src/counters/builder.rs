@@ -8,7 +8,8 @@ use super::input::{excerpt, too_many};
 use super::schedule::Rules;
 use super::symbols::{Meaning, Symbol, Symbols, check_name};
 use super::{
-    Api, Blocks, Catalog, Counter, CounterId, Gpu, Metric, MetricInfo, Request, Visibility,
+    Api, Block, Blocks, Catalog, Counter, CounterId, Gpu, Metric, MetricInfo, PassOracle, Request,
+    Visibility,
 };
 use crate::{At, Error, Result};
 
@@ -51,12 +52,33 @@ pub struct CatalogBuilder {
     metrics: Vec<Metric>,
     metric_of: HashMap<Symbol, usize>,
     terms: usize,
+    oracle: Option<Box<dyn PassOracle>>,
+    /// The counters that are listed as if they were derived.
+    listed_counters: HashSet<CounterId>,
 }
 
 impl CatalogBuilder {
     /// A catalog with no counters yet.
     pub fn new(blocks: Blocks) -> Self {
         Self { blocks, ..Self::default() }
+    }
+
+    /// A catalog of [opaque metrics](Self::add_opaque_metric), whose passes only `oracle` knows.
+    pub fn with_oracle(oracle: impl PassOracle + 'static) -> Self {
+        Self { oracle: Some(Box::new(oracle)), ..Self::default() }
+    }
+
+    /// Adds a metric that the driver computes from counters which it does not name. Its group is
+    /// its block. Unless it `is_listed`, it is shown only among the hardware counters.
+    pub fn add_opaque_metric(&mut self, info: MetricInfo, is_listed: bool) -> Result<()> {
+        let block = info.group.clone();
+        if self.blocks.position(&block).is_none() {
+            self.blocks.0.push(Block::new(&block, 0, 0));
+        }
+        if is_listed {
+            self.listed_counters.insert(CounterId(self.counters.len()));
+        }
+        self.add_counter_of_any_name(info, &block, 0, 0)
     }
 
     /// Adds a hardware counter: one event of one instance of a block. It replaces any
@@ -229,6 +251,7 @@ impl CatalogBuilder {
             (metric.is_hardware, metric.is_listed) = match metric.body {
                 Body::Row(_) => (false, derived),
                 Body::Named(symbol) => match self.symbols.meanings[symbol] {
+                    Meaning::Counter(id) if self.listed_counters.contains(&id) => (false, derived),
                     Meaning::Counter(_) => {
                         (true, request.visibility.contains(Visibility::SHOW_HARDWARE))
                     }
@@ -241,6 +264,7 @@ impl CatalogBuilder {
             gpu,
             sampling: request.sampling,
             rules: Rules::new(&self.blocks.0, &self.counters, request.sampling, self.shader_events),
+            oracle: self.oracle,
             blocks: self.blocks,
             pass_cap: self.pass_cap,
             unversioned_schema: self.unversioned_schema,

@@ -7,7 +7,7 @@ use super::expr::{Expr, Statistic};
 use super::input::excerpt;
 use super::schedule::Rules;
 use super::symbols::{Symbol, Symbols};
-use super::{Api, Block, Blocks, Gpu, Sampling, Scheduler};
+use super::{Api, Block, Blocks, Gpu, PassOracle, Sampling, Scheduler};
 use crate::{Error, Result};
 
 bitflags::bitflags! {
@@ -180,6 +180,7 @@ pub struct Catalog {
     pub(super) blocks: Blocks,
     pub(super) pass_cap: Option<u32>,
     pub(super) rules: Rules,
+    pub(super) oracle: Option<Box<dyn PassOracle>>,
     pub(super) unversioned_schema: bool,
     pub(super) symbols: Symbols,
     pub(super) counters: Vec<Counter>,
@@ -205,6 +206,11 @@ impl Catalog {
     /// The blocks.
     pub fn blocks(&self) -> &[Block] {
         &self.blocks.0
+    }
+
+    /// Whether the blocks' slots decide what fits a pass. If not, the vendor's driver is asked.
+    pub fn knows_slots(&self) -> bool {
+        self.oracle.is_none()
     }
 
     /// A counter. The id must be of this catalog.

@@ -42,4 +42,4 @@ pub use hardware::{Gpu, Hardware};
 pub use jobs::{JobFormat, Jobs};
 pub use registry::{Api, Generator, Normalization, Registry, Request};
 pub use results::Results;
-pub use schedule::{Bound, MetricPasses, Pass, Plan, Scheduler, SlotUse};
+pub use schedule::{Bound, MetricPasses, Pass, PassOracle, Plan, Scheduler, SlotUse};

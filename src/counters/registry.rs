@@ -127,7 +127,13 @@ struct Entry {
 
 /// The generators, by API, vendor and generation. The default one is empty.
 #[derive(Default)]
-pub struct Registry(Vec<Entry>);
+pub struct Registry {
+    entries: Vec<Entry>,
+    namers: Vec<Namer>,
+}
+
+/// Gives the GPU of a name, or `None` if the name is not one of its vendor's.
+type Namer = fn(&str) -> Result<Option<Gpu>>;
 
 impl Registry {
     /// The generators that come with gpuscope.
@@ -160,12 +166,30 @@ impl Registry {
         generator: impl Generator + 'static,
     ) {
         let generations = generations.iter().map(|&name| name.into()).collect();
-        self.0.push(Entry { api, vendor, generations, generator: Box::new(generator) });
+        self.entries.push(Entry { api, vendor, generations, generator: Box::new(generator) });
+    }
+
+    /// Adds a way to find the GPUs of another vendor by name. It is asked about names that the
+    /// table of devices lacks.
+    pub fn register_names(&mut self, namer: fn(&str) -> Result<Option<Gpu>>) {
+        self.namers.push(namer);
+    }
+
+    fn identify(&self, hardware: &Hardware) -> Result<Gpu> {
+        let known = hardware.identify();
+        if let (Err(_), Hardware::Architecture(name)) = (&known, hardware) {
+            for namer in &self.namers {
+                if let Some(gpu) = namer(name)? {
+                    return Ok(gpu);
+                }
+            }
+        }
+        known
     }
 
     /// Makes a catalog. Hardware that has none is an error of kind `Unavailable`.
     pub fn open(&self, request: &Request) -> Result<Catalog> {
-        let mut gpu = request.hardware.identify()?;
+        let mut gpu = self.identify(&request.hardware)?;
         gpu.constants.extend(&request.constants);
         let api = match request.api {
             Some(api) => api,
@@ -183,7 +207,7 @@ impl Registry {
         {
             return Err(unsupported(format!("{hardware} is too old for {api} counters")));
         }
-        let entry = self.0.iter().rfind(|entry| {
+        let entry = self.entries.iter().rfind(|entry| {
             (entry.api, entry.vendor) == (api, gpu.vendor)
                 && (entry.generations.is_empty() || entry.generations.contains(&gpu.generation))
         });

@@ -1,5 +1,6 @@
 //! Sharing counters out among passes.
 
+mod asking;
 mod bound;
 mod fewest;
 mod most;
@@ -11,6 +12,7 @@ mod rules;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+pub use asking::PassOracle;
 pub use bound::Bound;
 use pieces::Pieces;
 use problem::Problem;
@@ -124,11 +126,17 @@ impl<'a> Scheduler<'a> {
 
     /// Says why a metric cannot be collected at all, if it cannot.
     pub fn check(&self, metric: &Metric) -> Result<()> {
+        if self.catalog.oracle.is_some() {
+            return self.catalog.check_owns(metric);
+        }
         self.pieces(metric).map(drop)
     }
 
     /// The fewest passes found that keep each metric that fits one pass in one pass.
     pub fn plan(&self, metrics: &[&'a Metric]) -> Result<Plan<'a>> {
+        if let Some(oracle) = &self.catalog.oracle {
+            return self.plan_by_asking(oracle.as_ref(), metrics, usize::MAX);
+        }
         Ok(self.fewest(metrics, &self.all_pieces(metrics)?))
     }
 
@@ -156,6 +164,9 @@ impl<'a> Scheduler<'a> {
         if passes == 0 {
             return Err(Error::invalid_argument("a plan needs at least one pass"));
         }
+        if let Some(oracle) = &self.catalog.oracle {
+            return self.plan_by_asking(oracle.as_ref(), metrics, passes);
+        }
         let pieces = self.all_pieces(metrics)?;
         let plan = self.fewest(metrics, &pieces);
         if plan.passes.len() <= passes {
@@ -181,6 +192,16 @@ impl<'a> Scheduler<'a> {
         let passes = gather(&items, bins);
         let metrics = with(true).map(|metric| place(metric, &passes)).collect();
         Ok(Plan { passes, metrics, left_out: with(false).collect(), ..plan })
+    }
+
+    fn plan_by_asking(
+        &self,
+        oracle: &dyn PassOracle,
+        metrics: &[&'a Metric],
+        passes: usize,
+    ) -> Result<Plan<'a>> {
+        metrics.iter().try_for_each(|metric| self.check(metric))?;
+        asking::plan(oracle, metrics, passes)
     }
 
     fn pieces(&self, metric: &Metric) -> Result<Pieces> {

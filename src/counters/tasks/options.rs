@@ -64,7 +64,7 @@ impl CatalogOptions {
     }
 
     /// Whether the user said anything about the GPU or its definitions.
-    pub(super) fn is_given(&self) -> bool {
+    pub fn is_given(&self) -> bool {
         self.gpu.is_some() || !self.definitions.is_empty() || self.panels.is_some()
     }
 }
