@@ -14,6 +14,7 @@ pub(super) const WINDOW: &str = "the time window";
 pub(super) const RANGE: &str = "the choice of ranges";
 pub(super) const FOLDED: &str = "a choice that cannot see into folded totals";
 const NOT_SAMPLED: &str = "were counted and not sampled, so totals are estimates";
+const COUNTED: &str = "ran alone for their hardware counters, and are left out of the times";
 /// A program may pause at every step. Further pauses are only counted.
 const MAX_LISTED_PAUSES: usize = 8;
 
@@ -46,7 +47,7 @@ pub struct Untimed {
 impl Untimed {
     /// Whether the user asked for these commands to have no time.
     pub(super) fn is_by_choice(&self) -> bool {
-        self.reason == NOT_SAMPLED
+        self.reason == NOT_SAMPLED || self.reason == COUNTED
     }
 }
 
@@ -180,6 +181,7 @@ fn reasons_for(outcome: Outcome, faults: Faults) -> impl Iterator<Item = &'stati
         Outcome::Failed => Some("failed"),
         Outcome::Unfinished => Some("were not seen to finish"),
         Outcome::NotSampled => Some(NOT_SAMPLED),
+        Outcome::Counted => Some(COUNTED),
         Outcome::Finished | Outcome::Sampled => None,
     };
     explained

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
+use super::counted::ReadingsOf;
 use super::findings::{self, Evidence};
 use super::groups::merge_families;
 use super::join::{Join, Layer, MAX_OPEN, Thread};
@@ -48,6 +49,12 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
         full.finish(&mut sweeps)?;
     }
 
+    let tree = options.group_by.and_then(Grouping::layer).map(|layer| join.tree(layer));
+    let counters = scan.counted.take().map(|counted| counted.finish(tree)).transpose()?;
+    let (row_counters, group_counters) = counters.unwrap_or_default();
+    for (row, counters) in row_counters {
+        scan.tallies.set_counters(row, counters);
+    }
     let mut report = scan.tallies.report_with(profile.caveats(&scan.tallies.shortfalls));
     for row in &mut report.commands {
         row.short_name = names.short(&row.name, row.kind).into();
@@ -63,7 +70,7 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
     }
     let mut explanation =
         Explanation { profile, names: &names, join: &join, choice: &choice, scan };
-    explanation.add_groups(options.group_by, &mut report);
+    explanation.add_groups(options.group_by, &group_counters, &mut report);
     explanation.add_gaps(&mut sweeps, &mut report)?;
     explanation.add_devices(&mut sweeps, &mut report)?;
     Ok(report)
@@ -97,12 +104,17 @@ struct Explanation<'a> {
 }
 
 impl Explanation<'_> {
-    fn add_groups(&mut self, group_by: Option<Grouping>, report: &mut Report) {
+    fn add_groups(
+        &mut self,
+        group_by: Option<Grouping>,
+        counters: &ReadingsOf,
+        report: &mut Report,
+    ) {
         let Some(sums) = self.scan.groups.take() else { return };
         let is_chosen = self.choice.chosen_paths(self.join.tree(Layer::Range));
         let is_shown = |node| group_by != Some(Grouping::Range) || is_chosen[node as usize];
         let (groups, tree, outside) =
-            sums.finish(|row| self.scan.tallies.unsampled_ns(row), is_shown);
+            sums.finish(|row| self.scan.tallies.unsampled_ns(row), is_shown, counters);
         report.groups = groups;
         report.ungrouped = Some(outside);
         match group_by {

@@ -5,12 +5,14 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::counted::ReadingsOf;
 use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread, Tree, launch_ns};
+use super::readings::Readings;
 use crate::Result;
 use crate::profile::{Command, Outcome, RangeTotal};
 
 /// The ranges, operators, modules or lines of one name, or in a tree those of one path.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Group {
     /// The name. A line is `FILE:NUMBER`.
     pub name: String,
@@ -30,6 +32,9 @@ pub struct Group {
     /// Some commands were not sampled, and count with their kernel's mean.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
+    /// What the hardware counters say of the kernels inside it, under `record --counters`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Box<Readings>>,
 }
 
 impl Group {
@@ -43,6 +48,9 @@ impl Group {
         self.commands += other.commands;
         self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
         self.estimated |= other.estimated;
+        if let Some(counters) = &other.counters {
+            counters.add_to(&mut self.counters);
+        }
     }
 }
 
@@ -97,8 +105,15 @@ impl<'a> GroupSums<'a> {
         Self { join, layer, locator: join.locator(layer), own, replays, not_sampled }
     }
 
+    /// Returns the command's path.
     #[inline]
-    pub fn add(&mut self, command: &Command, thread: Thread, row: u32, gpu_ns: u64) -> Result<()> {
+    pub fn add(
+        &mut self,
+        command: &Command,
+        thread: Thread,
+        row: u32,
+        gpu_ns: u64,
+    ) -> Result<NodeId> {
         let node = match self.layer {
             Layer::Line => self.join.line_of(command.stack),
             _ => self.locator.node_of(command, thread)?,
@@ -112,7 +127,7 @@ impl<'a> GroupSums<'a> {
         if command.outcome == Outcome::NotSampled {
             *self.not_sampled.entry((node, row)).or_default() += 1;
         }
-        Ok(())
+        Ok(node)
     }
 
     /// Adds the commands of a path that a flight recorder has folded.
@@ -129,6 +144,7 @@ impl<'a> GroupSums<'a> {
         mut self,
         unsampled_ns: impl Fn(u32) -> f64,
         is_shown: impl Fn(NodeId) -> bool,
+        counters: &ReadingsOf,
     ) -> (Vec<Group>, Vec<Group>, Group) {
         for (&(node, row), &count) in &self.not_sampled {
             let gpu_ns = (unsampled_ns(row) * count as f64).round() as u64;
@@ -143,6 +159,7 @@ impl<'a> GroupSums<'a> {
             inside[facts.parent as usize].add(work);
             is_kept[facts.parent as usize] |= is_kept[node];
         }
+        let counters_of = |node| counters.get(&node).cloned().flatten();
         let group_of = |node: NodeId| {
             let (facts, work) = (tree.node(node), inside[node as usize]);
             Group {
@@ -154,13 +171,20 @@ impl<'a> GroupSums<'a> {
                 gpu_ns: work.gpu_ns,
                 self_gpu_ns: self.own[node as usize].gpu_ns,
                 estimated: work.estimated,
+                counters: counters_of(node),
             }
         };
         let nodes = depth_first(tree, &is_kept);
         let paths: Vec<_> = nodes.iter().map(|&node| group_of(node)).collect();
         let Work { commands, gpu_ns, estimated } = self.own[ROOT as usize];
-        let outside =
-            Group { commands, gpu_ns, self_gpu_ns: gpu_ns, estimated, ..Group::default() };
+        let outside = Group {
+            commands,
+            gpu_ns,
+            self_gpu_ns: gpu_ns,
+            estimated,
+            counters: counters_of(ROOT),
+            ..Group::default()
+        };
         (by_name(tree, &nodes, &paths), paths, outside)
     }
 }

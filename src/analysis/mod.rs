@@ -2,12 +2,14 @@
 
 mod alignment;
 mod backlog;
+pub(crate) mod bottleneck;
 mod busy;
 mod cards;
 mod catalog;
 mod caveats;
 mod clocks;
 pub(crate) mod code;
+pub(crate) mod counted;
 mod diff;
 mod durations;
 mod excerpt;
@@ -32,6 +34,7 @@ mod origin;
 mod period;
 mod profile;
 pub(crate) mod ranks;
+mod readings;
 mod renumber;
 mod repeats;
 mod report;
@@ -57,6 +60,7 @@ mod timeline;
 mod unknown;
 mod window;
 
+pub use bottleneck::{Bottleneck, Bound};
 pub use busy::{DeviceUse, Gap};
 pub use catalog::ProfileCatalog;
 pub use caveats::{Caveats, Untimed};
@@ -74,6 +78,7 @@ pub use merge::Merged;
 pub(crate) use names::Names;
 pub use origin::SessionOrigin;
 pub use profile::Profile;
+pub use readings::{MetricReading, Readings};
 pub use report::{Grouping, Report, ReportOptions, ReportRow};
 pub use running::{Running, RunningState};
 pub use selection::{Moment, Selection};

@@ -133,6 +133,9 @@ pub struct ReportRow {
     /// Its theoretical occupancy, where its GPU, its resources and its group size are known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub occupancy: Option<super::RowOccupancy>,
+    /// What the hardware counters say of it, under `record --counters`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Box<super::Readings>>,
     /// What tells its code from that of other rows of its name, such as `40 registers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::busy::Devices;
+use super::counted::CountedLaunches;
 use super::groups::{GroupSums, ProductSums};
 use super::interval::{Activity, Interval, Launch};
 use super::join::{Join, Layer, Locator, ROOT, launch_ns};
@@ -43,6 +44,7 @@ pub(super) struct Scan<'a> {
     pub allocations: Allocations,
     pub card_samples: CardSamples,
     pub counter_samples: u64,
+    pub counted: Option<CountedLaunches<'a>>,
 }
 
 impl<'a> Scan<'a> {
@@ -75,6 +77,7 @@ impl<'a> Scan<'a> {
             allocations: Allocations::default(),
             card_samples: CardSamples::new(&profile.catalog),
             counter_samples: 0,
+            counted: CountedLaunches::of(&profile.catalog),
         };
         scan.add_folded(join);
         scan
@@ -146,7 +149,12 @@ impl<'a> Scan<'a> {
                     }
                     self.tallies.bound_memory(commands.len());
                 }
-                Chunk::Counters(samples) => self.counter_samples += samples.len() as u64,
+                Chunk::Counters(samples) => {
+                    self.counter_samples += samples.len() as u64;
+                    if let Some(counted) = &mut self.counted {
+                        counted.add_samples(samples)?;
+                    }
+                }
                 Chunk::Memory(events) => self.allocations.add(events)?,
                 Chunk::Metrics(samples) => self.card_samples.add(samples)?,
                 _ => {}
@@ -192,7 +200,7 @@ impl<'a> Scan<'a> {
             let is_device_work = is_device_work(command);
 
             let exclusion = self.selector.exclusion(command, process, ran)?;
-            let mut row = None;
+            let (mut row, mut node) = (None, None);
             if let Some(why) = exclusion {
                 self.tallies.shortfalls.exclude(why);
             } else {
@@ -205,12 +213,15 @@ impl<'a> Scan<'a> {
                 }
                 let gpu_ns = phases.execute_ns.filter(|_| is_device_work).unwrap_or(0);
                 if let Some(groups) = &mut self.groups {
-                    groups.add(command, launch.thread, number, gpu_ns)?;
+                    node = Some(groups.add(command, launch.thread, number, gpu_ns)?);
                 }
                 if let Some(products) = self.products.as_mut().filter(|_| is_device_work) {
                     products.add(command, launch.thread, phases.execute_ns)?;
                 }
                 row = Some(number);
+            }
+            if let Some(counted) = &mut self.counted {
+                counted.add(command, phases.execute_ns, row, node);
             }
             if let Some(step_ns) = finder.as_mut().and_then(|finder| finder.add(command, start_ns))
                 && step_ns < window.to_ns

@@ -9,6 +9,7 @@ use super::caveats::Shortfalls;
 use super::code::{Code, variants};
 use super::durations::Durations;
 use super::launches::Launches;
+use super::readings::Readings;
 use super::sampling::{Chosen, SampledSum};
 use super::{Caveats, Names, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
@@ -74,6 +75,7 @@ pub(super) struct Tally {
     durations: Durations,
     slowest_at_ns: Option<u64>,
     peers: Peers,
+    counters: Option<Box<Readings>>,
     launches: Launches,
     execute: SampledSum,
     queued: SampledSum,
@@ -278,6 +280,10 @@ impl Tallies {
         names
     }
 
+    pub(super) fn set_counters(&mut self, row: u32, counters: Option<Box<Readings>>) {
+        self.tallies[row as usize].counters = counters;
+    }
+
     /// What each of a row's unsampled launches is taken to last.
     pub(super) fn unsampled_ns(&self, row: u32) -> f64 {
         self.tallies[row as usize].unsampled_ns()
@@ -420,6 +426,7 @@ impl Tally {
             sgprs: code.sgprs,
             local_bytes: code.local_bytes,
             occupancy: self.launches.occupancy(),
+            counters: self.counters.clone(),
             variant: None,
             shape,
             group: group.map(|(_, name)| name),

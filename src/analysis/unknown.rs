@@ -57,6 +57,7 @@ impl BlindSpots {
     pub fn of(profile: &Profile) -> Result<Self> {
         const ALWAYS: Range<u64> = 0..u64::MAX;
         let mut unrecorded: Vec<_> = super::folded::times(&profile.catalog).collect();
+        unrecorded.extend(super::counted::disturbances(profile)?);
         let mut backlogs = backlog::after_pauses(profile)?;
         for notice in &profile.notices {
             if let Notice::Paused(pause) = notice {

@@ -79,13 +79,14 @@ stored_enum! {
     /// How a command ended, and whether it was timed.
     ///
     /// Under sampling, the `Sampled` launches of a kernel were chosen at random, and stand for
-    /// its `NotSampled` ones too.
+    /// its `NotSampled` ones too. Hardware counters were read over a `Counted` one, which has no times.
     Outcome {
         Finished = 0 "finished",
         Failed = 1 "failed",
         Unfinished = 2 "unfinished",
         NotSampled = 3 "not sampled",
         Sampled = 4 "sampled",
+        Counted = 5 "counted",
     }
 }
 

@@ -42,11 +42,11 @@ impl<'a> RangeTotals<'a> {
         let process = self.catalog.queues.get(&command.queue).map(|queue| queue.process);
         let thread = Thread { process: process.unwrap_or_default(), id: command.thread };
         let gpu_ns = execute_ns.filter(|_| is_device_work(command)).unwrap_or(0);
-        self.sums.add(command, thread, total, gpu_ns)
+        self.sums.add(command, thread, total, gpu_ns).map(drop)
     }
 
     pub fn finish(self, unsampled_ns: impl Fn(u32) -> f64) -> Vec<RangeTotal> {
-        let (_, tree, outside) = self.sums.finish(unsampled_ns, |_| true);
+        let (_, tree, outside) = self.sums.finish(unsampled_ns, |_| true, &Default::default());
         let earlier = &self.catalog.range_totals;
         let names = earlier.iter().flat_map(|total| &total.path);
         let mut paths = Paths::new(shared_patterns(names.chain(tree.iter().map(|it| &it.name))));

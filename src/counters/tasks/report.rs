@@ -84,6 +84,10 @@ impl ReportCounterOptions {
         add_samples: impl FnOnce(&mut Results) -> Result<()>,
     ) -> Result<InReport> {
         let is_asked_about = self.is_required() || self.catalog.is_given();
+        // The rows already show what `record --counters` has read.
+        if !is_asked_about && report.commands.iter().any(|row| row.counters.is_some()) {
+            return Ok(InReport::Absent);
+        }
         match self.read(report, add_samples) {
             // The times are worth having, whatever is wrong with counters that no one asked about.
             Err(error) if !is_asked_about => Ok(InReport::LeftOut(error)),

@@ -6,7 +6,8 @@
  * @typedef {number | null} Maybe
  * @typedef {{name: string, full_name: string | null, variant: string | null, calls: number, timed: number,
  *   total_ns: number, estimated: boolean, share: Maybe, mean_ns: Maybe, min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe,
- *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[]}} Kernel
+ *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[], counters: Counters | null}} Kernel
+ * @typedef {{verdict: string, dram_gb_per_s: Maybe, dram_percent: number, compute_percent: number}} Counters
  * @typedef {{name: string, device: string, unit: string, points: number[][]}} Metric
  * @typedef {{device: string, method: string, frequency_hz: Maybe, contradictions: number,
  *   drift: {ppm: number, error_ppm: number} | null, median_error_ns: Maybe, max_error_ns: Maybe,

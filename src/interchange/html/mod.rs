@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use self::overview::Overview;
 use crate::analysis::names::shortened;
-use crate::analysis::{Caveats, Names, Profile, Report, ReportOptions, ReportRow, Selection};
+use crate::analysis::{
+    Caveats, Names, Profile, Readings, Report, ReportOptions, ReportRow, Selection,
+};
 use crate::clock::{ClockMap, SegmentFit};
 use crate::{Result, text};
 
@@ -88,8 +90,13 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         title = text::markup(&title),
         style = include_str!("page.css"),
         data = format_args!("{{{data}}}"),
-        script = [include_str!("common.js"), include_str!("timeline.js"), include_str!("page.js")]
-            .concat(),
+        script = [
+            include_str!("common.js"),
+            include_str!("timeline.js"),
+            include_str!("roofline.js"),
+            include_str!("page.js")
+        ]
+        .concat(),
     )?;
     Ok(report.caveats())
 }
@@ -126,7 +133,15 @@ fn kernel(row: &ReportRow) -> Value {
         "share": row.is_device_time().then_some(row.share as f32),
         "mean_ns": row.mean_ns, "min_ns": row.min_ns, "p50_ns": row.p50_ns, "p99_ns": row.p99_ns,
         "max_ns": row.max_ns, "gb_per_s": row.gb_per_s, "histogram": row.histogram,
+        "counters": row.counters.as_deref().and_then(roofline_point),
     })
+}
+
+fn roofline_point(readings: &Readings) -> Option<Value> {
+    Some(json!({
+        "verdict": readings.verdict.as_ref()?.to_string(), "dram_gb_per_s": readings.dram_gb_per_s,
+        "dram_percent": readings.dram_percent?, "compute_percent": readings.compute_percent?,
+    }))
 }
 
 /// For each segment, points of time, offset and bound. Each has the widest bound of its stretch.

@@ -274,6 +274,7 @@ function showTopology() {
 
 showSummary();
 showKernels();
+showRoofline();
 showIdleTime();
 showDevices(new Timeline());
 showClocks();

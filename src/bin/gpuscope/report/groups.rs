@@ -7,6 +7,7 @@ use gpuscope::internals::shortened;
 use gpuscope::text::{count, duration};
 
 use super::cells::{others, part_of, sum, top_and_rest};
+use super::readings;
 use crate::table::{Stream, Table};
 
 /// A tree needs more rows than a list to say as much.
@@ -59,6 +60,8 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
     let share = if is_tree { "GPU share" } else { "Self share" };
     let header = [title, "Calls", "Host", "Commands", "GPU", "Self GPU", share];
     let mut sections = vec![Table::new(&header, 1, rows).fitted_to(stream)];
+    let counted = shown.iter().filter_map(|group| Some((label(group), group.counters.as_deref()?)));
+    sections.extend(readings::sections(title, &Vec::from_iter(counted), stream));
     if !report.products.is_empty() {
         sections.push(products(&report.products, top).fitted_to(stream));
     }
@@ -91,12 +94,16 @@ fn top_of_tree(tree: &[Group], top: usize) -> (Vec<Group>, Vec<&Group>) {
     (shown.collect(), rest.into_iter().map(|(_, _, place)| &tree[place]).collect())
 }
 
-fn cells(group: &Group, is_tree: bool, total_ns: u64) -> [String; 7] {
+fn label(group: &Group) -> String {
     let indent = "  ".repeat(group.depth.unwrap_or(0) as usize);
+    format!("{indent}{}", shortened(&group.name, NAME_CHARACTERS))
+}
+
+fn cells(group: &Group, is_tree: bool, total_ns: u64) -> [String; 7] {
     let mark = if group.estimated { "~" } else { "" };
     let if_entered = |text: String| if group.calls == 0 { "-".into() } else { text };
     [
-        format!("{indent}{}", shortened(&group.name, NAME_CHARACTERS)),
+        label(group),
         if_entered(count(group.calls)),
         if_entered(duration(group.host_ns)),
         count(group.commands),

@@ -5,6 +5,7 @@ use gpuscope::profile::CommandKind;
 use gpuscope::text::{count, duration, printable};
 
 use super::cells::{others, percent, sum, top_and_rest};
+use super::readings;
 use crate::table::{Stream, Table};
 
 /// In a narrower terminal, occupancy gets a table of its own.
@@ -23,6 +24,8 @@ pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
         if has_occupancy && !is_wide {
             sections.push(occupancies(&rows).fitted_to(stream));
         }
+        let counted = shown.iter().filter_map(|row| Some((label(row), row.counters.as_deref()?)));
+        sections.extend(readings::sections("Kernel", &Vec::from_iter(counted), stream));
         // Some APIs tell only when a command ran.
         if rows.iter().any(|row| row.queued_ns.is_some()) {
             sections.push(submission(&rows).fitted_to(stream));

@@ -6,6 +6,14 @@ use gpuscope::analysis::Report;
 use gpuscope::text::spreadsheet_text;
 use serde::Serialize;
 
+/// Under `record --counters` these come last, with a column for each metric. Each has its key in JSON.
+const VERDICT_COLUMNS: [(&str, &str); 4] = [
+    ("verdict", "bound"),
+    ("verdict_unit", "unit"),
+    ("verdict_percent", "percent"),
+    ("verdict_share", "share"),
+];
+
 pub fn write_csv(report: &Report) -> io::Result<()> {
     const COLUMNS: [&str; 28] = [
         "name",
@@ -61,14 +69,30 @@ fn write_rows(
     columns: &[&str],
     rows: impl IntoIterator<Item: Serialize>,
 ) -> io::Result<()> {
+    let mut columns = columns.to_vec();
+    let counted = report.commands.iter().find_map(|row| row.counters.as_deref());
+    if let Some(readings) = counted {
+        columns.extend(VERDICT_COLUMNS.map(|(column, _)| column));
+        columns.extend(readings.metrics.iter().map(|metric| metric.name.as_str()));
+    }
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(columns)?;
+    for column in &columns {
+        writer.write_field(spreadsheet_text(column).as_bytes())?;
+    }
+    writer.write_record(None::<&str>)?;
     for row in rows {
         let mut fields = serde_json::to_value(row)?;
         fields["estimated"] = (fields["estimated"] == true).into();
         fields["complete"] = report.complete.into();
         fields["dropped"] = report.dropped.into();
         fields["abnormal_end"] = report.abnormal_ends.first().cloned().into();
+        let counters = fields["counters"].take();
+        for (column, key) in VERDICT_COLUMNS {
+            fields[column] = counters["verdict"][key].clone();
+        }
+        for metric in counters["metrics"].as_array().into_iter().flatten() {
+            fields[metric["name"].as_str().unwrap_or_default()] = metric["value"].clone();
+        }
         writer.write_record(columns.iter().map(|&column| match &fields[column] {
             serde_json::Value::Null => String::new(),
             serde_json::Value::String(text) => spreadsheet_text(text).into_owned(),

@@ -1,0 +1,303 @@
+//! Gathers the counters that `record --counters` has read, and spreads them over all launches.
+//!
+//! Only a few launches of each kernel and shape are counted. Their median stands for every launch of
+//! that shape, in whichever row, range or operator it is. One shape can do any amount of work, as with
+//! a grid-stride loop, so launches are sorted by their length and take only counted ones of like length.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::bottleneck::DURATION;
+use super::interval::Activity;
+use super::join::{NodeId, ROOT, Tree};
+use super::readings::{MetricReading, Readings};
+use super::{Profile, ProfileCatalog};
+use crate::profile::{
+    Command, CommandKind, CounterSample, DeviceId, Outcome, QueueId, SeriesId, SpanKind, Work,
+};
+use crate::{Error, Result};
+
+/// The key in a series' attributes for how many launches one value takes. It marks these series.
+pub(crate) const PASSES: &str = "passes";
+/// The name of the spans in which counting held the program up.
+pub(crate) const COUNTING_LABEL: &str = "gpuscope: hardware counters";
+
+const MOST_METRICS: usize = 1 << 10;
+const MOST_SAMPLES: usize = 1 << 24;
+/// Rows and groups together hold at most this many values.
+const MOST_VALUES: usize = 1 << 23;
+/// Counting leaves the GPU with nothing queued, which shows as idle time for a while.
+const AFTERMATH_NS: u64 = 20_000_000;
+/// Launches are alike up to the first ratio of lengths, and different beyond the second.
+const NEAR_RATIO: f64 = 1.15;
+const FAR_RATIO: f64 = 2.0;
+/// Counting and timing see a short kernel's length differently, by some microseconds.
+const SLACK_NS: f64 = 10_000.0;
+
+/// The times in which counting disturbed the program.
+pub(super) fn disturbances(profile: &Profile) -> Result<Vec<Range<u64>>> {
+    let labels = &profile.catalog.labels;
+    let mut times = Vec::new();
+    if labels.values().any(|label| label.text == COUNTING_LABEL) {
+        profile.for_each_span(|span| {
+            let is_ours = || labels.get(&span.label).is_some_and(|it| it.text == COUNTING_LABEL);
+            if span.kind == SpanKind::Call && is_ours() {
+                times.push(
+                    span.begin_ns..span.end_ns.max(span.begin_ns).saturating_add(AFTERMATH_NS),
+                );
+            }
+            Ok(())
+        })?;
+    }
+    Ok(times)
+}
+
+/// The launches of one kernel and shape on one device.
+#[derive(Default)]
+struct Shape {
+    work: Work,
+    calls: u64,
+    calls_in_graphs: u64,
+    /// By the binary logarithm of their nanoseconds. `None` has the untimed ones.
+    lengths: BTreeMap<Option<u32>, Launches>,
+}
+
+/// Launches of one shape and of about one length.
+#[derive(Default)]
+struct Launches {
+    timed: u64,
+    timed_ns: f64,
+    in_rows: BTreeMap<u32, u64>,
+    in_groups: BTreeMap<NodeId, u64>,
+}
+
+/// A metric's value over a counted launch.
+struct Value {
+    value: f64,
+    launch_ns: Option<f64>,
+}
+
+pub(super) struct CountedLaunches<'a> {
+    catalog: &'a ProfileCatalog,
+    /// They have no values.
+    metrics: Vec<MetricReading>,
+    metric_of: HashMap<SeriesId, usize>,
+    shapes: Vec<Shape>,
+    shape_of_work: HashMap<(DeviceId, Work), usize>,
+    shape_of_command: HashMap<(QueueId, u64), usize>,
+    samples: Vec<CounterSample>,
+}
+
+/// By the number of a row, or by the node of a group.
+pub(super) type ReadingsOf = HashMap<u32, Option<Box<Readings>>>;
+
+impl<'a> CountedLaunches<'a> {
+    /// `None` if the profile has no such counters.
+    pub fn of(catalog: &'a ProfileCatalog) -> Option<Self> {
+        let mut metrics: Vec<MetricReading> = Vec::new();
+        let mut places = HashMap::default();
+        let mut metric_of = HashMap::default();
+        for (&id, series) in &catalog.series {
+            let Some(Ok(passes)) = series.attributes.get(PASSES).map(|it| it.parse()) else {
+                continue;
+            };
+            let place = *places.entry(&series.name).or_insert(metrics.len());
+            if place == metrics.len() {
+                let (name, unit) = (series.name.clone(), series.unit.clone());
+                metrics.push(MetricReading { name, unit, passes, ..MetricReading::default() });
+            }
+            metrics[place].passes = passes.max(metrics[place].passes);
+            metric_of.insert(id, place);
+        }
+        if metrics.is_empty() {
+            return None;
+        }
+        Some(Self {
+            catalog,
+            metrics,
+            metric_of,
+            shapes: Vec::new(),
+            shape_of_work: HashMap::default(),
+            shape_of_command: HashMap::default(),
+            samples: Vec::new(),
+        })
+    }
+
+    pub fn add_samples(&mut self, samples: &[CounterSample]) -> Result<()> {
+        self.samples.extend(samples.iter().filter(|it| self.metric_of.contains_key(&it.series)));
+        if self.samples.len() > MOST_SAMPLES {
+            return Err(too_many(MOST_SAMPLES, "counter samples"));
+        }
+        Ok(())
+    }
+
+    /// Takes every command. One that the report leaves out has no row, and still lends its values.
+    #[inline(never)]
+    pub fn add(
+        &mut self,
+        command: &Command,
+        ns: Option<u64>,
+        row: Option<u32>,
+        group: Option<NodeId>,
+    ) {
+        let work = command.work;
+        if work.kind != CommandKind::Kernel {
+            return;
+        }
+        let device =
+            self.catalog.queues.get(&command.queue).map(|it| it.device).unwrap_or_default();
+        let place = *self.shape_of_work.entry((device, work)).or_insert(self.shapes.len());
+        if place == self.shapes.len() {
+            self.shapes.push(Shape { work, ..Shape::default() });
+        }
+        let shape = &mut self.shapes[place];
+        shape.calls += 1;
+        shape.calls_in_graphs += u64::from(command.launch != 0);
+        let launches = shape.lengths.entry(ns.map(|ns| ns.max(1).ilog2())).or_default();
+        launches.timed += u64::from(ns.is_some());
+        launches.timed_ns += ns.unwrap_or(0) as f64;
+        if command.outcome == Outcome::Counted {
+            self.shape_of_command.insert((command.queue, command.id), place);
+        }
+        if let Some(row) = row {
+            *launches.in_rows.entry(row).or_default() += 1;
+        }
+        if let Some(node) = group {
+            *launches.in_groups.entry(node).or_default() += 1;
+        }
+    }
+
+    /// Those of the rows, and those of the groups of `tree` with all that is inside them. Its root
+    /// has what lies outside every group.
+    pub fn finish(self, tree: Option<&Tree>) -> Result<(ReadingsOf, ReadingsOf)> {
+        let (mut rows, mut groups) = (ReadingsOf::default(), ReadingsOf::default());
+        // If nothing could be read, a note says why.
+        if self.samples.is_empty() {
+            return Ok((rows, groups));
+        }
+        if self.metrics.len() > MOST_METRICS {
+            return Err(too_many(MOST_METRICS, "hardware metrics"));
+        }
+        let values = self.values_by_shape_and_metric();
+        for (place, shape) in self.shapes.iter().enumerate() {
+            for launches in shape.lengths.values() {
+                let timed_ns = mean_ns([launches]);
+                let read = |(index, metric)| {
+                    let values = values.get(&(place, index)).map_or(&[][..], Vec::as_slice);
+                    self.read(shape, metric, values, timed_ns)
+                };
+                let metrics: Vec<_> = self.metrics.iter().enumerate().map(read).collect();
+                let counted_ns =
+                    metrics.iter().find(|it| it.name == DURATION).and_then(|it| it.value);
+                let each_ns = timed_ns.or(counted_ns).or_else(|| mean_ns(shape.lengths.values()));
+                // It is a weight, so it is never zero.
+                let each_ns = each_ns.unwrap_or(0.0).max(1.0);
+                for (sums, parts) in
+                    [(&mut rows, &launches.in_rows), (&mut groups, &launches.in_groups)]
+                {
+                    for (&key, &calls) in parts {
+                        let readings = Readings::of_shape(&metrics, calls, calls as f64 * each_ns);
+                        readings.add_to(sums.entry(key).or_default());
+                    }
+                }
+                self.check_room(rows.len() + groups.len())?;
+            }
+        }
+        let nodes = tree.map_or(&[][..], Tree::nodes);
+        for (node, facts) in nodes.iter().enumerate().rev().filter(|(_, it)| it.parent != ROOT) {
+            if let Some(inside) = groups.get(&(node as NodeId)).cloned().flatten() {
+                inside.add_to(groups.entry(facts.parent).or_default());
+                self.check_room(rows.len() + groups.len())?;
+            }
+        }
+        Ok((rows, groups))
+    }
+
+    fn check_room(&self, readings: usize) -> Result<()> {
+        if readings * self.metrics.len() > MOST_VALUES {
+            return Err(too_many(MOST_VALUES, "values of hardware metrics in one report"));
+        }
+        Ok(())
+    }
+
+    fn values_by_shape_and_metric(&self) -> HashMap<(usize, usize), Vec<Value>> {
+        let mut durations = HashMap::default();
+        for sample in &self.samples {
+            if self.metrics[self.metric_of[&sample.series]].name == DURATION
+                && sample.value.is_finite()
+            {
+                durations.insert((sample.queue, sample.command), sample.value);
+            }
+        }
+        let mut values: HashMap<_, Vec<_>> = HashMap::default();
+        for sample in &self.samples {
+            let command = (sample.queue, sample.command);
+            if let Some(&shape) = self.shape_of_command.get(&command) {
+                let value =
+                    Value { value: sample.value, launch_ns: durations.get(&command).copied() };
+                values.entry((shape, self.metric_of[&sample.series])).or_default().push(value);
+            }
+        }
+        values
+    }
+
+    /// A metric's value for the launches of a shape that take `ns`, or why it has none.
+    fn read(
+        &self,
+        shape: &Shape,
+        metric: &MetricReading,
+        values: &[Value],
+        ns: Option<f64>,
+    ) -> MetricReading {
+        let mut alike = of_like_length(values, ns);
+        let has_alike = !alike.is_empty();
+        alike.retain(|value| value.is_finite());
+        alike.sort_by(f64::total_cmp);
+        if let Some(&median) = alike.get(alike.len() / 2) {
+            return MetricReading { value: Some(median), ..metric.clone() };
+        }
+        let name = self.catalog.name_of(&shape.work);
+        let passes = metric.passes;
+        let why = if has_alike {
+            "the GPU gave no value".into()
+        } else if !values.is_empty() {
+            "the counted launches were much shorter or longer".into()
+        } else if shape.calls_in_graphs == shape.calls {
+            "it runs only in graphs".into()
+        } else if Activity::of(CommandKind::Kernel, &name) == Activity::Communication {
+            "it is a collective".into()
+        } else if shape.calls - shape.calls_in_graphs == 1 {
+            "a shape's first launch is not counted, and it had no other".into()
+        } else if shape.calls - shape.calls_in_graphs <= passes.into() {
+            format!("it takes {passes} launches of one shape after the first")
+        } else if passes == 1 {
+            "none of its launches could be counted".into()
+        } else {
+            format!("it takes {passes} launches of one shape, and too few could be counted")
+        };
+        MetricReading { why: Some(why), ..metric.clone() }
+    }
+}
+
+fn mean_ns<'a>(launches: impl IntoIterator<Item = &'a Launches>) -> Option<f64> {
+    let add = |(timed, ns), it: &Launches| (timed + it.timed, ns + it.timed_ns);
+    let (timed, ns) = launches.into_iter().fold((0, 0.0), add);
+    (timed > 0).then(|| ns / timed as f64)
+}
+
+/// The values of the counted launches whose length is nearest to `ns`, unless all are far from it.
+fn of_like_length(values: &[Value], ns: Option<f64>) -> Vec<f64> {
+    let ratio = |value: &Value| match (value.launch_ns, ns) {
+        (Some(a), Some(b)) => (a.max(b) + SLACK_NS) / (a.min(b) + SLACK_NS),
+        _ => 1.0,
+    };
+    let nearest = values.iter().map(ratio).fold(f64::INFINITY, f64::min);
+    let limit = (nearest * NEAR_RATIO).min(FAR_RATIO);
+    values.iter().filter(|value| ratio(value) <= limit).map(|it| it.value).collect()
+}
+
+fn too_many(limit: usize, what: &str) -> Error {
+    Error::out_of_range(format!("the profile has over {} {what}", crate::text::count(limit as u64)))
+}

@@ -1,0 +1,84 @@
+//! The tables of the hardware counters that `record --counters` has read.
+
+use std::collections::BTreeMap;
+
+use gpuscope::analysis::{MetricReading, Readings};
+use gpuscope::internals::is_default_metric;
+use gpuscope::text::{bytes, count};
+
+use crate::table::{Stream, Table};
+
+/// A kernel, a range or an operator, and its counters.
+pub type Row<'a> = (String, &'a Readings);
+
+pub fn sections(title: &str, rows: &[Row<'_>], stream: Stream) -> Vec<String> {
+    let has_verdicts = rows.iter().any(|(_, readings)| readings.verdict.is_some());
+    let mut sections = Vec::new();
+    if has_verdicts {
+        sections.push(verdicts(title, rows).fitted_to(stream));
+    }
+    // The usual metrics are behind the verdicts, and JSON has them all.
+    let is_listed = |metric: &&MetricReading| !has_verdicts || !is_default_metric(&metric.name);
+    let mut values = Vec::new();
+    let mut reasons: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (name, readings) in rows {
+        let mut shown_name = name.clone();
+        for metric in readings.metrics.iter().filter(is_listed) {
+            let name = std::mem::take(&mut shown_name);
+            values.push([name, metric.name.clone(), remark(metric), value(metric)]);
+        }
+        let why = readings.metrics.iter().find_map(|metric| metric.why.clone());
+        if let Some(why) = why.filter(|_| has_verdicts && readings.verdict.is_none()) {
+            reasons.entry(why).or_default().push(name);
+        }
+    }
+    if !reasons.is_empty() {
+        let cells = reasons.into_iter().flat_map(|(why, names)| {
+            names.into_iter().map(move |name| [name.to_owned(), why.clone()])
+        });
+        sections.push(Table::new(&["No verdict", "Why"], 2, cells).fitted_to(stream));
+    }
+    if !values.is_empty() {
+        sections.push(Table::new(&[title, "Metric", "Note", "Value"], 3, values).fitted_to(stream));
+    }
+    sections
+}
+
+fn verdicts(title: &str, rows: &[Row<'_>]) -> Table {
+    let shown = |value: Option<f64>, form: fn(f64) -> String| value.map_or("-".into(), form);
+    let percent = |percent: f64| format!("{percent:.0}%");
+    let cells = rows.iter().filter_map(|(name, readings)| {
+        Some([
+            name.clone(),
+            readings.verdict.as_ref()?.to_string(),
+            shown(readings.dram_bytes, |size| bytes(size as u64)),
+            shown(readings.dram_gb_per_s, |rate| count(rate.round() as u64)),
+            shown(readings.dram_percent, percent),
+            shown(readings.tensor_percent, percent),
+            shown(readings.issue_percent, percent),
+            shown(readings.achieved_occupancy_percent, percent),
+        ])
+    });
+    let header = [title, "Verdict", "Bytes", "GB/s", "DRAM", "Tensor", "Issue", "Warps"];
+    Table::new(&header, 2, cells)
+}
+
+fn remark(metric: &MetricReading) -> String {
+    if let Some(why) = &metric.why {
+        return why.clone();
+    }
+    let mut remarks = Vec::new();
+    if metric.passes > 1 {
+        remarks.push(format!("from {} launches", metric.passes));
+    }
+    if metric.share < 0.95 {
+        remarks.push(format!("{:.0}% of time", metric.share * 100.0));
+    }
+    remarks.join(", ")
+}
+
+fn value(metric: &MetricReading) -> String {
+    let Some(value) = metric.value else { return "-".into() };
+    let number = if value >= 1000.0 { count(value.round() as u64) } else { format!("{value:.2}") };
+    format!("{number} {}", metric.unit).trim_end().into()
+}
