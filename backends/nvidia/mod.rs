@@ -2,6 +2,8 @@
 
 mod answers;
 mod api;
+#[cfg(all(feature = "counters", target_os = "linux"))]
+pub mod counters;
 mod metrics;
 mod numa;
 mod queries;

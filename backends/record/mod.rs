@@ -117,6 +117,7 @@ const AGENT: &[u8] = include_bytes!(env!("GPUSCOPE_AGENT"));
 const AGENT: &[u8] = &[];
 
 pub use options::{RecordOptions, Recorded, rank};
+pub use protocol::counters::MetricSet;
 pub use recorder::exit_like;
 
 /// Runs a program and profiles it into `sink`, with the clocks, metrics, topology and activity of

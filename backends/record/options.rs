@@ -5,8 +5,10 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::live_file::LiveFile;
+use super::protocol::counters::MetricSet;
 use super::protocol::launch::Launch;
 use crate::Error;
+use crate::analysis::bottleneck::DEFAULT_METRICS;
 use crate::backends::tape::Tape;
 use crate::profile::Filter;
 
@@ -40,6 +42,8 @@ pub struct RecordOptions {
     pub ops: bool,
     /// Which commands to keep.
     pub filter: Filter,
+    /// The hardware counters to read on a few launches of each CUDA kernel.
+    pub counters: Vec<MetricSet>,
     /// Captures a fixture, if it is set to.
     pub tape: Tape,
     /// The sink, if it is one of which `gpuscope control` can take snapshots.
@@ -59,4 +63,16 @@ pub struct Recorded {
 /// This process's rank, if a launcher such as `torchrun`, `mpirun` or `srun` started several.
 pub fn rank() -> Option<u32> {
     Some(Launch::of_this_process()?.rank)
+}
+
+impl MetricSet {
+    /// What a verdict needs, as far as it fits one pass.
+    pub fn usual() -> Self {
+        Self { names: DEFAULT_METRICS.map(String::from).into(), is_wish_list: true }
+    }
+
+    /// Metrics that are read in the same passes.
+    pub fn of(names: Vec<String>) -> Self {
+        Self { names, is_wish_list: false }
+    }
 }

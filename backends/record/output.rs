@@ -19,6 +19,7 @@ pub(super) struct IdAllocator {
     last_frame: u32,
     last_stack: u32,
     last_label: u32,
+    last_series: u32,
     /// Processes that use one device share its id.
     devices: HashMap<String, DeviceId>,
     /// They also share its sampled clock, by its driver uid.
@@ -209,6 +210,13 @@ impl Output<'_> {
         let id = KernelId(next(&mut self.ids.last_kernel));
         self.ids.own(self.process.id, (IdKind::Kernel, id.0));
         self.batch.definitions.push(Definition::Kernel(KernelInfo { id, ..kernel }));
+        id
+    }
+
+    /// Defines a hardware counter.
+    pub fn define_series(&mut self, series: Series) -> SeriesId {
+        let id = SeriesId(next(&mut self.ids.last_series));
+        self.batch.definitions.push(Definition::Series(Series { id, ..series }));
         id
     }
 

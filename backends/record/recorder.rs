@@ -32,7 +32,7 @@ use crate::backends::taped::TapedSession;
 use crate::backends::{OpenOptions, Probe, Registry, host};
 use crate::profile::{Attachment, Batch, Definition, Notice, SessionInfo};
 use crate::topology::Topology;
-use crate::{Error, ErrorKind, ProfileSink, Result, lock};
+use crate::{Error, ErrorKind, Families, ProfileSink, Result, lock};
 
 const DRAIN_EVERY: Duration = Duration::from_millis(10);
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
@@ -62,6 +62,7 @@ pub fn record_apis(
     workspace.control().ops.store(options.ops.into(), Relaxed);
     workspace.control().skips_stacks.store(options.skips_stacks.into(), Relaxed);
     workspace.set_switch(schedule.switch());
+    workspace.request_counters(&options.counters)?;
     let orphans = if options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok() {
         Orphans::Adopted
     } else {
@@ -129,7 +130,9 @@ impl Recorder {
         }
         let mut session = TapedSession::tolerant(tape, &probe, agents, options.filter.clone());
 
-        let info = SessionInfo { families: session.families(), ..info };
+        let mut families = session.families();
+        families.set(Families::COUNTER_SAMPLES, !options.counters.is_empty());
+        let info = SessionInfo { families, ..info };
         session.begin(&info, sink)?;
         session.add(opening);
         let live_file = options.live_file.clone();

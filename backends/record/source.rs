@@ -138,7 +138,7 @@ fn capture(words: &[u64], apis: &TracedApis, scrubber: &Scrubber) -> Vec<Box<Raw
 
 impl ActivitySource for AgentSource {
     fn families(&self) -> Families {
-        Families::TIMELINE
+        Families::TIMELINE | Families::COUNTER_SAMPLES
     }
 
     fn describe(&mut self, _: &mut Batch) -> Result<()> {

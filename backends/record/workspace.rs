@@ -15,6 +15,7 @@ use tempfile::TempDir;
 
 use super::listener::Listener;
 use super::protocol::control::{CONTROL_FILE, Control, SOCKET_FILE, Switch};
+use super::protocol::counters::{self, MetricSet};
 use crate::{At, Error, Result};
 
 pub(super) const AGENT_FILE: &str = "libgpuscope_agent.so";
@@ -102,6 +103,15 @@ impl Workspace {
 
     pub fn witness(&self) -> PathBuf {
         self.folder.path().join(WITNESS_FILE)
+    }
+
+    /// Leaves the request where the agents look for it.
+    pub fn request_counters(&self, sets: &[MetricSet]) -> Result<()> {
+        if sets.is_empty() {
+            return Ok(());
+        }
+        let path = self.folder.path().join(counters::FILE);
+        fs::write(&path, counters::print(sets)).at(path.display())
     }
 
     pub fn switch(&self) -> Switch {

@@ -362,6 +362,45 @@ static void own_profiler(const char *how) {
   printf("callbacks %d kernels %d\n", callbacks, own_kernels);
 }
 
+__global__ void stream_copy(const float4 *from, float4 *to) {
+  size_t index = blockIdx.x * 256ull + threadIdx.x;
+  to[index] = from[index];
+}
+
+__global__ void fma_chain(float *results) {
+  float value = threadIdx.x;
+  for (int i = 0; i < 4096; i++) value = value * 1.0001f + .5f;
+  results[blockIdx.x * 256 + threadIdx.x] = value;
+}
+
+/* Each load needs the one before. */
+__global__ void chase(volatile int *links) {
+  int at = blockIdx.x * 32;
+  for (int i = 0; i < 400; i++) at += links[at] + 8192;
+  if (at < 0) links[0] = 1;
+}
+
+/* Ten launches of a kernel that is bound by memory, by compute, by latency and by its size. */
+static void bounds() {
+  char *from, *to;
+  start();
+  CHECK(cudaMalloc(&from, 1 << 28));
+  CHECK(cudaMalloc(&to, 1 << 28));
+  CHECK(cudaMemset(from, 0, 1 << 28));
+  CHECK(cudaProfilerStart());
+  for (int round = 0; round < 10; round++) {
+    nvtxRangePushA("move");
+    stream_copy<<<65536, 256, 0, stream>>>((float4 *)from, (float4 *)to);
+    nvtxRangePop();
+    nvtxRangePushA("work");
+    fma_chain<<<8448, 256, 0, stream>>>((float *)to);
+    launch(1);
+    nvtxRangePop();
+    chase<<<256, 32, 0, stream>>>((int *)from);
+  }
+  run(0);
+}
+
 int main(int count, char **arguments) {
   const char *name = count > 1 ? arguments[1] : "", *argument = count > 2 ? arguments[2] : "";
   if (!strcmp(name, "launches")) launches(atol(argument));
@@ -369,6 +408,7 @@ int main(int count, char **arguments) {
   else if (!strcmp(name, "node_turns")) turns(true);
   else if (!strcmp(name, "graph")) graph();
   else if (!strcmp(name, "stuck")) stuck(!strcmp(argument, "killed"));
+  else if (!strcmp(name, "bounds")) bounds();
   else if (!strcmp(name, "region")) region();
   else if (!strcmp(name, "gate")) gate();
   else if (!strcmp(name, "fault")) fault();

@@ -93,9 +93,17 @@ static void record_call(int function, uint64_t begin) {
   AT(uint32_t, 32) = last_correlation;
 }
 
+static void require_idle_gpu(void) {
+  for (int stream = 0; stream < STREAMS; stream++)
+    if (is_stuck[stream]) abort();
+}
+
+#include "odd_profiler.h"
+
 /* A kernel takes a microsecond. One that hangs, or is behind one, has no end yet. */
 static void run_kernel(const char *name, size_t stream, uint32_t graph, uint32_t node) {
   is_stuck[stream] |= !strcmp(name, "hangs");
+  count_kernel(name, graph);
   has_faulted |= !strcmp(name, "faults");
   uint64_t start = now();
   while (now() < start + 1000) continue;
@@ -220,12 +228,14 @@ ENTRY(cuGraphLaunch, const char **graph, size_t stream) {
 }
 
 ENTRY(cuStreamDestroy_v2, size_t stream) { return is_destroyed[stream] = 1, 0; }
+ENTRY(cuStreamWaitValue32_v2, size_t stream) { return is_stuck[stream] = 1, 0; }
 ENTRY(cuMemAllocManaged, void) { return 0; }
 ENTRY(cuProfilerStart, void) { return 0; }
 ENTRY(cuProfilerStop, void) { return 0; }
 
 /* The rest of the driver. */
 
+int cuInit(void) { return 0; }
 int cuDriverGetVersion(int *version) { return *version = 13000, 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
@@ -275,11 +285,6 @@ static int set(int *setting, int value) {
   *setting = value;
   pthread_mutex_unlock(&lock);
   return 0;
-}
-
-static void require_idle_gpu(void) {
-  for (int stream = 0; stream < STREAMS; stream++)
-    if (is_stuck[stream]) abort();
 }
 
 int cuptiGetVersion(int *version) { return *version = atoi(getenv("ODD_VERSION")), 0; }

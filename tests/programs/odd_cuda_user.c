@@ -16,6 +16,7 @@
  *   signal:N   signals its recorder            destroy    destroys the stream
  *   fork       lets a child leave by exit      kill       dies by SIGKILL
  *   held       starts a thread whose one launch stays in the driver until tracing is on     join   waits for it
+ *   block      makes the stream wait for the host, until `release`
  *   _exit      leaves with no exit handlers    late:N     launches N in a handler that runs after the agent's */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -105,6 +106,7 @@ int main(int count, char **arguments) {
 #define STEP(word) else if (!strcmp(step, word))
     if (!strcmp(step, "launch")) launch(name, number);
     STEP("hang") launch("hangs", 1);
+    STEP("block") CALL(cuStreamWaitValue32_v2, stream);
     STEP("release") CALL(odd_release, 0);
     STEP("name") name = text;
     STEP("stream") stream = number;
@@ -114,7 +116,8 @@ int main(int count, char **arguments) {
     STEP("copy") CALL(cuMemcpyHtoDAsync_v2, NULL, NULL, (size_t)number, stream);
     STEP("capture") CALL(cuStreamBeginCapture_v2, stream), launch(name, number), CALL(cuStreamEndCapture, stream);
     STEP("graph") {
-      for (int node = 0; (nodes[node] = strsep(&text, ",")); node++) continue;
+      for (int node = 0; (nodes[node] = strsep(&text, ",")); node++)
+        if (!strcmp(nodes[node], name)) nodes[node] = name; /* The address is the function. */
       CALL(cuGraphInstantiateWithFlags, &graph, nodes, 0l);
     }
     STEP("replay") while (number--) CALL(cuGraphLaunch, graph, stream);

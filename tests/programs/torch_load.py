@@ -90,6 +90,13 @@ def gpt_step() -> None:
     import torch
 
     mean_ns = warm_gpt()
+    if "--region" in sys.argv:  # Only so many steps, for a profiler that starts when it is told.
+        steps = int(sys.argv[sys.argv.index("--region") + 1])
+        began = time.perf_counter()
+        torch.cuda.profiler.start()
+        mean_ns(steps)
+        print(f"e2e_ns={(time.perf_counter() - began) * 1e9:.0f}")
+        return
     torch.cuda.profiler.stop()  # It counts only under --paused.
     with socket.socket(socket.AF_UNIX) as bench:
         bench.connect(os.environ["TURNS"])

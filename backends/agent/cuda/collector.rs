@@ -74,6 +74,8 @@ pub struct Collector {
     /// It is odd while work records are being switched on.
     raises: AtomicU64,
     flushing: Budget,
+    /// Runs before the program gets CUPTI, with no lock held.
+    pub before_hand_over: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Collector {
@@ -98,6 +100,7 @@ impl Collector {
             retries_gate_at_ns: AtomicU64::new(0),
             raises: AtomicU64::new(0),
             flushing: Budget::new(2000, 2_000_000),
+            before_hand_over: OnceLock::new(),
         }
     }
 
@@ -121,6 +124,11 @@ impl Collector {
             return self.may_detach.load(Relaxed);
         }
         self.level.load(Relaxed) == Level::Work as u8
+    }
+
+    /// Once CUPTI has been attached.
+    pub fn library(&self) -> Option<os::Library> {
+        self.buffers.cupti.get().map(|cupti| cupti.library)
     }
 
     pub fn is_capturing(&self) -> bool {
@@ -408,6 +416,9 @@ impl Collector {
 
     /// Leaves CUPTI to the program, with none of the agent's records on and none of its buffers.
     fn hand_over(&self) {
+        if let Some(prepare) = self.before_hand_over.get() {
+            prepare();
+        }
         let mut state = lock(&self.state);
         match (&mut *state, self.buffers.cupti.get()) {
             (State::GivenUp, _) => return,

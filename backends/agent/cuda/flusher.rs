@@ -9,6 +9,7 @@ use super::driver::Driver;
 use super::exit::{self, ExitRequest};
 use super::protocol::messages::CuFlushed;
 use super::reentry::Inside;
+use super::tracer::Tracer;
 use crate::follower::Follower;
 use crate::os;
 use crate::process::{Process, with_process};
@@ -49,6 +50,7 @@ impl Flusher {
     }
 
     fn flush(&self, channel: &Channel, is_last: bool) {
+        Tracer::tend_counters(is_last);
         // Until the driver has started, CUPTI has nothing to give.
         if channel.send_devices(self.driver) {
             self.collector.flush(is_last);

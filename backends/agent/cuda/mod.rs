@@ -6,16 +6,19 @@
 //! on the program's threads, and one thread of ours, the [`flusher`], gets them back ten times a
 //! second. All messages share one [`channel`], so a launch always comes before its record.
 //!
+//! On request, [`counting`] reads hardware counters on a few launches of each kernel.
+//!
 //! A driver that cannot be hooked is traced by CUPTI alone, with records of its calls.
 //!
-//! Locks are taken in this order: the collector's state, its gate, the forwarder, and then the
-//! list of buffers, the tracer's books or the channel. Only the first two are held across calls
+//! Locks are taken in this order: the counting's, the collector's state, its gate, the forwarder, and then the
+//! list of buffers, the tracer's books or the channel. Only the first three are held across calls
 //! that can block.
 
 mod budget;
 mod buffers;
 mod channel;
 mod collector;
+mod counting;
 mod cupti;
 mod draining;
 mod driver;
@@ -30,6 +33,8 @@ mod kernels;
 mod loans;
 mod locate;
 mod origins;
+#[allow(dead_code, reason = "the backend uses the other half")]
+mod perf;
 #[allow(dead_code, reason = "the recorder uses the other half")]
 mod protocol;
 mod reentry;

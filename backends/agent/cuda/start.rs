@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::collector::{Collector, Level};
+use super::counting;
 use super::driver::Driver;
 use super::flusher::Flusher;
 use super::hooks;
@@ -75,6 +76,9 @@ fn note_missing_hooks(process: &Process) {
     }
     if crate::python::is_attached() {
         process.note("this CUDA driver cannot be hooked, so commands have no Python stacks");
+    }
+    if !counting::wanted_sets().is_empty() {
+        process.note("this CUDA driver cannot be hooked, so hardware counters could not be read");
     }
     if process.link.obeys_program() {
         process.note(

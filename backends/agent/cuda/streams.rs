@@ -32,6 +32,13 @@ struct Stream {
     named_after: Option<u64>,
 }
 
+impl Stream {
+    /// Its handle, if this thread can use it.
+    fn handle_here(&self) -> Option<u64> {
+        self.handle.filter(|&handle| handle != STREAM_OF_THREAD || self.thread == os::thread_id())
+    }
+}
+
 /// A stream, as a thread has last used it.
 #[derive(Clone, Copy)]
 struct Latest {
@@ -227,10 +234,7 @@ impl Streams {
             return false;
         }
         for stream in table.streams.values_mut() {
-            let is_another_threads =
-                stream.handle == Some(STREAM_OF_THREAD) && stream.thread != os::thread_id();
-            if let Some(handle) = stream.handle
-                && !is_another_threads
+            if let Some(handle) = stream.handle_here()
                 && stream.unfinished.is_some_and(|mark| mark <= marks)
                 // SAFETY: hooks clear the handle before the stream or its context goes.
                 && unsafe { self.driver.has_finished(stream.context, handle) }
@@ -240,6 +244,13 @@ impl Streams {
         }
         drop(table);
         self.are_all_idle()
+    }
+
+    /// Whether the driver can be asked about each stream that may have work.
+    pub fn can_ask_all(&self) -> bool {
+        let table = lock(&self.table);
+        let mut busy = table.streams.values().filter(|stream| stream.unfinished.is_some());
+        !table.has_lost_track && busy.all(|stream| stream.handle_here().is_some())
     }
 
     /// Marks the stream of this thread's launch as having work, unless no wait has begun since it did.

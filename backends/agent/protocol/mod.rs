@@ -4,6 +4,7 @@
 //! of their fields must last, because fixtures store them.
 
 pub mod control;
+pub mod counters;
 pub mod launch;
 pub mod messages;
 pub mod ring;

@@ -91,12 +91,17 @@ impl Devices {
         self.streams.insert(key, Stream { queue, last_command: 0 });
     }
 
+    /// The name and the PCI address of a device.
+    pub fn name_of(&self, ordinal: u64) -> Option<(String, String)> {
+        self.described.get(&ordinal).map(|it| (it.name.clone(), it.pci_address.to_lowercase()))
+    }
+
     pub fn define(&mut self, ordinal: u64, output: &mut Output<'_>) -> DefinedDevice {
         if let Some(&defined) = self.defined.get(&ordinal) {
             return defined;
         }
         let unknown = || CuDevice { name: format!("CUDA device {ordinal}"), ..CuDevice::default() };
-        let facts = self.described.remove(&ordinal).unwrap_or_else(unknown);
+        let facts = self.described.get(&ordinal).cloned().unwrap_or_else(unknown);
         let identity = format!("cuda {} {} {}", facts.name, facts.pci_address, facts.instance);
         let mut device = DeviceInfo {
             name: facts.name,

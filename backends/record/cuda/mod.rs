@@ -4,6 +4,7 @@
 //! agent's hooks, in [`hooked`], or where the driver has none from CUPTI too, in [`unhooked`].
 
 mod calls;
+mod counters;
 mod devices;
 mod hooked;
 mod memory;
@@ -20,6 +21,7 @@ use super::footprints::Footprint;
 use super::output::Output;
 use super::protocol::wire;
 use crate::backends::privacy::Scrubber;
+use counters::Counters;
 use devices::Devices;
 use hooked::Hooked;
 use memory::Allocations;
@@ -48,6 +50,7 @@ pub(super) struct Cuda {
 struct Known {
     names: Names,
     devices: Devices,
+    counters: Counters,
 }
 
 impl TracedApi for Cuda {
@@ -94,6 +97,13 @@ impl TracedApi for Cuda {
             Message::CuNodeOrigin(origin) => self.hooked.work.add_origin(&origin, output),
             Message::CuGraph(graph) => self.hooked.work.add_graph(&graph),
             Message::CuGraphGone(gone) => self.hooked.work.remove_graph(gone.graph),
+            Message::CuMetric(metric) => known.counters.add_metric(metric, &known.devices, output),
+            Message::CuValues(values) => known.counters.add_values(values, output),
+            Message::CuNotCounted(refused) => {
+                let name = known.names.only_name(self.hooked.work.name_of(refused.kernel)).name;
+                counters::note_refusal(&name, refused.why, output);
+            }
+            Message::CuCountingTime(time) => counters::add_time(&time, output),
             Message::CuBuffer(buffer) => {
                 self.buffer_ns = buffer.host_ns;
                 self.allocations.read_until(buffer.read_until_ns);
@@ -157,6 +167,10 @@ impl TracedApi for Cuda {
             | Message::CuNodeOrigin(_)
             | Message::CuGraph(_)
             | Message::CuGraphGone(_)
+            | Message::CuMetric(_)
+            | Message::CuValues(_)
+            | Message::CuNotCounted(_)
+            | Message::CuCountingTime(_)
             | Message::CuBuffer(_)
             | Message::CuFlushed(_) => {}
         }
@@ -180,6 +194,7 @@ impl Cuda {
             _ => match records::read(bytes, self.buffer_ns, &known.names) {
                 None => return false,
                 Some(record) if !self.is_hooked => self.unhooked.hold(record),
+                Some(Record::Command(activity)) if known.counters.is_own(&activity, &known.names) => {}
                 Some(Record::Command(activity)) => self.hooked.add_record(&activity, known, output),
                 Some(Record::Memory(memory)) => {
                     self.allocations.add(memory.write(&mut known.devices, output));

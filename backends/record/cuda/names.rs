@@ -79,6 +79,10 @@ impl Names {
         })
     }
 
+    pub fn text(&self, name: NameId) -> &str {
+        &self.names[name as usize].text
+    }
+
     /// When CUPTI is attached again, the same functions have other addresses.
     pub fn forget_functions(&mut self) {
         self.by_address.clear();

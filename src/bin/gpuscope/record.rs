@@ -1,5 +1,6 @@
 //! `gpuscope record`
 
+mod counters;
 mod profile_file;
 
 use std::ffi::OsString;
@@ -41,6 +42,7 @@ Examples:
   gpuscope record -o train.gscope --delay 30s --duration 5s -- python train.py
   gpuscope record --sample 16 --kernel 'gemm*' -- ./app
   gpuscope record --ops -- python train.py
+  gpuscope record --counters -- ./cuda-app
   gpuscope record --last 30s -- python train.py
   gpuscope record --device 0 -- ./hip-app"
 )]
@@ -72,6 +74,12 @@ pub struct Args {
     /// Keep this much in full, and older work as totals for each kernel and range. The file stops growing
     #[arg(long, value_name = "TIME", value_parser = parse_last, conflicts_with = "capture")]
     last: Option<Duration>,
+    /// Read NVIDIA's hardware counters on a few launches of each kernel, and say what limits it. `default` is the metrics of that verdict
+    #[arg(
+        long, value_name = "METRIC", num_args = 0..=1, require_equals = true, value_delimiter = ',',
+        default_missing_value = counters::DEFAULT, value_parser = counters::parse_name, conflicts_with = "last"
+    )]
+    counters: Vec<String>,
     /// Keep only the kernels whose names match. It can be repeated
     #[arg(long, value_name = "GLOB", value_parser = NonEmptyStringValueParser::new())]
     kernel: Vec<String>,
@@ -107,6 +115,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let values = args.command.iter().filter_map(|argument| argument.to_str()?.split_once('='));
     inputs.extend(values.map(|(_, value)| PathBuf::from(value)));
     let program = args.command.remove(0);
+    let counters = counters::sets_of(&args.counters)?;
     let mut profile = ProfileFile::open(args.output.as_deref(), Path::new(&program), &inputs)?;
     let fixture_path = args.capture.as_deref().map(with_rank);
     let statistics = LiveStatistics::new();
@@ -128,6 +137,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         waits_for_all: args.wait,
         is_standalone: true,
         filter: Filter { kernels: args.kernel, devices: args.device },
+        counters,
         tape,
         live_file: live_file.clone(),
     };

@@ -1,4 +1,7 @@
-//! CUDA, PyTorch and JAX programs. CI has no GPU: run these with `cargo test --test record -- --ignored gpu::`.
+//! CUDA, PyTorch and JAX programs. CI has no GPU: run these with
+//! `cargo test --test record -- --ignored --test-threads 1 gpu::`.
+
+mod counters;
 
 use std::process::Command;
 

@@ -23,6 +23,14 @@ pub mod flag {
     pub const PAUSED: u64 = 4;
     /// It was not to be traced, and may have been. Only the recorder sets this, with [`TRACED`].
     pub const RACED: u64 = 8;
+    /// Hardware counters are read over it, so it runs alone, and has finished when its call returns.
+    pub const COUNTED: u64 = 16;
+}
+
+/// Why a kernel never has its hardware counters read.
+pub mod refusal {
+    pub const COLLECTIVE: u64 = 1;
+    pub const UNFINISHED: u64 = 2;
 }
 
 /// What a wait is for.

@@ -173,6 +173,35 @@ wire::messages! {
         stack: u64,
     }
 
+    /// The next metric of a set that is read together.
+    Definition "cu_metric" CuMetric {
+        set: u64,
+        device: u64,
+        passes: u64,
+        name: String,
+        unit: String,
+    }
+
+    Event "cu_values" CuValues {
+        set: u64,
+        /// Its number among the counted launches, from 1. Of several passes, that of the last.
+        launch: u64,
+        /// A little-endian double for each metric of the set.
+        values: Bytes,
+    }
+
+    Event "cu_not_counted" CuNotCounted {
+        kernel: u64,
+        why: u64,
+    }
+
+    /// Counting has held a thread up.
+    Event "cu_counting_time" CuCountingTime {
+        thread: u64,
+        begin_ns: u64,
+        end_ns: u64,
+    }
+
     /// A call that allocates or releases memory, of which a record may come.
     Event "cu_memory_call" CuMemoryCall {
         begin_ns: u64,

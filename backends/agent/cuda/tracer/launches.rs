@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::state::{Arguments, Begun, Function, OpenLaunch, Reports, Tracer};
 use crate::cuda::collector::Level;
+use crate::cuda::counting::Turn;
 use crate::cuda::entry_points::{SUCCESS, Status};
 use crate::cuda::functions::{Direction, Work};
 use crate::cuda::kernels::Shape;
-use crate::cuda::protocol::launches::kind;
+use crate::cuda::protocol::launches::{flag, kind};
 use crate::cuda::protocol::messages::{CuLaunch, CuReturn};
 use crate::{os, python};
 
@@ -42,13 +43,22 @@ impl Tracer {
             return Some(Begun::Capture { stream: handle });
         };
 
-        let is_recording = self.process.is_recording();
+        let mut turn = None;
+        if let Some(counting) = self.counting.get().filter(|it| !it.is_over()) {
+            // SAFETY: the caller vouches for the arguments.
+            turn = unsafe {
+                self.take_turn(counting, work, kernel_in(work, arguments), (stream, handle))
+            };
+        }
+        let is_counted = matches!(turn.as_deref(), Some(Turn::Counted { .. }));
+
+        let is_recording = is_counted || self.process.is_recording();
         if !is_recording {
             self.collector.aim_for(Level::Nothing);
             let (gate, is_traced) = self.collector.hold_level();
             if !is_traced {
                 let reports = Reports::Nothing;
-                let launch = OpenLaunch { reports, is_traced, raises: 0, _gate: gate };
+                let launch = OpenLaunch { reports, is_traced, raises: 0, _gate: gate, turn };
                 return Some(Begun::Launch(launch));
             }
         }
@@ -60,7 +70,11 @@ impl Tracer {
         launch.begin_ns = os::now_ns();
         launch.stack = python::stack_of_call(launch.begin_ns);
 
-        let mut has_waited = is_recording && self.aim_for_launch(launch.begin_ns, must_be_timed);
+        let mut has_waited = if is_counted {
+            self.collector.stop_timing()
+        } else {
+            is_recording && self.aim_for_launch(launch.begin_ns, must_be_timed)
+        };
         let raises = self.collector.raises();
         let (gate, is_traced) = self.collector.hold_level();
         if is_traced {
@@ -70,15 +84,19 @@ impl Tracer {
         if has_waited {
             launch.begin_ns = os::now_ns();
         }
-        launch.flags = self.flags(launch.begin_ns, is_recording, is_traced, must_be_timed);
+        launch.flags =
+            self.flags(launch.begin_ns, is_recording, is_traced, must_be_timed || is_counted);
+        if is_counted {
+            launch.flags |= flag::COUNTED;
+        }
         self.channel.send_from(launch.stack, &launch);
-        let needs_end = is_traced || function.call.can_block();
+        let needs_end = is_traced || is_counted || function.call.can_block();
         let reports = if needs_end { Reports::Return } else { Reports::Failure };
-        Some(Begun::Launch(OpenLaunch { reports, is_traced, raises, _gate: gate }))
+        Some(Begun::Launch(OpenLaunch { reports, is_traced, raises, _gate: gate, turn }))
     }
 
     #[inline]
-    pub(super) fn after_launch(&self, launch: &OpenLaunch, status: Status) {
+    pub(super) fn after_launch(&self, launch: OpenLaunch, status: Status) {
         let has_raced = !launch.is_traced && self.collector.has_raised_since(launch.raises);
         let is_told = match launch.reports {
             Reports::Nothing => false,
@@ -94,6 +112,10 @@ impl Tracer {
             });
         }
         self.streams.end_launch();
+        drop(launch._gate);
+        if let (Some(turn), Some(counting)) = (launch.turn, self.counting.get()) {
+            counting.after_launch(*turn, status == SUCCESS);
+        }
     }
 
     /// The launch, and whether it must be timed because the recorder could not count it otherwise.
@@ -104,24 +126,15 @@ impl Tracer {
     #[inline]
     unsafe fn describe(&self, work: Work, arguments: &Arguments) -> Option<(CuLaunch, bool)> {
         let plain = |kind, object| CuLaunch { kind, object, ..CuLaunch::default() };
-        let kernel = |handle, shape: Shape| {
-            if handle == 0 {
-                return None;
-            }
-            // SAFETY: the caller vouches for the handle.
-            let (id, is_first) = unsafe { self.kernels.launch(handle, &shape) };
-            let (grid, block) = (shape.grid.map(u64::from), shape.block.map(u64::from));
-            Some((CuLaunch { grid, block, ..plain(kind::KERNEL, id) }, is_first))
-        };
         match work {
-            Work::Kernel => {
-                let [handle, x, y, z, width, height, depth, shared_bytes, ..] = *arguments;
-                let grid = [x, y, z].map(|size| size as u32);
-                let block = [width, height, depth].map(|size| size as u32);
-                kernel(handle, Shape { grid, block, shared_bytes: shared_bytes as u32 })
+            Work::Kernel | Work::ConfiguredKernel => {
+                // SAFETY: the caller vouches for the arguments.
+                let (handle, shape) = unsafe { kernel_in(work, arguments) }?;
+                // SAFETY: as above.
+                let (id, is_first) = unsafe { self.kernels.launch(handle, &shape) };
+                let (grid, block) = (shape.grid.map(u64::from), shape.block.map(u64::from));
+                Some((CuLaunch { grid, block, ..plain(kind::KERNEL, id) }, is_first))
             }
-            // SAFETY: the caller vouches for the configuration.
-            Work::ConfiguredKernel => kernel(arguments[1], unsafe { *(arguments[0] as *const _) }),
             Work::Graph => {
                 let (id, must_be_timed) = self.graphs.launch(arguments[0]);
                 Some((plain(kind::GRAPH, id), must_be_timed))
@@ -155,6 +168,26 @@ impl Tracer {
         self.timed_stream.store(stream, Relaxed);
         previous != 0 && !self.streams.is_idle(previous) && self.collector.begin_new_buffer()
     }
+}
+
+/// The function and the shape, if the work is a kernel.
+///
+/// # Safety
+/// The arguments are fit for the work.
+#[inline]
+unsafe fn kernel_in(work: Work, arguments: &Arguments) -> Option<(u64, Shape)> {
+    let (handle, shape) = match work {
+        Work::Kernel => {
+            let [handle, x, y, z, width, height, depth, shared_bytes, ..] = *arguments;
+            let grid = [x, y, z].map(|size| size as u32);
+            let block = [width, height, depth].map(|size| size as u32);
+            (handle, Shape { grid, block, shared_bytes: shared_bytes as u32 })
+        }
+        // SAFETY: the caller vouches for the configuration.
+        Work::ConfiguredKernel => (arguments[1], unsafe { *(arguments[0] as *const Shape) }),
+        _ => return None,
+    };
+    if handle == 0 { None } else { Some((handle, shape)) }
 }
 
 /// # Safety

@@ -1,5 +1,6 @@
 //! What the agent does before and after each hooked call of the driver.
 
+mod counters;
 mod launches;
 mod state;
 mod timing;
@@ -22,6 +23,11 @@ impl Tracer {
     #[inline]
     pub unsafe fn before(&'static self, function: &Function, arguments: &Arguments) -> Begun {
         let first = arguments[0];
+        if !matches!(function.call, Call::Launch { .. })
+            && let Some(counting) = self.counting.get()
+        {
+            self.prepare_counting(counting, function);
+        }
         // SAFETY: the caller vouches for the arguments.
         unsafe {
             match function.call {
@@ -76,7 +82,7 @@ impl Tracer {
     ) {
         match begun {
             Begun::Launch(launch) => {
-                self.after_launch(&launch, status);
+                self.after_launch(launch, status);
                 if python::is_attached() && function.call.can_block() {
                     python::note_return(os::now_ns());
                 }
@@ -131,6 +137,8 @@ impl Tracer {
     /// The driver has been called with these arguments.
     unsafe fn after_other(&self, function: &Function, arguments: &Arguments, status: Status) {
         const WRONG_THREAD: Status = 908;
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { self.end_dependency(function, arguments) };
         match function.call {
             Call::BeginCapture if status != SUCCESS => self.collector.end_capture(),
             // A capture that has failed ends too.
@@ -167,6 +175,9 @@ impl Tracer {
             scope::STREAM => self.streams.saw_stream_finish(wait.object, marks),
             scope::CONTEXT => self.streams.saw_context_finish(wait.object, marks),
             _ => {}
+        }
+        if let Some(counting) = self.counting.get() {
+            counting.after_wait();
         }
         let is_between_stretches =
             self.stretches.as_ref().is_some_and(|stretches| !stretches.is_drawn(wait.end_ns));

@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use crate::cuda::budget::Budget;
 use crate::cuda::channel::Channel;
 use crate::cuda::collector::Collector;
+use crate::cuda::counting::{self, Counting, Turn};
 use crate::cuda::draining::Draining;
 use crate::cuda::driver::{Driver, STREAM_OF_THREAD};
 use crate::cuda::functions::{Call, FUNCTIONS};
@@ -57,6 +58,7 @@ pub struct OpenLaunch {
     /// The collector's, from before the launch.
     pub(super) raises: u64,
     pub(super) _gate: Option<RwLockReadGuard<'static, ()>>,
+    pub(super) turn: Option<Box<Turn>>,
 }
 
 /// What the recorder is told when a launch call returns.
@@ -93,6 +95,8 @@ pub struct Tracer {
     pub(super) timed_stream: AtomicU64,
     /// Those of [`Streams`] at the latest wait. They grow if there has been a launch since.
     pub(super) awaited_marks: AtomicU64,
+    /// Set if hardware counters are wanted.
+    pub(super) counting: OnceLock<Counting>,
     pub(super) notes: Mutex<HashSet<String>>,
 }
 
@@ -115,7 +119,7 @@ impl Tracer {
                     .send(&CuWaitName { function: number as u64, name: plain_name(name).into() });
             }
         }
-        TRACER.get(process).0.get_or_init(|| Self {
+        let tracer = TRACER.get(process).0.get_or_init(|| Self {
             process,
             driver,
             channel,
@@ -129,8 +133,15 @@ impl Tracer {
             lingers_until_ns: AtomicU64::new(0),
             timed_stream: AtomicU64::new(0),
             awaited_marks: AtomicU64::new(0),
+            counting: OnceLock::new(),
             notes: Mutex::default(),
         });
+        let sets = counting::wanted_sets();
+        if !sets.is_empty() {
+            let new = || Counting::new(process, driver, collector, &tracer.streams, sets);
+            let counting = tracer.counting.get_or_init(new);
+            collector.before_hand_over.get_or_init(|| Box::new(|| counting.release()));
+        }
     }
 
     #[inline(always)]

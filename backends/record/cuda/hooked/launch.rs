@@ -37,6 +37,9 @@ impl Call {
     /// The same, for a command that has finished and has this record.
     #[inline]
     pub fn timed_command(&self, activity: &Activity) -> Command {
+        if self.has(flag::COUNTED) {
+            return self.command(Outcome::Counted);
+        }
         let was_drawn = self.has(flag::BY_CHANCE) && !self.has(flag::RACED);
         let outcome = if was_drawn { Outcome::Sampled } else { Outcome::Finished };
         let mut command = self.command(outcome);
@@ -114,6 +117,9 @@ impl Launch {
 
     /// The outcome of its commands that have no times.
     pub fn outcome(&self) -> Outcome {
+        if self.call.has(flag::COUNTED) {
+            return if self.is_seen_done() { Outcome::Counted } else { Outcome::Unfinished };
+        }
         let was_to_be_traced = self.call.has(flag::TRACED) && !self.call.has(flag::RACED);
         match (was_to_be_traced, self.call.has(flag::BY_CHANCE)) {
             (false, true) => Outcome::NotSampled,

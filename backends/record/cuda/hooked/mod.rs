@@ -80,6 +80,9 @@ impl Hooked {
         self.launches += 1;
         let launch = Launch::new(message, output.stack(message.stack), self.launches, self.round);
         output.saw_launch_at(message.begin_ns);
+        if launch.call.has(flag::COUNTED) {
+            known.counters.add_launch(launch.call.number);
+        }
         let lane = self.lanes.lane(message.stream);
         if message.flags & flag::PAUSED == 0 {
             // A snapshot can name it before it is written.
@@ -101,7 +104,7 @@ impl Hooked {
         }
         let returns_when_finished = match call.kind {
             kind::COPY_TO_HOST => wait_name.is_some(),
-            kind::KERNEL => self.launches_block,
+            kind::KERNEL => self.launches_block || call.has(flag::COUNTED),
             _ => false,
         };
         let is_first_fault = faults::note_first(returned.status, returned.end_ns, output);
@@ -190,6 +193,9 @@ impl Hooked {
             _ => call.timed_command(activity),
         };
         let (queue, id) = known.devices.next_command(key_of(stream), activity.device, output);
+        if call.has(flag::COUNTED) {
+            known.counters.add_command(call.number, (queue, id), output);
+        }
         output.batch.commands.push(Command { queue, id, work: sketch.work, ..command });
     }
 
@@ -272,6 +278,9 @@ impl Hooked {
         for sketch in launch.untimed(&self.work) {
             let stream = if sketch.stream == 0 { launch.call.stream } else { sketch.stream };
             let (queue, id) = known.devices.next_command(key_of(stream), device, output);
+            if launch.call.has(flag::COUNTED) {
+                known.counters.add_command(launch.call.number, (queue, id), output);
+            }
             let work = self.work.work_of(sketch, &known.names, &mut self.untimed_kernels, output);
             let stack = self.work.stack_of(launch.graph, sketch, command.stack, output);
             output.batch.commands.push(with_work(Command { queue, id, stack, ..command }, work));
@@ -366,6 +375,7 @@ fn is_ready(launch: &Launch, age: u64, drained_ns: u64, known: &KnownWork) -> bo
         Some(graph) => graph.is_learnt,
         None => known.knows_kernel(launch.sketch.kernel),
     };
-    let has_waited = launch.is_seen_done() || age >= ROUNDS_FOR_WAIT;
+    // A counted launch is seen to finish when its call returns.
+    let has_waited = launch.is_seen_done() || (age >= ROUNDS_FOR_WAIT && !launch.call.has(flag::COUNTED));
     has_waited && (is_learnt || age >= ROUNDS_FOR_KERNEL)
 }

@@ -79,6 +79,10 @@ impl KnownWork {
         self.kernels.insert(kernel, Kernel { name, learnt: None });
     }
 
+    pub fn name_of(&self, kernel: u64) -> Option<NameId> {
+        self.kernels.get(&kernel)?.name
+    }
+
     pub fn add_node(&mut self, node: &CuNode) {
         let sketch = Sketch::new(node.kind, node.kernel, node.grid, node.block);
         self.graphs.entry(node.graph).or_default().nodes.push(sketch);

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use gpuscope::Result;
-use gpuscope::counters::{Catalog, Metric, Registry};
+use gpuscope::counters::{Catalog, Metric};
 use gpuscope::internals::Search;
+use gpuscope::{Error, Result};
 use serde_json::json;
 
-use super::options::{CatalogArgs, request};
+use super::options::{CatalogArgs, gpu_at_hand, registry, request};
 use super::values::trimmed_table;
 use crate::output::{TableOrJson, print, print_json};
 use crate::table::table;
@@ -16,6 +16,7 @@ use crate::table::table;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpuscope counters list --arch gfx942 cache hit
+  gpuscope counters list dram bytes
   gpuscope counters list --device 744C:C8 --defs gpa/ --hardware 'TA0_*'
   gpuscope counters list --arch gfx942 --blocks")]
 pub struct Args {
@@ -36,8 +37,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let request = request(&args.catalog.options(), None)?;
-    let search = Search::new(&Registry::builtin(), request, &args.words)?;
+    let options = args.catalog.options();
+    let request = request(&options, gpu_at_hand(&options).as_deref())?;
+    let search = Search::new(&registry(), request, &args.words)?;
     let catalog = &search.catalog;
     if args.blocks {
         return print_blocks(catalog, args.format).map(|()| ExitCode::SUCCESS);
@@ -86,6 +88,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn print_blocks(catalog: &Catalog, format: TableOrJson) -> Result<()> {
+    if !catalog.knows_slots() {
+        return Err(Error::unavailable(
+            "this GPU's vendor does not publish the slots of its blocks",
+        )
+        .with_remedy("`gpuscope counters plan` tells which metrics fit one pass"));
+    }
     let blocks = catalog.blocks().iter();
     match format {
         TableOrJson::Json => {

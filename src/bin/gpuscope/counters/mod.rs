@@ -4,7 +4,7 @@ mod eval;
 pub mod in_report;
 mod list;
 mod options;
-mod plan;
+pub mod plan;
 mod values;
 
 use std::process::ExitCode;
@@ -15,6 +15,7 @@ use gpuscope::Result;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpuscope counters list --arch gfx942 cache hit
+  gpuscope counters list dram bytes
   gpuscope counters plan --arch gfx942 -o passes.txt FETCH_SIZE WRITE_SIZE
   rocprofv3 -i passes.txt --output-format csv -d results -- ./app
   gpuscope counters eval --arch gfx942 results FETCH_SIZE WRITE_SIZE")]

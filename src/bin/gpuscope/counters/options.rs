@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use gpuscope::Result;
 use gpuscope::backends::{self, OpenOptions};
-use gpuscope::counters::{self, Constants, Hardware, Normalization, Request, Sampling, Visibility};
+use gpuscope::counters::{
+    self, Constants, Hardware, Normalization, Registry, Request, Sampling, Visibility,
+};
 use gpuscope::internals::{CatalogOptions, GpuName, NO_GPU};
 use gpuscope::topology::Topology;
 
@@ -16,7 +18,7 @@ pub struct Source {
     /// The GPU by its PCI ids, in hexadecimal: [VENDOR:]DEVICE[:REVISION]
     #[arg(long, value_name = "744C:C8", group = "hardware")]
     device: Option<Hardware>,
-    /// The GPU by its architecture
+    /// The GPU by its architecture, or an NVIDIA GPU by its chip, such as GH100
     #[arg(long, value_name = "gfx942", group = "hardware")]
     arch: Option<String>,
     /// The GPU by its name in `gpuscope topo`
@@ -129,6 +131,25 @@ impl CatalogArgs {
         let sampling = if self.streaming { Sampling::Streaming } else { Sampling::Discrete };
         CatalogOptions { visibility, sampling, slots: self.limit.clone(), ..self.source.options() }
     }
+}
+
+/// The catalogs of every vendor.
+pub fn registry() -> Registry {
+    let mut registry = Registry::builtin();
+    #[cfg(target_os = "linux")]
+    backends::nvidia::counters::register(&mut registry);
+    registry
+}
+
+/// The NVIDIA GPU of this machine, if the user has said nothing of another.
+pub fn gpu_at_hand(options: &CatalogOptions) -> Option<String> {
+    if options.is_given() {
+        return None;
+    }
+    #[cfg(target_os = "linux")]
+    return backends::nvidia::counters::gpu_at_hand();
+    #[cfg(not(target_os = "linux"))]
+    None
 }
 
 /// The request for a catalog. It is a wrong call if neither the user nor the results name a GPU.

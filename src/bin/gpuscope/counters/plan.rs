@@ -4,15 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use gpuscope::Result;
-use gpuscope::counters::{Catalog, JobFormat, Jobs, Metric, Pass, Plan, Registry};
+use gpuscope::counters::{Catalog, JobFormat, Jobs, Metric, Pass, Plan};
 use gpuscope::internals::{CatalogOptions, PassLimit, PlanOptions, Planned};
 use gpuscope::text::{counted, printable};
+use gpuscope::{Error, Result};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::options::{CatalogArgs, request};
+use super::options::{CatalogArgs, gpu_at_hand, registry, request};
 use crate::files::{is_stream, write_file};
-use crate::output::{TableOrJson, print, print_json, tell};
+use crate::output::{TableOrJson, print, print_json, tell, wrong_call};
 use crate::table::table;
 
 /// Find the fewest runs that collect some metrics, keeping each metric in one run
@@ -42,11 +43,29 @@ pub struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: TableOrJson,
+    /// Print what `record --counters` needs
+    #[arg(long, hide = true)]
+    for_recorder: bool,
+}
+
+/// The answer to the recorder.
+#[derive(Serialize, Deserialize)]
+pub enum Sets {
+    /// The names of the metrics that are read together.
+    Planned(Vec<Vec<String>>),
+    Refused {
+        why: String,
+        remedy: String,
+    },
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let options = args.catalog.options();
-    let catalog = Registry::builtin().open(&request(&options, None)?)?;
+    if args.for_recorder {
+        let sets = sets_for_recorder(&options, args.metrics).map_or_else(refused, Sets::Planned);
+        return print_json(&sets).map(|()| ExitCode::SUCCESS);
+    }
+    let catalog = registry().open(&request(&options, gpu_at_hand(&options).as_deref())?)?;
     let wanted = PlanOptions {
         metrics: args.metrics,
         limit: args.max_passes.map(PassLimit::AtMost).or(args.fit.map(PassLimit::Fit)),
@@ -55,6 +74,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let planned = wanted.plan(&catalog)?;
 
     let mut command = None;
+    if !catalog.knows_slots() {
+        if args.output.is_some() {
+            wrong_call(
+                "-o writes rocprofv3's input, and `record --counters=METRIC,...` needs none",
+            );
+        }
+        let names = Vec::from_iter(planned.plan.metrics.iter().map(|it| it.metric.name()));
+        command = Some(format!("gpuscope record --counters={} -- PROGRAM", names.join(",")));
+    }
     if let Some(path) = &args.output {
         command = Some(write_jobs(&catalog, &planned.plan, &options, path)?);
         // Standard output holds rocprofv3's input, and nothing else.
@@ -75,6 +103,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn sets_for_recorder(options: &CatalogOptions, metrics: Vec<String>) -> Result<Vec<Vec<String>>> {
+    let gpu = gpu_at_hand(options).ok_or_else(|| {
+        Error::unavailable("--counters reads NVIDIA's GPUs, and CUDA finds none here")
+    })?;
+    let catalog = match registry().open(&request(options, Some(&gpu))?) {
+        Ok(catalog) => catalog,
+        Err(error) if metrics.iter().any(|name| name.contains(['*', '?'])) => return Err(error),
+        // The program may bring its own CUPTI. Alone, each metric takes the fewest passes that it can.
+        Err(_) => return Ok(metrics.into_iter().map(|name| vec![name]).collect()),
+    };
+    let mut passes =
+        PlanOptions { metrics, limit: None, no_pass_cap: false }.plan(&catalog)?.plan.passes;
+    passes.dedup();
+    let names =
+        |pass: &Pass| pass.counters.iter().map(|&id| catalog.counter(id).name.clone()).collect();
+    Ok(passes.iter().map(names).collect())
+}
+
+fn refused(error: Error) -> Sets {
+    let remedy = error.remedy().unwrap_or("see `gpuscope counters list`").into();
+    Sets::Refused { why: error.to_string(), remedy }
 }
 
 /// Writes rocprofv3's files, and gives the command that uses them.
@@ -134,7 +185,10 @@ fn to_json(catalog: &Catalog, Planned { plan, unavailable }: &Planned<'_>) -> se
 /// `SQ 8/8, TA 1/2`
 fn slots(catalog: &Catalog, pass: &Pass) -> String {
     let blocks = pass.slot_use(catalog);
-    let blocks = blocks.iter().map(|it| format!("{} {}/{}", it.block.name, it.used, it.slots));
+    let blocks = blocks.iter().map(|it| match catalog.knows_slots() {
+        true => format!("{} {}/{}", it.block.name, it.used, it.slots),
+        false => format!("{} {}", it.block.name, it.used),
+    });
     Vec::from_iter(blocks).join(", ")
 }
 

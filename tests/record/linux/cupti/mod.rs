@@ -8,6 +8,7 @@ use super::run::{Run, program};
 use crate::common::{installed, stdout, succeed};
 
 mod control;
+mod counters;
 #[allow(dead_code, reason = "the test needs only the table")]
 #[path = "../../../../backends/agent/cuda/functions.rs"]
 mod functions;
@@ -15,6 +16,9 @@ mod launches;
 #[allow(dead_code, reason = "the test needs only the table")]
 #[path = "../../../../backends/agent/cuda/protocol/layout.rs"]
 mod layout;
+#[allow(dead_code, reason = "the test needs only the table")]
+#[path = "../../../../backends/agent/cuda/perf/calls.rs"]
+mod perf_calls;
 mod records;
 mod sampling;
 
@@ -91,6 +95,52 @@ fn headers_agree_with_every_field_that_is_read() {
             && !versions.iter().any(|&known| release(known) == release(version))
     });
     assert_eq!(unchecked, None, "{versions:?}");
+}
+
+#[test]
+#[ignore = "needs the headers of each CUPTI release"]
+fn headers_agree_with_every_struct_of_the_profiler() {
+    const HEADERS: [&str; 4] = ["range_profiler", "profiler_host", "profiler_target", "target"];
+    let mut claims = vec![
+        "CUPTI_AutoRange == 1 && CUPTI_UserReplay == 3 && CUPTI_PROFILER_TYPE_RANGE_PROFILER == 0".to_owned(),
+        "CUPTI_METRIC_TYPE_COUNTER == 0 && CUPTI_METRIC_TYPE_RATIO == 1 && CUPTI_METRIC_TYPE_THROUGHPUT == 2".into(),
+        "CUPTI_ERROR_HARDWARE_BUSY == 26 && CUPTI_ERROR_INSUFFICIENT_PRIVILEGES == 35".into(),
+        "CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES == 40".into(),
+    ];
+    for signature in perf_calls::SIGNATURES {
+        let (function, name) = (signature.function.to_str().unwrap(), signature.name);
+        claims.push(format!(
+            "__builtin_types_compatible_p(typeof({function}), CUptiResult({name} *))"
+        ));
+        // A later release may add fields, and tells by the size that they are absent.
+        claims.push(format!("{name}_STRUCT_SIZE >= {}", signature.size()));
+        for (field, offset, size) in signature.fields {
+            claims.push(format!(
+                "offsetof({name}, {field}) == {offset} && sizeof((({name} *)0)->{field}) == {size}"
+            ));
+        }
+    }
+    let mut source = HEADERS.map(|name| format!("#include <cupti_{name}.h>\n")).concat();
+    for claim in claims {
+        writeln!(source, "_Static_assert({claim}, \"{claim}\");").unwrap();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("check.c"), source).unwrap();
+    // Some releases include this header of C++, and use nothing of it.
+    std::fs::write(folder.path().join("string"), "").unwrap();
+    let releases =
+        installed("GPUSCOPE_TEST_CUPTI").read_dir().unwrap().map(|it| it.unwrap().path());
+    let releases: Vec<_> =
+        releases.filter(|it| it.join("cupti_range_profiler.h").exists()).collect();
+    assert!(!releases.is_empty());
+    for release in releases {
+        succeed(
+            Command::new("cc")
+                .current_dir(&folder)
+                .args(["-fsyntax-only", "check.c", "-include", "stdbool.h", "-I.", "-I"])
+                .arg(release),
+        );
+    }
 }
 
 /// The types of a function's parameters, if the header declares it.
