@@ -1,15 +1,19 @@
 //! People publish profiles and fixtures, and build options and messages often hold paths.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 /// Takes the home folder and the user's name out of texts.
+#[derive(Clone)]
 pub struct Scrubber {
     /// The longest first, since one can lie inside another.
     homes: Vec<String>,
     names: Vec<String>,
-    /// Without its last slash. `None` if paths inside it would still show a home folder.
+    /// Its names, without their last slash. None under which a path could still show a home folder.
     #[cfg_attr(not(feature = "record"), expect(dead_code))]
-    working_folder: Option<String>,
+    working_folders: Vec<String>,
+    #[cfg_attr(not(feature = "record"), expect(dead_code))]
+    own_packages: Vec<String>,
 }
 
 impl Scrubber {
@@ -39,12 +43,27 @@ impl Scrubber {
         homes.sort_by_key(|home| std::cmp::Reverse(home.len()));
         // `root` names no one, and is a common word in paths and in code.
         names.retain(|name| !name.is_empty() && name != "root");
-        let working_folder = std::env::current_dir()
-            .ok()
+        let physical = std::env::current_dir().ok();
+        // A shell that came in through a link has that name for it, and so has `PYTHONPATH=$PWD`.
+        let linked = std::env::var_os("PWD").map(PathBuf::from);
+        let linked =
+            linked.filter(|path| path.is_absolute() && path.canonicalize().ok() == physical);
+        let working_folders = physical
+            .into_iter()
+            .chain(linked)
             .map(|folder| folder.to_string_lossy().trim_end_matches('/').to_owned())
             .filter(|folder| !folder.is_empty())
-            .filter(|folder| !homes.iter().any(|home| home.starts_with(&format!("{folder}/"))));
-        Self { homes, names, working_folder }
+            .filter(|folder| !homes.iter().any(|home| home.starts_with(&format!("{folder}/"))))
+            .collect();
+        Self { homes, names, working_folders, own_packages: Vec::new() }
+    }
+
+    /// One that names the files of these installed packages as if they were in the working folder.
+    #[cfg(all(feature = "record", target_os = "linux"))]
+    pub(crate) fn with_own_packages(&self, packages: &[String]) -> Self {
+        // pip's name for a package has hyphens where its folder has underscores.
+        let folders = packages.iter().map(|name| name.replace('-', "_").replace('.', "/"));
+        Self { own_packages: folders.collect(), ..self.clone() }
     }
 
     /// Scrubs the paths in a name that the program chose. Its other words stay, even if the user
@@ -69,8 +88,15 @@ impl Scrubber {
     /// is short, and the same in every checkout.
     #[cfg(feature = "record")]
     pub(crate) fn scrub_source_file(&self, path: &mut String) {
-        let inside = self.working_folder.as_ref().and_then(|folder| path.strip_prefix(folder));
-        if let Some(inside) = inside.filter(|inside| inside.starts_with('/')) {
+        if let Some((_, inside)) = path.rsplit_once("-packages/") {
+            let mut rests = self.own_packages.iter().filter_map(|name| inside.strip_prefix(name));
+            if rests.any(|rest| rest.starts_with('/') || rest == ".py") {
+                *path = format!("./{inside}");
+                return;
+            }
+        }
+        let mut insides = self.working_folders.iter().filter_map(|it| path.strip_prefix(it));
+        if let Some(inside) = insides.find(|inside| inside.starts_with('/')) {
             // `python ./train.py` leaves its dot in the path.
             *path = format!(".{}", inside.replace("/./", "/"));
             return;

@@ -123,7 +123,8 @@ impl Recorder {
         let probe = probe.cheap();
         let inbox = Arc::new(Mutex::new(inbox));
         let topology = add_topology(&probe, &mut opening);
-        let agents = Box::new(AgentSource::live(tape, apis, inbox.clone(), topology));
+        let scrubber = Scrubber::of_this_user().with_own_packages(&options.own_packages);
+        let agents = Box::new(AgentSource::live(tape, apis, inbox.clone(), topology, scrubber));
         let translation = agents.translation();
         if options.live_file.as_ref().is_some_and(LiveFile::is_flight_recorder) {
             lock(&translation).ids.start_retiring();

@@ -27,7 +27,7 @@ pub(super) struct AgentSource {
 
 struct Live {
     transport: Arc<Mutex<dyn Transport>>,
-    scrubber: &'static Scrubber,
+    scrubber: Scrubber,
 }
 
 impl TracedApis {
@@ -53,12 +53,13 @@ impl AgentSource {
         apis: TracedApis,
         transport: Arc<Mutex<dyn Transport>>,
         topology: Option<Topology>,
+        scrubber: Scrubber,
     ) -> Self {
         tape.record(CHANNEL, "open", Ok(&()));
         if let Some(topology) = &topology {
             tape.record(CHANNEL, "topology", Ok(topology));
         }
-        let live = Some(Live { transport, scrubber: Scrubber::of_this_user() });
+        let live = Some(Live { transport, scrubber });
         let translation = Arc::new(Mutex::new(Translation::new(apis, topology)));
         Self { tape: tape.clone(), live, translation }
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::caveats::RANGE;
 use super::idle::{Reason, Reasons};
+use super::join::EVENT_LOOP;
 use super::step_tracker::Steady;
 use super::sweep::{Sweep, Usage};
 use super::tallies::Outlier;
@@ -192,10 +193,17 @@ impl Findings<'_> {
             let (stake, place) = (evidence.stake(stall.ns), stall.place());
             let hint =
                 if place.is_empty() { " Ranges in the program would show where." } else { "" };
-            let text = format!(
-                "Host stall: {gpu} waited {stake} while the host was busy{place}. Shorten that \
-                 work, or do it ahead of time on another thread.{hint}"
-            );
+            let text = if stall.line.as_deref() == Some(EVENT_LOOP) {
+                format!(
+                    "Host stall: {gpu} waited {stake} while the host's event loop had no task to \
+                     run. Keep more requests in flight, or shorten what the tasks await."
+                )
+            } else {
+                format!(
+                    "Host stall: {gpu} waited {stake} while the host was busy{place}. Shorten \
+                     that work, or do it ahead of time on another thread.{hint}"
+                )
+            };
             self.add(FindingKind::HostStall, stall.ns, &place, text);
         }
         if evidence.matters(scattered_ns, 10) {

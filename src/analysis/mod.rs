@@ -9,6 +9,7 @@ mod catalog;
 mod caveats;
 mod clocks;
 pub(crate) mod code;
+mod copiers;
 pub(crate) mod counted;
 mod diff;
 mod durations;

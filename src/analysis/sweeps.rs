@@ -1,6 +1,7 @@
 //! Everything that needs a profile's commands in the order of time: busy time, the causes of idle
 //! time, steps, and the balance between ranks.
 
+use super::copiers::Copiers;
 use super::idle::{Explainer, Lead, Neighbours};
 use super::interval::{Activity, Interval};
 use super::join::Join;
@@ -14,6 +15,7 @@ pub(super) struct DeviceSweep {
     pub sweep: Sweep,
     pub steps: StepTracker,
     lead: Lead,
+    copiers: Copiers,
     cluster: usize,
 }
 
@@ -39,6 +41,7 @@ impl<'a> Sweeps<'a> {
             sweep: Sweep::new(blind_spots.clone()),
             steps: StepTracker::new(clusters.len(), from_ns),
             lead: Lead::default(),
+            copiers: Copiers::default(),
             cluster,
         };
         Self {
@@ -60,14 +63,18 @@ impl<'a> Sweeps<'a> {
     #[inline]
     pub fn add(&mut self, next: &Interval) -> Result<()> {
         let Some(device) = self.devices.get_mut(next.device as usize) else { return Ok(()) };
-        let DeviceSweep { sweep, steps, lead, cluster } = device;
+        let DeviceSweep { sweep, steps, lead, copiers, cluster } = device;
         if next.activity == Activity::StepBoundary {
             steps.begin_step(next.end_ns, sweep);
             return Ok(());
         }
         let neighbours = &mut self.neighbours[*cluster];
-        if let Some((gap, previous, reasons)) = sweep.add_gap_before(next) {
-            let pieces = self.explainer.explain(&gap, [previous, next], lead, neighbours)?;
+        let handed_over = copiers.hand_over(next);
+        let awaited = handed_over.as_ref().unwrap_or(next);
+        if let Some((gap, previous, reasons)) = sweep.add_gap_before(awaited) {
+            let handed_over = copiers.hand_over(previous);
+            let previous = handed_over.as_ref().unwrap_or(previous);
+            let pieces = self.explainer.explain(&gap, [previous, awaited], lead, neighbours)?;
             for piece in pieces {
                 reasons.add(piece.reason, piece.ns);
                 steps.add_idle(piece.reason, piece.ns);
@@ -76,6 +83,7 @@ impl<'a> Sweeps<'a> {
         }
         sweep.add(next);
         lead.count_command();
+        copiers.add(next);
         neighbours.add(next);
         steps.add_command(next, sweep);
         self.ranks.add_command(next);

@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 api, case = sys.argv[1:3]
 
@@ -136,6 +137,65 @@ def reads():
         enqueue(20000)
         item()  # item
         compute(0.0003)
+
+
+def request():
+    enqueue(0)
+    wait()
+    time.sleep(0.03)  # prepare
+    enqueue(0)
+
+
+def short_threads():
+    for _ in range(6):
+        thread = threading.Thread(target=request)
+        thread.start()
+        thread.join()
+
+
+def sudden_exit():
+    request()
+    wait()
+    os._exit(0)
+
+
+def pool():
+    def work():
+        enqueue(0)
+        wait()
+
+    with ThreadPoolExecutor(1) as workers:
+        for _ in range(6):
+            workers.submit(work).result()
+            time.sleep(0.1)  # hand over
+
+
+def prefetch():
+    def copy():
+        other = cl.CommandQueue(context)
+        batch = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
+        while not done.wait(0.01):
+            cl.enqueue_copy(other, batch, result)
+
+    done = threading.Event()
+    copier = threading.Thread(target=copy)
+    copier.start()
+    for _ in range(10):
+        enqueue(0)
+        wait()
+        time.sleep(0.1)  # log
+    done.set()
+    copier.join()
+
+
+def serve():
+    async def requests():
+        for _ in range(6):
+            enqueue(0)
+            wait()
+            await asyncio.sleep(0.1)
+
+    asyncio.run(requests())
 
 
 def daemons():

@@ -55,7 +55,7 @@ impl Worker {
         }
         let mut waiting = Vec::new();
         for thread in threads.running() {
-            let stack = stacks.of_other(&thread, interpreter).unwrap_or(0);
+            let stack = thread.stack(stacks, interpreter).unwrap_or(0);
             if stacks.innermost_place(stack).is_some_and(|it| it.function == WAITING_FUNCTION) {
                 waiting.push(stack);
             }

@@ -9,6 +9,8 @@ pub const STR_STATE: usize = 32;
 /// In a type.
 pub const BASIC_SIZE: usize = 32;
 pub const DEALLOC: usize = 48;
+/// In a `PyThreadState`.
+pub const OLDER_THREAD: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Layout {

@@ -19,6 +19,7 @@ mod reader;
 mod sampler;
 mod stacks;
 mod threads;
+mod track;
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;

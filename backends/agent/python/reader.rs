@@ -68,7 +68,7 @@ impl Reader {
             this.take_if(|this| !ptr::eq(this.reader, self));
             let this = this.get_or_insert_with(|| self.new_thread());
             if let Some((begin_ns, end_ns)) = call_ns {
-                this.shown.note_call(begin_ns, end_ns);
+                this.shown.note_call(begin_ns, end_ns, &self.stacks);
                 self.sampler.note_call(end_ns);
             }
             match STAND_IN.get() {
@@ -127,7 +127,7 @@ impl Reader {
         let is_new = this.shown.state.swap(state, Relaxed) == 0;
         // Time in a backward pass is the waiting thread's.
         if is_new && this.worker.is_none() {
-            self.threads.add(&this.shown);
+            self.threads.add(&this.shown, interpreter);
             self.sampler.start(self.process, &self.threads, &self.stacks, interpreter);
         }
         Some(())

@@ -11,10 +11,9 @@ use super::code::{self, Place};
 use super::frames::{self, Frame};
 use super::interpreter::Interpreter;
 use super::memory::{Checked, Memory};
-use super::threads::Thread;
 use crate::os::lock;
 use crate::process::Process;
-use crate::protocol::messages::PythonStack;
+use crate::protocol::messages::{PythonSample, PythonStack};
 use crate::stream::Stream;
 
 /// They take about 25 MB. A training job has a few thousand.
@@ -81,8 +80,8 @@ impl Stacks {
     }
 
     /// The stack of another thread, which may be running. `None` if it could not be read.
-    pub fn of_other(&self, thread: &Thread, interpreter: &Interpreter) -> Option<u64> {
-        let read = || frames::of_other(interpreter, thread.state.load(Relaxed), thread.pthread);
+    pub fn of_other(&self, state: usize, pthread: usize, interpreter: &Interpreter) -> Option<u64> {
+        let read = || frames::of_other(interpreter, state, pthread);
         let first = read()?;
         // A torn reading is no stack that has been seen before.
         if let Some(stack) = self.find(frames::fingerprint(0, &first)) {
@@ -112,6 +111,13 @@ impl Stacks {
         for definition in missing.iter().rev() {
             stream.send(definition);
         }
+    }
+
+    pub fn send(&self, sample: &PythonSample) {
+        self.process.with_stream(|stream| {
+            self.define_in(stream, sample.stack);
+            stream.send(sample);
+        });
     }
 
     fn node(&self, stack: u64) -> Option<Node> {

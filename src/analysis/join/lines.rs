@@ -1,71 +1,113 @@
 //! Which lines of a stack are the user's own.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 
+use super::sources::{self, Source};
 use super::{NodeId, ROOT, Tree};
 use crate::analysis::ProfileCatalog;
-use crate::profile::{Frame, StackId};
+use crate::profile::{Frame, LabelId, StackId};
 
-/// Parts of the paths of installed and generated code.
-const INSTALLED: [&str; 6] = [
-    "site-packages/",
-    "dist-packages/",
-    "lib/python3",
-    "lib64/python3",
-    "torchinductor_",
-    "/.cache/",
-];
+/// Stands for a line while a thread's event loop runs none of the user's tasks.
+pub const EVENT_LOOP: &str = "(event loop)";
 
-/// How Python names what is typed at a prompt or in a notebook. Other such names are made by code.
-const TYPED: [&str; 3] = ["<stdin>", "<python-input", "<ipython-input"];
-
-/// torch.profiler cuts such folders off its paths. So these are known by name: Python's own
-/// modules that are often on a stack, and the packages that people build on.
-const LIBRARIES: &str = "_weakrefset abc accelerate aiter apex asyncio bdb collections concurrent \
-    contextlib copy copyreg cProfile dataclasses datasets decorator deepspeed diffusers einops \
-    encodings enum flash_attn flashinfer functools genericpath huggingface_hub hydra importlib inspect \
-    ipykernel IPython jax json lightning lightning_fabric linecache logging multiprocessing \
-    numpy pandas pathlib peft pickle PIL posixpath pytorch_lightning queue random ray re runpy \
-    safetensors scipy selectors sglang socket subprocess threading timm tokenizers torch \
-    torchaudio torchrec torchvision tornado tqdm traceback traitlets transformer_engine transformers \
-    triton trl typing typing_extensions vllm warnings weakref xformers";
+/// A command's script imports its package and calls it, and does no more.
+const LINES_OF_COMMAND: usize = 2;
 
 /// For each stack, the path of its own lines.
 pub fn nodes(catalog: &ProfileCatalog, tree: &mut Tree) -> HashMap<StackId, NodeId> {
-    let mut names = HashMap::default();
-    let roots = catalog.stacks.values().filter(|stack| stack.prefix == StackId(0));
-    let outermost: HashSet<_> = roots.map(|stack| stack.frame).collect();
-    for frame in catalog.frames.values() {
-        if let Some(line) = own_line(frame, outermost.contains(&frame.id), catalog) {
-            names.insert(frame.id, tree.name_id(&line));
-        }
+    let mut lines = Lines::new(catalog, tree);
+    let mut descents = lines.descend();
+    let callers: HashSet<_> = catalog.stacks.values().map(|stack| stack.prefix).collect();
+    if descents.iter().all(|(stack, descent)| descent.node == ROOT || callers.contains(stack)) {
+        // The whole program is installed, as under `vllm serve`.
+        lines.owns_first_package = true;
+        descents = lines.descend();
     }
-    let mut nodes: HashMap<StackId, NodeId> = HashMap::default();
-    // A stack's prefix is defined before it, and so has the lower id.
-    for stack in catalog.stacks.values() {
-        let outer = nodes.get(&stack.prefix).copied().unwrap_or(ROOT);
-        let node = names.get(&stack.frame).map_or(outer, |&name| tree.child(outer, name));
-        nodes.insert(stack.id, node);
+    let mut nodes = HashMap::default();
+    for (stack, Descent { mut node, is_in_event_loop, .. }) in descents {
+        if is_in_event_loop {
+            let name = lines.tree.name_id(EVENT_LOOP);
+            node = lines.tree.child(node, name);
+        }
+        nodes.insert(stack, node);
     }
     nodes
 }
 
-/// `FILE:NUMBER`, unless the frame is in an installed package or in Python itself.
-fn own_line(frame: &Frame, is_outermost: bool, catalog: &ProfileCatalog) -> Option<String> {
-    let file = catalog.text_of(frame.file)?;
-    let is_typed = TYPED.iter().any(|name| file.starts_with(name));
-    // `python -c` names its program as `exec` does any text, but only there is it the outermost.
-    let is_argument = file == "<string>" && is_outermost;
-    if file.is_empty() || file.starts_with('<') && !is_typed && !is_argument {
-        return None;
+/// What a stack's frames have shown, from the outermost on.
+#[derive(Clone, Copy, Default)]
+struct Descent<'a> {
+    node: NodeId,
+    /// The file of the outermost frame.
+    script: Option<LabelId>,
+    first_package: Option<&'a str>,
+    has_own_file: bool,
+    is_in_event_loop: bool,
+}
+
+struct Lines<'a> {
+    catalog: &'a ProfileCatalog,
+    tree: &'a mut Tree,
+    sources: HashMap<LabelId, Source<'a>>,
+    owns_first_package: bool,
+}
+
+impl<'a> Lines<'a> {
+    fn new(catalog: &'a ProfileCatalog, tree: &'a mut Tree) -> Self {
+        let mut lines: HashMap<LabelId, HashSet<u32>> = HashMap::default();
+        for frame in catalog.frames.values() {
+            lines.entry(frame.file).or_default().insert(frame.line);
+        }
+        let mut sources = HashMap::default();
+        for (label, lines) in lines {
+            let file = catalog.text_of(label).unwrap_or_default();
+            let only_starts = sources::is_command(file) && lines.len() <= LINES_OF_COMMAND;
+            sources.insert(label, if only_starts { Source::Other } else { Source::of(file) });
+        }
+        Self { catalog, tree, sources, owns_first_package: false }
     }
-    if INSTALLED.iter().any(|part| file.contains(part)) {
-        return None;
+
+    fn descend(&mut self) -> BTreeMap<StackId, Descent<'a>> {
+        let mut descents = BTreeMap::new();
+        // A stack's prefix is defined before it, and so has the lower id.
+        for stack in self.catalog.stacks.values() {
+            let mut descent = descents.get(&stack.prefix).copied().unwrap_or_default();
+            if let Some(frame) = self.catalog.frames.get(&stack.frame) {
+                self.enter(frame, &mut descent);
+            }
+            descents.insert(stack.id, descent);
+        }
+        descents
     }
-    let package = file.split('/').next().unwrap_or(file).trim_end_matches(".py");
-    if LIBRARIES.split(' ').any(|library| library == package) {
-        return None;
+
+    fn enter(&mut self, frame: &Frame, descent: &mut Descent<'a>) {
+        let file = self.catalog.text_of(frame.file).unwrap_or_default();
+        let is_script = *descent.script.get_or_insert(frame.file) == frame.file;
+        descent.is_in_event_loop = sources::is_event_loop(file)
+            || descent.is_in_event_loop && file.ends_with("/selectors.py");
+        // `multiprocessing` starts its workers with `python -c`, which is no line of the user's.
+        if !descent.has_own_file && sources::starts_workers(file) {
+            *descent = Descent { script: Some(frame.file), ..Descent::default() };
+        }
+        let name = match self.sources.get(&frame.file) {
+            Some(Source::Own(name)) => {
+                descent.has_own_file = true;
+                name
+            }
+            Some(Source::Generated) if is_script => sources::name_of(file),
+            Some(Source::Text) if is_script && !descent.has_own_file => file,
+            Some(&Source::Package(path)) if self.owns_first_package => {
+                let package = sources::package_of(path);
+                if *descent.first_package.get_or_insert(package) != package {
+                    return;
+                }
+                path
+            }
+            _ => return,
+        };
+        let name = self.tree.name_id(&format!("{name}:{}", frame.line));
+        descent.node = self.tree.child(descent.node, name);
     }
-    // The recorder's `./` keeps a user's own `datasets.py` from being taken for the package.
-    Some(format!("{}:{}", file.strip_prefix("./").unwrap_or(file), frame.line))
 }

@@ -188,9 +188,9 @@ impl<'a> Locator<'a> {
         // A thread that runs no Python, as in the backward pass, works for the main thread's line.
         if own.is_none()
             && self.layer == Layer::Line
-            && let Some(&id) = self.join.main_threads.get(&thread.process)
+            && let Some(main) = self.join.main_thread(thread.process)
         {
-            return Ok(self.own(Thread { id, ..thread }, ns)?.unwrap_or(Segment::ALWAYS_OUTSIDE));
+            return Ok(self.own(main, ns)?.unwrap_or(Segment::ALWAYS_OUTSIDE));
         }
         let mut outside = own.unwrap_or(Segment::ALWAYS_OUTSIDE);
         if outside.node != ROOT || self.layer != Layer::Range {

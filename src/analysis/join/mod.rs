@@ -17,12 +17,14 @@ mod collect;
 mod flatten;
 mod lines;
 mod locator;
+mod sources;
 mod threads;
 mod tree;
 
 use foldhash::HashMap;
 
 pub(crate) use self::flatten::MAX_OPEN;
+pub(crate) use self::lines::EVENT_LOOP;
 pub(crate) use self::locator::Locator;
 pub(crate) use self::tree::{NodeId, ROOT, Tree, without_numbers};
 use super::flops::{self, InputTexts, Product};
@@ -131,6 +133,11 @@ impl Join {
     /// Whether any span tells where a thread itself was.
     pub fn has_lines(&self, thread: Thread) -> bool {
         self.tracks.contains_key(&(Layer::Line, thread))
+    }
+
+    /// The main thread of a process that has lines.
+    pub fn main_thread(&self, process: ProcessId) -> Option<Thread> {
+        Some(Thread { process, id: *self.main_threads.get(&process)? })
     }
 
     /// The path of the user's own lines in a stack.

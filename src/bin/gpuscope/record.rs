@@ -68,6 +68,9 @@ pub struct Args {
     /// Leave out the stacks and lines of a Python program
     #[arg(long)]
     no_stacks: bool,
+    /// Count the lines of these installed Python packages as your own
+    #[arg(long, value_name = "PACKAGE,...", value_delimiter = ',', conflicts_with = "no_stacks")]
+    own: Vec<String>,
     /// Pause after recording for this long. The program runs on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
@@ -133,6 +136,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         start_paused: args.paused,
         ops: args.ops,
         skips_stacks: args.no_stacks,
+        own_packages: args.own.clone(),
         duration: args.duration,
         waits_for_all: args.wait,
         is_standalone: true,

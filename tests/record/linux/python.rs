@@ -160,3 +160,92 @@ fn a_file_with_the_name_of_a_library_is_still_the_users_own() {
     let groups = Report::of(&run.profile(), &options).unwrap().groups;
     assert!(groups.iter().any(|it| it.name.starts_with("datasets.py:") && it.commands == 300));
 }
+
+/// Checks that the host was late at `line` for most of the time that it was late.
+#[track_caller]
+fn assert_mostly_late_at(run: &Finished, line: &str) {
+    let all_ns = idle_ns(run, IdleCause::HostLate, None);
+    assert!(idle_ns(run, IdleCause::HostLate, Some(line)) > all_ns / 2, "{}", run.stderr());
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_stall_keeps_its_line_when_its_thread_or_process_ends_at_once() {
+    for case in ["short_threads", "sudden_exit"] {
+        let run = run(&[], &newest(), "opencl", case).succeed();
+        let stall_ns = idle_ns(&run, IdleCause::HostLate, Some(&line_with("# prepare")));
+        assert!(stall_ns > 20_000_000, "{}", run.stderr());
+    }
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_stall_is_put_on_the_thread_that_holds_the_work_up() {
+    assert_mostly_late_at(&run(&[], &newest(), "opencl", "pool").succeed(), &line_with("# hand"));
+    let run = run(&[], &newest(), "opencl", "prefetch").succeed();
+    assert_mostly_late_at(&run, &line_with("# log"));
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_main_thread_that_never_calls_the_gpu_is_sampled_too() {
+    let program = "import runpy, sys, time; from concurrent.futures import ThreadPoolExecutor
+workers = ThreadPoolExecutor(1)
+request = workers.submit(runpy.run_path, 'lines.py').result()['request']
+for _ in range(4):
+    workers.submit(request).result()
+    time.sleep(0.2)";
+    for python in interpreters() {
+        let run = Run::of(&[], python, &["-c", program, "opencl", "request"]);
+        script_in(run.folder.path());
+        assert_mostly_late_at(&run.succeed(), "<string>:6");
+    }
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn time_in_which_no_task_can_run_is_the_event_loops() {
+    let run = run(&[], &newest(), "opencl", "serve").succeed();
+    assert_mostly_late_at(&run, "(event loop)");
+    assert!(run.stderr().contains("event loop had no task"));
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_program_has_lines_wherever_it_is_installed() {
+    let sleep = line_with("# sleep").replace("lines.py", "");
+    let command = "#!python\nimport trainer.main";
+    // The options, the program's folder, what starts it, and what its file is then called.
+    let cases: [(&[&str], &str, &str, &str); 6] = [
+        (&[], "site-packages/trainer", "env/bin/train", "trainer/main.py"),
+        (&[], "site-packages/trainer", "site-packages/trainer/main.py", "trainer/main.py"),
+        (&["--own", "other,trainer"], "site-packages/trainer", "start.py", "trainer/main.py"),
+        (&[], ".cache/job", ".cache/job/main.py", ".cache/job/main.py"),
+        (&[], "ipykernel_77", "ipykernel_77/main.py", "<cell main>"),
+        (&[], "trainer", "start.py", "trainer/main.py"),
+    ];
+    for (options, folder, script, name) in cases {
+        let run = Run::of(options, newest(), &[script, "opencl", "stalls"]);
+        let work = run.folder.path().to_owned();
+        for folder in [folder, "env/bin"] {
+            std::fs::create_dir_all(work.join(folder)).unwrap();
+        }
+        std::fs::rename(script_in(&work), work.join(folder).join("main.py")).unwrap();
+        std::fs::write(work.join("env/bin/train"), command).unwrap();
+        std::fs::write(work.join("start.py"), command).unwrap();
+        let run = run.env("PYTHONPATH", work.join("site-packages")).succeed();
+        assert_mostly_late_at(&run, &format!("{name}{sleep}"));
+    }
+}
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn a_working_folder_that_was_entered_through_a_link_is_still_left_out_of_paths() {
+    let elsewhere = tempfile::tempdir().unwrap();
+    let link = elsewhere.path().join("link");
+    let run =
+        Run::of(&[], newest(), &[link.join("lines.py").to_str().unwrap(), "opencl", "stalls"]);
+    script_in(run.folder.path());
+    std::os::unix::fs::symlink(run.folder.path(), &link).unwrap();
+    assert_mostly_late_at(&run.env("PWD", &link).succeed(), &line_with("# sleep"));
+}
