@@ -141,6 +141,7 @@
 //! | `mock` | Mocks, a simulated clock, a topology builder and the conformance suite, for tests |
 //! | `counters` | The counter catalog and the pass scheduler |
 //! | `interchange`, `parquet` | Other tools' formats |
+//! | `rocpd` | Traces and counters from rocprofv3's database. It compiles SQLite |
 //! | `record` | Profiling of unmodified programs |
 //! | `capi` | The C API |
 //! | `cli` (the default) | The `gpuscope` command, and all of the above but `mock` and `capi` |
@@ -170,6 +171,8 @@ pub mod occupancy;
 mod pipeline;
 pub mod profile;
 pub mod program;
+#[cfg(any(feature = "counters", feature = "interchange"))]
+mod rocpd;
 #[cfg(any(feature = "counters", feature = "interchange"))]
 mod sheet;
 mod short_name;

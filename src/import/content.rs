@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use super::rocprof::Table;
 use super::{ireeprof, unread};
 use crate::sheet::text_of;
-use crate::{Result, store};
+use crate::{Result, rocpd, store};
 
 const START_BYTES: u64 = 1 << 16;
 
@@ -14,6 +14,8 @@ pub(crate) enum Content {
     /// Of torch.profiler or of rocprofv3, if its keys turn out to be theirs.
     Json,
     Table(Table),
+    /// Of rocprofv3, if its tables turn out to be rocpd's.
+    Database,
 }
 
 impl Content {
@@ -23,9 +25,13 @@ impl Content {
         if first.starts_with(&store::MAGIC) || first.starts_with(ireeprof::MAGIC) {
             return Ok(None);
         }
+        let is_database = first.starts_with(rocpd::MAGIC);
         let mut start = Vec::new();
         // If it is damaged, its reader says so.
         let _ = text_of(file)?.take(START_BYTES).read_to_end(&mut start);
+        if is_database && !unread::is_export_of_nsight(&start) {
+            return Ok(Some(Self::Database));
+        }
         if let Some(error) = unread::known_format(&start) {
             return Err(error);
         }

@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use super::content::Content;
+#[cfg(feature = "rocpd")]
+use super::rocprof::read_database;
 use super::rocprof::{CsvReader, Table};
 use super::spool::{Spool, Spooled};
 use super::trace::Trace;
@@ -39,7 +41,7 @@ pub(crate) trait TraceFile {
     fn open(&self) -> Result<impl BufRead>;
 }
 
-/// One JSON file, or the CSV files of one process.
+/// One database or JSON file, or the CSV files of one process.
 pub(crate) struct Run<F> {
     files: Vec<(F, Content)>,
     spool: Spool,
@@ -117,13 +119,23 @@ impl<F: TraceFile> Run<F> {
             match content {
                 Content::Json => return document::read(&mut text).at(path.display()),
                 Content::Table(table) => tables.read(path, *table, text)?,
+                Content::Database => {
+                    return read_database(path).and_then(with_commands).at(path.display());
+                }
             }
         }
-        let name = self.main_file().path().display();
-        let trace = tables.finish().at(&name)?;
-        if !trace.has_commands() && !trace.is_incomplete() {
-            return Err(unread::rocprof_without_commands().at(name));
-        }
-        Ok(trace)
+        tables.finish().and_then(with_commands).at(self.main_file().path().display())
     }
+}
+
+fn with_commands(trace: Trace) -> Result<Trace> {
+    if !trace.has_commands() && !trace.is_incomplete() {
+        return Err(unread::rocprof_without_commands());
+    }
+    Ok(trace)
+}
+
+#[cfg(not(feature = "rocpd"))]
+fn read_database(_: &Path) -> Result<Trace> {
+    Err(crate::rocpd::needs_feature())
 }

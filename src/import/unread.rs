@@ -1,16 +1,24 @@
 //! Names the files that we do not read, with the way to get one that we do.
 
-use crate::{Error, store};
+use crate::{Error, rocpd, store};
 
-const WHAT_IS_READ: &str = "gpuscope reads .gscope and .ireeprof files, torch.profiler's JSON, and rocprofv3's JSON and CSV";
+const WHAT_IS_READ: &str = "gpuscope reads .gscope and .ireeprof files, torch.profiler's JSON, and rocprofv3's database, JSON and CSV";
 const RECORD_AGAIN: &str =
     "nothing converts it to a format that gpuscope reads: run the program under `gpuscope record`";
-const GIVE_THE_RUN: &str =
-    "run rocprofv3 with --kernel-trace, and give its kernel_trace.csv with the run's other files";
+const GIVE_THE_RUN: &str = "run rocprofv3 with --kernel-trace, and of CSV files give the kernel_trace.csv with the run's others";
+
+fn holds(start: &[u8], text: &str) -> bool {
+    start.windows(text.len()).any(|window| window == text.as_bytes())
+}
+
+pub(super) fn is_export_of_nsight(start: &[u8]) -> bool {
+    start.starts_with(rocpd::MAGIC)
+        && !holds(start, "rocpd_")
+        && (holds(start, "StringIds") || holds(start, "CUPTI_ACTIVITY"))
+}
 
 /// The error for a file of a known format, from its first bytes after any gzip is undone.
 pub(super) fn known_format(start: &[u8]) -> Option<Error> {
-    let holds = |text: &str| start.windows(text.len()).any(|window| window == text.as_bytes());
     // A protocol buffer whose first field is a message begins with a newline, as a text can.
     let is_protobuf = start.starts_with(b"\n") && start.iter().take(256).any(|&byte| byte < b'\t');
     let (format, remedy) = match start {
@@ -18,21 +26,8 @@ pub(super) fn known_format(start: &[u8]) -> Option<Error> {
             ("a report of Nsight Systems", RECORD_AGAIN)
         }
         [b'N', b'V', b'R', 0, ..] => ("a report of Nsight Compute", RECORD_AGAIN),
-        _ if start.starts_with(b"SQLite format 3\0") => {
-            if holds("rocpd_") {
-                (
-                    "a rocpd database",
-                    "convert it with `rocpd convert -i FILE --output-format csv`, and give the CSV files",
-                )
-            } else if holds("StringIds") || holds("CUPTI_ACTIVITY") {
-                ("an SQLite export of Nsight Systems", RECORD_AGAIN)
-            } else {
-                (
-                    "an SQLite database",
-                    "if rocprofv3 wrote it, convert it with `rocpd convert -i FILE --output-format csv`; if Nsight Systems did, run the program under `gpuscope record`",
-                )
-            }
-        }
+        _ if is_export_of_nsight(start) => ("an SQLite export of Nsight Systems", RECORD_AGAIN),
+        _ if start.starts_with(rocpd::MAGIC) => ("a gzipped database", "unpack it with `gunzip`"),
         [b'P', b'K', 3, 4, ..] => ("a zip archive", "unpack it with `unzip`"),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => ("a zstd file", "unpack it with `zstd -d`"),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => ("an xz file", "unpack it with `xz -d`"),
@@ -42,7 +37,7 @@ pub(super) fn known_format(start: &[u8]) -> Option<Error> {
         _ if start.starts_with(&store::MAGIC) || start.starts_with(super::ireeprof::MAGIC) => {
             ("a gzipped profile", "unpack it with `gunzip`")
         }
-        _ if is_protobuf && (holds("/device:") || holds("/host:")) => {
+        _ if is_protobuf && (holds(start, "/device:") || holds(start, "/host:")) => {
             ("an XPlane profile of JAX or TensorFlow", RECORD_AGAIN)
         }
         _ if is_protobuf => (

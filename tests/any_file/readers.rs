@@ -78,6 +78,12 @@ pub const READERS: &[Reader] = &[
         commands: TRACE_COMMANDS,
     },
     Reader {
+        name: "rocprof-database",
+        seeds: || seeds::fixtures("traces", "rocprofv3/results.db"),
+        save,
+        commands: &["report {}", "export {} --format jsonl -o -"],
+    },
+    Reader {
         name: "rocprof-csv",
         seeds: || vec![seeds::copy_of("traces/rocprofv3", TABLES)],
         save: save_folder,

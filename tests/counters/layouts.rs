@@ -79,8 +79,61 @@ fn what_is_not_read_is_named() {
         assert_hit_rates(&results);
         assert!(results.notes()[0].contains(cause));
     }
-    let open = [("7.db", of_rocprofv3("7_results.db")), ("7.db-wal", vec![1])];
-    assert!(read(&open).unwrap_err().to_string().contains("changes in its -wal file"));
+}
+
+/// SQLite takes its options in a URI, where these characters have a meaning.
+const DATABASE: &str = "50% a#b.db";
+
+/// A folder with the fixture's database, and a connection that has changed it.
+fn database_with(changes: &str) -> (tempfile::TempDir, rusqlite::Connection) {
+    let folder = folder(&[(DATABASE, of_rocprofv3("7_results.db"))]);
+    let connection = rusqlite::Connection::open(folder.path().join(DATABASE)).unwrap();
+    connection.execute_batch(changes).unwrap();
+    (folder, connection)
+}
+
+#[test]
+fn a_database_is_read_once_its_writer_has_ended_and_gets_no_files_beside_it() {
+    let changes = "PRAGMA journal_mode = WAL; DELETE FROM rocpd_pmc_event_00a7 WHERE sample_id";
+    let (folder, writer) = database_with(changes);
+    assert!(
+        Results::read(&[&folder]).unwrap_err().to_string().contains("changes in its -wal file")
+    );
+    drop(writer);
+    let results = Results::read(&[&folder]).unwrap();
+    assert_hit_rates(&results);
+    assert_eq!(results.notes(), [""; 0]);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_database_can_lack_only_what_an_older_schema_lacks() {
+    let read = |changes| Results::read(&[database_with(changes).0]);
+    let older = "DELETE FROM rocpd_pmc_event_00a7 WHERE sample_id; \
+                 ALTER TABLE rocpd_pmc_event_00a7 RENAME COLUMN sample_id TO other";
+    assert_hit_rates(&read(older).unwrap());
+    let without_gpus = "ALTER TABLE rocpd_kernel_dispatch_00a7 RENAME COLUMN agent_id TO track_id";
+    assert!(read(without_gpus).unwrap_err().to_string().contains("no such column: agent_id"));
+
+    let blank = read("UPDATE rocpd_pmc_event_00a7 SET value = NULL WHERE id = 1").unwrap();
+    assert_eq!(evaluate(&compute(), &blank, "L2HitRate", &[]).unwrap().numbers(), [50.0; 3]);
+    assert!(blank.notes().iter().any(|note| note.contains("has blank values")));
+}
+
+#[test]
+fn a_page_that_a_database_points_to_twice_is_not_counted_twice() {
+    const PAGE_BYTES: usize = 512;
+    let (folder, connection) = database_with("");
+    let path = folder.path().join(DATABASE);
+    let query = "SELECT rootpage FROM sqlite_schema WHERE name = 'rocpd_pmc_event_00a7'";
+    let root: u32 = connection.query_row(query, [], |row| row.get(0)).unwrap();
+    let mut bytes = fs::read(&path).unwrap();
+    // An inner page has its last child at byte 8, and the place of its first at byte 12.
+    let page = &mut bytes[(root as usize - 1) * PAGE_BYTES..];
+    let first = usize::from(u16::from_be_bytes([page[12], page[13]]));
+    page.copy_within(first..first + 4, 8);
+    fs::write(&path, bytes).unwrap();
+    assert!(Results::read(&[path]).unwrap_err().to_string().contains("damaged"));
 }
 
 #[test]

@@ -1,15 +1,19 @@
 //! Finds the files of results, and gives each to its reader.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
 use super::machine::Machines;
-use super::{Results, RunKind, collection, json, native, rocpd, sqlite, workload};
+#[cfg(feature = "rocpd")]
+use super::rocpd::read as read_database;
+use super::{Results, RunKind, collection, json, native, workload};
 use crate::analysis::input::is_profile;
 use crate::analysis::{Profile, Selection};
 use crate::counters::input::{csv_stem, file_name, list};
-use crate::{At, Error, ErrorKind, Result};
+use crate::{At, Error, ErrorKind, Result, rocpd};
 
 /// How deep a folder is searched. rocprofv3 writes `pmc_1/HOST/PID_counter_collection.csv`.
 const MAX_DEPTH: usize = 4;
@@ -25,11 +29,24 @@ fn is_result(path: &Path) -> bool {
         || csv_stem(path).is_some_and(|stem| stem.contains("counter_collection"))
 }
 
+fn is_database(path: &Path) -> bool {
+    let mut start = [0; 16];
+    // Reading from a pipe would take the bytes away.
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *rocpd::MAGIC
+}
+
+#[cfg(not(feature = "rocpd"))]
+fn read_database(_: &mut Results, _: &Path) -> Result<()> {
+    Err(rocpd::needs_feature())
+}
+
 /// Whether it is a database or a JSON document of rocprofv3, which may repeat a CSV file.
 fn is_document(path: &Path) -> bool {
     let name = file_name(path);
     let name = name.trim_end_matches(".gz");
-    (name.ends_with(".db") && sqlite::is_database(path))
+    (name.ends_with(".db") && is_database(path))
         || (name.ends_with(".json") && json::is_rocprof(path))
 }
 
@@ -88,15 +105,15 @@ impl Results {
         if json::is_rocprof(path) {
             return json::read(self, path).at(path.display());
         }
+        if is_database(path) {
+            return read_database(self, path).at(path.display());
+        }
         if is_profile(path) {
             return self.add_profile(
                 &path.display().to_string(),
                 &Profile::open(path)?,
                 &Selection::default(),
             );
-        }
-        if sqlite::is_database(path) {
-            return rocpd::read(self, path).at(path.display());
         }
         if is_streamed(path) {
             return Err(Error::unimplemented(STREAMED).at(path.display()));

@@ -118,8 +118,7 @@ impl<'a> Layout<'a> {
     /// Tells what the file lacked.
     pub fn finish(self, results: &mut Results) {
         if self.has_blank_values {
-            let path = self.path.display();
-            results.note(format!("{path} has blank values, and their dispatches are left out of the metrics that need them"));
+            results.note_blank_values(self.path);
         }
         if self.has_lost_times {
             results.note("some timestamps are blank or were rounded by a spreadsheet, so metrics that need a duration have no value there".into());

@@ -8,12 +8,12 @@ mod layout;
 mod machine;
 mod native;
 mod records;
+#[cfg(feature = "rocpd")]
 mod rocpd;
 mod samples;
-mod sqlite;
 mod workload;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use lanes::Machine;
@@ -188,6 +188,11 @@ impl Results {
         if !self.notes.contains(&text) {
             self.notes.push(text);
         }
+    }
+
+    fn note_blank_values(&mut self, path: &Path) {
+        let path = path.display();
+        self.note(format!("{path} has blank values, and their dispatches are left out of the metrics that need them"));
     }
 
     fn column(&mut self, name: &str, part: Part) -> Result<usize> {

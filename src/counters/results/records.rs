@@ -37,6 +37,9 @@ pub(super) fn push_all(
         ));
     }
     let mut dispatches = Vec::from_iter(dispatches.filter(|it| !it.sums.is_empty()));
+    if dispatches.iter().flat_map(|it| it.sums.values()).any(|sum| sum.is_nan()) {
+        results.note_blank_values(path);
+    }
     dispatches.sort_by_key(|dispatch| dispatch.order);
     for Dispatch { kernel, order, facts, sums } in dispatches {
         let values = Vec::from_iter(sums);

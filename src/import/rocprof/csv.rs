@@ -8,7 +8,7 @@ use std::path::Path;
 use foldhash::HashMap;
 
 use super::allocations::{self, Allocation, Allocations};
-use super::records::{self, Direction, Lane, narrow};
+use super::records::{self, Direction, Lane, agent_key, narrow};
 use super::table::{self, Table};
 use crate::import::trace::{Device, DeviceEvent, HostEvent, TextId, Trace};
 use crate::messages::excerpt;
@@ -189,11 +189,6 @@ fn agent(row: &Sheet<'_>, column: usize, run: u32) -> Result<u64> {
     Ok(agent_key(run, number, noun.trim().eq_ignore_ascii_case("GPU")))
 }
 
-/// Under `--agent-index type-relative`, an agent is numbered among the GPUs alone.
-fn agent_key(run: u32, number: u32, is_among_gpus: bool) -> u64 {
-    u64::from(run) << 33 | u64::from(is_among_gpus) << 32 | u64::from(number)
-}
-
 fn kernel_rows<'a>(
     columns: &Columns<'_, '_>,
     kernels: &'a mut HashMap<(TextId, [Option<u64>; 5]), u32>,
@@ -251,14 +246,7 @@ fn copy_rows(columns: &Columns<'_, '_>) -> Result<AddRow<'static>> {
     let bytes = columns.sheet.column(&["Bytes", "Size"]);
 
     Ok(Box::new(move |row, run, trace| {
-        let direction = match row.text(direction).to_uppercase().trim_start_matches("MEMORY_COPY_")
-        {
-            "HOST_TO_HOST" => Some(Direction::HostToHost),
-            "HOST_TO_DEVICE" => Some(Direction::HostToDevice),
-            "DEVICE_TO_HOST" => Some(Direction::DeviceToHost),
-            "DEVICE_TO_DEVICE" => Some(Direction::DeviceToDevice),
-            _ => None,
-        };
+        let direction = Direction::named(&row.text(direction));
         let copy = DeviceEvent { bytes: number(row, bytes)?.unwrap_or(0), ..timing.of(row, run)? };
         let stream = number(row, stream)?.unwrap_or(0);
         let source = Lane { run, agent: agent(row, source, run)?, stream, queue: None };
@@ -308,14 +296,9 @@ fn allocation_rows<'a>(
     let address = columns.needed("Address")?;
 
     Ok(Box::new(move |row, run, trace| {
-        let is_release = match row.text(operation).to_uppercase().rsplit('_').next() {
-            Some("ALLOCATE" | "ALLOC") => Some(false),
-            Some("FREE") => Some(true),
-            _ => None,
-        };
         let record = Allocation {
             run,
-            is_release,
+            is_release: records::is_release(&row.text(operation)),
             ns: row.whole_number(time)?,
             address: allocations::address(&row.text(address)),
             agent: agent(row, agent_id, run).ok(),

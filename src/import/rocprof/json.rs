@@ -102,19 +102,11 @@ impl JsonReader {
 
     fn describe_process(&self, metadata: Value<'_>, trace: &mut Trace) -> Result<()> {
         let [node, pid, command] = metadata.members(["node", "pid", "command"]);
-        let pid = narrow(pid.number()).unwrap_or(0);
-        // The arguments can hold secrets.
-        let program = command.elements().next().unwrap_or_default().text();
-        let name = program.rsplit('/').next().unwrap_or_default();
-        trace.texts.budget.spend(name.len())?;
-        let facts = &mut trace.facts;
-        facts.run_pids.insert(self.run, pid);
-        facts.process_names.insert(pid, name.into());
         if self.run == 0 {
-            facts.info.name = name.into();
-            facts.host_name = node.member("hostname").text().into();
+            trace.facts.host_name = node.member("hostname").text().into();
         }
-        Ok(())
+        let program = command.elements().next().unwrap_or_default().text();
+        records::describe_process(trace, self.run, narrow(pid.number()), &program)
     }
 
     fn add_domain(&mut self, domain: Value<'_>, trace: &mut Trace) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What the JSON and the CSV files have in common.
+//! What the database, the JSON and the CSV files have in common.
 
 use crate::Result;
 use crate::import::trace::{
@@ -34,6 +34,51 @@ pub enum Direction {
     HostToDevice,
     DeviceToHost,
     DeviceToDevice,
+}
+
+impl Direction {
+    pub fn named(operation: &str) -> Option<Self> {
+        match operation.to_uppercase().trim_start_matches("MEMORY_COPY_") {
+            "HOST_TO_HOST" => Some(Self::HostToHost),
+            "HOST_TO_DEVICE" => Some(Self::HostToDevice),
+            "DEVICE_TO_HOST" => Some(Self::DeviceToHost),
+            "DEVICE_TO_DEVICE" => Some(Self::DeviceToDevice),
+            _ => None,
+        }
+    }
+}
+
+/// `None` if the operation is neither an allocation nor a release.
+pub fn is_release(operation: &str) -> Option<bool> {
+    match operation.to_uppercase().rsplit('_').next() {
+        Some("ALLOCATE" | "ALLOC") => Some(false),
+        Some("FREE") => Some(true),
+        _ => None,
+    }
+}
+
+/// Under `--agent-index type-relative`, an agent is numbered among the GPUs alone.
+pub fn agent_key(run: u32, number: u32, is_among_gpus: bool) -> u64 {
+    u64::from(run) << 33 | u64::from(is_among_gpus) << 32 | u64::from(number)
+}
+
+/// It takes only the program of a command, since the arguments can hold secrets.
+pub fn describe_process(
+    trace: &mut Trace,
+    run: u32,
+    pid: Option<u32>,
+    program: &str,
+) -> Result<()> {
+    let pid = pid.unwrap_or(0);
+    let name = program.rsplit('/').next().unwrap_or_default();
+    trace.texts.budget.spend(name.len())?;
+    let facts = &mut trace.facts;
+    facts.run_pids.insert(run, pid);
+    facts.process_names.insert(pid, name.into());
+    if run == 0 {
+        facts.info.name = name.into();
+    }
+    Ok(())
 }
 
 /// `source` is the lane of the agent that is copied from.

@@ -15,7 +15,7 @@ fn each_format_is_named_with_its_remedy() {
         (b"NVIDIA Tegra Profiler Report ", "Nsight Systems", "gpuscope record"),
         (b"NVR\0\x04", "Nsight Compute", "gpuscope record"),
         (b"SQLite format 3\0 CREATE TABLE StringIds", "Nsight Systems", "gpuscope record"),
-        (b"SQLite format 3\0 CREATE TABLE rocpd_string", "rocpd database", "rocpd convert"),
+        (&gzipped(b"SQLite format 3\0"), "gzipped database", "gunzip"),
         (b"\n\x7b\x08\x01\x12\x0d/device:GPU:0", "XPlane", "gpuscope record"),
         (&exported("perfetto"), "Perfetto", "exported from"),
         (&gzipped(exported("gscope")), "gzipped profile", "gunzip"),
@@ -37,8 +37,8 @@ fn each_format_is_named_with_its_remedy() {
 #[test]
 fn kernels_names_a_profile_that_is_not_read() {
     let folder = crate::folder();
-    let database = save(folder.path(), "a.db", "SQLite format 3\0 CREATE TABLE rocpd_string");
-    assert!(failure(gpuscope().arg("kernels").arg(database), 1).contains("rocpd convert"));
+    let database = save(folder.path(), "a.db", "SQLite format 3\0 CREATE TABLE StringIds");
+    assert!(failure(gpuscope().arg("kernels").arg(database), 1).contains("Nsight Systems"));
 }
 
 #[test]

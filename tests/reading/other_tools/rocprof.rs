@@ -51,12 +51,73 @@ fn assert_is_the_run(read: &Read) {
 }
 
 #[test]
-fn the_json_gives_the_run_without_its_arguments() {
-    let read = Read::fixture("rocprofv3/results.json");
-    assert_is_the_run(&read);
-    assert_eq!(read.records.commands[0].work.bytes, 4096);
-    assert_eq!(read.profile.info.name, "solver");
-    assert!(!format!("{:?}", read.records).contains("secret"));
+fn the_database_and_the_json_give_the_run_without_its_arguments() {
+    for name in ["rocprofv3/results.db", "rocprofv3/results.json"] {
+        let read = Read::fixture(name);
+        assert_is_the_run(&read);
+        assert_eq!(read.records.commands[0].work.bytes, 4096);
+        assert_eq!(read.profile.info.name, "solver");
+        assert!(!format!("{:?}", read.records).contains("secret"));
+    }
+}
+
+/// Reads the fixture's database after some changes.
+fn database_with(changes: &str) -> gpuscope::Result<Read> {
+    let folder = crate::folder();
+    let path = folder.path().join("results.db");
+    let sql = text_of("rocprofv3/results.sql") + changes;
+    rusqlite::Connection::open(&path).unwrap().execute_batch(&sql).unwrap();
+    Read::files(&[path])
+}
+
+#[test]
+fn the_processes_of_a_merged_database_stay_apart() {
+    let other = text_of("rocprofv3/results.sql").replace("_a7", "_b8");
+    let other = other.replace("900719925474", "900719925475");
+    let changes = "UPDATE rocpd_info_process_b8 SET pid = 8; UPDATE rocpd_region_b8 SET tid = 8";
+    assert_is_the_run_twice(&database_with(&(other + changes)).unwrap());
+}
+
+#[test]
+fn a_databases_marks_are_read_and_its_other_rows_counted() {
+    let read = database_with(
+        r#"INSERT INTO rocpd_string_a7 VALUES (10, 'KFD_PAGE_FAULT');
+        INSERT INTO rocpd_event_a7 VALUES (30, 2, 10, 0, '{"message": "done"}'), (31, 10, 0, 0, '{}');
+        INSERT INTO rocpd_track_a7 VALUES (1, 9);
+        INSERT INTO rocpd_sample_a7 VALUES (1, 1, 9007199254748001, 30);
+        INSERT INTO rocpd_region_a7 VALUES (5, 7, 9007199254741001, 9007199254741002, 10, 31);
+        INSERT INTO rocpd_memory_allocate_a7 VALUES (6, 1, 'ALLOC', 'SCRATCH', 9007199254741001, 0, 9);
+        CREATE TABLE rocpd_hip_event_a7 AS VALUES (1), (2);"#,
+    )
+    .unwrap();
+    let ranges = read.spans(SpanKind::Range).into_iter().map(|(name, span)| (name, span.thread));
+    assert_eq!(Vec::from_iter(ranges), [("solve", 7), ("done", 9)]);
+    assert_eq!(
+        read.notices(),
+        [
+            "records that are not read: 1 of `KFD_PAGE_FAULT`, 2 of `rocpd_hip_event`, 1 of `scratch_memory`"
+        ]
+    );
+}
+
+#[test]
+fn a_database_that_would_be_misread_is_refused() {
+    for (changes, cause) in [
+        ("ALTER TABLE rocpd_kernel_dispatch_a7 DROP COLUMN agent_id", "no such column: agent_id"),
+        ("INSERT INTO rocpd_info_process_a7 VALUES (8, 8, '', '')", "several processes"),
+        ("DELETE FROM rocpd_kernel_dispatch_a7; DELETE FROM rocpd_memory_copy_a7", "no kernels"),
+        ("ALTER TABLE rocpd_kernel_dispatch_a7 RENAME TO other", "is not rocprofv3's"),
+        ("UPDATE rocpd_info_node_a7 SET hostname = zeroblob(17000000)", "limit of 16 MiB"),
+        // It would never end.
+        (
+            "DROP TABLE rocpd_track_a7; CREATE VIEW rocpd_track_a7 AS WITH RECURSIVE \
+             n(id, tid) AS (SELECT 1, 1 UNION ALL SELECT id + 1, 1 FROM n) SELECT * FROM n",
+            "its rocpd_sample is not",
+        ),
+    ] {
+        let error = database_with(changes).err().unwrap().to_string();
+        assert!(error.contains("results.db: ") && error.contains(cause), "{error}");
+    }
 }
 
 #[test]
@@ -105,7 +166,8 @@ fn allocations_give_the_peak_of_the_gpu_alone() {
     let kernels = fixture("rocprofv3/7_kernel_trace.csv");
     let allocations = fixture("rocprofv3/7_memory_allocation_trace.csv");
     // They are out of order. A release has no size and no agent, and one is of an unseen allocation.
-    for paths in [vec![kernels.clone(), allocations], vec![fixture("rocprofv3/results.json")]] {
+    let [document, database] = ["json", "db"].map(|it| fixture(&format!("rocprofv3/results.{it}")));
+    for paths in [vec![kernels.clone(), allocations], vec![document], vec![database]] {
         let read = Read::files(&paths).unwrap();
         let sizes = read.records.memory.iter().map(|event| event.bytes);
         assert_eq!(Vec::from_iter(sizes), [1000, 20, 1000, 300]);
@@ -151,7 +213,11 @@ fn the_processes_that_rocpd_puts_in_one_file_stay_apart() {
         text.into_bytes()
     };
     let name = |table: &str| format!("out_{}.csv", table.replace("hip_api", "regions"));
-    let read = Read::files(&save_run(folder.path(), name, twice)).unwrap();
+    assert_is_the_run_twice(&Read::files(&save_run(folder.path(), name, twice)).unwrap());
+}
+
+#[track_caller]
+fn assert_is_the_run_twice(read: &Read) {
     let catalog = &read.profile.catalog;
     let launchers = read
         .records
