@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::Constants;
 use super::constants::DIES;
-use crate::profile::target_id;
+use crate::profile::processor_of;
 use crate::{Error, Result};
 
 /// The PCI vendor whose devices are in the table.
@@ -165,9 +165,7 @@ impl Hardware {
                 }
             }
             Self::Architecture(ref name) => {
-                // A target id, as in gfx942:sramecc+:xnack-, has features after the name.
-                let target = name.trim().to_ascii_lowercase();
-                let name = target_id(&target).split(':').next().unwrap_or_default().to_string();
+                let name = processor_of(name);
                 models.retain(|model| model.0[..2].contains(&name.as_str()));
                 if models.is_empty() && is_amd_processor(&name) {
                     let generation = UNLISTED.into();

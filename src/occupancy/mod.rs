@@ -18,7 +18,7 @@ mod unit;
 use serde::{Deserialize, Serialize};
 
 use self::unit::{MAX_GROUP_SIZE, Unit};
-use crate::profile::{KernelInfo, target_id};
+use crate::profile::{KernelInfo, processor_of};
 
 /// What one compute unit holds of a kernel, if the grid is large enough and nothing else runs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -98,8 +98,7 @@ impl Occupancy {
 }
 
 fn unit_for(target: &str, kernel: &KernelInfo) -> Option<Unit> {
-    let id = target_id(target);
-    let processor = id.split([':', '+']).next()?;
+    let processor = processor_of(target);
     match processor.strip_prefix("sm_") {
         Some(capability) => nvidia::multiprocessor(capability, kernel),
         None => amd::compute_unit(processor.strip_prefix("gfx")?, kernel),

@@ -46,6 +46,6 @@ pub use source::{ActivitySource, MetricSource, MetricValue};
 #[cfg(feature = "mock")]
 pub use source::{MockActivitySource, MockMetricSource};
 pub use stacks::StackInterner;
-pub(crate) use target::target_id;
+pub(crate) use target::{processor_of, target_id};
 
 pub use crate::clock::{HostTimestamps, Ticks};

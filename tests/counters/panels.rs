@@ -50,7 +50,7 @@ fn a_blank_input_leaves_its_dispatch_out_of_both_sums() {
 
 #[test]
 fn an_unreadable_formula_costs_only_its_own_row() {
-    for bad in ["LATER(TCC_HIT)", "SUM(TCC_HIT", "TCC_HIT ~ 1", "TCC_HIT.where(1)"] {
+    for bad in ["LATER(TCC_HIT)", "SUM(TCC_HIT", "TCC_HIT ~ 1", "TCC_HIT.where(1)", "3 > 2 > 1"] {
         let catalog = with_rows(&[("Bad", bad), ("Good", "SUM(TCC_HIT)")]).unwrap();
         assert_eq!(evaluate(&catalog, &two_dispatches(), "Good", &[]).unwrap().numbers(), [40.0]);
         let reason = evaluate(&catalog, &two_dispatches(), "Bad", &[]).unwrap_err();
@@ -112,6 +112,8 @@ fn any_architecture_that_the_definitions_name_is_listed_and_evaluated() {
     for (target, architecture, has_limits) in [
         ("gfx1170", "gfx1170", true),
         ("amdgpu12.50-amd-amdhsa-unknown-gfx1250:xnack-", "gfx1250", true),
+        ("gfx1250-strict", "gfx1250", true),
+        ("gfx1154", "gfx1154", true),
         ("gfx1310", "gfx1310", false),
     ] {
         let defs = folder(&[("config.yaml", defs.replace("gfx90a", architecture))]);

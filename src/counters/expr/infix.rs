@@ -48,6 +48,7 @@ const OPERATORS: [(&str, Binary, u8); 18] = [
 /// Those of them that definitions have.
 const ARITHMETIC: std::ops::Range<usize> = 2..6;
 const NOT_BINDING: u8 = 3;
+const COMPARISON_BINDING: u8 = 4;
 const SIGN_BINDING: u8 = 9;
 
 struct Parser<'a, 's> {
@@ -130,10 +131,16 @@ impl<'a> Parser<'a, '_> {
         }
         self.operand()?;
         let operators = if self.panel.is_some() { &OPERATORS[..] } else { &OPERATORS[ARITHMETIC] };
+        let mut last_level = 0;
         while let Some(&(spelling, mut operator, level)) = operators
             .iter()
             .find(|&&(spelling, _, level)| level >= binding && self.accept(spelling))
         {
+            // To Python, `a < b < c` does not mean `(a < b) < c`.
+            if level == COMPARISON_BINDING && last_level == level {
+                return Err(Error::invalid_argument("a chain of comparisons is not read"));
+            }
+            last_level = level;
             if spelling == "is" && self.accept("not") {
                 operator = Binary::NotEqual;
             }

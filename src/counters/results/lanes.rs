@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Results;
 use crate::counters::Constants;
 use crate::counters::input::file_name;
-use crate::profile::target_id;
+use crate::profile::processor_of;
 
 /// What is known of the GPU that ran a dispatch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,9 +16,7 @@ pub(in crate::counters) struct Machine {
 
 impl Machine {
     pub fn set_architecture(&mut self, target: &str) {
-        let target = target_id(target);
-        let processor = target.split(':').next().unwrap_or_default();
-        self.architecture = Some(processor.to_ascii_lowercase()).filter(|name| !name.is_empty());
+        self.architecture = Some(processor_of(target)).filter(|name| !name.is_empty());
     }
 
     /// The tools write zero for what they could not find out.
