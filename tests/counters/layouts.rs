@@ -191,7 +191,7 @@ fn the_native_collectors_files_are_joined_and_their_instances_added() {
                     2,TCC_MISS,1\n1,TCC_HIT,2\n9,TCC_HIT,5";
     let files = [
         ("counters_pmc_perf_0_7.csv.gz", counters),
-        ("dispatch_pmc_perf_0_7.csv.gz", "dispatch_id,gpu_id,kernel_id\n1,0,3\n2,0,3"),
+        ("dispatch_pmc_perf_0_7.csv.gz", "dispatch_id,gpu_id,kernel_id\n1.0,0,3.0\n2,0,3"),
         ("kernel_symbols_pmc_perf_0_7.csv.gz", "kernel_id,kernel_name,arch_vgpr\n3,k,24"),
         ("counters_pmc_perf_0_8.csv.gz", counters),
     ];

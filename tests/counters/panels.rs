@@ -45,7 +45,8 @@ fn a_blank_value_has_a_reason() {
 fn a_blank_input_leaves_its_dispatch_out_of_both_sums() {
     let results = read_csv("Kernel_Name,TCC_HIT,TCC_MISS\nk,30,10\nk,1000,").unwrap();
     let catalog = with_rows(&[("Row", "SUM(TCC_HIT) / SUM(TCC_MISS)")]).unwrap();
-    assert_eq!(evaluate(&catalog, &results, "Row", &[]).unwrap().numbers(), [3.0]);
+    let outcome = evaluate(&catalog, &results, "Row", &[]).unwrap();
+    assert_eq!((outcome.numbers(), outcome.dispatches), (vec![3.0], 1));
 }
 
 #[test]

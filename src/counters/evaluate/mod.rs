@@ -288,6 +288,7 @@ impl<'a> Evaluator<'a> {
         let mut outcome = Ok(());
         for channel in 0..channels.unwrap_or(1).min(MAX_CHANNELS) {
             reader.channel = channel;
+            reader.left_out = 0;
             let (mut cells, mut notes) = (Vec::with_capacity(4), Vec::new());
             let mut lack = None;
             for field in fields {
@@ -322,7 +323,7 @@ impl<'a> Evaluator<'a> {
                 metric,
                 channel: channels.map(|_| channel),
                 cells,
-                dispatches,
+                dispatches: dispatches - reader.left_out,
                 runs,
                 origin,
                 notes,

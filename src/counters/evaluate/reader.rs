@@ -43,6 +43,8 @@ pub(super) struct Reader<'a> {
     known: HashMap<(Symbol, Option<usize>), Value>,
     /// The dispatches for which the current field has read a blank.
     blank: BTreeSet<usize>,
+    /// The most dispatches that a field has left out, for their blank inputs.
+    pub left_out: usize,
     /// A counter whose least or greatest instance was taken to be their mean.
     pub estimated: Option<Symbol>,
     /// A counter whose number of instances is not known, and was needed.
@@ -67,6 +69,7 @@ impl<'a> Reader<'a> {
             within: None,
             known: HashMap::default(),
             blank: BTreeSet::new(),
+            left_out: 0,
             estimated: None,
             guessed: None,
             is_second_guess: false,
@@ -86,7 +89,9 @@ impl<'a> Reader<'a> {
             let runs: Vec<_> = self.runs.iter().map(|run| run.without(&blank)).collect();
             let mut reader = Reader::new(self.catalog, self.setup, &runs, self.binding);
             reader.channel = self.channel;
-            return reader.field(field);
+            let outcome = reader.field(field);
+            self.left_out = self.left_out.max(blank.len() + reader.left_out);
+            return outcome;
         }
         let reason = cells.contains(&Cell::Empty).then(|| self.why_empty(field, !blank.is_empty()));
         Ok((cells, reason))

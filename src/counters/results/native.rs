@@ -48,7 +48,7 @@ pub(super) fn read(results: &mut Results, path: &Path, machines: &Machines) -> R
     let mut layout = Layout::new(path, &sheet, machines);
     let (mut pending, mut strays) = (0, 0);
     while sheet.advance()? {
-        let Some(dispatch) = dispatches.get_mut(sheet.bytes(id)) else {
+        let Some(dispatch) = dispatches.get_mut(&sheet.whole_number(id)?) else {
             strays += 1;
             continue;
         };
@@ -62,12 +62,12 @@ pub(super) fn read(results: &mut Results, path: &Path, machines: &Machines) -> R
     records::push_all(results, path, dispatches.into_values(), strays).at(path.display())
 }
 
-/// By the text of their ids.
+/// By their ids.
 fn read_dispatches(
     results: &mut Results,
     counters: &Path,
     machines: &Machines,
-) -> Result<HashMap<Vec<u8>, Dispatch>> {
+) -> Result<HashMap<Option<u64>, Dispatch>> {
     let kernels = read_kernels(results, &sibling(counters, "kernel_symbols"), machines)?;
     let path = sibling(counters, "dispatch");
     let mut sheet = Sheet::new(&path, open(&path)?, DISPATCH)?;
@@ -75,14 +75,16 @@ fn read_dispatches(
     let mut layout = Layout::new(counters, &sheet, machines);
     let mut dispatches = HashMap::default();
     while sheet.advance()? {
-        let Some(&(kernel, of_kernel)) = kernels.get(sheet.bytes(kernel_id)) else { continue };
+        let Some(&(kernel, of_kernel)) = kernels.get(&sheet.whole_number(kernel_id)?) else {
+            continue;
+        };
         let (order, own) = layout.describe(results, &sheet)?;
         let facts =
             std::array::from_fn(
                 |fact| if own[fact].is_nan() { of_kernel[fact] } else { own[fact] },
             );
         dispatches.insert(
-            sheet.bytes(id).into(),
+            sheet.whole_number(id)?,
             Dispatch { kernel, order, facts, sums: BTreeMap::new() },
         );
         results.check_room(dispatches.len() * 2 * Fact::COUNT).at(sheet.place())?;
@@ -95,14 +97,14 @@ fn read_kernels(
     results: &mut Results,
     path: &Path,
     machines: &Machines,
-) -> Result<HashMap<Vec<u8>, (usize, Facts)>> {
+) -> Result<HashMap<Option<u64>, (usize, Facts)>> {
     let mut sheet = Sheet::new(path, open(path)?, KERNEL)?;
     let (id, name) = (needed(&sheet, &["Kernel_Id"])?, needed(&sheet, KERNEL)?);
     let mut layout = Layout::new(path, &sheet, machines);
     let mut kernels = HashMap::default();
     while sheet.advance()? {
         let kernel = (kernel_in_row(results, &sheet, name)?, layout.facts(&sheet)?);
-        kernels.insert(sheet.bytes(id).into(), kernel);
+        kernels.insert(sheet.whole_number(id)?, kernel);
         results.check_room(kernels.len() * 2 * Fact::COUNT).at(sheet.place())?;
     }
     Ok(kernels)

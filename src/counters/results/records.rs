@@ -136,7 +136,10 @@ impl Recorded {
             let lane = *(lanes.entry(launch.agent))
                 .or_insert_with(|| self.add_lane(results, process, launch.agent));
             let order = Order { kernel: 0, lane, number: launch.id as u64 };
-            let kernel = results.kernel(&symbol.name);
+            let kernel = match symbol.name.as_str() {
+                "" => results.kernel(&format!("kernel {}", launch.kernel)),
+                name => results.kernel(name),
+            };
             dispatches.push(Dispatch { kernel, order, facts: launch.facts(symbol), sums });
         }
         push_all(results, path, dispatches.into_iter(), strays)

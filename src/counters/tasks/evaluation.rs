@@ -22,7 +22,8 @@ const SHOWN_REASONS: usize = 5;
 pub fn read_results(paths: &[PathBuf], filter: Option<&str>, combine: bool) -> Result<Results> {
     let mut results = Results::read(paths)?;
     if results.is_empty() {
-        let error = Error::invalid_argument("there is no counter value");
+        let cause = results.notes().first().map_or(String::new(), |note| format!(": {note}"));
+        let error = Error::invalid_argument(format!("there is no counter value{cause}"));
         return Err(match paths.first() {
             Some(path) => error.at(path.display()),
             None => error,

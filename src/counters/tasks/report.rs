@@ -105,7 +105,9 @@ impl ReportCounterOptions {
             add_samples(&mut results)?;
         }
         if results.is_empty() && self.is_required() {
-            return Err(Error::unavailable("there is no counter sample to evaluate"));
+            return Err(Error::unavailable("there is no counter sample to evaluate").with_remedy(
+                "for the counters in rocprofv3's files, use `gpuscope counters eval`",
+            ));
         }
         if results.is_empty() {
             return Ok(InReport::Absent);
