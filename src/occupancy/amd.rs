@@ -41,9 +41,7 @@ fn rdna(processor: &str, kernel: &KernelInfo) -> Option<Unit> {
     // The registers are for waves of 32.
     let (slots_per_simd, registers, register_block, lds_block) = match processor {
         "1010" | "1011" | "1012" | "1013" | "10-1-generic" => (20, 1024, 8, 512),
-        "1100" | "1101" | "1151" | "1200" | "1201" | "12-generic" | "1310" | "13-generic" => {
-            (16, 1536, 24, 1024)
-        }
+        "1100" | "1101" | "1151" | "1200" | "1201" | "12-generic" => (16, 1536, 24, 1024),
         "1030" | "1031" | "1032" | "1033" | "1034" | "1035" | "1036" | "10-3-generic" | "1102"
         | "1103" | "1150" | "1152" | "1153" | "1154" | "11-generic" | "1170" | "1171" | "1172"
         | "11-7-generic" => (16, 1024, 16, 1024),

@@ -52,7 +52,7 @@ fn family_of(processor: &str) -> Option<Family> {
         Some(Family::Cdna)
     } else if is_among(&["gfx8", "gfx9"]) {
         Some(Family::Gcn)
-    } else if is_among(&["gfx10", "gfx11", "gfx120", "gfx12-generic", "gfx13"]) {
+    } else if is_among(&["gfx10", "gfx11", "gfx120", "gfx12-generic"]) {
         Some(Family::Rdna)
     } else if is_among(&["gfx125", "gfx12-5-"]) {
         Some(Family::Gfx125)

@@ -54,7 +54,7 @@ fn source(cases: &[Case]) -> String {
 fn waves_for_each_simd_are_llvms_figure() {
     let (folder, cases) = (tempfile::tempdir().unwrap(), cases());
     std::fs::write(folder.path().join("kernels.ll"), source(&cases)).unwrap();
-    let processors = "803 900 906 908 90a 942 950 1010 1030 1036 1100 1102 1150 1151 1170 1201 1250 1310 \
+    let processors = "803 900 906 908 90a 942 950 1010 1030 1036 1100 1102 1150 1151 1170 1201 1250 \
                       9-generic 9-4-generic 10-3-generic 11-generic 12-generic";
     let mut builds: Vec<_> = processors.split(' ').map(|it| format!("-mcpu=gfx{it}")).collect();
     for processor in ["1010", "1030", "1100", "1201"] {
