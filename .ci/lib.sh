@@ -46,6 +46,13 @@ pypi() {
   once "$name" make_venv "$TOOLS/$name" "$@"
 }
 
+# include_in_tests FOLDERS: sets CPATH for the tests alone. If Cargo saw it, it would compile SQLite and gpuscope again.
+include_in_tests() {
+  local host
+  host=$(rustc --print host-tuple | tr '[:lower:]-' '[:upper:]_')
+  export "CARGO_TARGET_${host}_RUNNER=env CPATH=$1"
+}
+
 README=$PWD/README.md
 
 # fenced LANGUAGE: the README's code blocks in that language.

@@ -28,4 +28,5 @@ done
 
 headers=("$TOOLS"/cuda-headers/lib/python3*/site-packages/nvidia/cu13/include)
 export GPUSCOPE_TEST_DRIVERS=$TOOLS/cuda-driver-12.9.1:$TOOLS/cuda-driver-13.2.0
-CPATH=${headers[0]} GPUSCOPE_TEST_CUPTI=$TOOLS/cupti cargo test --test record -- --ignored cupti:: nvml::
+include_in_tests "${headers[0]}"
+GPUSCOPE_TEST_CUPTI=$TOOLS/cupti cargo test --test record -- --ignored cupti:: nvml::
