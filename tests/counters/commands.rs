@@ -64,7 +64,7 @@ fn failures_exit_1_and_wrong_calls_exit_2() {
         ),
         (counters("eval", "absent.csv --all"), 1, "absent.csv: "),
         (counters("eval", "panels --all"), 1, "panels: it holds no counters of rocprofv3"),
-        (command("counters list --device 10DE:2330"), 1, "hardware not supported"),
+        (command("counters list --device 8086:56A0"), 1, "hardware not supported"),
         (command("counters list --arch gfx942"), 1, "no counter_defs.yaml in absent"),
         (
             command("counters plan --arch gfx1100 --defs graphics --all -o -"),
