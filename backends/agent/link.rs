@@ -64,6 +64,8 @@ pub struct Link {
     is_broken: AtomicBool,
     /// The order of which the program has chosen the opposite.
     overruled: AtomicU64,
+    /// How often the program has chosen.
+    choices: AtomicU64,
 }
 
 impl Link {
@@ -78,7 +80,8 @@ impl Link {
         control.loads.fetch_add(1, Relaxed);
         let socket = agent.with_file_name(SOCKET_FILE);
         let overruled = AtomicU64::new(Switch::NONE.0);
-        Some(Self { control, socket, is_broken: AtomicBool::new(false), overruled })
+        let choices = AtomicU64::new(0);
+        Some(Self { control, socket, is_broken: AtomicBool::new(false), overruled, choices })
     }
 
     /// Whether commands are wanted now. The recorder pauses its agents before it closes.
@@ -101,6 +104,12 @@ impl Link {
         Switch(self.control.switch.load(SeqCst))
     }
 
+    /// A number that grows with each pause and each resumption, whoever asked for it.
+    #[inline(always)]
+    pub fn epoch(&self) -> u64 {
+        self.control.switch.load(Relaxed).wrapping_add(self.choices.load(Relaxed))
+    }
+
     /// Whether the program may pause and resume its own recording.
     pub fn obeys_program(&self) -> bool {
         self.control.obeys_program.load(Relaxed) != 0 && !self.is_closed()
@@ -112,6 +121,7 @@ impl Link {
         let host_ns = os::now_ns();
         let switch = self.switch();
         let overruled = if is_recording == switch.is_pause() { switch } else { Switch::NONE };
+        self.choices.fetch_add(1, SeqCst);
         self.overruled.store(overruled.0, SeqCst);
         self.greet(Greeting::Chose(Choice { switch, is_recording, host_ns }))
     }

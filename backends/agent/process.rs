@@ -12,7 +12,8 @@ use std::sync::{Mutex, OnceLock};
 
 use crate::link::Link;
 use crate::os::{self, lock};
-use crate::protocol::messages::Remark;
+use crate::protocol::control::Switch;
+use crate::protocol::messages::{CaughtUp, Remark};
 use crate::protocol::wire::Sendable;
 use crate::signals;
 use crate::stream::Stream;
@@ -25,6 +26,8 @@ pub struct Process {
     /// Tells this process from any other, even one with the same pid.
     pub key: u64,
     last_id: AtomicU64,
+    /// The [`Link::epoch`] in which it last caught up.
+    caught_up_in: AtomicU64,
     /// For messages that are too few to need a stream of their own.
     stream: Mutex<Stream>,
 }
@@ -57,7 +60,10 @@ impl Process {
         signals::await_orders(link);
         let key = RandomState::new().hash_one((std::process::id(), os::now_ns()));
         let stream = Mutex::new(Stream::new(link, key, 0));
-        let process = Box::leak(Box::new(Self { link, key, last_id: AtomicU64::new(0), stream }));
+        let last_id = AtomicU64::new(0);
+        // A recording that has been on from its start has nothing to catch up with.
+        let caught_up_in = AtomicU64::new(Switch::NONE.next(false).0);
+        let process = Box::leak(Box::new(Self { link, key, last_id, caught_up_in, stream }));
         // The loser of a race leaks its own, and uses the winner's.
         let _ = CURRENT.compare_exchange(ptr::null_mut(), process, AcqRel, Acquire);
         Self::existing()
@@ -76,6 +82,23 @@ impl Process {
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
         self.link.is_recording()
+    }
+
+    /// Whether there has been a pause since it last caught up.
+    #[inline(always)]
+    #[allow(dead_code, reason = "not every API can tell")]
+    pub fn is_behind(&self) -> bool {
+        self.link.epoch() != self.caught_up_in.load(Relaxed)
+    }
+
+    /// Sends a [`CaughtUp`], once after each pause. Until then a report knows no idle time.
+    #[cold]
+    #[allow(dead_code, reason = "not every API can tell")]
+    pub fn catch_up(&self, host_ns: u64) {
+        let epoch = self.link.epoch();
+        if self.is_recording() && self.caught_up_in.swap(epoch, Relaxed) != epoch {
+            self.send(&CaughtUp { thread: os::thread_id(), host_ns });
+        }
     }
 
     /// Pauses or resumes this process, as the program has asked, until the recorder's next order.

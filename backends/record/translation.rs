@@ -6,11 +6,11 @@ use std::collections::btree_map::Entry;
 use super::apis::{Owner, Received, TracedApis, Translator};
 use super::delivery::Delivery;
 use super::output::{IdAllocator, Output, ProcessFacts};
-use super::protocol::messages::{Hello, Message as CommonMessage, Remark};
+use super::protocol::messages::{CaughtUp, Hello, Message as CommonMessage, Remark};
 use super::python_stacks;
 use crate::Result;
 use crate::backends::privacy::Scrubber;
-use crate::profile::{Batch, Definition, InFlight, Notice, Process};
+use crate::profile::{Batch, CAUGHT_UP, Definition, InFlight, Notice, Process, SpanKind};
 use crate::topology::Topology;
 
 const NOTHING_ENQUEUED: &str =
@@ -46,7 +46,7 @@ pub(super) fn scrub_common(message: &mut CommonMessage, scrubber: &Scrubber) {
         CommonMessage::Hello(hello) => scrubber.scrub(&mut hello.name),
         CommonMessage::Remark(remark) => scrubber.scrub_paths(&mut remark.text),
         CommonMessage::PythonStack(stack) => scrubber.scrub_source_file(&mut stack.file),
-        CommonMessage::PythonSample(_) => {}
+        CommonMessage::CaughtUp(_) | CommonMessage::PythonSample(_) => {}
     }
 }
 
@@ -169,6 +169,9 @@ impl Translation {
                     Some(CommonMessage::Remark(Remark { text, .. })) => {
                         output.report_loss(text);
                         self.has_reported_loss = true;
+                    }
+                    Some(CommonMessage::CaughtUp(CaughtUp { thread, host_ns })) => {
+                        output.span(SpanKind::Call, CAUGHT_UP, thread as u32, host_ns..host_ns);
                     }
                     Some(CommonMessage::PythonStack(stack)) => {
                         python_stacks::define(&stack, output)

@@ -34,6 +34,7 @@ pub use filter::Filter;
 #[cfg(feature = "record")]
 pub(crate) use ids::AnyId;
 pub(crate) use ids::IdKind;
+pub(crate) use notice::CAUGHT_UP;
 pub use notice::{Notice, Pause};
 pub(crate) use ranges::NEVER_ENDED;
 pub use ranges::{OpenRange, OpenRanges, RangeKey};

@@ -45,6 +45,10 @@ pub enum Notice {
     },
 }
 
+/// The name of a `Call` span of no length. By then, what its process enqueued during pauses was
+/// over, or lay ahead of a recorded command on an in-order queue.
+pub(crate) const CAUGHT_UP: &str = "caught up after a pause";
+
 /// A stretch of the host clock in which nothing was recorded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]

@@ -18,9 +18,10 @@ COMMAND = Path(sys.executable).with_name("gpuscope")
 class Run:
     def __init__(self, folder, stdout):
         self.stdout = stdout
+        self.path = folder / "run.gscope"
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", gpuscope.ProfileWarning)
-            self.profile = gpuscope.load(folder / "run.gscope")
+            self.profile = gpuscope.load(self.path)
         self.remarks = "\n".join(self.profile.remarks)
         #: How many kernels were launched in each path of ranges.
         self.launches = Counter(row["range_path"] for row in self.profile.commands.to_pylist() if row["kind"] == "kernel")

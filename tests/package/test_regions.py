@@ -1,3 +1,4 @@
+import json
 import os
 from collections import Counter
 
@@ -148,3 +149,57 @@ def test_a_region_for_each_of_many_steps_loses_nothing(record):
         """
     run = record(source, "--paused")
     assert run.launches.total() == 2000 and run.profile.complete
+
+
+def upper_limits(run, command, line):
+    """For each long gap at a line, whether it is only an upper limit."""
+    report = json.loads(command("report", run.path, "--format", "json"))
+    return [gap.get("is_upper_limit", False) for gap in report["gaps"] if gap["line"] == f"script.py:{line}"]
+
+
+@pytest.mark.parametrize(
+    ("warm_up", "is_known_to_be_over"),
+    [
+        ("pass", True),
+        ("tick(main)", True),
+        ("tick(other), other.finish()", True),
+        ("tick(other), tick(other).wait()", True),
+        ("tick(other), cl.enqueue_copy(other, host, buffer)", True),
+        ("cl.enqueue_copy(other, buffer, host)", True),
+        ("tick(unordered), unordered.finish()", True),
+        ("tick(other)", False),
+        ("[tick(other), tick(other)][0].wait()", False),
+        ("tick(unordered), tick(unordered).wait()", False),
+        ("tick(unordered), cl.enqueue_copy(unordered, host, buffer)", False),
+    ],
+)
+def test_an_opencl_region_has_idle_time_if_the_work_before_it_is_over(record, command, warm_up, is_known_to_be_over):
+    source = f"""
+        import time, pyopencl as cl
+        context = cl.create_some_context(interactive=False)
+        main, other = cl.CommandQueue(context), cl.CommandQueue(context)
+        unordered = cl.CommandQueue(context, properties=cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        host, buffer = bytearray(4), cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
+        tick = lambda queue: cl.enqueue_fill_buffer(queue, buffer, b"1234", 0, 4)
+        for _ in range(2):
+            {warm_up}
+            with gpuscope.recording():
+                tick(main).wait()
+                time.sleep(0.2)
+                tick(main).wait()
+        [queue.finish() for queue in (main, other, unordered)]
+        """
+    assert upper_limits(record(source, "--paused"), command, 14) == [not is_known_to_be_over] * 2
+
+
+def test_a_cuda_region_has_idle_time_once_each_stream_has_been_waited_for(record, command, monkeypatch):
+    use_cuda(monkeypatch, "cuda.so")
+    source = """
+        import time
+        launch(5)
+        with gpuscope.recording():
+            launch(), launch()
+            time.sleep(0.2)
+            launch()
+        """
+    assert upper_limits(record(source, "--paused", api="cuda"), command, 8) == [False]

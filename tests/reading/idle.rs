@@ -5,7 +5,7 @@ use gpuscope::profile::*;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::build::{Build, T0};
+use crate::build::{Build, MAIN, T0};
 use crate::common::{gpuscope, seeded, stdout};
 use crate::{export, folder, list, page_data, pick, report};
 
@@ -108,6 +108,24 @@ fn time_after_a_pause_is_idle_again_once_every_process_has_waited_for_its_device
     let other = Definition::Process(Process { id: ProcessId(2), ..Process::default() });
     assert_eq!(idle_ns(waited("cuCtxSynchronize", 6000).define(other)), 2000);
     assert_eq!(idle_ns(waited("cuCtxSynchronize", 6000).device(2, None, 1).queue(3, 2)), 2000);
+}
+
+#[test]
+fn time_is_idle_again_once_a_process_has_caught_up_and_its_first_commands_have_started() {
+    let idle_ns = |caught_up: u64, held_until: Option<u64>| {
+        let mut build = three();
+        build.records.notices.push(pause(3000, 5000));
+        build.span(SpanKind::Call, MAIN, "caught up after a pause", caught_up, caught_up);
+        if let Some(start) = held_until {
+            build.run(2, "held", start, start + 1000).host.enqueue_begin_ns = T0 + 9000;
+        }
+        times(&build.report(&ReportOptions::default()))[1]
+    };
+    assert_eq!(idle_ns(9500, None), 11_000);
+    assert_eq!(idle_ns(2000, None), 2000);
+    assert_eq!(idle_ns(12_000, None), 2000);
+    assert_eq!(idle_ns(9500, Some(15_000)), 6000);
+    assert_eq!(idle_ns(8000, Some(15_000)), 10_000);
 }
 
 #[test]

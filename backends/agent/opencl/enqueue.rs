@@ -14,12 +14,15 @@ use super::dispatch::Dispatch;
 use super::messages::ClEnqueue;
 use super::messages::enqueue::{BLOCKING, BY_CHANCE, MAY_RETURN_EARLY, UNTIMED};
 use super::queue::{PendingEvent, Queue, QueueState};
-use super::{harvest, kernels, queues, watcher};
+use super::{harvest, kernels, queues, unrecorded, watcher};
 use crate::process::{Process, with_process};
 use crate::{os, python};
 
 /// A thread that launches this many commands with no wait harvests them itself.
 const HARVEST_THRESHOLD: usize = 512;
+
+/// The flags of a [`Plan`] during a pause. They are never sent.
+const UNRECORDED: u64 = u64::MAX;
 
 /// The program's call.
 pub struct Call {
@@ -76,7 +79,7 @@ impl Size {
 /// What is decided before the call.
 struct Plan {
     queue: &'static Queue,
-    /// `UNTIMED` and `BY_CHANCE`.
+    /// `UNTIMED` and `BY_CHANCE`, or else [`UNRECORDED`].
     flags: u64,
 }
 
@@ -105,6 +108,13 @@ pub unsafe fn trace(
     // SAFETY: the caller vouches for the arguments.
     let plan = with_process(|process| unsafe { plan(process, dispatch, &call) });
     let Some(plan) = plan.flatten() else { return forward(call.event) };
+    if plan.flags == UNRECORDED {
+        let is_blocking = call.blocking != CL_FALSE;
+        // SAFETY: as above.
+        return unsafe {
+            unrecorded::enqueue(dispatch, plan.queue, is_blocking, call.event, forward)
+        };
+    }
     let is_timed = plan.flags & UNTIMED == 0;
     let mut own_event = ptr::null_mut();
     let output = if is_timed && call.event.is_null() { &raw mut own_event } else { call.event };
@@ -129,7 +139,7 @@ pub unsafe fn trace(
     status
 }
 
-/// `None` if the command is not to be recorded.
+/// `None` if the command is not to be followed at all.
 ///
 /// # Safety
 /// `call` holds the program's own arguments.
@@ -139,11 +149,15 @@ unsafe fn plan(
     dispatch: &'static Dispatch,
     call: &Call,
 ) -> Option<Plan> {
-    if !process.is_recording() {
+    let is_recording = process.is_recording();
+    if !is_recording && process.link.is_closed() {
         return None;
     }
     // SAFETY: the caller vouches for the queue.
     let queue = unsafe { queues::find_or_register(process, dispatch, call.queue) }?;
+    if !is_recording {
+        return Some(Plan { queue, flags: UNRECORDED });
+    }
     if !queue.is_profiled.load(Relaxed) {
         return Some(Plan { queue, flags: UNTIMED });
     }
@@ -196,6 +210,9 @@ unsafe fn record(
     let (mut state, kernel) = unsafe { lock_with_kernel(process, dispatch, queue, call.kernel) };
     if !state.is_prepared {
         prepare(process, queue, &mut state);
+    }
+    if process.is_behind() {
+        unrecorded::after_command(process, &mut state, begin_ns);
     }
     // A failed allocation would end the program.
     let keeps_event = !event.is_null() && state.new_events.try_reserve(1).is_ok();

@@ -41,6 +41,7 @@ mod queue;
 mod queues;
 mod references;
 mod streams;
+mod unrecorded;
 mod watcher;
 
 use crate::protocol::wire;

@@ -51,6 +51,25 @@ pub struct QueueState {
     pub is_prepared: bool,
     pub kernel_cache: KernelCache,
     pub sampler: Sampler,
+    pub unrecorded: UnrecordedWork,
+}
+
+/// What was enqueued during pauses.
+#[derive(Clone, Copy, Default)]
+pub struct UnrecordedWork {
+    /// Whether any may still run, with no recorded command behind it.
+    pub is_unsettled: bool,
+    pub open_calls: u64,
+    pub last_return_ns: u64,
+    /// The event that ends all of it, or zero. We hold no reference to it.
+    pub last_event: Handle,
+}
+
+impl UnrecordedWork {
+    /// Whether all of it was enqueued before a call that began at `host_ns`.
+    pub fn lies_before(&self, host_ns: u64) -> bool {
+        self.open_calls == 0 && self.last_return_ns <= host_ns
+    }
 }
 
 #[derive(Default)]

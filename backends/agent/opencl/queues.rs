@@ -160,6 +160,7 @@ pub unsafe fn register(
         // The address's last queue can still have events that we have not read.
         new_events: mem::take(&mut state.new_events),
         is_watched: state.is_watched,
+        unrecorded: state.unrecorded,
         had_overlapping_calls: state.had_overlapping_calls && state.is_watched,
         ..QueueState::default()
     };

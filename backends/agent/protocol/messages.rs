@@ -19,6 +19,13 @@ wire::messages! {
         text: String,
     }
 
+    /// What the process enqueued during pauses is over, or lies ahead of a recorded command on an
+    /// in-order queue.
+    Event "caught_up" CaughtUp {
+        thread: u64,
+        host_ns: u64,
+    }
+
     /// A line of Python, and the stack that called its function. Each stream repeats those that it
     /// needs, outermost first.
     Definition "python_stack" PythonStack {

@@ -179,6 +179,9 @@ impl Tracer {
         if let Some(counting) = self.counting.get() {
             counting.after_wait();
         }
+        if is_recording && self.process.is_behind() && self.streams.are_all_idle() {
+            self.process.catch_up(wait.end_ns);
+        }
         let is_between_stretches =
             self.stretches.as_ref().is_some_and(|stretches| !stretches.is_drawn(wait.end_ns));
         if (!is_recording || is_between_stretches) && self.collector.awaits_idle_gpu() {

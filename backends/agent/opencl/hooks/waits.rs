@@ -12,7 +12,7 @@ use crate::opencl::harvest::{self, Finish, Harvester};
 use crate::opencl::messages::{ClFinished, ClWait};
 use crate::opencl::query::array;
 use crate::opencl::queue::Queue;
-use crate::opencl::{queues, references};
+use crate::opencl::{queues, references, unrecorded};
 use crate::process::{Process, with_process};
 use crate::stream::Stream;
 use crate::{os, python};
@@ -26,7 +26,7 @@ hooks! { dispatch next forward;
         let (status, wait) = time_wait(forward);
         if matches!(status, CL_SUCCESS | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
             let wait = ClWait { on_events: 1, ..wait };
-            with_process(|process| waited_for(process, dispatch, array(events, count as usize), &wait));
+            with_process(|process| waited_for(process, dispatch, array(events, count as usize), &wait, status));
         }
         status
     }
@@ -60,6 +60,9 @@ fn trace_finish(handle: cl_command_queue, forward: impl FnOnce() -> cl_int) -> c
         if status == CL_SUCCESS {
             let finish = Finish { queue: queue_id, last_command, seen_ns: wait.end_ns };
             harvest::after_finish(queue, finish);
+            if process.is_behind() {
+                unrecorded::after_finish(process, queue, wait.begin_ns, wait.end_ns);
+            }
             if last_command != 0 && process.link.control.sample.load(Relaxed) > 1 {
                 let finished =
                     ClFinished { queue: queue_id, id: last_command, seen_ns: wait.end_ns };
@@ -79,6 +82,7 @@ unsafe fn waited_for(
     dispatch: &Dispatch,
     events: &[cl_event],
     wait: &ClWait,
+    status: cl_int,
 ) {
     let mut previous: Option<&Queue> = None;
     for &event in events {
@@ -88,6 +92,9 @@ unsafe fn waited_for(
         };
         if previous.is_none_or(|previous| !ptr::eq(previous, queue)) {
             harvest::after_wait(queue);
+        }
+        if status == CL_SUCCESS && process.is_behind() {
+            unrecorded::after_event(process, queue, event, wait.end_ns);
         }
         previous = Some(queue);
     }

@@ -10,6 +10,8 @@ use crate::output::paragraph;
 use crate::table::{Stream, Table};
 
 const MOST_CAUSES: usize = 6;
+const UPPER_LIMITS: &str = "≤ counts as unknown, not idle: work that was launched during a pause may have run in it. \
+                            Under CUDA and OpenCL, a wait for all queues at the start of the region rules that out.";
 
 pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
     let mut sections = Vec::new();
@@ -29,6 +31,9 @@ pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
     }
     if !report.gaps.is_empty() {
         sections.push(gaps(report).fitted_to(stream));
+    }
+    if report.gaps.iter().any(|gap| gap.is_upper_limit) {
+        sections.push(paragraph("", UPPER_LIMITS, stream));
     }
     sections
 }

@@ -25,13 +25,11 @@ extension_hooks! { dispatch next forward;
 
     fn clEnqueueCommandBufferKHR(count: cl_uint, queues: Queues, buffer: Pointer, waits: cl_uint, wait_list: Events, event: *mut cl_event) -> cl_int {
         let queue = with_process(|process| {
-            if !process.is_recording() {
-                return None;
-            }
-            command_buffers::first_queue(process, buffer, array(queues, count as usize))
+            let queue = command_buffers::first_queue(process, buffer, array(queues, count as usize))?;
+            Some((queue, process.is_recording()))
         });
-        let Some(queue) = queue.flatten() else { return forward() };
-        if queue.is_only_queue {
+        let Some((queue, is_recording)) = queue.flatten() else { return forward() };
+        if is_recording && queue.is_only_queue {
             mark_start(dispatch, queue.handle, waits, wait_list);
         }
         let call = Call::new(queue.handle, CL_COMMAND_COMMAND_BUFFER_KHR, event);
