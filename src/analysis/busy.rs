@@ -18,9 +18,9 @@ pub struct DeviceUse {
     pub commands: u64,
     /// How many of those have no place in time. If any has none, `busy_ns` is a lower bound.
     pub unplaced: u64,
-    /// The host time at which the first began.
+    /// The host time at which the first began, or the time window if that is later.
     pub from_ns: u64,
-    /// The host time at which the last ended.
+    /// The host time at which the last ended, or the time window if that is sooner.
     pub to_ns: u64,
     /// How long at least one was running.
     pub busy_ns: u64,

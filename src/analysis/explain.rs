@@ -29,13 +29,8 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
     let start = || {
         let scan = Scan::new(profile, &names, options, &choice, &join);
         let ranks = Ranks::new(&profile.catalog);
-        let sweeps = Sweeps::new(
-            &scan.devices.clusters(),
-            &blind_spots,
-            &join,
-            ranks,
-            choice.window.from_ns,
-        );
+        let sweeps =
+            Sweeps::new(&scan.devices.clusters(), &blind_spots, &join, ranks, choice.window);
         (scan, sweeps)
     };
     let (mut scan, mut sweeps) = start();

@@ -23,10 +23,14 @@ pub(super) enum Activity {
     OutsideRange,
     /// No command: a step begins here.
     StepBoundary,
+    /// A command that ends before `--from`. It shows that the device was in use by then.
+    BeforeWindow,
+    /// One that starts after `--to`. It ends the gap in which the window ends.
+    AfterWindow,
 }
 
 impl Activity {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 9] = [
         Self::Compute,
         Self::Communication,
         Self::Upload,
@@ -34,7 +38,15 @@ impl Activity {
         Self::Other,
         Self::OutsideRange,
         Self::StepBoundary,
+        Self::BeforeWindow,
+        Self::AfterWindow,
     ];
+
+    /// Whether it is that of a command which counts as one of the selection's.
+    #[inline]
+    pub fn is_counted(self) -> bool {
+        !matches!(self, Self::OutsideRange | Self::BeforeWindow | Self::AfterWindow)
+    }
 
     pub fn of(kind: CommandKind, name: &str) -> Self {
         if kind != CommandKind::Kernel {

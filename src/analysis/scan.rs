@@ -29,6 +29,8 @@ pub(super) struct Scan<'a> {
     names: &'a Names<'a>,
     group_by: Option<Grouping>,
     window: Window,
+    /// Nothing but time selects, so the gaps that cross the window's edges are known.
+    keeps_edges: bool,
     selector: Selector<'a>,
     join: &'a Join,
     ranges: Locator<'a>,
@@ -63,6 +65,7 @@ impl<'a> Scan<'a> {
             names,
             group_by: options.group_by,
             window: choice.window,
+            keeps_edges: options.selection.names.is_empty() && options.selection.ranges.is_empty(),
             selector: choice.selector(),
             join,
             ranges: join.locator(Layer::Range),
@@ -191,6 +194,8 @@ impl<'a> Scan<'a> {
         let mut finder = self.finders.get_mut(&queue);
         let (window, intervals) = (self.window, &mut self.intervals);
         let (mut cursor, mut kept, mut unplaced) = (0, 0, 0);
+        // The commands that are nearest to the window on each side.
+        let (mut before, mut after): (Option<Interval>, Option<Interval>) = (None, None);
         intervals.clear();
         for command in run {
             let phases = &map.measure(&command.ticks, &command.host);
@@ -264,8 +269,18 @@ impl<'a> Scan<'a> {
             } else if window.meets(start_ns, end_ns) {
                 let row = self.unknown.row_of(&command.work);
                 intervals.push(Interval { start_ns, end_ns, row, ..unknown });
+            } else if self.keeps_edges && start_ns >= window.to_ns {
+                if after.is_none_or(|nearest| start_ns < nearest.start_ns) {
+                    let (row, activity) =
+                        (self.unknown.row_of(&command.work), Activity::AfterWindow);
+                    after = Some(Interval { start_ns, end_ns, row, activity, ..unknown });
+                }
+            } else if self.keeps_edges && before.is_none_or(|nearest| end_ns > nearest.end_ns) {
+                let (row, activity) = (self.unknown.row_of(&command.work), Activity::BeforeWindow);
+                before = Some(Interval { start_ns, end_ns, row, activity, ..unknown });
             }
         }
+        intervals.extend(before.into_iter().chain(after));
         Ok((kept, unplaced))
     }
 }

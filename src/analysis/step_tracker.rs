@@ -1,7 +1,7 @@
 //! Cuts one device's time into steps, and keeps their sums in bounded memory.
 
 use super::durations::Durations;
-use super::interval::{Activity, Interval};
+use super::interval::Interval;
 use super::sums::Sums;
 use super::sweep::{Sweep, Usage};
 
@@ -162,7 +162,7 @@ impl StepTracker {
     /// `sweep` already has the command.
     #[inline]
     pub fn add_command(&mut self, command: &Interval, sweep: &Sweep) {
-        if self.number == 0 || command.activity == Activity::OutsideRange {
+        if self.number == 0 || !command.activity.is_counted() {
             return;
         }
         if self.number == 1 && sweep.commands == self.usage_at_start.commands + 1 {

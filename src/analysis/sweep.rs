@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::interval::{Activity, Interval, Launch, PAUSE_ROW};
 use super::sums::Sums;
 use super::unknown::BlindSpots;
+use super::window::Window;
 
 /// Gaps shorter than this are put down to the cost of launching.
 pub(super) const SHORT_GAP_NS: u64 = 100_000;
@@ -119,10 +120,15 @@ impl Usage {
     }
 }
 
-/// One device's time, from the start of its first timed command to the end of its last.
+/// One device's time, from the start of its first timed command to the end of its last. A window
+/// cuts it off.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sweep {
     blind_spots: BlindSpots,
+    window: Window,
+    /// Whether a command came before the window, and one after it.
+    has_earlier: bool,
+    has_later: bool,
     pub first_ns: Option<u64>,
     /// When the latest stretch without a gap began, and the latest timed command.
     stretch_start_ns: u64,
@@ -143,22 +149,23 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(blind_spots: BlindSpots) -> Self {
-        Self { blind_spots, ..Self::default() }
+    pub fn new(blind_spots: BlindSpots, window: Window) -> Self {
+        Self { blind_spots, window, ..Self::default() }
     }
 
     /// Counts the gap before `next`, if there is one. Returns it if it is surely idle time, with
     /// the sums to which its reasons belong. Call [`add`](Self::add) next.
     #[inline]
     pub fn add_gap_before(&mut self, next: &Interval) -> Option<(IdleGap, &Interval, &mut Sums)> {
-        if next.is_timed() && !self.trailing.longest.is_empty() {
+        let is_within_span = next.is_timed() || next.activity == Activity::AfterWindow;
+        if is_within_span && !self.trailing.longest.is_empty() {
             self.idle.take_from(&mut self.trailing);
         }
         if next.start_ns <= self.last.end_ns || next.activity == Activity::OutsideRange {
             return None;
         }
         let gap = self.gap_before(next)?;
-        let idle = if next.is_timed() { &mut self.idle } else { &mut self.trailing };
+        let idle = if is_within_span { &mut self.idle } else { &mut self.trailing };
         idle.add(gap);
         (!gap.is_upper_limit).then_some((gap, &self.last, &mut idle.reasons))
     }
@@ -173,15 +180,23 @@ impl Sweep {
         if next.end_ns > self.last.end_ns {
             self.last = *next;
         }
-        self.commands += u64::from(next.activity != Activity::OutsideRange);
+        self.commands += u64::from(next.activity.is_counted());
         if next.is_timed() {
             self.add_busy(next);
+        } else if next.activity == Activity::BeforeWindow {
+            self.is_spoilt |= self.first_ns.is_some();
+            self.has_earlier = true;
+        } else if next.activity == Activity::AfterWindow {
+            self.has_later = true;
+            if self.has_earlier {
+                self.first_ns = Some(self.window.from_ns);
+            }
         }
     }
 
-    /// When the last timed command ended.
+    /// When the last timed command ended, or the window if that is sooner.
     pub fn end_ns(&self) -> u64 {
-        self.busy.end_ns
+        if self.has_later { self.window.to_ns } else { self.busy.end_ns }
     }
 
     /// How long a copy to or from the host was running.
@@ -216,13 +231,16 @@ impl Sweep {
     /// The part of the time from the last stretch to `next` in which every command would have a record.
     #[inline]
     fn gap_before(&self, next: &Interval) -> Option<IdleGap> {
-        self.first_ns?;
-        let start_ns = self.last.end_ns;
+        if self.first_ns.is_none() && !self.has_earlier {
+            return None;
+        }
+        let start_ns = self.last.end_ns.max(self.window.from_ns);
         // The time from a pause to the next recorded command is no gap at all.
         let (end_ns, row) = match self.blind_spots.first_ending_after(self.stretch_start_ns) {
             Some(begin_ns) if begin_ns < next.start_ns => (begin_ns, PAUSE_ROW),
             _ => (next.start_ns, next.row),
         };
+        let end_ns = end_ns.min(self.window.to_ns);
         if end_ns <= start_ns {
             return None;
         }
@@ -237,7 +255,8 @@ impl Sweep {
 
     #[inline]
     fn add_busy(&mut self, next: &Interval) {
-        self.first_ns.get_or_insert(next.start_ns);
+        let from_ns = if self.has_earlier { self.window.from_ns } else { next.start_ns };
+        self.first_ns.get_or_insert(from_ns);
         self.is_spoilt |= next.start_ns < self.timed_start_ns;
         self.timed_start_ns = next.start_ns;
         self.busy.add(next);
@@ -248,7 +267,7 @@ impl Sweep {
             }
             Activity::Communication => self.kernels.add(next),
             Activity::Upload | Activity::Download => self.copies.add(next),
-            Activity::Other | Activity::OutsideRange | Activity::StepBoundary => return,
+            _ => return,
         }
         self.kernels_or_copies.add(next);
     }

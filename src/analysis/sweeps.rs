@@ -9,6 +9,7 @@ use super::step_tracker::StepTracker;
 use super::straggler::Ranks;
 use super::sweep::Sweep;
 use super::unknown::BlindSpots;
+use super::window::Window;
 use crate::Result;
 
 pub(super) struct DeviceSweep {
@@ -29,17 +30,16 @@ pub(super) struct Sweeps<'a> {
 
 impl<'a> Sweeps<'a> {
     /// `clusters` has an entry for each device. Devices that a process shares have the same one.
-    /// Steps count from `from_ns`.
     pub fn new(
         clusters: &[usize],
         blind_spots: &BlindSpots,
         join: &'a Join,
         ranks: Ranks,
-        from_ns: u64,
+        window: Window,
     ) -> Self {
         let device = |&cluster| DeviceSweep {
-            sweep: Sweep::new(blind_spots.clone()),
-            steps: StepTracker::new(clusters.len(), from_ns),
+            sweep: Sweep::new(blind_spots.clone(), window),
+            steps: StepTracker::new(clusters.len(), window.from_ns),
             lead: Lead::default(),
             copiers: Copiers::default(),
             cluster,

@@ -7,6 +7,12 @@ pub(crate) struct Window {
     pub to_ns: u64,
 }
 
+impl Default for Window {
+    fn default() -> Self {
+        Self::ALL
+    }
+}
+
 impl Window {
     pub const ALL: Self = Self { from_ns: 0, to_ns: u64::MAX };
 

@@ -127,8 +127,9 @@ fn a_gscope_export_reads_as_its_inputs_did() {
     let folder = folder();
     let [alpha, beta] = crate::merging::two_hosts(folder.path(), Some(1000));
     let (third, names) = (varied().save(&folder, "c.gscope"), hostile().save(&folder, "d.gscope"));
+    // The window ends with a command, since an export has no part of a gap that it cuts.
     for (inputs, options) in
-        [(&[&*alpha, &beta][..], &[][..]), (&[&third], &["--to", "15us"]), (&[&names], &[])]
+        [(&[&*alpha, &beta][..], &[][..]), (&[&third], &["--to", "12548ns"]), (&[&names], &[])]
     {
         let written = export(inputs, "gscope", options);
         assert_eq!(

@@ -14,6 +14,7 @@ mod fleets;
 mod identity;
 mod idle;
 mod iree;
+mod lines;
 mod merging;
 mod names;
 mod odds;
