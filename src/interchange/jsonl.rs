@@ -9,7 +9,9 @@ use serde_json::json;
 use super::details::{ArgumentsJson, StackJson};
 use super::rows::{self, NUMBER_COLUMNS, Row, Rows, TEXT_COLUMNS};
 use super::span_paths::{Paths, SpanPaths};
+use super::stack_text;
 use crate::Result;
+use crate::analysis::join::Join;
 use crate::analysis::{Caveats, Names, Part, Profile, ProfileCatalog, Selection};
 use crate::profile::{Chunk, ProcessId, SeriesId};
 
@@ -33,7 +35,9 @@ pub fn write(
             keys.write(&rows.row(timed)?, rows.texts(), stack, &mut line)?;
             Ok(output.write_all(&line)?)
         }),
-        Part::Other(chunk) => write_others(chunk, catalog, &names, &mut paths, &mut line, output),
+        Part::Other(chunk) => {
+            write_others(chunk, catalog, &names, &join, &mut paths, &mut line, output)
+        }
         Part::EarlierMemory(_) => Ok(()),
     })?;
     write_notices(&caveats.shortfalls(), output)?;
@@ -105,6 +109,8 @@ enum Other<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         arguments: Option<ArgumentsJson<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
+        line: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         stack: Option<StackJson<'a>>,
     },
     Memory {
@@ -150,6 +156,7 @@ fn write_others(
     chunk: Chunk<'_>,
     catalog: &ProfileCatalog,
     names: &Names<'_>,
+    join: &Join,
     paths: &mut SpanPaths<'_>,
     line: &mut Vec<u8>,
     output: &mut dyn Write,
@@ -188,6 +195,7 @@ fn write_others(
                 id: NonZero::new(span.id.0),
                 parent: NonZero::new(span.parent.0),
                 arguments: ArgumentsJson::of(&span.arguments, catalog),
+                line: stack_text::line(span.stack, join),
                 stack: StackJson::of(span.stack, catalog),
             })
         }),

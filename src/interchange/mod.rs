@@ -9,6 +9,7 @@ mod jsonl;
 mod parquet;
 mod rows;
 mod span_paths;
+mod stack_text;
 mod trace;
 
 use std::io::Write;

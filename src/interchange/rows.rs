@@ -2,13 +2,14 @@
 
 use foldhash::HashMap;
 
+use super::stack_text;
 use crate::Result;
 use crate::analysis::code::{Code, variants};
 use crate::analysis::join::{Join, Layer, Locator, NodeId, ROOT, Thread};
 use crate::analysis::{Names, Profile, ProfileCatalog, TimedCommand};
 use crate::clock::{Faults, HostTime};
 use crate::profile::{
-    Command, CommandKind, KernelId, Outcome, ProcessId, ProgramInfo, QueueId, Work,
+    Command, CommandKind, KernelId, Outcome, ProcessId, ProgramInfo, QueueId, StackId, Work,
 };
 
 /// The columns that hold text.
@@ -82,6 +83,7 @@ pub struct Rows<'a, T> {
     texts: Texts<T>,
     node_names: HashMap<(Layer, NodeId), Option<u32>>,
     range_paths: HashMap<NodeId, Option<u32>>,
+    stacks: HashMap<StackId, Option<u32>>,
     variants: HashMap<KernelId, Option<String>>,
     works: HashMap<(KernelId, CommandKind), WorkCells>,
     queues: HashMap<QueueId, QueueCells>,
@@ -140,6 +142,7 @@ impl<'a, T> Rows<'a, T> {
             texts,
             node_names: HashMap::default(),
             range_paths: HashMap::default(),
+            stacks: HashMap::default(),
             variants,
             works: HashMap::default(),
             queues: HashMap::default(),
@@ -196,6 +199,17 @@ impl<'a, T> Rows<'a, T> {
                 known(work.local[2].into()),
                 simd_width,
             ],
+        })
+    }
+
+    /// A stack as one text. JSONL has no need of it, since it lists the frames.
+    #[inline]
+    pub fn stack(&mut self, stack: StackId) -> Option<u32> {
+        if stack == StackId(0) {
+            return None;
+        }
+        *self.stacks.entry(stack).or_insert_with(|| {
+            self.texts.add(stack_text::stack(stack, self.catalog, self.join).as_deref())
         })
     }
 

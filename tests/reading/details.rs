@@ -81,7 +81,10 @@ fn a_chrome_trace_has_a_ranges_arguments() {
     let trace = export(&[&detailed(folder.path(), "a.py", 1)], "chrome", &[]);
     let trace: Value = serde_json::from_slice(&std::fs::read(trace).unwrap()).unwrap();
     let spans = list(&trace["traceEvents"]).iter().filter(|event| event["cat"] == "span");
-    assert_eq!(pick(spans, &["name", "args"]), json!([["step", {}], ["aten::addmm", arguments()]]));
+    let mut arguments = arguments();
+    arguments["line"] = "a.py:23".into();
+    arguments["stack"] = "a.py:23 in forward\na.py:40 in main".into();
+    assert_eq!(pick(spans, &["name", "args"]), json!([["step", {}], ["aten::addmm", arguments]]));
 }
 
 #[test]
@@ -89,9 +92,13 @@ fn a_chrome_trace_has_a_ranges_arguments() {
 fn perfetto_reads_a_ranges_arguments() {
     let folder = folder();
     let trace = export(&[&detailed(folder.path(), "a.py", 1)], "perfetto", &[]);
-    let sql = "select display_value from slice join args using (arg_set_id) \
+    let sql = "select replace(display_value, char(10), ' < ') from slice join args using (arg_set_id) \
                where name = 'aten::addmm' and key like 'debug.%' order by 1";
-    assert_eq!(traces::query(&trace, [sql]), [["-1", "0.5", "7", "[[2, \"3\"]]"]]);
+    let place = ["a.py:23", "a.py:23 in forward < a.py:40 in main"];
+    assert_eq!(
+        traces::query(&trace, [sql]),
+        [["-1", "0.5", "7", "[[2, \"3\"]]", place[0], place[1]]]
+    );
 }
 
 #[test]

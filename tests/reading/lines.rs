@@ -1,10 +1,12 @@
 //! How each output shows the lines of a Python program.
 
 use gpuscope::profile::*;
-use serde_json::json;
+use parquet::file::reader::SerializedFileReader;
+use parquet::record::Field;
+use serde_json::{Value, json};
 
 use crate::build::{Build, MAIN, T0};
-use crate::{folder, list, pick, report};
+use crate::{export, folder, list, pick, report, rows};
 
 const MS: u64 = 1_000_000;
 
@@ -80,4 +82,40 @@ fn a_window_that_begins_or_ends_in_a_stall_keeps_its_part_and_its_line() {
     for (from, to) in [(0, 1), (102, 200)] {
         assert_eq!(within(from, to)["devices"], json!([]));
     }
+}
+
+const STACK: &str =
+    "cl.py:3 in enqueue\n…\ncl.py:1 in call\ntrain.py:12 in step\ntrain.py:30 in <module>";
+const SAMPLE: &str = "train.py:10 in step\ntrain.py:30 in <module>";
+
+#[test]
+fn a_trace_gives_each_slice_its_line_and_names_a_sample_after_it() {
+    let folder = folder();
+    let path = stalled().save(&folder, "a.gscope");
+    let trace = std::fs::read(export(&[&path], "chrome", &[])).unwrap();
+    let trace: Value = serde_json::from_slice(&trace).unwrap();
+    let place_of = |name: &str| {
+        let named = list(&trace["traceEvents"]).iter().filter(|event| event["name"] == name);
+        pick(named.map(|event| &event["args"]), &["line", "stack"])
+    };
+    assert_eq!(place_of("first"), json!([["train.py:12", STACK]]));
+    assert_eq!(place_of("enqueue first"), place_of("first"));
+    assert_eq!(place_of("train.py:10"), json!([["train.py:10", SAMPLE]]));
+}
+
+#[test]
+fn tables_give_each_command_and_span_its_line_and_stack() {
+    let folder = folder();
+    let path = stalled().save(&folder, "a.gscope");
+    let first_place = |format: &str| {
+        let file = std::fs::File::open(export(&[&path], format, &[])).unwrap();
+        let row = SerializedFileReader::new(file).unwrap().into_iter().next().unwrap().unwrap();
+        let cells = row.into_columns().into_iter();
+        let place = cells.filter(|(name, _)| name == "line" || name == "stack");
+        place.map(|(_, cell)| cell).collect::<Vec<_>>()
+    };
+    let texts = |texts: [&str; 2]| texts.map(|text| Field::Str(text.into()));
+    assert_eq!(first_place("parquet"), texts(["train.py:12", STACK]));
+    assert_eq!(first_place("parquet-spans"), texts(["train.py:10", SAMPLE]));
+    assert_eq!(rows(&[&path], "span", &[])[0]["line"], "train.py:10");
 }

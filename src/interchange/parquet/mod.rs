@@ -9,12 +9,13 @@ use parquet::data_type::ByteArray;
 use self::table::{Output, Table};
 use super::rows::{self, NUMBER_COLUMNS, Rows, TEXT_COLUMNS};
 use super::span_paths::{Paths, SpanPaths};
+use super::stack_text;
 use crate::Result;
 use crate::analysis::join::{Join, Layer};
 use crate::analysis::{Caveats, Moments, Names, Part, Profile, Selection};
 use crate::profile::Chunk;
 
-const SPAN_TEXTS: [&str; 5] = ["name", "kind", "path", "range_path", "host"];
+const SPAN_TEXTS: [&str; 7] = ["name", "kind", "path", "range_path", "host", "line", "stack"];
 const SPAN_NUMBERS: [&str; 8] =
     ["rank", "pid", "thread", "start_ns", "end_ns", "duration_ns", "id", "parent"];
 
@@ -26,12 +27,14 @@ pub fn write_commands(
     let names = Names::of(profile);
     let join = rows::join(profile)?;
     let mut rows = Rows::new(profile, &names, &join, |text| ByteArray::from(text));
-    let mut table = Table::new("command", &TEXT_COLUMNS, &NUMBER_COLUMNS, output)?;
+    let text_columns = [&TEXT_COLUMNS[..], &["stack"]].concat();
+    let mut table = Table::new("command", &text_columns, &NUMBER_COLUMNS, output)?;
     let caveats = profile.for_each_part(selection, |part| {
         let Part::Commands(commands) = part else { return Ok(()) };
         for timed in commands {
             let row = rows.row(timed)?;
-            table.push(&row.texts, &row.numbers, rows.texts())?;
+            let texts = row.texts.into_iter().chain([rows.stack(timed.command.stack)]);
+            table.push(texts, &row.numbers, rows.texts())?;
         }
         Ok(())
     })?;
@@ -45,9 +48,10 @@ pub fn write_spans(
     output: Output<'_>,
 ) -> Result<Caveats> {
     let (catalog, names) = (&profile.catalog, Names::of(profile));
-    let join = Join::of(profile, &[Layer::Range])?;
+    let join = Join::of(profile, &[Layer::Range, Layer::Line])?;
     let mut paths = SpanPaths::new(catalog, &join);
     let mut texts = Interner::default();
+    let mut stacks = HashMap::default();
     let mut table = Table::new("span", &SPAN_TEXTS, &SPAN_NUMBERS, output)?;
     let known = |value: u64| (value != 0).then_some(value);
     let caveats = profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
@@ -60,6 +64,7 @@ pub fn write_spans(
                 own.as_deref(),
                 around.as_deref(),
                 names.origin(span.process).and_then(|origin| origin.host.as_deref()),
+                stack_text::line(span.stack, &join),
             ];
             let numbers = [
                 names.rank(span.process).map(u64::from),
@@ -72,7 +77,10 @@ pub fn write_spans(
                 known(span.parent.0),
             ];
             let words = words.map(|text| text.map(|text| texts.index_of(text)));
-            table.push(&words, &numbers, &texts.encoded)?;
+            let stack = *stacks.entry(span.stack).or_insert_with(|| {
+                stack_text::stack(span.stack, catalog, &join).map(|text| texts.index_of(&text))
+            });
+            table.push(words.into_iter().chain([stack]), &numbers, &texts.encoded)?;
         }
         Ok(())
     })?;

@@ -82,11 +82,11 @@ impl<'a> Table<'a> {
     #[inline]
     pub fn push(
         &mut self,
-        texts: &[Option<u32>],
+        texts: impl Iterator<Item = Option<u32>>,
         numbers: &[Option<u64>],
         all_texts: &[ByteArray],
     ) -> Result<()> {
-        self.texts.iter_mut().zip(texts).for_each(|(column, &text)| column.push(text));
+        self.texts.iter_mut().zip(texts).for_each(|(column, text)| column.push(text));
         for (column, number) in self.numbers.iter_mut().zip(numbers) {
             column.push(number.and_then(|number| number.try_into().ok()));
         }

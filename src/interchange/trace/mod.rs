@@ -20,7 +20,7 @@ pub use self::perfetto::Perfetto;
 use self::tracks::{Owner, Strip, Text, Tracks};
 use super::details::named_values;
 use crate::Result;
-use crate::analysis::join::{Join, Layer};
+use crate::analysis::join::{Join, Layer, ROOT};
 use crate::analysis::{
     Caveats, Moments, Names, Part, Profile, ProfileCatalog, Selection, TimedCommand,
 };
@@ -40,9 +40,9 @@ pub fn draw(
     output: &mut (dyn Write + Send),
 ) -> Result<Caveats> {
     let (catalog, names) = (&profile.catalog, Names::of(profile));
-    let join = Join::of(profile, &[Layer::Range])?;
+    let join = Join::of(profile, &[Layer::Range, Layer::Line])?;
     let mut scene = Scene {
-        tracks: Tracks::new(canvas, catalog, &names, join.tree(Layer::Range)),
+        tracks: Tracks::new(canvas, catalog, &names, &join),
         gpu_ranges: GpuRanges::new(&join),
         nested: NestedSlices::default(),
         output,
@@ -63,7 +63,7 @@ pub fn draw(
                 let queue = catalog.queues.get(&commands[0].command.queue);
                 scene.commands(queue.map(|queue| queue.process).unwrap_or_default(), commands)?
             }
-            Part::Other(Chunk::Spans(spans)) => scene.spans(spans, catalog)?,
+            Part::Other(Chunk::Spans(spans)) => scene.spans(spans, catalog, &join)?,
             Part::Other(Chunk::Metrics(samples)) => samples.iter().try_for_each(|sample| {
                 scene.counter(Owner::Metric(sample.series), sample.host_ns, sample.value)
             })?,
@@ -138,8 +138,10 @@ impl<C: Canvas> Scene<'_, C> {
             launch => (self.graph_launch(strip, (process, launch), begin_ns, end_ns), None),
         };
         let name = self.tracks.text(Text::Launch(command.work.kernel, command.work.kind));
+        let [line, stack] = self.tracks.stack_texts(command.stack);
         self.tracks.canvas.slice(&Slice {
             arrow: arrow.map_or(Arrow::None, Arrow::Leaves),
+            texts: [None, None, line, stack],
             ..Slice::plain(track, Category::Launch, name, begin_ns, end_ns)
         });
     }
@@ -179,6 +181,7 @@ impl<C: Canvas> Scene<'_, C> {
         let known = |value: u64| (value != 0).then_some(value);
         let texts = self.tracks.command_texts(work);
         let shape = (work.kind == CommandKind::Kernel).then(|| self.tracks.shape(work));
+        let [line, stack] = self.tracks.stack_texts(timed.command.stack);
         let slice = Slice {
             track: self.tracks.lane(Strip::Queue(*queue), begin_ns, end_ns),
             category: Category::Command,
@@ -186,14 +189,14 @@ impl<C: Canvas> Scene<'_, C> {
             begin_ns,
             end_ns: Some(end_ns),
             arrow: arrow.map_or(Arrow::None, Arrow::Arrives),
-            texts: [shape, texts.full_name],
+            texts: [shape, texts.full_name, line, stack],
             numbers: [Some(*id), timed.placement.error_ns(), known(work.bytes), known(*launch)],
             arguments: &[],
         };
         self.tracks.canvas.slice(&slice);
     }
 
-    fn spans(&mut self, spans: &[Span], catalog: &ProfileCatalog) -> Result<()> {
+    fn spans(&mut self, spans: &[Span], catalog: &ProfileCatalog, join: &Join) -> Result<()> {
         let mut arguments = Vec::new();
         for span in spans {
             if self.is_drawable(span.begin_ns, span.end_ns) {
@@ -201,7 +204,9 @@ impl<C: Canvas> Scene<'_, C> {
                 for argument in named_values(&span.arguments, catalog) {
                     C::encode_argument(&argument, &mut arguments);
                 }
-                self.nested.add_span(span, &arguments)?;
+                // A sample's own name is its innermost function, which is mostly a library's.
+                let is_line = span.kind == SpanKind::Sample && join.line_of(span.stack) != ROOT;
+                self.nested.add_span(span, is_line, &arguments)?;
             }
         }
         Ok(())
@@ -212,14 +217,17 @@ impl<C: Canvas> Scene<'_, C> {
         self.gpu_ranges.finish(&mut self.nested)?;
         let mut lanes: HashMap<Strip, NestingLane> = HashMap::default();
         std::mem::take(&mut self.nested).for_each(|slice| {
-            let NestedSlice { strip, category, name, begin_ns, end_ns, arguments } = slice;
+            let NestedSlice { strip, category, name, begin_ns, end_ns, stack, arguments } = slice;
             let lane = lanes
                 .entry(strip)
                 .or_insert_with(|| NestingLane::new(self.tracks.separate_lane(strip)));
             let track = lane.take(begin_ns, end_ns);
             let track = track.unwrap_or_else(|| self.tracks.lane(strip, begin_ns, end_ns));
+            self.tracks.bound_texts();
             let name = self.tracks.text(name);
+            let [line, stack] = self.tracks.stack_texts(stack);
             self.tracks.canvas.slice(&Slice {
+                texts: [None, None, line, stack],
                 arguments,
                 ..Slice::plain(track, category, name, begin_ns, Some(end_ns))
             });

@@ -10,7 +10,7 @@ use tempfile::SpooledTempFile;
 use super::canvas::{Category, TrackId};
 use super::tracks::{Strip, Text};
 use crate::analysis::join::NodeId;
-use crate::profile::{LabelId, ProcessId, QueueId, Span};
+use crate::profile::{LabelId, ProcessId, QueueId, Span, StackId};
 use crate::store::scratch::{Scratch, Sorter};
 use crate::{At, Result};
 
@@ -19,6 +19,8 @@ const NAME: &str = "a temporary file";
 const MAX_DEPTH: usize = 250;
 /// Marks the name of a range on a queue, which is a node and not a label.
 const ON_QUEUE: u64 = 1 << 32;
+/// Marks a span that is named after its line.
+const BY_LINE: u64 = 1 << 33;
 
 pub struct NestedSlice<'a> {
     pub strip: Strip,
@@ -26,14 +28,15 @@ pub struct NestedSlice<'a> {
     pub name: Text,
     pub begin_ns: u64,
     pub end_ns: u64,
+    pub stack: StackId,
     pub arguments: &'a [u8],
 }
 
 pub struct NestedSlices {
     scratch: Scratch,
     /// The beginning, the reversed length, the order among equals, the thread or queue, the name,
-    /// and the offset and the length of the arguments.
-    rows: Sorter<7>,
+    /// the stack, and the offset and the length of the arguments.
+    rows: Sorter<8>,
     arguments: BufWriter<SpooledTempFile>,
     argument_bytes: u64,
 }
@@ -51,13 +54,20 @@ impl Default for NestedSlices {
 
 impl NestedSlices {
     /// The span must not end before it begins.
-    pub fn add_span(&mut self, span: &Span, arguments: &[u8]) -> Result<()> {
+    pub fn add_span(
+        &mut self,
+        span: &Span,
+        is_named_by_line: bool,
+        arguments: &[u8],
+    ) -> Result<()> {
         let thread = u64::from(span.process.0) << 32 | u64::from(span.thread);
         let (offset, length) = (self.argument_bytes, arguments.len() as u64);
         self.arguments.write_all(arguments).at(NAME)?;
         self.argument_bytes += length;
-        let (begin_ns, name) = (span.begin_ns, span.label.0.into());
-        let row = [begin_ns, !(span.end_ns - begin_ns), span.id.0, thread, name, offset, length];
+        let name = if is_named_by_line { BY_LINE } else { span.label.0.into() };
+        let (begin_ns, stack) = (span.begin_ns, span.stack.0.into());
+        let row =
+            [begin_ns, !(span.end_ns - begin_ns), span.id.0, thread, name, stack, offset, length];
         self.rows.add(row, &self.scratch)
     }
 
@@ -71,7 +81,7 @@ impl NestedSlices {
         // A parent's number is below its children's, so the node also gives the order.
         let (queue, node) = (queue.0.into(), u64::from(node));
         self.rows.add(
-            [begin_ns, !(end_ns - begin_ns), node, queue, node | ON_QUEUE, 0, 0],
+            [begin_ns, !(end_ns - begin_ns), node, queue, node | ON_QUEUE, 0, 0, 0],
             &self.scratch,
         )
     }
@@ -84,7 +94,8 @@ impl NestedSlices {
         let mut position = 0;
         let mut arguments = Vec::new();
         self.rows.for_each(&self.scratch, |row| {
-            let [begin_ns, reversed_length, _, owner, name, offset, length] = row;
+            let [begin_ns, reversed_length, _, owner, name, stack, offset, length] = row;
+            let stack = StackId(stack as u32);
             arguments.resize(length as usize, 0);
             if length > 0 {
                 file.seek_relative(offset as i64 - position as i64).at(NAME)?;
@@ -96,10 +107,19 @@ impl NestedSlices {
                 (strip, Category::GpuRange, Text::Range(name as NodeId))
             } else {
                 let strip = Strip::Ranges(ProcessId((owner >> 32) as u32), owner as u32);
-                (strip, Category::Span, Text::Label(LabelId(name as u32)))
+                let label = Text::Label(LabelId(name as u32));
+                (strip, Category::Span, if name == BY_LINE { Text::Line(stack) } else { label })
             };
             let end_ns = begin_ns + !reversed_length;
-            visit(NestedSlice { strip, category, name, begin_ns, end_ns, arguments: &arguments })
+            visit(NestedSlice {
+                strip,
+                category,
+                name,
+                begin_ns,
+                end_ns,
+                stack,
+                arguments: &arguments,
+            })
         })
     }
 }

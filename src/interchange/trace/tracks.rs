@@ -7,8 +7,9 @@ use std::collections::BinaryHeap;
 use foldhash::{HashMap, HashSet};
 
 use super::canvas::{Canvas, TextId, Track, TrackId};
-use crate::analysis::join::{NodeId, Tree};
+use crate::analysis::join::{Join, Layer, NodeId};
 use crate::analysis::{Names, ProfileCatalog};
+use crate::interchange::stack_text;
 use crate::profile::*;
 
 /// Above every pid that Linux gives out.
@@ -40,6 +41,8 @@ pub enum Text {
     GraphLaunch,
     Label(LabelId),
     Range(NodeId),
+    /// The innermost line of the user's own code.
+    Line(StackId),
 }
 
 #[derive(Clone, Copy)]
@@ -60,7 +63,7 @@ pub struct Tracks<'a, C> {
     pub canvas: C,
     catalog: &'a ProfileCatalog,
     names: &'a Names<'a>,
-    ranges: &'a Tree,
+    join: &'a Join,
     tracks: u32,
     owners: HashMap<Owner, TrackId>,
     lanes: Vec<Lanes>,
@@ -78,6 +81,7 @@ pub struct Tracks<'a, C> {
     texts: HashMap<Text, TextId>,
     commands: HashMap<(KernelId, CommandKind), CommandTexts>,
     shapes: HashMap<Work, TextId>,
+    stacks: HashMap<StackId, [Option<TextId>; 2]>,
 }
 
 impl<'a, C: Canvas> Tracks<'a, C> {
@@ -85,7 +89,7 @@ impl<'a, C: Canvas> Tracks<'a, C> {
         canvas: C,
         catalog: &'a ProfileCatalog,
         names: &'a Names<'a>,
-        ranges: &'a Tree,
+        join: &'a Join,
     ) -> Self {
         let (strips, last_strip) = Default::default();
         let (owners, lanes, named_groups, pids, taken, texts, shapes) = Default::default();
@@ -101,7 +105,8 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             canvas,
             catalog,
             names,
-            ranges,
+            join,
+            stacks: HashMap::default(),
             commands: HashMap::default(),
             tracks,
             owners,
@@ -259,9 +264,10 @@ impl<'a, C: Canvas> Tracks<'a, C> {
     /// Call it between slices: it invalidates every [`TextId`].
     #[inline]
     pub fn bound_texts(&mut self) {
-        if self.shapes.len() > MAX_TEXTS {
+        if self.shapes.len() + self.stacks.len() > MAX_TEXTS {
             self.canvas.forget_texts();
-            (self.text_count, self.texts, self.commands, self.shapes) = Default::default();
+            (self.text_count, self.texts, self.commands, self.shapes, self.stacks) =
+                Default::default();
         }
     }
 
@@ -285,7 +291,8 @@ impl<'a, C: Canvas> Tracks<'a, C> {
                 let verb = if self.names.queue_word() == "stream" { "launch" } else { "enqueue" };
                 format!("{verb} {}", self.names.short(&name, kind)).into()
             }
-            Text::Range(node) => self.ranges.name(node).unwrap_or_default().into(),
+            Text::Range(node) => self.join.tree(Layer::Range).name(node).unwrap_or_default().into(),
+            Text::Line(stack) => stack_text::line(stack, self.join).unwrap_or_default().into(),
             Text::GraphLaunch => "launch graph".into(),
             Text::Label(id) => catalog.labels.get(&id).map_or("unnamed", |it| &it.text).into(),
         };
@@ -310,6 +317,24 @@ impl<'a, C: Canvas> Tracks<'a, C> {
         };
         self.commands.insert((work.kernel, work.kind), texts);
         texts
+    }
+
+    /// The values of `line` and `stack`.
+    #[inline]
+    pub fn stack_texts(&mut self, stack: StackId) -> [Option<TextId>; 2] {
+        if stack == StackId(0) {
+            return [None; 2];
+        }
+        self.stacks.get(&stack).copied().unwrap_or_else(|| self.add_stack_texts(stack))
+    }
+
+    #[cold]
+    fn add_stack_texts(&mut self, stack: StackId) -> [Option<TextId>; 2] {
+        let frames = stack_text::stack(stack, self.catalog, self.join);
+        let texts = [stack_text::line(stack, self.join), frames.as_deref()];
+        let ids = texts.map(|text| Some(self.declare_text(text?, true)));
+        self.stacks.insert(stack, ids);
+        ids
     }
 
     #[inline]
