@@ -2,7 +2,7 @@
 
 pub use crate::analysis::bottleneck::is_default_metric;
 pub use crate::analysis::input::is_profile;
-pub use crate::analysis::names::shortened;
+pub use crate::analysis::names::{shortened, shortened_path};
 pub use crate::analysis::summary::summarise;
 #[cfg(feature = "backends")]
 pub use crate::backends::hsa::api::{LinkInfo as HsaLinkInfo, constants as hsa_constants};

@@ -16,7 +16,9 @@ use super::straggler::Ranks;
 use super::sweep::LONGEST_GAPS;
 use super::sweeps::{DeviceSweep, Sweeps};
 use super::unknown::BlindSpots;
-use super::{DeviceUse, Gap, Grouping, Names, Profile, Report, ReportOptions, Steps, folded};
+use super::{
+    DeviceUse, Gap, Grouping, Names, Profile, Report, ReportOptions, Steps, folded, line_groups,
+};
 use crate::Result;
 use crate::profile::{Notice, SpanKind};
 use crate::text::count;
@@ -68,6 +70,9 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
     explanation.add_groups(options.group_by, &group_counters, &mut report);
     explanation.add_gaps(&mut sweeps, &mut report)?;
     explanation.add_devices(&mut sweeps, &mut report)?;
+    if options.group_by == Some(Grouping::Line) {
+        line_groups::complete(&mut report, &profile.catalog, &join);
+    }
     Ok(report)
 }
 

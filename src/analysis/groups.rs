@@ -29,6 +29,12 @@ pub struct Group {
     pub gpu_ns: u64,
     /// The same, of the commands for which it is the innermost.
     pub self_gpu_ns: u64,
+    /// Of a line, the function that holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// Of a line, the devices' idle time that is put on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_ns: Option<u64>,
     /// Some commands were not sampled, and count with their kernel's mean.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
@@ -38,6 +44,11 @@ pub struct Group {
 }
 
 impl Group {
+    /// The time for which it answers itself: its own commands, and a line's idle time.
+    pub fn own_ns(&self) -> u64 {
+        self.self_gpu_ns.saturating_add(self.idle_ns.unwrap_or(0))
+    }
+
     fn add_own(&mut self, other: &Self) {
         self.calls += other.calls;
         self.self_gpu_ns = self.self_gpu_ns.saturating_add(other.self_gpu_ns);
@@ -172,6 +183,7 @@ impl<'a> GroupSums<'a> {
                 self_gpu_ns: self.own[node as usize].gpu_ns,
                 estimated: work.estimated,
                 counters: counters_of(node),
+                ..Group::default()
             }
         };
         let nodes = depth_first(tree, &is_kept);

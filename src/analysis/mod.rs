@@ -27,6 +27,7 @@ pub(crate) mod input;
 mod interval;
 pub(crate) mod join;
 mod launches;
+mod line_groups;
 mod loops;
 mod memory;
 mod merge;

@@ -152,6 +152,14 @@ pub fn shortened(name: &str, characters: usize) -> String {
     }
 }
 
+/// The end of a path or a line, which tells most.
+pub fn shortened_path(path: &str, characters: usize) -> String {
+    let Some((start, _)) = path.char_indices().nth_back(characters) else { return path.into() };
+    let end = &path[start..];
+    let folder = end.find('/').or_else(|| end.chars().next().map(char::len_utf8));
+    format!("…{}", &end[folder.unwrap_or(0)..])
+}
+
 fn by_member<Id: Copy + Eq + std::hash::Hash>(
     origins: &[SessionOrigin],
     members: impl Fn(&SessionOrigin) -> &Vec<Id>,

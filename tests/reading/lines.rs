@@ -6,6 +6,7 @@ use parquet::record::Field;
 use serde_json::{Value, json};
 
 use crate::build::{Build, MAIN, T0};
+use crate::common::{gpuscope, snapshot, stdout};
 use crate::{export, folder, list, pick, report, rows};
 
 const MS: u64 = 1_000_000;
@@ -118,4 +119,23 @@ fn tables_give_each_command_and_span_its_line_and_stack() {
     assert_eq!(first_place("parquet"), texts(["train.py:12", STACK]));
     assert_eq!(first_place("parquet-spans"), texts(["train.py:10", SAMPLE]));
     assert_eq!(rows(&[&path], "span", &[])[0]["line"], "train.py:10");
+}
+
+#[test]
+fn the_table_of_lines_opens_with_what_costs_most_and_keeps_the_end_of_a_path() {
+    let mut script = Script::new();
+    script.launch(12, "k", MS, 2 * MS);
+    script.stay(10, 2 * MS, 50 * MS);
+    let deep = format!("./{}models/net.py", "a_long_folder/".repeat(10));
+    let stack = script.stack(&[("Net.forward", &deep, 7)]);
+    script.launch(0, "k", 50 * MS, 53 * MS).stack = stack;
+    let folder = folder();
+    let path = script.build.save(&folder, "a.gscope");
+    let table = stdout(gpuscope().args(["report", "--by", "line"]).arg(&path));
+    snapshot("reading-lines", table.split("\n\n").next().unwrap());
+
+    let report = report(&[&path], &["--by", "line"]);
+    let groups = list(&report["groups"]).iter().chain([&report["ungrouped"]]);
+    let idle_ns: u64 = groups.map(|group| group["idle_ns"].as_u64().unwrap()).sum();
+    assert_eq!(report["devices"][0]["idle_ns"], idle_ns);
 }

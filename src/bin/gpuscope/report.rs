@@ -4,6 +4,7 @@ mod cells;
 mod devices;
 pub mod groups;
 mod kernels;
+mod lines;
 mod readings;
 pub mod sources;
 mod spreadsheet;

@@ -1,4 +1,4 @@
-//! The tables of ranges, operators, modules and lines.
+//! The tables of ranges, operators and modules.
 
 use std::cmp::Reverse;
 
@@ -7,6 +7,7 @@ use gpuscope::internals::shortened;
 use gpuscope::text::{count, duration};
 
 use super::cells::{others, part_of, sum, top_and_rest};
+use super::lines;
 use super::readings;
 use crate::table::{Stream, Table};
 
@@ -37,6 +38,9 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
         return vec![format!("The profile holds no {}. {hint}", title.to_lowercase())];
     }
     let top = top.unwrap_or(USUAL_ROWS);
+    if by == Grouping::Line {
+        return lines::sections(report, top, stream);
+    }
     let (mut shown, rest) = match &report.tree[..] {
         [] => top_of_list(&report.groups, top),
         tree => top_of_tree(tree, top),

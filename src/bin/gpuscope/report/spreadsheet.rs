@@ -58,8 +58,12 @@ pub fn write_csv(report: &Report) -> io::Result<()> {
         "abnormal_end",
     ];
     if let Some(outside) = &report.ungrouped {
-        let outside = Some(outside).filter(|outside| outside.commands > 0);
-        return write_rows(report, &GROUP_COLUMNS, report.groups.iter().chain(outside));
+        let mut columns = GROUP_COLUMNS.to_vec();
+        if outside.idle_ns.is_some() {
+            columns.extend(["function", "idle_ns"]);
+        }
+        let outside = Some(outside).filter(|it| it.commands > 0 || it.own_ns() > 0);
+        return write_rows(report, &columns, report.groups.iter().chain(outside));
     }
     write_rows(report, &COLUMNS, &report.commands)
 }
