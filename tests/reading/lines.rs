@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::build::{Build, MAIN, T0};
 use crate::common::{gpuscope, snapshot, stdout};
-use crate::{export, folder, list, pick, report, rows};
+use crate::{export, folder, list, page_data, pick, report, rows};
 
 const MS: u64 = 1_000_000;
 
@@ -138,4 +138,21 @@ fn the_table_of_lines_opens_with_what_costs_most_and_keeps_the_end_of_a_path() {
     let groups = list(&report["groups"]).iter().chain([&report["ungrouped"]]);
     let idle_ns: u64 = groups.map(|group| group["idle_ns"].as_u64().unwrap()).sum();
     assert_eq!(report["devices"][0]["idle_ns"], idle_ns);
+}
+
+#[test]
+fn the_page_has_a_table_of_lines_and_the_line_of_each_gap_and_finding() {
+    let folder = folder();
+    let page = page_data(&[&stalled().save(&folder, "a.gscope")]);
+    let lines = pick(list(&page["lines"]["items"]), &["name", "gpu_ns", "idle_ns"]);
+    assert_eq!(
+        lines,
+        json!([
+            ["train.py:10", 0, 60 * MS],
+            ["train.py:11", 0, 39 * MS - 1000],
+            ["train.py:12", 2 * MS, 0]
+        ])
+    );
+    assert_eq!(page["gaps"]["items"][0]["line"], "train.py:10");
+    assert!(page["findings"]["items"][0].as_str().unwrap().contains("at train.py:10."));
 }

@@ -21,7 +21,8 @@
  * @property {Listed<string>} findings
  * @property {Listed<{name: string, busy_ns: number, idle_ns: number, unknown_ns: number}>} devices
  * @property {Listed<{after: string, before: string, device: string, start_ns: number,
- *   duration_ns: number, is_upper_limit: boolean}>} gaps
+ *   duration_ns: number, is_upper_limit: boolean, line: string | null}>} gaps
+ * @property {Listed<{name: string, function: string | null, gpu_ns: number, estimated: boolean, idle_ns: number}>} lines
  * @property {Listed<{cause: string, ns: number}>} idle
  * @property {Listed<Kernel>} kernels
  * @property {{step_ns: Maybe, lanes: {name: string, device: string, cells: number[]}[]}} queues

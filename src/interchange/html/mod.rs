@@ -3,14 +3,15 @@
 mod coarse;
 mod overview;
 
+use std::cmp::Reverse;
 use std::io::Write;
 
 use serde_json::{Value, json};
 
 use self::overview::Overview;
-use crate::analysis::names::shortened;
+use crate::analysis::names::{shortened, shortened_path};
 use crate::analysis::{
-    Caveats, Names, Profile, Readings, Report, ReportOptions, ReportRow, Selection,
+    Caveats, Grouping, Names, Profile, Readings, Report, ReportOptions, ReportRow, Selection,
 };
 use crate::clock::{ClockMap, SegmentFit};
 use crate::{Result, text};
@@ -22,17 +23,21 @@ mod budget {
     pub const TOPOLOGY: usize = 600_000;
     pub const METRICS: usize = 450_000;
     pub const CLOCKS: usize = 250_000;
-    /// For each of devices, gaps, idle time, findings and remarks.
+    /// For each of devices, gaps, idle time, lines, findings and remarks.
     pub const LIST: usize = 60_000;
 }
 
 const HISTOGRAM_BINS: usize = 32;
 const IDLE_CAUSES: usize = 8;
+const LINES: usize = 20;
 const CLOCK_POINTS: usize = 240;
 const NAME_CHARACTERS: usize = 4000;
 
 pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -> Result<Caveats> {
+    // A report by line would leave out what a flight recorder has folded.
+    let has_lines = !profile.catalog.frames.is_empty() && profile.catalog.command_totals.is_empty();
     let options = ReportOptions {
+        group_by: has_lines.then_some(Grouping::Line),
         selection: selection.clone(),
         histogram_bins: HISTOGRAM_BINS,
         ..Default::default()
@@ -50,7 +55,7 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         json!({
             "after": label(&gap.short_after), "before": label(&gap.short_before), "device": label(&gap.device),
             "start_ns": since_start(gap.start_ns), "duration_ns": gap.duration_ns,
-            "is_upper_limit": gap.is_upper_limit,
+            "is_upper_limit": gap.is_upper_limit, "line": gap.line.as_deref().map(line_label),
         })
     });
     let sentence = |text: &str| json!(shortened(&text::printable(text), 500));
@@ -75,6 +80,7 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         ("remarks", listed(budget::LIST, report.remarks().iter().map(|remark| sentence(remark)))),
         ("findings", listed(budget::LIST, report.findings.iter().map(|it| sentence(&it.text)))),
         ("idle", listed(budget::LIST, idle)),
+        ("lines", listed(budget::LIST, lines(&report).into_iter())),
         ("devices", listed(budget::LIST, devices)),
         ("gaps", listed(budget::LIST, gaps)),
         ("kernels", listed(budget::KERNELS, report.commands.iter().map(kernel))),
@@ -124,6 +130,19 @@ fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
     })
 }
 
+/// Those that cost most.
+fn lines(report: &Report) -> Vec<Value> {
+    let mut groups: Vec<_> = report.groups.iter().filter(|it| it.own_ns() > 0).collect();
+    groups.sort_by_key(|group| Reverse(group.own_ns()));
+    let lines = groups.iter().take(LINES).map(|it| {
+        json!({
+            "name": line_label(&it.name), "function": it.function.as_deref().map(label),
+            "gpu_ns": it.self_gpu_ns, "estimated": it.estimated, "idle_ns": it.idle_ns,
+        })
+    });
+    lines.collect()
+}
+
 fn kernel(row: &ReportRow) -> Value {
     json!({
         "name": text::printable(&row.short_name),
@@ -168,6 +187,10 @@ fn topology(profile: &Profile) -> Option<Value> {
 
 fn label(name: &str) -> String {
     shortened(&text::printable(name), 120)
+}
+
+fn line_label(line: &str) -> String {
+    shortened_path(&text::printable(line), 60)
 }
 
 /// JSON that can stand inside a script element.

@@ -169,6 +169,15 @@ function showKernels() {
   fill();
 }
 
+function showLines() {
+  const rows = data.lines.items.map((line) => {
+    const gpu = line.gpu_ns ? (line.estimated ? "~" : "") + duration(line.gpu_ns) : "–";
+    const name = line.function ? `${line.name} in ${line.function}` : line.name;
+    return tableRow(name, gpu, line.idle_ns ? duration(line.idle_ns) : "–");
+  });
+  fillTable("#lines", ["Line", "GPU time that it launched", "Idle time while the host was there"], data.lines, rows);
+}
+
 function showIdleTime() {
   const rows = data.idle.items.map(({ cause, ns }) => tableRow(cause, duration(ns)));
   fillTable("#idle", ["Cause", data.summary.steps ? "In a mean step" : "In the whole run"], data.idle, rows);
@@ -183,8 +192,8 @@ function showDevices(timeline) {
     return tableRow(name, duration(busy_ns), duration(idle_ns), ...(hasUnknown ? [duration(unknown_ns)] : []), use);
   });
   fillTable("#devices", ["Name", "Busy", "Idle", ...(hasUnknown ? ["Unknown"] : []), "In use"], data.devices, devices);
-  const gaps = data.gaps.items.map(({ after, before, device, start_ns, duration_ns, is_upper_limit }) => {
-    const between = element("span", "name", `${after} → ${before}`);
+  const gaps = data.gaps.items.map(({ after, before, device, start_ns, duration_ns, is_upper_limit, line }) => {
+    const between = element("span", "name", line ? `at ${line}, before ${before}` : `${after} → ${before}`);
     const place = devices.length > 1 ? element("p", "muted", device) : "";
     const idle = (is_upper_limit ? "≤" : "") + duration(duration_ns);
     const row = tableRow(element("span", "", between, " ", place), duration(start_ns), idle);
@@ -275,6 +284,7 @@ function showTopology() {
 showSummary();
 showKernels();
 showRoofline();
+showLines();
 showIdleTime();
 showDevices(new Timeline());
 showClocks();
