@@ -10,9 +10,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::join::{Join, Layer, Thread, launch_ns};
+use super::join::{Join, Layer, NodeId, ROOT, Thread, launch_ns};
 use super::{Names, Profile, ProfileCatalog, Report, TimedCommand};
-use crate::profile::{Chunk, Command, CommandKind, CommandState, Outcome, ProcessId, QueueId};
+use crate::profile::{
+    Chunk, Command, CommandKind, CommandState, Outcome, ProcessId, QueueId, SpanKind,
+};
 use crate::short_name::short_name;
 use crate::{Result, text};
 
@@ -44,6 +46,12 @@ pub struct Running {
     pub for_ns: Option<u64>,
     /// The path of the ranges in which it was launched.
     pub range: Option<String>,
+    /// The line of the user's own code that launched it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
+    /// The line at which the thread that launched it was at the end, as when it waits for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_line: Option<String>,
     /// How many further commands of its queue had not started.
     pub queued_behind: u64,
     /// In a job that runs on, its own process has ended.
@@ -88,6 +96,9 @@ impl fmt::Display for Running {
         if let Some(range) = &self.range {
             write!(formatter, ", in {range}")?;
         }
+        if let Some(line) = &self.line {
+            write!(formatter, ", launched at {line}")?;
+        }
         for name in self.alternatives.iter().take(MOST_ALTERNATIVES) {
             write!(formatter, ", or {}", short_name(name))?;
         }
@@ -96,6 +107,9 @@ impl fmt::Display for Running {
         }
         if self.queued_behind > 0 {
             write!(formatter, ", with {} queued behind it", text::count(self.queued_behind))?;
+        }
+        if let Some(line) = &self.host_line {
+            write!(formatter, ". The host was last at {line}")?;
         }
         if self.process_has_ended {
             write!(formatter, ". Its process has ended")?;
@@ -146,20 +160,52 @@ impl Profile {
             Ok(())
         })?;
         let names = Names::of(self);
-        let join = Join::of(self, &[Layer::Range])?;
+        let join = Join::of(self, &[Layer::Range, Layer::Line])?;
+        let last_lines = self.last_lines(&join)?;
+        let line_name = |node| join.tree(Layer::Line).name(node).map(String::from);
         let mut ranges = join.locator(Layer::Range);
         let mut running = Vec::new();
         for head in tails.into_values().flat_map(|tail| tail.heads(&states, catalog)) {
-            let process = catalog.process_of(head.command.queue).map(|process| process.id);
+            let process_info = catalog.process_of(head.command.queue);
+            let process = process_info.map(|it| it.id);
             let thread = Thread { process: process.unwrap_or_default(), id: head.command.thread };
             let mut range = None;
             if let Some(ns) = launch_ns(&head.command) {
                 range = join.tree(Layer::Range).path(ranges.at(thread, ns)?.node);
             }
-            running.push(self.describe(head, range, &names));
+            let line = line_name(join.line_of(head.command.stack));
+            // A thread that runs no Python, as in the backward pass, works for the main thread.
+            let main = Thread { id: process_info.map_or(0, |it| it.pid), ..thread };
+            let last = last_lines.get(&thread).or(last_lines.get(&main));
+            let last = last.filter(|(end_ns, _)| *end_ns > head.command.host.enqueue_begin_ns);
+            let host_line = last.and_then(|&(_, node)| line_name(node));
+            running.push(Running { range, line, host_line, ..self.describe(head, &names) });
         }
         running.sort_by_key(|it| (it.state, it.since_ns));
         Ok(running)
+    }
+
+    /// Of each thread, when its latest sample or wait ended, and the line of that. There is none if
+    /// its process was seen for long after, so that the thread may have moved on.
+    fn last_lines(&self, join: &Join) -> Result<BTreeMap<Thread, (u64, NodeId)>> {
+        const STALE_NS: u64 = 1_000_000_000;
+        let mut lines = BTreeMap::new();
+        if self.catalog.frames.is_empty() {
+            return Ok(lines);
+        }
+        let sights = &self.catalog.in_flight;
+        self.for_each_span(|span| {
+            let seen_ns = sights.get(&span.process).map_or(0, |sight| sight.host_ns);
+            if matches!(span.kind, SpanKind::Sample | SpanKind::Wait)
+                && seen_ns.saturating_sub(span.end_ns) < STALE_NS
+            {
+                let thread = Thread { process: span.process, id: span.thread };
+                let last = lines.entry(thread).or_insert((0, ROOT));
+                *last = (span.end_ns, join.line_of(span.stack)).max(*last);
+            }
+            Ok(())
+        })?;
+        Ok(lines)
     }
 
     /// The queues that have unfinished commands, or unsampled ones whose process did not end well.
@@ -208,7 +254,8 @@ impl Profile {
             && sights.values().any(|sight| !sight.has_ended)
     }
 
-    fn describe(&self, head: Head, range: Option<String>, names: &Names<'_>) -> Running {
+    /// All but its place in the program.
+    fn describe(&self, head: Head, names: &Names<'_>) -> Running {
         let Head { command, state, since_ns, alternatives, queued_behind } = head;
         let queue = self.catalog.queues.get(&command.queue).cloned().unwrap_or_default();
         let since_ns = Some(since_ns).filter(|&ns| ns != 0);
@@ -227,7 +274,9 @@ impl Profile {
             queue: names.queue(command.queue).into(),
             since_ns,
             for_ns: last_seen_ns.zip(since_ns).map(|(last, since)| last.saturating_sub(since)),
-            range,
+            range: None,
+            line: None,
+            host_line: None,
             queued_behind,
             process_has_ended: self.has_ended_early(queue.process),
         }

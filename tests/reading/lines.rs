@@ -156,3 +156,25 @@ fn the_page_has_a_table_of_lines_and_the_line_of_each_gap_and_finding() {
     assert_eq!(page["gaps"]["items"][0]["line"], "train.py:10");
     assert!(page["findings"]["items"][0].as_str().unwrap().contains("at train.py:10."));
 }
+
+#[test]
+fn a_hang_names_the_line_that_launched_it_and_the_one_that_waits() {
+    let hang = |seen_ms: u64| {
+        let mut script = Script::new();
+        let stuck = script.launch(12, "spins", MS, 2 * MS);
+        (stuck.outcome, stuck.ticks) = (Outcome::Unfinished, Ticks::default());
+        script.stay(14, 5 * MS, 900 * MS);
+        script.stay(13, 2 * MS, 5 * MS);
+        let (process, host_ns) = (ProcessId(1), T0 + seen_ms * MS);
+        script.build.define(Definition::InFlight(InFlight {
+            process,
+            host_ns,
+            ..Default::default()
+        }));
+        script.build.report(&Default::default()).running[0].to_string()
+    };
+    assert!(
+        hang(950).ends_with("spins, launched at train.py:12. The host was last at train.py:14")
+    );
+    assert!(hang(5000).ends_with("spins, launched at train.py:12"));
+}

@@ -42,7 +42,7 @@ enum Action {
     Pause,
     /// Record, and return once every process does
     Resume,
-    /// Print what each queue is running, for how long, and in which range
+    /// Print what each queue is running, for how long, and from which range and line
     Status,
     /// Write the profile so far, while the job runs on
     Snapshot,
