@@ -1,5 +1,7 @@
 //! How each output shows the lines of a Python program.
 
+use std::path::PathBuf;
+
 use gpuscope::profile::*;
 use parquet::file::reader::SerializedFileReader;
 use parquet::record::Field;
@@ -177,4 +179,53 @@ fn a_hang_names_the_line_that_launched_it_and_the_one_that_waits() {
         hang(950).ends_with("spins, launched at train.py:12. The host was last at train.py:14")
     );
     assert!(hang(5000).ends_with("spins, launched at train.py:12"));
+}
+
+/// Five runs of a loop. Each of its lines either launches a kernel or keeps the host, for some µs.
+fn runs_of(folder: &tempfile::TempDir, side: &str, lines: &[(u32, &str, u64)]) -> Vec<PathBuf> {
+    let run = |run: u64| {
+        let (mut script, mut now) = (Script::new(), MS + run);
+        for &(line, kernel, us) in lines.iter().cycle().take(20 * lines.len()) {
+            let end = now + us * 1000 + run * 100;
+            if kernel.is_empty() {
+                script.stay(line, now, end);
+            } else {
+                script.launch(line, kernel, now, end);
+            }
+            now = end;
+        }
+        script.build.save(folder, &format!("{side}{run}.gscope"))
+    };
+    (0..5).map(run).collect()
+}
+
+#[test]
+fn diff_names_the_lines_that_changed_though_an_edit_has_moved_them() {
+    let folder = folder();
+    let base =
+        [(10, "", 2000), (11, "gemm", 900), (12, "relu", 100), (13, "", 3000), (14, "sum", 50)];
+    let new = [(10, "", 2000), (11, "gemm", 900), (12, "cast", 300), (13, "relu", 100)];
+    let new = [&new[..], &[(14, "", 7000), (15, "sum", 200)]].concat();
+    let mut diff = gpuscope();
+    diff.args(["diff", "--format", "json"]).args(runs_of(&folder, "base", &base));
+    let output = diff.arg("--against").args(runs_of(&folder, "new", &new)).output().unwrap();
+    let comparison: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let verdicts = |table: &str| {
+        let mut rows = list(&comparison[table]).to_vec();
+        rows.sort_by_key(|row| row["name"].to_string());
+        pick(&rows, &["name", "verdict"])
+    };
+    assert_eq!(
+        verdicts("lines"),
+        json!([
+            ["train.py:11", "unchanged"],
+            ["train.py:12", "added"],
+            ["train.py:13 (was 12)", "unchanged"],
+            ["train.py:15 (was 14)", "regression"],
+        ])
+    );
+    assert_eq!(
+        verdicts("idle_lines"),
+        json!([["train.py:10", "unchanged"], ["train.py:14 (was 13)", "regression"]])
+    );
 }

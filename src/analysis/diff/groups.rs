@@ -1,7 +1,8 @@
-//! Ranges, operators and matrix products: for a step in the steady state, or else for a call.
+//! Ranges, operators, lines and matrix products: for a step in the steady state, or else for a call.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::lines::Lines;
 use super::measures::Measure;
 use super::subject::{Role, Subject};
 use super::whole::is_any_sampled;
@@ -16,6 +17,7 @@ pub(super) struct Groups {
     pub ranges: Vec<Subject>,
     pub operators: Vec<Subject>,
     pub products: Vec<Subject>,
+    pub lines: Lines,
 }
 
 /// The calls and the GPU time of each name, by run.
@@ -51,6 +53,7 @@ impl Groups {
             ranges: subjects(sides, ranges, role),
             operators: subjects(sides, operators, role),
             products: subjects(sides, products, Role::Explains),
+            lines: Lines::of(sides)?,
         })
     }
 
@@ -60,10 +63,16 @@ impl Groups {
             .chain(&mut self.ranges)
             .chain(&mut self.operators)
             .chain(&mut self.products)
+            .chain(&mut self.lines.gpu)
+            .chain(&mut self.lines.idle)
     }
 
     fn gpu_times(&mut self) -> impl Iterator<Item = &mut Subject> {
-        self.ranges.iter_mut().chain(&mut self.operators).chain(&mut self.products)
+        self.ranges
+            .iter_mut()
+            .chain(&mut self.operators)
+            .chain(&mut self.products)
+            .chain(&mut self.lines.gpu)
     }
 
     /// Where the GPU time has not grown, work has only moved from one group to another.
@@ -89,7 +98,7 @@ impl Groups {
 
     /// What only explains is a regression only if there is one to explain.
     pub fn settle(&mut self, overall: Verdict, is_anything_slower: bool) {
-        self.idle.iter_mut().for_each(|idle| idle.follow(overall));
+        self.idle.iter_mut().chain(&mut self.lines.idle).for_each(|idle| idle.follow(overall));
         if !is_anything_slower {
             self.gpu_times().for_each(|group| group.soften(Verdict::Inconclusive));
         }
@@ -98,6 +107,7 @@ impl Groups {
 
 /// A run's report by range and by operator, as far as it has any.
 fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
+    let selection = sides.selection(run);
     let run = sides.runs[run];
     if !run.has_spans {
         return Ok(Vec::new());
@@ -109,10 +119,6 @@ fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
         has_operators |= span.kind == SpanKind::Operator;
         Ok(())
     })?;
-    let selection = match &run.report.steps {
-        Some(steps) if sides.is_per_step => run.steady_selection(steps),
-        _ => run.selection.clone(),
-    };
     let mut reports = Vec::new();
     for (grouping, has_any) in [(Grouping::Range, has_ranges), (Grouping::Op, has_operators)] {
         if has_any {

@@ -7,7 +7,9 @@
 
 mod groups;
 mod kernels;
+mod lines;
 mod measures;
+mod moved_lines;
 mod runs;
 mod significance;
 mod subject;
@@ -141,6 +143,10 @@ pub struct Comparison {
     pub overall: Overall,
     /// The idle time of a step, by the range in which the host was.
     pub idle: Vec<Change>,
+    /// The idle time of a step, or else of a run, by the line at which the host was.
+    pub idle_lines: Vec<Change>,
+    /// The GPU time of each line's own commands, likewise.
+    pub lines: Vec<Change>,
     /// The GPU time of each range, with those inside it.
     pub ranges: Vec<Change>,
     /// The GPU time of each operator's own commands.
@@ -174,6 +180,15 @@ impl Sides<'_> {
         let calls: f64 = report.commands.iter().map(|row| row.calls as f64).sum();
         let folded: f64 = report.commands.iter().map(|row| row.folded as f64).sum();
         (steps.count as f64 * calls / (calls - folded).max(1.0)).max(1.0)
+    }
+
+    /// The part of a run in which its groups are compared.
+    fn selection(&self, run: usize) -> Selection {
+        let run = self.runs[run];
+        match &run.report.steps {
+            Some(steps) if self.is_per_step => run.steady_selection(steps),
+            _ => run.selection.clone(),
+        }
     }
 
     /// The least time at stake that matters.
@@ -240,6 +255,8 @@ impl Comparison {
             enough_runs: judge.has_enough_runs(),
             overall,
             idle: by_stake(&groups.idle),
+            idle_lines: by_stake(&groups.lines.idle),
+            lines: by_stake(&groups.lines.gpu),
             ranges: by_stake(&groups.ranges),
             operators: by_stake(&groups.operators),
             products: by_stake(&groups.products),

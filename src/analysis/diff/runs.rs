@@ -23,6 +23,7 @@ pub struct ComparedRun {
     pub report: Report,
     pub(super) selection: Selection,
     pub(super) has_spans: bool,
+    pub(super) has_stacks: bool,
     /// Its file, which is read again for ranges, operators and shapes.
     input: Option<Input>,
 }
@@ -42,6 +43,7 @@ impl ComparedRun {
             report,
             selection: Selection::default(),
             has_spans: false,
+            has_stacks: false,
             input: None,
         }
     }
@@ -69,6 +71,7 @@ impl ComparedRun {
                 report,
                 selection: selection.clone(),
                 has_spans: profile.has_spans,
+                has_stacks: profile.catalog.frames.values().any(|frame| frame.line != 0),
                 input: Some(input),
             };
             if profile.info.host.is_some() {

@@ -1,7 +1,7 @@
 //! A comparison for people: as plain tables, or as Markdown.
 
 use gpuscope::analysis::{Change, Comparison, Launches, Overall, Statistic, Typical, Verdict};
-use gpuscope::internals::shortened;
+use gpuscope::internals::{shortened, shortened_path};
 use gpuscope::text::{count, duration, printable};
 
 use crate::output::marked;
@@ -9,6 +9,7 @@ use crate::table::table;
 
 /// Above a short name with its mark, so that only the names of ranges are ever cut.
 const NAME_CHARACTERS: usize = 80;
+const LINE_CHARACTERS: usize = 56;
 
 /// A name, and the cells under [`HEADER`].
 type Row = [String; 8];
@@ -43,6 +44,18 @@ fn sections(comparison: &Comparison, top: usize) -> Vec<Section> {
     if !idle.is_empty() {
         let (title, rows) = ("Idle time by range, a step".into(), top_rows(idle, top, true));
         sections.push(Section { title, rows, has_calls: false });
+    }
+    let whole = if overall.per_step { "step" } else { "run" };
+    for (time, changes) in [("Idle", &comparison.idle_lines), ("GPU", &comparison.lines)] {
+        if !changes.is_empty() {
+            let mut changes = changes.clone();
+            for line in &mut changes {
+                line.short_name = shortened_path(&line.name, LINE_CHARACTERS);
+            }
+            let (title, rows) =
+                (format!("{time} time by line, a {whole}"), top_rows(&changes, top, true));
+            sections.push(Section { title, rows, has_calls: false });
+        }
     }
     // Ranges lie inside each other, so their stakes do not add up.
     for (title, changes, adds_up) in [
