@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 class Error(Exception):
     """The command failed. The text is its own: the file, the place and the cause."""
 
+    __module__ = "gpuscope"
+
 
 def _candidates() -> Iterator[str]:
     import importlib.metadata
@@ -40,4 +42,5 @@ def run(command: Sequence[str]) -> bytes:
     if finished.returncode == 0:
         return finished.stdout
     message = finished.stderr.decode(errors="replace").strip().removeprefix("gpuscope: ")
+    message = message.removeprefix("error: ").removesuffix("For more information, try '--help'.").strip()
     raise Error(message or f"the gpuscope command ended with status {finished.returncode}")

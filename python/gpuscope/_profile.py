@@ -9,11 +9,13 @@ import functools
 import os
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from . import _command
 
 if TYPE_CHECKING:
+    import datetime
+
     import pyarrow
 
 
@@ -89,29 +91,55 @@ def _decode(parquet: bytes) -> pyarrow.Table:
     return pyarrow.parquet.read_table(pyarrow.BufferReader(parquet))
 
 
+def _files_of(given: object) -> list[str]:
+    """What a shell would make of a name, unless a file has that very name."""
+    import glob
+
+    if not isinstance(given, (str, bytes, os.PathLike)):
+        raise TypeError(f"gpuscope.load takes the paths of files, and not {type(given).__name__}")
+    name = os.fsdecode(given)
+    if not name or "\0" in name:
+        raise _command.Error(f"{name!r} is not the name of a file")
+    if os.path.lexists(name):
+        return [name]
+    name = os.path.expanduser(name)
+    if os.path.lexists(name):
+        return [name]
+    return sorted(glob.glob(name)) or [name]
+
+
 def load(
     path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *more: str | os.PathLike[str],
-    filter: str | Iterable[str] = (),
-    range: str | Iterable[str] = (),
-    from_: str | None = None,
-    to: str | None = None,
+    filter: str | Iterable[str] | None = None,
+    range: str | Iterable[str] | None = None,
+    from_: str | float | datetime.timedelta | None = None,
+    to: str | float | datetime.timedelta | None = None,
 ) -> Profile:
-    """Reads any profile or trace that `gpuscope export` reads. Several files are merged.
+    """Reads any profile or trace that `gpuscope export` reads. Several files are merged, as
+    are those that a pattern matches.
 
-    The keywords are the command's `--filter`, `--range`, `--from` and `--to`, as in `from_="1.5s"`.
+    The keywords are the command's `--filter`, `--range`, `--from` and `--to`, as in `from_="1.5s"`. A
+    number is in seconds.
     It raises `Error` if the command fails, and gives a `ProfileWarning` with the command's remarks.
     """
+    import datetime
+    import io
     from concurrent.futures import ThreadPoolExecutor
 
-    paths = [path] if isinstance(path, (str, bytes, os.PathLike)) else list(path)
-    files = [os.fsdecode(file) for file in (*paths, *more)]
+    is_one = isinstance(path, (str, bytes, os.PathLike, io.IOBase)) or not isinstance(path, Iterable)
+    paths: Iterable[object] = [path] if is_one else cast(Iterable[object], path)
+    files = [file for given in (*paths, *more) for file in _files_of(given)]
     if not files:
         raise _command.Error("no file was given to load")
     export = [_command.find(), "export", "--output=-"]
     for option, values in (("filter", filter), ("range", range)):
-        export += [f"--{option}={value}" for value in ([values] if isinstance(values, str) else values)]
+        export += [f"--{option}={value}" for value in ([values] if isinstance(values, str) else values or ())]
     for option, time in (("from", from_), ("to", to)):
+        if isinstance(time, datetime.timedelta):
+            time = time.total_seconds()
+        if isinstance(time, float):
+            time = f"{time:.9f}s"
         if time is not None:
             export.append(f"--{option}={time}")
 

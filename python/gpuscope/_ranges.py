@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -11,7 +11,34 @@ from ._agent import AGENT, is_being_compiled
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class range:
+class _Block(ABC):
+    """What serves in `with`, in `async with` and as a decorator."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def __enter__(self) -> None: ...
+
+    @abstractmethod
+    def __exit__(self, kind: object, error: object, traceback: object) -> None: ...
+
+    @abstractmethod
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function that calls `function` inside the block."""
+
+    def __call__(self, function: Function) -> Function:
+        from ._decorating import decorate
+
+        return cast(Function, decorate(function, self, self._wrap))
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+class range(_Block):
     """Names the GPU work that is launched in a `with` block, or in each call of a function.
 
     One object can be entered again, also from inside itself and on other threads. A decorated
@@ -26,6 +53,12 @@ class range:
             raise TypeError(f'gpuscope.range takes a name, as in range("step"), and not {type(name).__name__}')
         self._name = name
 
+    def __repr__(self) -> str:
+        return f"gpuscope.range({self._name!r})"
+
+    def __reduce__(self) -> tuple[type[range], tuple[str]]:
+        return type(self), (self._name,)
+
     def __enter__(self) -> None:
         if AGENT is not None and not is_being_compiled():
             AGENT.begin(id(self), _encode(self._name))
@@ -34,17 +67,7 @@ class range:
         if AGENT is not None and not is_being_compiled():
             AGENT.end(id(self))
 
-    def __call__(self, function: Function) -> Function:
-        import inspect
-
-        if isinstance(function, (staticmethod, classmethod)):
-            return type(function)(self(function.__func__))
-        if isinstance(function, type) or not callable(function):
-            raise TypeError(f"gpuscope.range decorates functions and methods, and not {function!r}")
-        # Any other callable always becomes a function, so that recording does not change its type.
-        if AGENT is None and inspect.isfunction(function):
-            return function
-
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         from ._resumable import wrap_if_resumable
 
         name = _encode(self._name)
@@ -59,28 +82,47 @@ class range:
             finally:
                 AGENT.end(id(self))
 
-        wrapper = wrap_if_resumable(function, name) or call
-        # torch.compile allows each code object only a few versions, which all wrappers would share.
-        wrapper.__code__ = wrapper.__code__.replace()
-        return cast(Function, functools.wraps(function)(wrapper))
+        return wrap_if_resumable(function, name) or call
 
 
 def _encode(name: str) -> bytes:
     return name.replace("\0", "\\0").encode("utf-8", "backslashreplace")
 
 
-class recording:
+class recording(_Block):
     """Under `gpuscope record --paused`, this process records while any thread is in such a block.
 
-    Otherwise it does nothing.
+    It also decorates a function or an async function. Without `--paused` it does nothing.
     """
 
     __slots__ = ()
 
+    def __repr__(self) -> str:
+        return "gpuscope.recording()"
+
+    def __reduce__(self) -> tuple[type[recording], tuple[()]]:
+        return type(self), ()
+
     def __enter__(self) -> None:
-        if AGENT is not None:
+        if AGENT is not None and not is_being_compiled():
             AGENT.enter_region()
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if AGENT is not None:
+        if AGENT is not None and not is_being_compiled():
             AGENT.leave_region()
+
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        import inspect
+
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("gpuscope.recording() cannot decorate a generator: put it around the loop that reads it")
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return function(*arguments, **keywords)
+
+        async def coroutine(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return await function(*arguments, **keywords)
+
+        return coroutine if inspect.iscoroutinefunction(function) else call

@@ -1,3 +1,4 @@
+import datetime
 import html
 import json
 import os
@@ -76,6 +77,26 @@ def test_errors_are_the_commands(tmp_path, demo):
         gpuscope.load(demo, to="soon")
     with pytest.raises(gpuscope.Error, match="no file"):
         gpuscope.load(tmp_path.glob("*.none"))
+
+
+def test_names_and_times_are_taken_as_python_programs_give_them(fixtures, monkeypatch, tmp_path):
+    files = [shutil.copy(fixtures / f"planted/{name}.gscope", tmp_path) for name in ("sync", "tiny")]
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert gpuscope.load("~/*.gscope", filter=None).commands.equals(gpuscope.load(files).commands)
+    early = gpuscope.load(files[0], to="50us").commands
+    for time in (5e-5, datetime.timedelta(microseconds=50)):
+        assert gpuscope.load("~/sync.gscope", to=time).commands.equals(early)
+    with open(files[0], "rb") as file, pytest.raises(TypeError, match="paths of files, and not BufferedReader"):
+        gpuscope.load(file)
+    with pytest.raises(gpuscope.Error, match="^'' is not the name of a file$"):
+        gpuscope.load("")
+
+
+def test_the_module_runs_as_the_command(tmp_path):
+    module = [sys.executable, "-m", "gpuscope"]
+    assert succeed([*module, "--version"]) == f"gpuscope {gpuscope.__version__}\n"
+    ignored = ["grep", "SigIgn", "/proc/self/status"]
+    assert succeed([*module, "record", "-q", "--", *ignored], cwd=tmp_path) == succeed(ignored)
 
 
 def test_what_is_missing_is_told(fixtures, tmp_path):

@@ -302,3 +302,44 @@ def test_misuse_is_refused_with_no_recorder_too():
         gpuscope.range(lambda: None)
     with pytest.raises(TypeError, match="decorates functions"):
         gpuscope.range("name")(dict)
+    with pytest.raises(TypeError, match="below the other decorator"):
+        gpuscope.range("name")(property(len))
+    with pytest.raises(TypeError, match="cannot decorate a generator"):
+        gpuscope.recording()(lambda: (yield))
+
+
+def test_a_decorated_object_keeps_its_attributes_and_its_ways(record, python):
+    run = record(
+        """
+        import asyncio, copy, functools, inspect, pickle
+
+        @gpuscope.range("cached")
+        @functools.cache
+        def cached(count): launch(count)
+
+        class Model:
+            count = 2
+            size = gpuscope.range("builtin")(len)
+            def __call__(self): launch(self.count)
+            @gpuscope.range("method")
+            @functools.cache
+            def method(self): launch(self.count)
+
+        class Server:
+            async def __call__(self):
+                await asyncio.sleep(0)
+                launch(7)
+
+        cached(1), cached(1), cached.cache_clear(), pickle.loads(pickle.dumps(cached))(1)
+        model = gpuscope.range("model")(Model())
+        model.count = 3
+        model(), copy.deepcopy(model)(), pickle.loads(pickle.dumps(model, 0))(), model.method()
+        server = gpuscope.range("server")(Server())
+        asyncio.run(server())
+        print(model.size("ab"), inspect.iscoroutinefunction(server.__call__), inspect.signature(cached), cached.__name__)
+        """,
+        python=python,
+        alone=True,
+    )
+    assert run.stdout == "2 True (count) cached\n"
+    assert run.launches == {"cached": 2, "model": 9, "method": 3, "server": 7}

@@ -203,3 +203,25 @@ def test_a_cuda_region_has_idle_time_once_each_stream_has_been_waited_for(record
             launch()
         """
     assert upper_limits(record(source, "--paused", api="cuda"), command, 8) == [False]
+
+
+def test_a_region_can_be_a_function_or_an_async_block(record):
+    source = """
+        import asyncio
+
+        @gpuscope.recording()
+        @gpuscope.range("plain")
+        def plain(): launch(1)
+
+        @gpuscope.recording()
+        async def later():
+            await asyncio.sleep(0)
+            launch(2)
+
+        async def block():
+            async with gpuscope.recording(), gpuscope.range("block"):
+                launch(3)
+
+        plain(), launch(50), asyncio.run(later()), launch(50), asyncio.run(block()), launch(50)
+        """
+    assert record(source, "--paused", alone=True).launches == {"plain": 1, None: 2, "block": 3}
