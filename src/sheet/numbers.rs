@@ -46,7 +46,6 @@ impl Sheet<'_> {
     }
 
     /// A cell's whole number, with all its digits. None if the cell is blank.
-    #[cfg(feature = "interchange")]
     pub fn whole_number(&self, column: usize) -> Result<Option<u64>> {
         if let Ok(number) = self.text(column).parse() {
             return Ok(Some(number));
