@@ -1,6 +1,5 @@
 //! What the `gpuscope` command and our own tests need beyond the API. Any release may change it.
 
-pub use crate::analysis::bottleneck::is_default_metric;
 pub use crate::analysis::input::is_profile;
 pub use crate::analysis::names::{shortened, shortened_path};
 pub use crate::analysis::summary::summarise;

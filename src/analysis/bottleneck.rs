@@ -53,13 +53,10 @@ pub(super) const COMPUTE_UNITS: &[(&str, &str)] = &[
     ("special functions", SPECIAL),
 ];
 
-/// Whether a metric is one of those behind a verdict.
-pub fn is_default_metric(name: &str) -> bool {
-    DEFAULT_METRICS.contains(&name)
-}
-
 /// A unit that is this busy is the limit. Nsight Compute's rules draw the line here too.
 const BUSY_PERCENT: f64 = 60.0;
+/// Launches that take less of a row's time than this do not speak for it.
+const LEAST_JUDGED_SHARE: f64 = 0.25;
 
 /// What a kernel's speed depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +136,9 @@ impl Bottleneck {
 
     /// The verdict that holds for the most time. Each comes with the time for which it does.
     pub(super) fn prevailing(verdicts: &[(Self, f64)], all_ns: f64) -> Option<Self> {
+        if verdicts.iter().map(|it| it.1).sum::<f64>() < LEAST_JUDGED_SHARE * all_ns {
+            return None;
+        }
         let ns_of =
             |bound| verdicts.iter().filter(|it| it.0.bound == bound).map(|it| it.1).sum::<f64>();
         let (verdict, _) = verdicts.iter().max_by(|a, b| {

@@ -47,7 +47,12 @@ pub struct Untimed {
 impl Untimed {
     /// Whether the user asked for these commands to have no time.
     pub(super) fn is_by_choice(&self) -> bool {
-        self.reason == NOT_SAMPLED || self.reason == COUNTED
+        self.reason == NOT_SAMPLED || self.is_counted()
+    }
+
+    /// Whether hardware counters were read over them.
+    pub(super) fn is_counted(&self) -> bool {
+        self.reason == COUNTED
     }
 }
 

@@ -9,18 +9,22 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::bottleneck::DURATION;
+use super::bottleneck::{DEFAULT_METRICS, DURATION};
+use super::caveats::{RANGE, WINDOW};
 use super::interval::Activity;
 use super::join::{NodeId, ROOT, Tree};
 use super::readings::{MetricReading, Readings};
 use super::{Profile, ProfileCatalog};
 use crate::profile::{
-    Command, CommandKind, CounterSample, DeviceId, Outcome, QueueId, SeriesId, SpanKind, Work,
+    Command, CommandKind, CounterSample, DeviceId, Notice, Outcome, QueueId, SeriesId, SpanKind,
+    Work,
 };
 use crate::{Error, Result};
 
 /// The key in a series' attributes for how many launches one value takes. It marks these series.
 pub(crate) const PASSES: &str = "passes";
+/// The key that marks a series which the user has asked for by name.
+pub(crate) const NAMED: &str = "named";
 /// The name of the spans in which counting held the program up.
 pub(crate) const COUNTING_LABEL: &str = "gpuscope: hardware counters";
 
@@ -60,6 +64,7 @@ struct Shape {
     work: Work,
     calls: u64,
     calls_in_graphs: u64,
+    is_counted: bool,
     /// By the binary logarithm of their nanoseconds. `None` has the untimed ones.
     lengths: BTreeMap<Option<u32>, Launches>,
 }
@@ -73,6 +78,14 @@ struct Launches {
     in_groups: BTreeMap<NodeId, u64>,
 }
 
+/// A counted launch. It joins its shape once the counters have told its length.
+struct Counted {
+    shape: usize,
+    row: Option<u32>,
+    group: Option<NodeId>,
+    ns: Option<f64>,
+}
+
 /// A metric's value over a counted launch.
 struct Value {
     value: f64,
@@ -83,10 +96,14 @@ pub(super) struct CountedLaunches<'a> {
     catalog: &'a ProfileCatalog,
     /// They have no values.
     metrics: Vec<MetricReading>,
+    wants_verdicts: bool,
+    /// An export has left out some of the profile's time, or its ranges.
+    is_excerpt: bool,
     metric_of: HashMap<SeriesId, usize>,
     shapes: Vec<Shape>,
     shape_of_work: HashMap<(DeviceId, Work), usize>,
-    shape_of_command: HashMap<(QueueId, u64), usize>,
+    /// By queue and id.
+    counted: BTreeMap<(QueueId, u64), Counted>,
     samples: Vec<CounterSample>,
 }
 
@@ -95,10 +112,12 @@ pub(super) type ReadingsOf = HashMap<u32, Option<Box<Readings>>>;
 
 impl<'a> CountedLaunches<'a> {
     /// `None` if the profile has no such counters.
-    pub fn of(catalog: &'a ProfileCatalog) -> Option<Self> {
+    pub fn of(profile: &'a Profile) -> Option<Self> {
+        let catalog = &profile.catalog;
         let mut metrics: Vec<MetricReading> = Vec::new();
         let mut places = HashMap::default();
         let mut metric_of = HashMap::default();
+        let mut wants_verdicts = false;
         for (&id, series) in &catalog.series {
             let Some(Ok(passes)) = series.attributes.get(PASSES).map(|it| it.parse()) else {
                 continue;
@@ -109,18 +128,24 @@ impl<'a> CountedLaunches<'a> {
                 metrics.push(MetricReading { name, unit, passes, ..MetricReading::default() });
             }
             metrics[place].passes = passes.max(metrics[place].passes);
+            let is_named = series.attributes.contains_key(NAMED);
+            metrics[place].named |= is_named || !DEFAULT_METRICS.contains(&&*series.name);
+            wants_verdicts |= !is_named;
             metric_of.insert(id, place);
         }
         if metrics.is_empty() {
             return None;
         }
+        let is_cut = |notice: &Notice| matches!(notice, Notice::Excluded { cause, .. } if cause == WINDOW || cause == RANGE);
         Some(Self {
             catalog,
             metrics,
+            wants_verdicts,
+            is_excerpt: profile.notices.iter().any(is_cut),
             metric_of,
             shapes: Vec::new(),
             shape_of_work: HashMap::default(),
-            shape_of_command: HashMap::default(),
+            counted: BTreeMap::new(),
             samples: Vec::new(),
         })
     }
@@ -155,23 +180,17 @@ impl<'a> CountedLaunches<'a> {
         let shape = &mut self.shapes[place];
         shape.calls += 1;
         shape.calls_in_graphs += u64::from(command.launch != 0);
-        let launches = shape.lengths.entry(ns.map(|ns| ns.max(1).ilog2())).or_default();
-        launches.timed += u64::from(ns.is_some());
-        launches.timed_ns += ns.unwrap_or(0) as f64;
-        if command.outcome == Outcome::Counted {
-            self.shape_of_command.insert((command.queue, command.id), place);
+        if command.outcome != Outcome::Counted {
+            return shape.add(ns, row, group);
         }
-        if let Some(row) = row {
-            *launches.in_rows.entry(row).or_default() += 1;
-        }
-        if let Some(node) = group {
-            *launches.in_groups.entry(node).or_default() += 1;
-        }
+        shape.is_counted = true;
+        let counted = Counted { shape: place, row, group, ns: None };
+        self.counted.insert((command.queue, command.id), counted);
     }
 
     /// Those of the rows, and those of the groups of `tree` with all that is inside them. Its root
     /// has what lies outside every group.
-    pub fn finish(self, tree: Option<&Tree>) -> Result<(ReadingsOf, ReadingsOf)> {
+    pub fn finish(mut self, tree: Option<&Tree>) -> Result<(ReadingsOf, ReadingsOf)> {
         let (mut rows, mut groups) = (ReadingsOf::default(), ReadingsOf::default());
         // If nothing could be read, a note says why.
         if self.samples.is_empty() {
@@ -180,25 +199,38 @@ impl<'a> CountedLaunches<'a> {
         if self.metrics.len() > MOST_METRICS {
             return Err(too_many(MOST_METRICS, "hardware metrics"));
         }
+        self.place_counted();
         let values = self.values_by_shape_and_metric();
         for (place, shape) in self.shapes.iter().enumerate() {
+            let values_of = |index| values.get(&(place, index)).map_or(&[][..], Vec::as_slice);
+            let is_mixed = shape.has_mixed_lengths();
             for launches in shape.lengths.values() {
-                let timed_ns = mean_ns([launches]);
-                let read = |(index, metric)| {
-                    let values = values.get(&(place, index)).map_or(&[][..], Vec::as_slice);
-                    self.read(shape, metric, values, timed_ns)
+                // Nothing tells which kind an untimed launch is of, so the timed ones speak for it.
+                if is_mixed && launches.timed == 0 {
+                    continue;
+                }
+                let ns = mean_ns([launches]);
+                let read = |(index, metric): (usize, &MetricReading)| {
+                    let values = values_of(index);
+                    match self.read(shape, metric.passes, values, ns) {
+                        Ok(value) => MetricReading { value: Some(value), ..metric.clone() },
+                        Err(why) => MetricReading { why: Some(why), ..metric.clone() },
+                    }
                 };
                 let metrics: Vec<_> = self.metrics.iter().enumerate().map(read).collect();
-                let counted_ns =
-                    metrics.iter().find(|it| it.name == DURATION).and_then(|it| it.value);
-                let each_ns = timed_ns.or(counted_ns).or_else(|| mean_ns(shape.lengths.values()));
                 // It is a weight, so it is never zero.
-                let each_ns = each_ns.unwrap_or(0.0).max(1.0);
+                let each_ns =
+                    ns.or_else(|| mean_ns(shape.lengths.values())).unwrap_or(0.0).max(1.0);
                 for (sums, parts) in
                     [(&mut rows, &launches.in_rows), (&mut groups, &launches.in_groups)]
                 {
                     for (&key, &calls) in parts {
-                        let readings = Readings::of_shape(&metrics, calls, calls as f64 * each_ns);
+                        let readings = Readings::of_shape(
+                            &metrics,
+                            calls,
+                            calls as f64 * each_ns,
+                            self.wants_verdicts,
+                        );
                         readings.add_to(sums.entry(key).or_default());
                     }
                 }
@@ -222,22 +254,28 @@ impl<'a> CountedLaunches<'a> {
         Ok(())
     }
 
-    fn values_by_shape_and_metric(&self) -> HashMap<(usize, usize), Vec<Value>> {
-        let mut durations = HashMap::default();
+    /// Sorts the counted launches by the lengths that the counters give.
+    fn place_counted(&mut self) {
         for sample in &self.samples {
             if self.metrics[self.metric_of[&sample.series]].name == DURATION
                 && sample.value.is_finite()
+                && let Some(counted) = self.counted.get_mut(&(sample.queue, sample.command))
             {
-                durations.insert((sample.queue, sample.command), sample.value);
+                counted.ns = Some(sample.value.max(0.0));
             }
         }
+        for &Counted { shape, row, group, ns } in self.counted.values() {
+            self.shapes[shape].add(ns.map(|ns| ns as u64), row, group);
+        }
+    }
+
+    fn values_by_shape_and_metric(&self) -> HashMap<(usize, usize), Vec<Value>> {
         let mut values: HashMap<_, Vec<_>> = HashMap::default();
         for sample in &self.samples {
-            let command = (sample.queue, sample.command);
-            if let Some(&shape) = self.shape_of_command.get(&command) {
-                let value =
-                    Value { value: sample.value, launch_ns: durations.get(&command).copied() };
-                values.entry((shape, self.metric_of[&sample.series])).or_default().push(value);
+            if let Some(counted) = self.counted.get(&(sample.queue, sample.command)) {
+                let key = (counted.shape, self.metric_of[&sample.series]);
+                let value = Value { value: sample.value, launch_ns: counted.ns };
+                values.entry(key).or_default().push(value);
             }
         }
         values
@@ -247,19 +285,22 @@ impl<'a> CountedLaunches<'a> {
     fn read(
         &self,
         shape: &Shape,
-        metric: &MetricReading,
+        passes: u32,
         values: &[Value],
         ns: Option<f64>,
-    ) -> MetricReading {
-        let mut alike = of_like_length(values, ns);
+    ) -> Result<f64, String> {
+        // Its passes may have come from launches that did different work.
+        if passes > 1 && !values.is_empty() && shape.has_mixed_lengths() {
+            return Err(format!(
+                "it takes {passes} launches, and those of this shape differ in length"
+            ));
+        }
+        let alike = of_like_length(values, ns);
         let has_alike = !alike.is_empty();
-        alike.retain(|value| value.is_finite());
-        alike.sort_by(f64::total_cmp);
-        if let Some(&median) = alike.get(alike.len() / 2) {
-            return MetricReading { value: Some(median), ..metric.clone() };
+        if let Some(value) = median(alike) {
+            return Ok(value);
         }
         let name = self.catalog.name_of(&shape.work);
-        let passes = metric.passes;
         let why = if has_alike {
             "the GPU gave no value".into()
         } else if !values.is_empty() {
@@ -268,6 +309,8 @@ impl<'a> CountedLaunches<'a> {
             "it runs only in graphs".into()
         } else if Activity::of(CommandKind::Kernel, &name) == Activity::Communication {
             "it is a collective".into()
+        } else if self.is_excerpt && !shape.is_counted {
+            "this excerpt has none of its counted launches".into()
         } else if shape.calls - shape.calls_in_graphs == 1 {
             "a shape's first launch is not counted, and it had no other".into()
         } else if shape.calls - shape.calls_in_graphs <= passes.into() {
@@ -277,8 +320,44 @@ impl<'a> CountedLaunches<'a> {
         } else {
             format!("it takes {passes} launches of one shape, and too few could be counted")
         };
-        MetricReading { why: Some(why), ..metric.clone() }
+        Err(why)
     }
+}
+
+impl Shape {
+    fn add(&mut self, ns: Option<u64>, row: Option<u32>, group: Option<NodeId>) {
+        let launches = self.lengths.entry(ns.map(|ns| ns.max(1).ilog2())).or_default();
+        launches.timed += u64::from(ns.is_some());
+        launches.timed_ns += ns.unwrap_or(0) as f64;
+        if let Some(row) = row {
+            *launches.in_rows.entry(row).or_default() += 1;
+        }
+        if let Some(node) = group {
+            *launches.in_groups.entry(node).or_default() += 1;
+        }
+    }
+
+    /// Whether its launches often do different amounts of work. A rare outlier does not show that.
+    fn has_mixed_lengths(&self) -> bool {
+        let timed: u64 = self.lengths.values().map(|it| it.timed).sum();
+        let usual = self.lengths.values().filter(|it| it.timed * 10 >= timed);
+        let means: Vec<f64> = usual.filter_map(|it| mean_ns([it])).collect();
+        match means[..] {
+            [shortest, .., longest] => length_ratio(shortest, longest) > FAR_RATIO,
+            _ => false,
+        }
+    }
+}
+
+fn length_ratio(a_ns: f64, b_ns: f64) -> f64 {
+    (a_ns.max(b_ns) + SLACK_NS) / (a_ns.min(b_ns) + SLACK_NS)
+}
+
+/// Of those that are numbers.
+fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.retain(|value| value.is_finite());
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
 }
 
 fn mean_ns<'a>(launches: impl IntoIterator<Item = &'a Launches>) -> Option<f64> {
@@ -290,7 +369,7 @@ fn mean_ns<'a>(launches: impl IntoIterator<Item = &'a Launches>) -> Option<f64> 
 /// The values of the counted launches whose length is nearest to `ns`, unless all are far from it.
 fn of_like_length(values: &[Value], ns: Option<f64>) -> Vec<f64> {
     let ratio = |value: &Value| match (value.launch_ns, ns) {
-        (Some(a), Some(b)) => (a.max(b) + SLACK_NS) / (a.min(b) + SLACK_NS),
+        (Some(a), Some(b)) => length_ratio(a, b),
         _ => 1.0,
     };
     let nearest = values.iter().map(ratio).fold(f64::INFINITY, f64::min);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
+use super::caveats::Untimed;
 use super::counted::ReadingsOf;
 use super::findings::{self, Evidence};
 use super::groups::merge_families;
@@ -137,11 +138,13 @@ impl Explanation<'_> {
         let mut seen = HashSet::default();
         gaps.retain(|(_, gap)| seen.insert((gap.start_ns, gap.length_ns)));
         let rows = self.scan.tallies.row_names();
+        let has_counted = report.untimed.iter().any(Untimed::is_counted);
+        let interruption = if has_counted { "(pause or counters)" } else { "(pause)" };
         let names_of = |row: u32| {
             let (name, kind) = match (rows.get(row as usize), self.scan.unknown.work_of(row)) {
                 (Some(&(name, kind)), _) => (name.into(), kind),
                 (None, Some(work)) => (self.profile.catalog.name_of(work), work.kind),
-                (None, None) => return ["(pause)"; 2].map(String::from),
+                (None, None) => return [interruption; 2].map(String::from),
             };
             [&name, self.names.short(&name, kind)].map(String::from)
         };

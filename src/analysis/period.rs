@@ -68,6 +68,7 @@ impl Moments {
 struct Queue {
     commands: u64,
     not_sampled: u64,
+    has_counted: bool,
     /// Uploads, downloads and graph launches.
     dealings: [Moments; 3],
     /// The signature of its uploads.
@@ -192,6 +193,7 @@ impl Queue {
         self.commands += commands.len() as u64;
         self.not_sampled +=
             commands.iter().filter(|it| it.outcome == Outcome::NotSampled).count() as u64;
+        self.has_counted |= commands.iter().any(|it| it.outcome == Outcome::Counted);
         if self.loops.is_some() {
             return;
         }
@@ -310,6 +312,7 @@ impl Candidate<'_> {
             first,
             second: (!is_one_command).then_some(second),
             is_sampled: self.queue.not_sampled > 0,
+            has_counted: self.queue.has_counted,
         }
     }
 }

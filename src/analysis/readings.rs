@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bottleneck::{self, Bottleneck, COMPUTE_UNITS, MEMORY_UNITS, busiest};
+use super::bottleneck::{self, Bottleneck, COMPUTE_UNITS, DEFAULT_METRICS, MEMORY_UNITS, busiest};
+
+const MOSTLY_UNCOUNTED: &str = "most of its time is in launches that have no values";
 
 /// One metric over some launches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +13,8 @@ pub struct MetricReading {
     pub name: String,
     /// The unit of its value.
     pub unit: String,
+    /// It was asked for by name, and not only for the verdict.
+    pub named: bool,
     /// How many launches one value takes. Over one, its parts come from different launches.
     pub passes: u32,
     /// A count is the mean for one launch. A rate or a percentage is the mean over time.
@@ -29,6 +33,9 @@ pub struct MetricReading {
 pub struct Readings {
     /// What limits them for the most time.
     pub verdict: Option<Bottleneck>,
+    /// Why there is no verdict, if one was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
     /// The bytes that one launch reads from DRAM and writes to it.
     pub dram_bytes: Option<f64>,
     /// Their rate.
@@ -51,21 +58,30 @@ pub struct Readings {
     #[serde(skip)]
     verdicts: Vec<(Bottleneck, f64)>,
     #[serde(skip)]
+    wants_verdict: bool,
+    #[serde(skip)]
     ns: f64,
 }
 
 impl Readings {
     /// For `calls` launches of one kernel and shape, which take `ns` in all.
-    pub(super) fn of_shape(metrics: &[MetricReading], calls: u64, ns: f64) -> Self {
-        let mut readings = Self { metrics: metrics.into(), ns, ..Self::default() };
+    pub(super) fn of_shape(
+        metrics: &[MetricReading],
+        calls: u64,
+        ns: f64,
+        wants_verdict: bool,
+    ) -> Self {
+        let mut readings = Self { metrics: metrics.into(), wants_verdict, ns, ..Self::default() };
         for metric in readings.metrics.iter_mut().filter(|metric| metric.value.is_some()) {
             let is_count =
                 [".sum", ".avg", ".min", ".max"].iter().any(|it| metric.name.ends_with(it));
             metric.share = 1.0;
             metric.weight = if is_count { calls as f64 } else { ns };
         }
-        let verdict = Bottleneck::of(|name| readings.value(name));
-        readings.verdicts.extend(verdict.map(|verdict| (verdict, ns)));
+        // A few named metrics would miss the busiest unit.
+        if wants_verdict && let Some(verdict) = Bottleneck::of(|name| readings.value(name)) {
+            readings.verdicts.push((verdict, ns));
+        }
         readings.sum_up();
         readings
     }
@@ -73,11 +89,6 @@ impl Readings {
     /// The value of the metric with this name.
     pub fn value(&self, name: &str) -> Option<f64> {
         self.metrics.iter().find(|metric| metric.name == name)?.value
-    }
-
-    /// Whether any metric has a value.
-    pub fn has_values(&self) -> bool {
-        self.metrics.iter().any(|metric| metric.value.is_some())
     }
 
     /// Adds further launches of the same profile.
@@ -115,6 +126,12 @@ impl Readings {
         self.issue_percent = self.value(bottleneck::ISSUE);
         self.achieved_occupancy_percent = self.value(bottleneck::OCCUPANCY);
         self.verdict = Bottleneck::prevailing(&self.verdicts, self.ns);
+        self.why = None;
+        if self.wants_verdict && self.verdict.is_none() {
+            let mut needed = self.metrics.iter().filter(|it| DEFAULT_METRICS.contains(&&*it.name));
+            let why = needed.find_map(|metric| metric.why.as_deref());
+            self.why = Some(why.unwrap_or(MOSTLY_UNCOUNTED).into());
+        }
     }
 }
 

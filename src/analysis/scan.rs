@@ -80,7 +80,7 @@ impl<'a> Scan<'a> {
             allocations: Allocations::default(),
             card_samples: CardSamples::new(&profile.catalog),
             counter_samples: 0,
-            counted: CountedLaunches::of(&profile.catalog),
+            counted: CountedLaunches::of(profile),
         };
         scan.add_folded(join);
         scan

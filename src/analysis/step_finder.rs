@@ -24,6 +24,9 @@ pub(super) struct StepMarker {
     pub second: Option<u32>,
     /// Some commands have no device times, so steps are timed by their launches.
     pub is_sampled: bool,
+    /// Some were counted for their hardware counters, and are stored apart from their neighbours.
+    #[serde(default)]
+    pub has_counted: bool,
 }
 
 pub(super) struct StepFinder {
@@ -47,7 +50,7 @@ impl StepFinder {
         let ns = if self.marker.is_sampled { launched_ns } else { start_ns.or(launched_ns) };
         let first_ns = ns.filter(|_| own == self.marker.first);
         let Some(second) = self.marker.second else { return first_ns };
-        if self.marker.is_sampled {
+        if self.marker.is_sampled || self.marker.has_counted {
             return self.add_by_id(command.id, first_ns, own == second);
         }
         let place = self.pending.iter().position(|&(thread, _)| thread == command.thread);

@@ -31,6 +31,7 @@ mod summaries;
 #[cfg(target_os = "linux")]
 mod terminals;
 mod traces;
+mod verdicts;
 mod whole_diffs;
 
 use std::path::{Path, PathBuf};

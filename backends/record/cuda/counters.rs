@@ -1,5 +1,7 @@
 //! Hardware counters: their series, and the commands that their values belong to.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::devices::Devices;
@@ -7,7 +9,7 @@ use super::names::Names;
 use super::protocol::launches::refusal;
 use super::protocol::messages::{CuCountingTime, CuMetric, CuValues};
 use super::records::Activity;
-use crate::analysis::counted::{COUNTING_LABEL, PASSES};
+use crate::analysis::counted::{COUNTING_LABEL, NAMED, PASSES};
 use crate::backends::record::output::Output;
 use crate::profile::{CounterSample, QueueId, Series, SeriesId, SpanKind};
 use crate::short_name::short_name;
@@ -33,12 +35,16 @@ pub(super) struct Counters {
 impl Counters {
     pub fn add_metric(&mut self, metric: CuMetric, devices: &Devices, output: &mut Output<'_>) {
         let (device, pci_address) = devices.name_of(metric.device).unzip();
+        let mut attributes = BTreeMap::from([(PASSES.into(), metric.passes.to_string())]);
+        if metric.is_named != 0 {
+            attributes.insert(NAMED.into(), "true".into());
+        }
         let id = output.define_series(Series {
             device: device.unwrap_or_default(),
             pci_address,
             name: metric.name,
             unit: metric.unit,
-            attributes: [(PASSES.into(), metric.passes.to_string())].into(),
+            attributes,
             ..Series::default()
         });
         self.series.entry(metric.set).or_default().push(id);

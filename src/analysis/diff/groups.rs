@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::lines::Lines;
 use super::measures::Measure;
 use super::subject::{Role, Subject};
-use super::whole::is_any_sampled;
+use super::whole::{are_totals_spoilt, is_any_sampled};
 use super::{Sides, Statistic, Verdict};
 use crate::Result;
 use crate::analysis::{Grouping, Report, ReportOptions};
@@ -109,7 +109,7 @@ impl Groups {
 fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
     let selection = sides.selection(run);
     let run = sides.runs[run];
-    if !run.has_spans {
+    if !run.has_spans || are_totals_spoilt(sides) {
         return Ok(Vec::new());
     }
     let Some(profile) = run.profile()? else { return Ok(Vec::new()) };

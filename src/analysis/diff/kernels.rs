@@ -104,10 +104,12 @@ fn cells<'a>(rows: &[&'a ReportRow], split: Split) -> BTreeMap<Cell<'a>, Sums> {
             shortest_ns: f64::MAX,
             variance: 0.0,
         });
-        let calls = row.timed as f64 + row.not_sampled as f64;
+        let summed_calls = row.timed as f64 + row.not_sampled as f64;
+        // A launch that was counted for its hardware counters stands with the mean of the others.
+        let calls = if row.counters.is_some() { row.calls as f64 } else { summed_calls };
         sums.calls += calls;
         sums.timed = sums.timed.saturating_add(row.timed);
-        sums.total_ns += row.total_ns as f64;
+        sums.total_ns += row.total_ns as f64 * (calls / summed_calls);
         sums.medians_ns += row.p50_ns.unwrap_or(0) as f64 * calls;
         sums.shortest_ns = sums.shortest_ns.min(row.min_ns.unwrap_or(0) as f64);
         sums.variance += sampling_variance(row);

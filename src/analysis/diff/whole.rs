@@ -102,6 +102,10 @@ impl Whole {
         if !sides.is_per_step && sides.options.statistic != Statistic::Total {
             whole.distrust_totals(sides);
         }
+        if are_totals_spoilt(sides) {
+            let remark = "the runs have no step in common, and counted launches have no times, so only kernels are compared";
+            whole.remarks.push(remark.into());
+        }
         // Under sampling it holds the start-up, which weighs more in a shorter run.
         let periods = (0..sides.runs.len()).map(|run| sides.periods(run));
         if is_any_sampled(sides) && !are_close(periods, sides.options.threshold) {
@@ -144,8 +148,11 @@ impl Whole {
     fn add_totals(&mut self, sides: &Sides, run: usize) {
         let ComparedRun { report, selection, .. } = sides.runs[run];
         let measure = |value: f64| Some(Measure::new(run, value, 1));
-        self.gpu_time.add(sides, run, Some(gpu_time(sides, run, report, 1.0)));
         self.launches.add(sides, run, measure(launches(report)));
+        if are_totals_spoilt(sides) {
+            return;
+        }
+        self.gpu_time.add(sides, run, Some(gpu_time(sides, run, report, 1.0)));
         // Between commands that are chosen by name lie others.
         if !selection.names.is_empty() {
             return;
@@ -217,6 +224,12 @@ impl Whole {
 /// Sampling leaves a device's busy and idle time unknown.
 pub(super) fn is_any_sampled(sides: &Sides) -> bool {
     sides.runs.iter().any(|run| run.is_sampled())
+}
+
+/// Whether sums over whole runs would be compared, of which reading hardware counters has taken a part.
+pub(super) fn are_totals_spoilt(sides: &Sides) -> bool {
+    let mut untimed = sides.runs.iter().flat_map(|run| &run.report.untimed);
+    !sides.is_per_step && untimed.any(|it| it.is_counted())
 }
 
 fn launches(report: &Report) -> f64 {

@@ -163,7 +163,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         (false, false) => Detail::Kernels,
         (false, true) => Detail::Operators,
     };
-    let shown = show(profile, &statistics, recorded.failure.is_none(), detail);
+    let shown =
+        show(profile, &statistics, recorded.failure.is_none(), detail, !args.counters.is_empty());
     for error in [recorded.failure, saved.err(), shown.err()].iter().flatten() {
         print_error(error);
     }
@@ -252,6 +253,7 @@ fn show(
     statistics: &LiveStatistics,
     is_whole: bool,
     detail: Detail,
+    wants_counters: bool,
 ) -> Result<()> {
     let is_stream = profile.is_stream;
     let report = if is_stream {
@@ -261,6 +263,9 @@ fn show(
     };
     if let Ok(report) = &report {
         print_report(report, detail == Detail::Warnings);
+        if wants_counters && !is_stream {
+            counters::tell_if_none_were_read(report);
+        }
     }
     let is_empty = !is_stream && profile.file.metadata().is_ok_and(|file| file.len() == 0);
     let path = profile.keep()?;

@@ -25,6 +25,7 @@ const UNMATCHED_NOTE: &str =
 struct Set {
     /// What the messages call it.
     id: u64,
+    is_named: bool,
     config: Config,
 }
 
@@ -74,7 +75,9 @@ impl Reader {
                 with_duration(perf, &chip, names)
             };
             match Config::new(perf, &chip, &names) {
-                Ok(config) => sets.push(Set { id: process.new_id(), config }),
+                Ok(config) => {
+                    sets.push(Set { id: process.new_id(), is_named: !set.is_wish_list, config })
+                }
                 // The names were checked against one GPU at most.
                 Err(_) if !set.is_wish_list => process.note(format!(
                     "{} cannot be counted on {chip}: see `gpuscope counters list --arch {chip}`",
@@ -86,12 +89,19 @@ impl Reader {
         if sets.is_empty() {
             return Err(format!("{chip} has none of the metrics"));
         }
-        for Set { id, config } in &sets {
+        for Set { id, is_named, config } in &sets {
             for name in &config.names {
                 let name = name.to_string_lossy().into_owned();
                 let unit = config.host.describe(&name).map(|it| it.unit).unwrap_or_default();
-                let passes = config.passes as u64;
-                Channel::of(process).send(&CuMetric { set: *id, device, passes, name, unit });
+                let (passes, is_named) = (config.passes as u64, u64::from(*is_named));
+                Channel::of(process).send(&CuMetric {
+                    set: *id,
+                    device,
+                    passes,
+                    is_named,
+                    name,
+                    unit,
+                });
             }
         }
         let demand = Demand::new(&Vec::from_iter(sets.iter().map(|set| set.config.passes)));
@@ -206,7 +216,7 @@ impl Reader {
         reading.shapes.truncate(reading.launches.len());
         let was_last_pass = profiler.stop().map_err(|why| why.to_string())?;
         let Some(reading) = self.reading.take_if(|_| was_last_pass) else { return Ok(()) };
-        let Set { id, config } = &self.sets[reading.set];
+        let Set { id, config, .. } = &self.sets[reading.set];
         if config.passes > 1 {
             reading.shapes.iter().for_each(|shape| self.demand.add_reading(shape, reading.set));
         }

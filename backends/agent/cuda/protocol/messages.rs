@@ -178,6 +178,8 @@ wire::messages! {
         set: u64,
         device: u64,
         passes: u64,
+        /// The user has asked for its set by name.
+        is_named: u64,
         name: String,
         unit: String,
     }

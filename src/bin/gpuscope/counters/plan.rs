@@ -108,6 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn sets_for_recorder(options: &CatalogOptions, metrics: Vec<String>) -> Result<Vec<Vec<String>>> {
     let gpu = gpu_at_hand(options).ok_or_else(|| {
         Error::unavailable("--counters reads NVIDIA's GPUs, and CUDA finds none here")
+            .with_remedy("for AMD's counters, see `gpuscope counters --help`")
     })?;
     let catalog = match registry().open(&request(options, Some(&gpu))?) {
         Ok(catalog) => catalog,

@@ -2,10 +2,12 @@
 
 use std::process::{Command, Stdio};
 
+use gpuscope::analysis::Report;
 use gpuscope::backends::record::MetricSet;
 use gpuscope::{At, Error, Result};
 
 use crate::counters::plan::Sets;
+use crate::output::tell;
 
 /// Stands for the metrics of the verdicts.
 pub const DEFAULT: &str = "default";
@@ -28,6 +30,14 @@ pub fn sets_of(names: &[String]) -> Result<Vec<MetricSet>> {
         sets.extend(plan(&named)?.into_iter().map(MetricSet::of));
     }
     Ok(sets)
+}
+
+/// A program can give nothing to count, and then no note says why.
+pub fn tell_if_none_were_read(report: &Report) {
+    let says_why = |remark: &String| remark.contains("hardware counters");
+    if report.counter_samples == 0 && !report.remarks().iter().any(says_why) {
+        tell("--counters read nothing: it needs a CUDA kernel that is launched twice");
+    }
 }
 
 /// Planning starts CUDA, whose threads would take the signals that are meant for the recorder. So

@@ -1,9 +1,6 @@
 //! The tables of the hardware counters that `record --counters` has read.
 
-use std::collections::BTreeMap;
-
 use gpuscope::analysis::{MetricReading, Readings};
-use gpuscope::internals::is_default_metric;
 use gpuscope::text::{bytes, count};
 
 use crate::table::{Stream, Table};
@@ -12,31 +9,25 @@ use crate::table::{Stream, Table};
 pub type Row<'a> = (String, &'a Readings);
 
 pub fn sections(title: &str, rows: &[Row<'_>], stream: Stream) -> Vec<String> {
-    let has_verdicts = rows.iter().any(|(_, readings)| readings.verdict.is_some());
     let mut sections = Vec::new();
-    if has_verdicts {
+    if rows.iter().any(|(_, readings)| readings.verdict.is_some()) {
         sections.push(verdicts(title, rows).fitted_to(stream));
     }
-    // The usual metrics are behind the verdicts, and JSON has them all.
-    let is_listed = |metric: &&MetricReading| !has_verdicts || !is_default_metric(&metric.name);
+    let mut reasons = Vec::new();
     let mut values = Vec::new();
-    let mut reasons: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for (name, readings) in rows {
+        if let Some(why) = &readings.why {
+            reasons.push([name.clone(), why.clone()]);
+        }
         let mut shown_name = name.clone();
-        for metric in readings.metrics.iter().filter(is_listed) {
+        // The other metrics are behind the verdicts, and JSON has them all.
+        for metric in readings.metrics.iter().filter(|metric| metric.named) {
             let name = std::mem::take(&mut shown_name);
             values.push([name, metric.name.clone(), remark(metric), value(metric)]);
         }
-        let why = readings.metrics.iter().find_map(|metric| metric.why.clone());
-        if let Some(why) = why.filter(|_| has_verdicts && readings.verdict.is_none()) {
-            reasons.entry(why).or_default().push(name);
-        }
     }
     if !reasons.is_empty() {
-        let cells = reasons.into_iter().flat_map(|(why, names)| {
-            names.into_iter().map(move |name| [name.to_owned(), why.clone()])
-        });
-        sections.push(Table::new(&["No verdict", "Why"], 2, cells).fitted_to(stream));
+        sections.push(Table::new(&["No verdict", "Why"], 2, reasons).fitted_to(stream));
     }
     if !values.is_empty() {
         sections.push(Table::new(&[title, "Metric", "Note", "Value"], 3, values).fitted_to(stream));
@@ -79,6 +70,7 @@ fn remark(metric: &MetricReading) -> String {
 
 fn value(metric: &MetricReading) -> String {
     let Some(value) = metric.value else { return "-".into() };
-    let number = if value >= 1000.0 { count(value.round() as u64) } else { format!("{value:.2}") };
+    let is_whole = value >= 1000.0 || (value >= 0.0 && value.fract() == 0.0);
+    let number = if is_whole { count(value.round() as u64) } else { format!("{value:.2}") };
     format!("{number} {}", metric.unit).trim_end().into()
 }

@@ -109,7 +109,11 @@ fn a_refusal_gives_its_remedy_and_a_whole_timeline() {
         let run = counted("launch:50 wait").env("ODD_CUPTI", state).succeed();
         run.assert_timed(&[("tick", 50)]);
         assert_eq!(run.stderr().matches(remedy).count(), 1, "{}", run.stderr());
+        let quiet =
+            hooked(&["--counters", "-q"], "launch:5 wait").env("ODD_CUPTI", state).succeed();
+        assert_eq!(quiet.stderr().matches(remedy).count(), 1, "{}", quiet.stderr());
     }
+    assert!(counted("launch:1 wait").succeed().stderr().contains("--counters read nothing"));
 }
 
 #[test]
@@ -145,6 +149,17 @@ fn a_metric_of_several_passes_is_marked_or_says_why_it_has_no_value() {
     let rate = metric("chain", HIT_RATE);
     assert!(rate.value.is_none() && rate.why.unwrap().contains("it takes 2 launches"));
     assert_eq!(metric("chain", "dram__bytes_read.sum").value, Some(0.0));
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn named_metrics_are_all_listed_and_only_the_default_ones_give_a_verdict() {
+    let steps = "name:copy launch:9 wait";
+    let alone = named("dram__*,sm__*", steps).succeed().stderr();
+    assert!(alone.contains("1,500,000 byte") && !alone.contains("erdict"), "{alone}");
+    let both = named("default,dram__bytes_read.sum", steps).succeed().stderr();
+    assert!(both.contains("1,500,000 byte") && both.contains("memory: DRAM 88%"), "{both}");
+    assert!(!both.contains("dram__bytes_write.sum"), "{both}");
 }
 
 #[test]

@@ -1,0 +1,130 @@
+//! How the values of a few counted launches stand for the others.
+
+use gpuscope::analysis::{Grouping, Readings, Report, ReportOptions};
+use gpuscope::profile::*;
+use serde_json::json;
+
+use crate::build::Build;
+use crate::common::{gpuscope, json, stdout};
+use crate::{export, folder, page_data, pick};
+
+const HIT_RATE: &str = "lts__t_sector_hit_rate.pct";
+/// Each with its passes.
+const METRICS: [(&str, u32); 5] = [
+    ("gpu__time_duration.sum", 1),
+    ("dram__throughput.avg.pct_of_peak_sustained_elapsed", 1),
+    ("sm__issue_active.avg.pct_of_peak_sustained_elapsed", 1),
+    ("sm__cycles_active.avg.pct_of_peak_sustained_elapsed", 1),
+    (HIT_RATE, 2),
+];
+/// The values of those, for two launches of one kernel and shape.
+const LONG: [f64; 5] = [300e3, 85.0, 10.0, 99.0, 40.0];
+const SHORT: [f64; 5] = [2e3, 0.0, 1.0, 15.0, 90.0];
+const LAUNCH_EVERY_NS: u64 = 1_000_000;
+
+/// Launches in ranges of these names, and whether each is counted.
+fn run(launches: &[(&str, [f64; 5], bool)]) -> Build {
+    let mut build = Build::new();
+    for (id, (name, passes)) in (1..).map(SeriesId).zip(METRICS) {
+        let attributes = [("passes".into(), passes.to_string())].into();
+        build.define(Definition::Series(Series {
+            id,
+            name: name.into(),
+            attributes,
+            ..Default::default()
+        }));
+    }
+    for (place, &(range, values, is_counted)) in (1..).zip(launches) {
+        let at = place * LAUNCH_EVERY_NS;
+        build.range(1, range, at - 100, at + 200);
+        let command = build.launch(1, "axpy", at, at + 1000, at + 1000 + values[0] as u64);
+        if !is_counted {
+            continue;
+        }
+        (command.outcome, command.ticks) = (Outcome::Counted, Ticks::default());
+        let (queue, command) = (command.queue, command.id);
+        for (series, value) in (1..).map(SeriesId).zip(values) {
+            build.records.counters.push(CounterSample {
+                series,
+                queue,
+                command,
+                instance: 0,
+                value,
+            });
+        }
+    }
+    build
+}
+
+/// Ten rounds of a long and a short launch. The second round's are counted as given.
+fn alternating(counts_long: bool, counts_short: bool) -> Build {
+    let round = |round| {
+        [("long", LONG, counts_long && round == 1), ("short", SHORT, counts_short && round == 1)]
+    };
+    run(&Vec::from_iter((0..10).flat_map(round)))
+}
+
+fn uniform() -> Build {
+    run(&Vec::from_iter((0..10).map(|place| ("long", LONG, (1..4).contains(&place)))))
+}
+
+fn of_kernel(build: &Build) -> Readings {
+    *build.report(&ReportOptions::default()).commands[0].counters.clone().unwrap()
+}
+
+fn verdict(readings: &Readings) -> String {
+    readings.verdict.as_ref().map(ToString::to_string).or(readings.why.clone()).unwrap()
+}
+
+#[test]
+fn a_launch_takes_only_the_values_of_launches_of_like_length() {
+    let by_range = ReportOptions { group_by: Some(Grouping::Range), ..Default::default() };
+    let verdicts = |report: Report| {
+        Vec::from_iter(report.groups.iter().map(|it| verdict(it.counters.as_ref().unwrap())))
+    };
+    let both = verdicts(alternating(true, true).report(&by_range));
+    assert_eq!(both, ["memory: DRAM 85%", "too small: SMs active 15%"]);
+    let one = verdicts(alternating(true, false).report(&by_range));
+    assert_eq!(one, ["memory: DRAM 85%", "the counted launches were much shorter or longer"]);
+}
+
+#[test]
+fn launches_that_take_little_of_a_kernels_time_give_it_no_verdict() {
+    let readings = of_kernel(&alternating(false, true));
+    assert_eq!(verdict(&readings), "most of its time is in launches that have no values");
+    assert_eq!(verdict(&of_kernel(&alternating(true, false))), "memory: DRAM 85%");
+}
+
+#[test]
+fn passes_are_not_combined_where_launches_of_one_shape_do_different_work() {
+    assert_eq!(of_kernel(&uniform()).value(HIT_RATE), Some(40.0));
+    let rate = of_kernel(&alternating(true, true)).metrics.pop().unwrap();
+    assert!(rate.value.is_none() && rate.why.unwrap().contains("differ in length"));
+}
+
+#[test]
+fn a_window_keeps_the_verdict_and_an_excerpt_says_why_it_has_none() {
+    let folder = folder();
+    let whole = uniform().save(&folder, "a.gscope");
+    let windowed = stdout(gpuscope().arg("report").arg(&whole).args(["--from", "6ms"]));
+    assert!(windowed.contains("memory: DRAM 85%"), "{windowed}");
+    let excerpt = export(&[&whole], "gscope", &["--from", "6ms"]);
+    let cut = stdout(gpuscope().arg("report").arg(excerpt));
+    assert!(cut.contains("this excerpt has none of its counted launches"), "{cut}");
+
+    let point = &page_data(&[&whole])["kernels"]["items"][0]["counters"];
+    assert_eq!(pick([point], &["dram_percent", "compute_percent"]), json!([[85.0, 10.0]]));
+}
+
+#[test]
+fn counted_launches_make_no_run_look_faster() {
+    let folder = folder();
+    let launches = [("long", LONG, false), ("long", LONG, true)];
+    let counted = run(&launches).save(&folder, "counted.gscope");
+    let timed = run(&[launches[0]; 2]).save(&folder, "timed.gscope");
+    let mut diff = gpuscope();
+    diff.args(["diff", "--statistic", "total", "--format", "json"]).arg(timed);
+    let diff = json(diff.arg("--against").arg(counted));
+    assert_eq!([&diff["overall"]["gpu_time"], &diff["ranges"]], [&json!(null), &json!([])]);
+    assert_eq!(diff["commands"][0]["change"], 0.0, "{diff}");
+}
