@@ -10,7 +10,7 @@ use gpuscope::topology::{Topology, TopologyBuilder};
 use serde_json::{Value, json};
 
 use crate::build::{Build, T0, hostile, hostile_names, varied};
-use crate::common::{installed, repository};
+use crate::common::{gpuscope, installed, repository, succeed};
 use crate::{export, folder, pick};
 
 /// What a browser sees. The page must raise no error, fetch nothing and run nobody's script.
@@ -86,6 +86,16 @@ fn hostile_names_are_text_in_a_browser() {
     );
     names.reverse();
     assert_eq!(seen["ascending"], json!(names));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn hardware_counters_add_a_roofline() {
+    let folder = folder();
+    let profile = folder.path().join("a.gscope");
+    let fixture = repository("fixtures/nvidia/counters.jsonl");
+    succeed(gpuscope().arg("replay").arg(fixture).arg("-o").arg(&profile));
+    assert_eq!(browse(&export(&[&profile], "html", &[]))["sections"][2], "Roofline");
 }
 
 #[test]

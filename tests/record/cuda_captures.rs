@@ -1,7 +1,8 @@
-//! Kills, faults, regions and batches of `tests/programs/cuda.cu`, as captured on an H100.
+//! Kills, faults, regions, batches and counters of `tests/programs/cuda.cu`, as captured on an H100.
 
 use gpuscope::analysis::{Report, RunningState};
 
+use crate::common::{gpuscope, repository, snapshot, stdout};
 use crate::replay::{fixture, replay, report};
 
 fn report_of(name: &str) -> Report {
@@ -63,4 +64,27 @@ fn sampling_counts_every_launch_across_a_detach() {
     let report = report_of("sampled");
     assert_eq!(rows(&report), [("tick", 870, 840)]);
     assert!(report.complete && report.commands[0].not_sampled == 30, "{report:?}");
+}
+
+#[test]
+fn hardware_counters_give_each_kernel_and_range_its_verdict() {
+    let replayed = |options: &[&str]| {
+        stdout(
+            gpuscope()
+                .arg("replay")
+                .arg(repository("fixtures/nvidia/counters.jsonl"))
+                .args(options),
+        )
+    };
+    snapshot("nvidia-counters", &replayed(&[]));
+    snapshot("nvidia-counters-by-range", &replayed(&["--by", "range"]));
+
+    let report = report_of("counters");
+    let copy = report.commands.iter().find(|row| row.short_name == "stream_copy").unwrap();
+    assert_eq!((copy.calls, copy.timed), (10, 7));
+    // It reads 256 MiB, of which a little is in the cache already.
+    let read = copy.counters.as_ref().unwrap().value("dram__bytes_read.sum").unwrap();
+    assert!((0.95..=1.0).contains(&(read / f64::from(1 << 28))), "{read}");
+    // Counting took half a second, in which the GPU had nearly nothing to do.
+    assert!(report.complete && report.devices[0].idle_ns < 1_000_000, "{report:?}");
 }
