@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use crate::link::Link;
@@ -28,6 +28,8 @@ pub struct Process {
     last_id: AtomicU64,
     /// The [`Link::epoch`] in which it last caught up.
     caught_up_in: AtomicU64,
+    /// Whether it has started a GPU runtime, or used its parent's.
+    pub may_launch: AtomicBool,
     /// For messages that are too few to need a stream of their own.
     stream: Mutex<Stream>,
 }
@@ -63,7 +65,9 @@ impl Process {
         let last_id = AtomicU64::new(0);
         // A recording that has been on from its start has nothing to catch up with.
         let caught_up_in = AtomicU64::new(Switch::NONE.next(false).0);
-        let process = Box::leak(Box::new(Self { link, key, last_id, caught_up_in, stream }));
+        let may_launch = AtomicBool::new(false);
+        let process =
+            Box::leak(Box::new(Self { link, key, last_id, caught_up_in, may_launch, stream }));
         // The loser of a race leaks its own, and uses the winner's.
         let _ = CURRENT.compare_exchange(ptr::null_mut(), process, AcqRel, Acquire);
         Self::existing()
@@ -82,6 +86,13 @@ impl Process {
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
         self.link.is_recording()
+    }
+
+    /// See [`Link::announce`].
+    #[allow(dead_code, reason = "not every API runs work")]
+    pub fn announce_gpu_api(&self, api: &str) {
+        self.may_launch.store(true, Relaxed);
+        self.link.announce(api);
     }
 
     /// Whether there has been a pause since it last caught up.

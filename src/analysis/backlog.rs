@@ -16,12 +16,17 @@ use crate::profile::{CAUGHT_UP, Notice, ProcessId, SpanKind};
 /// The calls that return once a process has nothing left to run on its device.
 const DEVICE_WAITS: [&str; 2] = ["cuCtxSynchronize", "cudaDeviceSynchronize"];
 
+/// A process that has ended was last seen at most this long before.
+const UNSEEN_NS: u64 = 1_000_000_000;
+
 /// What shows that a process's earlier work is over. Each list is in order.
 #[derive(Default)]
 struct Proofs {
     device_waits: Vec<Range<u64>>,
     /// The times of [`CAUGHT_UP`].
     caught_up: Vec<u64>,
+    /// By then it had ended, and its work with it.
+    ended_ns: Option<u64>,
 }
 
 impl Proofs {
@@ -32,7 +37,8 @@ impl Proofs {
     fn first_after(&self, resumed_ns: u64) -> u64 {
         let first = self.device_waits.partition_point(|wait| wait.start < resumed_ns);
         let waited_ns = self.device_waits.get(first).map_or(u64::MAX, |wait| wait.end);
-        waited_ns.min(self.caught_up_after(resumed_ns).unwrap_or(u64::MAX))
+        let others = [self.caught_up_after(resumed_ns), self.ended_ns];
+        others.into_iter().flatten().fold(waited_ns, u64::min).max(resumed_ns)
     }
 }
 
@@ -55,6 +61,7 @@ pub(super) fn after_pauses(profile: &Profile) -> Result<Vec<Range<u64>>> {
         let ends = proofs.values().map(|proofs| proofs.first_after(resumed_ns));
         backlogs.push(resumed_ns..ends.max().unwrap_or(u64::MAX));
     }
+    backlogs.retain(|backlog| !backlog.is_empty());
     Ok(backlogs)
 }
 
@@ -63,6 +70,9 @@ fn proofs(profile: &Profile) -> Result<BTreeMap<ProcessId, Proofs>> {
     let catalog = &profile.catalog;
     let mut proofs: BTreeMap<_, _> =
         catalog.processes.keys().map(|&id| (id, Proofs::default())).collect();
+    for sight in catalog.in_flight.values().filter(|sight| sight.has_ended) {
+        proofs.entry(sight.process).or_default().ended_ns = sight.host_ns.checked_add(UNSEEN_NS);
+    }
     let mut names = catalog.labels.values().map(|label| label.text.as_str());
     if !names.any(|name| name == CAUGHT_UP || DEVICE_WAITS.contains(&name)) {
         return Ok(proofs);
@@ -117,5 +127,5 @@ fn ahead_of_commands(
         Ok(())
     })?;
     let backlogs = firsts.into_iter().map(|((resumed_ns, _), (_, start_ns))| resumed_ns..start_ns);
-    Ok(backlogs.filter(|backlog| !backlog.is_empty()).collect())
+    Ok(backlogs.collect())
 }

@@ -192,6 +192,23 @@ def test_an_opencl_region_has_idle_time_if_the_work_before_it_is_over(record, co
     assert upper_limits(record(source, "--paused"), command, 14) == [not is_known_to_be_over] * 2
 
 
+def test_a_helper_that_only_has_ranges_hides_no_idle_time(record, command):
+    source = """
+        import os, time
+        launch(5)
+        with gpuscope.recording():
+            if not (loader := os.fork()):
+                with gpuscope.range("load"):
+                    pass
+                os._exit(0)
+            os.waitpid(loader, 0)
+            launch()
+            time.sleep(0.2)
+            launch()
+        """
+    assert upper_limits(record(source, "--paused"), command, 13) == [False]
+
+
 def test_a_cuda_region_has_idle_time_once_each_stream_has_been_waited_for(record, command, monkeypatch):
     use_cuda(monkeypatch, "cuda.so")
     source = """

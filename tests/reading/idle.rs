@@ -129,6 +129,24 @@ fn time_is_idle_again_once_a_process_has_caught_up_and_its_first_commands_have_s
 }
 
 #[test]
+fn a_process_that_has_long_ended_has_left_no_work() {
+    let idle_ns = |host_ns: u64, has_ended: bool| {
+        let (mut build, process) = (three(), ProcessId(2));
+        build.records.notices.push(pause(3000, 5000));
+        build.span(SpanKind::Call, MAIN, "caught up after a pause", 9500, 9500);
+        build.define(Definition::Process(Process { id: process, ..Process::default() }));
+        build.define(Definition::InFlight(InFlight {
+            process,
+            host_ns,
+            has_ended,
+            ..Default::default()
+        }));
+        times(&build.report(&ReportOptions::default()))[1]
+    };
+    assert_eq!([idle_ns(1, true), idle_ns(1, false), idle_ns(T0, true)], [11_000, 2000, 2000]);
+}
+
+#[test]
 fn a_pause_moves_with_its_host_in_a_merge() {
     let folder = folder();
     let mut paused = three();

@@ -30,7 +30,7 @@ impl ApiState for HasStarted {
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
     with_process(|process| {
-        process.link.announce("CUDA");
+        process.announce_gpu_api("CUDA");
         if is_called_by_opencl() || HAS_STARTED.get(process).0.swap(true, Relaxed) {
             return;
         }

@@ -28,7 +28,7 @@ unsafe extern "C" fn on_load(
 }
 
 unsafe fn attach(process: &'static Process, tables: &Tables) {
-    process.link.announce("HSA");
+    process.announce_gpu_api("HSA");
     crate::python::attach(process);
     crate::torch::start::trace_if_wanted(process);
     // SAFETY: the caller vouches for the tables.

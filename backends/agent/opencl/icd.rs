@@ -59,7 +59,7 @@ unsafe extern "C" fn list_no_platforms(
 
 fn hook_drivers(process: &'static Process) {
     static HOOKED_TABLES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-    process.link.announce("OpenCL");
+    process.announce_gpu_api("OpenCL");
     crate::python::attach(process);
     crate::torch::start::trace_if_wanted(process);
     // Under nested recorders one of the drivers is another agent, which calls back here.

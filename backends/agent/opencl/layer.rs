@@ -62,7 +62,7 @@ unsafe fn register(
     next: *const cl_icd_dispatch,
     entries: usize,
 ) -> Option<&'static Dispatch> {
-    process.link.announce("OpenCL");
+    process.announce_gpu_api("OpenCL");
     crate::python::attach(process);
     crate::torch::start::trace_if_wanted(process);
     // SAFETY: the caller vouches for the table, and its library is pinned below.

@@ -42,6 +42,7 @@ struct Queues(RwLock<HashMap<Handle, &'static Queue>>);
 impl ApiState for Queues {
     /// A forked child keeps only what must stay hidden. It learns the rest again on first use.
     fn new(process: &'static Process, parent: Option<&Self>) -> Self {
+        process.may_launch.store(true, Relaxed);
         let queues = Self::default();
         let Some(Ok(inherited)) = parent.map(|parent| parent.0.try_read()) else { return queues };
         for (&handle, queue) in inherited.iter() {

@@ -8,6 +8,7 @@ mod messages;
 mod region;
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::os;
 use crate::process::with_process;
@@ -28,6 +29,10 @@ unsafe extern "C" fn gpuscope_python_begin(key: usize, name: *const c_char) {
             text: unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned(),
             host_ns: os::now_ns(),
         });
+        // Its ranges put a launcher or a loader in the profile, where every process must catch up.
+        if !process.may_launch.load(Relaxed) && process.is_recording() && process.is_behind() {
+            process.catch_up(os::now_ns());
+        }
     });
 }
 
