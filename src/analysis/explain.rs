@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
+use super::callers::Callers;
 use super::caveats::Untimed;
 use super::counted::ReadingsOf;
 use super::findings::{self, Evidence};
@@ -219,8 +220,9 @@ impl Explanation<'_> {
             evidence.push(Evidence::of(&device, sweep, steady.as_ref(), legend.reasons));
             report.devices.push(device);
         }
-        report.findings =
-            findings::of(self.profile, report, &evidence, &tallies.outliers(self.names));
+        let outliers = tallies.outliers(self.names);
+        let callers = Callers::new(self.profile, self.join);
+        report.findings = findings::of(self.profile, report, &evidence, &outliers, callers)?;
         Ok(())
     }
 }

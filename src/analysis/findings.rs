@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::callers::Callers;
 use super::caveats::RANGE;
 use super::idle::{Reason, Reasons};
 use super::join::EVENT_LOOP;
@@ -16,6 +17,7 @@ use super::sweep::{Sweep, Usage};
 use super::tallies::Outlier;
 use super::unknown::hides_commands;
 use super::{DeviceUse, IdleCause, IdleTime, Profile, Report};
+use crate::Result;
 use crate::profile::Notice;
 use crate::text::{count, duration};
 
@@ -133,17 +135,19 @@ struct Candidate {
 
 struct Findings<'a> {
     report: &'a Report,
+    callers: Callers<'a>,
     found: Vec<Candidate>,
 }
 
 /// `evidence` has an entry for each of the report's devices.
-pub(super) fn of(
+pub(super) fn of<'a>(
     profile: &Profile,
-    report: &Report,
+    report: &'a Report,
     evidence: &[Evidence],
     outliers: &[Outlier],
-) -> Vec<Finding> {
-    let mut findings = Findings { report, found: Vec::new() };
+    callers: Callers<'a>,
+) -> Result<Vec<Finding>> {
+    let mut findings = Findings { report, callers, found: Vec::new() };
     // With commands missing, the balance of the rest says nothing about the run.
     let is_choice_of_ranges =
         |notice: &Notice| matches!(notice, Notice::Excluded { cause, .. } if cause == RANGE);
@@ -152,7 +156,7 @@ pub(super) fn of(
     }) {
         for (device, evidence) in report.devices.iter().zip(evidence) {
             let name = if report.devices.len() == 1 { "the GPU" } else { &device.device };
-            findings.add_idleness(name, evidence);
+            findings.add_idleness(name, evidence)?;
             if device.unplaced <= device.commands / 100 {
                 findings.add_exposure(name, evidence);
             }
@@ -161,9 +165,11 @@ pub(super) fn of(
     }
     if let Some(longest) = evidence.iter().max_by_key(|it| it.span_ns) {
         findings.add_straggler(longest);
-        outliers.iter().for_each(|outlier| findings.add_outlier(outlier, longest));
+        for outlier in outliers {
+            findings.add_outlier(outlier, longest)?;
+        }
     }
-    findings.ranked()
+    Ok(findings.ranked())
 }
 
 impl Findings<'_> {
@@ -186,7 +192,7 @@ impl Findings<'_> {
         ranked
     }
 
-    fn add_idleness(&mut self, gpu: &str, evidence: &Evidence) {
+    fn add_idleness(&mut self, gpu: &str, evidence: &Evidence) -> Result<()> {
         let mut scattered_ns = total(&evidence.stalls);
         for stall in evidence.stalls.iter().filter(|it| evidence.matters(it.ns, 5)) {
             scattered_ns -= stall.ns;
@@ -225,9 +231,12 @@ impl Findings<'_> {
             let place = worst.place();
             let mostly =
                 if worst.ns < waited_ns && !place.is_empty() { ", most of all" } else { "" };
+            let caller = self.callers.of_waits(worst, evidence.start_ns)?;
+            let caller = caller.map(|it| format!(" The wait is inside {it}.")).unwrap_or_default();
             let text = format!(
                 "Synchronisation: {gpu} ran dry for {} after the host had waited for it{mostly}\
-                 {place}. Wait or read results back less often, so that the host can launch ahead.",
+                 {place}.{caller} Wait or read results back less often, so that the host can \
+                 launch ahead.",
                 evidence.stake(waited_ns)
             );
             self.add(FindingKind::Synchronisation, waited_ns, &place, text);
@@ -254,6 +263,7 @@ impl Findings<'_> {
             );
             self.add(FindingKind::Dependency, evidence.dependency_ns, "", text);
         }
+        Ok(())
     }
 
     fn add_exposure(&mut self, gpu: &str, evidence: &Evidence) {
@@ -317,22 +327,26 @@ impl Findings<'_> {
         self.add(FindingKind::Straggler, straggler.waited_ns, "", text);
     }
 
-    fn add_outlier(&mut self, outlier: &Outlier, evidence: &Evidence) {
+    fn add_outlier(&mut self, outlier: &Outlier, evidence: &Evidence) -> Result<()> {
         let lost_ns = outlier.slowest_ns - outlier.usual_ns;
         let is_start_up =
             evidence.is_steady && outlier.at_ns.is_some_and(|ns| ns < evidence.start_ns);
         if is_start_up || !evidence.matters(lost_ns, 5) {
-            return;
+            return Ok(());
         }
+        let caller = outlier.command.map(|it| self.callers.of_command(&it)).transpose()?;
+        let caller = caller.filter(|it| !it.is_empty()).map(|it| format!(" It was launched{it}."));
         let since_start = outlier.at_ns.map(|ns| ns.saturating_sub(self.report.start_ns));
         let text = format!(
-            "Outlier: one call of {} took {}{}, where those of its shape usually take {}. Look at its \
-             input, and at what else used the device then.",
+            "Outlier: one call of {} took {}{}, where those of its shape usually take {}.{} Look at \
+             its input, and at what else used the device then.",
             outlier.name,
             duration(outlier.slowest_ns),
             since_start.map(|ns| format!(" at {}", duration(ns))).unwrap_or_default(),
             duration(outlier.usual_ns),
+            caller.unwrap_or_default(),
         );
         self.add(FindingKind::Outlier, lost_ns, &outlier.name, text);
+        Ok(())
     }
 }

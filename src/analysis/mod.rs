@@ -4,6 +4,7 @@ mod alignment;
 mod backlog;
 pub(crate) mod bottleneck;
 mod busy;
+mod callers;
 mod cards;
 mod catalog;
 mod caveats;

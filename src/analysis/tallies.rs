@@ -73,6 +73,8 @@ pub(super) struct Tally {
     bytes: u64,
     timed_bytes: u64,
     durations: Durations,
+    /// `None` if it is folded.
+    slowest: Option<Command>,
     slowest_at_ns: Option<u64>,
     peers: Peers,
     counters: Option<Box<Readings>>,
@@ -93,6 +95,7 @@ struct Peers {
 /// A call that took far longer than others of its kernel and shape.
 pub(super) struct Outlier {
     pub name: String,
+    pub command: Option<Command>,
     pub slowest_ns: u64,
     pub usual_ns: u64,
     pub at_ns: Option<u64>,
@@ -293,7 +296,8 @@ impl Tallies {
     pub(super) fn outliers(&mut self, names: &Names<'_>) -> Vec<Outlier> {
         let mut outliers = Vec::new();
         for (key, &row) in &self.rows {
-            let Tally { durations, peers, slowest_at_ns, .. } = &mut self.tallies[row as usize];
+            let Tally { durations, peers, slowest, slowest_at_ns, .. } =
+                &mut self.tallies[row as usize];
             let Some(slowest_ns) = durations.max().filter(|_| peers.count >= 10) else { continue };
             let mut usual_ns = peers.total_ns.saturating_sub(slowest_ns) / (peers.count - 1);
             if peers.count == durations.count() {
@@ -304,7 +308,8 @@ impl Tallies {
                 let place = key.group.as_ref().map(|(_, group)| format!(" on {group}"));
                 let name =
                     names.short(&key.name, key.kind).to_string() + &place.unwrap_or_default();
-                outliers.push(Outlier { name, slowest_ns, usual_ns, at_ns: *slowest_at_ns });
+                let (command, at_ns) = (*slowest, *slowest_at_ns);
+                outliers.push(Outlier { name, command, slowest_ns, usual_ns, at_ns });
             }
         }
         outliers
@@ -356,7 +361,7 @@ impl Tally {
         }
         let Some(execute_ns) = phases.execute_ns else { return };
         if self.durations.max() < Some(execute_ns) {
-            self.slowest_at_ns = start_ns;
+            (self.slowest, self.slowest_at_ns) = (Some(*command), start_ns);
             if self.peers.work != command.work {
                 self.peers = Peers { work: command.work, ..Peers::default() };
             }
@@ -386,7 +391,7 @@ impl Tally {
         self.bytes = self.bytes.saturating_add(total.bytes);
         self.timed_bytes = self.timed_bytes.saturating_add(total.timed_bytes);
         if self.durations.max() < Some(total.durations.max_ns) {
-            self.slowest_at_ns = None;
+            (self.slowest, self.slowest_at_ns) = (None, None);
         }
         self.durations.add_total(&total.durations);
         self.execute.merge(&total.execute);

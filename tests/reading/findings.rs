@@ -95,6 +95,39 @@ fn an_outlier_is_slow_for_its_shape_and_matters_to_the_run() {
 }
 
 #[test]
+fn an_outlier_names_its_operator_and_module() {
+    let mut build = steady(21_000);
+    let at = 200 * 21_000;
+    build.launch(MAIN, "k", at - 500, at, at + 2 * MS);
+    build.span(SpanKind::Module, MAIN, "head", at - 900, at - 100);
+    build.span(SpanKind::Operator, MAIN, "aten::linear", at - 800, at - 200);
+    build.span(SpanKind::Operator, MAIN, "aten::mm", at - 700, at - 300);
+    let text = &build.report(&ReportOptions::default()).findings[0].text;
+    assert!(text.contains(". It was launched by aten::mm in head. Look"), "{text}");
+}
+
+#[test]
+fn a_synchronisation_names_the_operator_that_has_most_of_the_waiting() {
+    let text_with = |operators: &[&str]| {
+        let mut build = Build::new();
+        for (step, operator) in (0..60).zip(operators.iter().cycle()) {
+            let at = step * MS;
+            build.launch(MAIN, "k", at, at + 1000, at + 700_000);
+            build.span(SpanKind::Module, MAIN, "router", at + 2000, at + 704_000);
+            build.span(SpanKind::Operator, MAIN, operator, at + 3000, at + 703_000);
+            build.span(SpanKind::Operator, MAIN, "aten::nonzero", at + 4000, at + 702_000);
+            build.span(SpanKind::Wait, MAIN, "cuStreamSynchronize", at + 5000, at + 701_000);
+        }
+        let finding = build.report(&ReportOptions::default()).findings.remove(0);
+        assert_eq!(finding.kind, Synchronisation);
+        finding.text
+    };
+    let text = text_with(&["aten::index", "aten::index", "aten::where"]);
+    assert!(text.contains(" The wait is inside aten::index in router. "), "{text}");
+    assert!(!text_with(&["aten::index", "aten::unique", "aten::where"]).contains("inside"));
+}
+
+#[test]
 fn the_rank_that_comes_last_is_named_with_its_slow_range() {
     let job = |late_ns: u64| {
         let folder = folder();

@@ -117,6 +117,28 @@ fn stalls_in_every_run_are_a_regression_of_the_step_and_their_range() {
 }
 
 #[test]
+fn a_slower_kernel_is_traced_to_its_module() {
+    let in_modules = |program: Program, run| {
+        let mut build = program.run(run);
+        let mut operators = build.records.spans.clone();
+        operators.retain(|span| span.kind == SpanKind::Operator);
+        for (span, name) in operators.into_iter().zip(["head", "gate", "norm"].into_iter().cycle())
+        {
+            let label = build.label(name);
+            build.records.spans.push(Span { kind: SpanKind::Module, label, ..span });
+        }
+        build
+    };
+    let (folder, slower) = (folder(), Program { gemm: ("gemm", 1_200_000), ..USUAL });
+    let base = save(folder.path(), "base", (0..5).map(|run| in_modules(USUAL, run)));
+    let new = save(folder.path(), "new", (0..5).map(|run| in_modules(slower, run)));
+    let result = diff(&base, &new, &[], false);
+    assert_eq!(verdict(&result, "modules", "head"), "regression");
+    assert_eq!(verdict(&result, "modules", "gate"), "unchanged");
+    assert!(diff_text(&base, &new, &[], false).contains("Module, a step"));
+}
+
+#[test]
 fn neither_length_nor_start_up_decides() {
     let longer = Program { steps: 90, start_up_ns: 50_000_000, ..USUAL };
     let result = compare(USUAL, longer, 5, &[], true);

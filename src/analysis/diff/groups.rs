@@ -1,4 +1,4 @@
-//! Ranges, operators, lines and matrix products: for a step in the steady state, or else for a call.
+//! Ranges, modules, operators, lines and products: for a step in the steady state, or else for a call.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,7 @@ use crate::profile::SpanKind;
 pub(super) struct Groups {
     pub idle: Vec<Subject>,
     pub ranges: Vec<Subject>,
+    pub modules: Vec<Subject>,
     pub operators: Vec<Subject>,
     pub products: Vec<Subject>,
     pub lines: Lines,
@@ -25,18 +26,19 @@ type Times = BTreeMap<String, Vec<(usize, u64, u64)>>;
 
 impl Groups {
     pub fn of(sides: &Sides, has_enough_runs: bool) -> Result<Self> {
-        let [mut ranges, mut operators, mut products] = <[Times; 3]>::default();
+        let [mut ranges, mut modules, mut operators, mut products] = <[Times; 4]>::default();
         for run in 0..sides.runs.len() {
             let add = |times: &mut Times, name: String, calls: u64, gpu_ns: u64| {
                 times.entry(name).or_default().push((run, calls, gpu_ns));
             };
             for (grouping, report) in reports(sides, run)? {
                 for group in report.groups {
-                    if grouping == Grouping::Range {
-                        add(&mut ranges, group.name, group.calls, group.gpu_ns);
-                    } else {
-                        add(&mut operators, group.name, group.calls, group.self_gpu_ns);
-                    }
+                    let (times, gpu_ns) = match grouping {
+                        Grouping::Range => (&mut ranges, group.gpu_ns),
+                        Grouping::Module => (&mut modules, group.self_gpu_ns),
+                        _ => (&mut operators, group.self_gpu_ns),
+                    };
+                    add(times, group.name, group.calls, gpu_ns);
                 }
                 for it in report.products {
                     add(&mut products, format!("{} {}", it.name, it.shape), it.calls, it.gpu_ns);
@@ -51,6 +53,7 @@ impl Groups {
         Ok(Self {
             idle: idle_by_range(sides),
             ranges: subjects(sides, ranges, role),
+            modules: subjects(sides, modules, Role::Explains),
             operators: subjects(sides, operators, role),
             products: subjects(sides, products, Role::Explains),
             lines: Lines::of(sides)?,
@@ -61,6 +64,7 @@ impl Groups {
         self.idle
             .iter_mut()
             .chain(&mut self.ranges)
+            .chain(&mut self.modules)
             .chain(&mut self.operators)
             .chain(&mut self.products)
             .chain(&mut self.lines.gpu)
@@ -70,6 +74,7 @@ impl Groups {
     fn gpu_times(&mut self) -> impl Iterator<Item = &mut Subject> {
         self.ranges
             .iter_mut()
+            .chain(&mut self.modules)
             .chain(&mut self.operators)
             .chain(&mut self.products)
             .chain(&mut self.lines.gpu)
@@ -105,7 +110,7 @@ impl Groups {
     }
 }
 
-/// A run's report by range and by operator, as far as it has any.
+/// A run's report by range, by module and by operator, as far as it has any.
 fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
     let selection = sides.selection(run);
     let run = sides.runs[run];
@@ -113,14 +118,19 @@ fn reports(sides: &Sides, run: usize) -> Result<Vec<(Grouping, Report)>> {
         return Ok(Vec::new());
     }
     let Some(profile) = run.profile()? else { return Ok(Vec::new()) };
-    let (mut has_ranges, mut has_operators) = (false, false);
+    let (mut has_ranges, mut has_modules, mut has_operators) = (false, false, false);
     profile.for_each_span(|span| {
         has_ranges |= span.kind == SpanKind::Range;
+        has_modules |= span.kind == SpanKind::Module;
         has_operators |= span.kind == SpanKind::Operator;
         Ok(())
     })?;
     let mut reports = Vec::new();
-    for (grouping, has_any) in [(Grouping::Range, has_ranges), (Grouping::Op, has_operators)] {
+    for (grouping, has_any) in [
+        (Grouping::Range, has_ranges),
+        (Grouping::Module, has_modules),
+        (Grouping::Op, has_operators),
+    ] {
         if has_any {
             let (group_by, selection) = (Some(grouping), selection.clone());
             let options = ReportOptions { group_by, selection, ..ReportOptions::default() };

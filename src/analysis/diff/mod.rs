@@ -149,6 +149,8 @@ pub struct Comparison {
     pub lines: Vec<Change>,
     /// The GPU time of each range, with those inside it.
     pub ranges: Vec<Change>,
+    /// The GPU time of each module's own commands.
+    pub modules: Vec<Change>,
     /// The GPU time of each operator's own commands.
     pub operators: Vec<Change>,
     /// The GPU time of each shape of matrix product.
@@ -258,6 +260,7 @@ impl Comparison {
             idle_lines: by_stake(&groups.lines.idle),
             lines: by_stake(&groups.lines.gpu),
             ranges: by_stake(&groups.ranges),
+            modules: by_stake(&groups.modules),
             operators: by_stake(&groups.operators),
             products: by_stake(&groups.products),
             regressions: kernels.iter().filter(|it| it.verdict == Verdict::Regression).count(),

@@ -115,7 +115,7 @@ fn each_matrix_product_has_the_flops_and_time_that_tracelens_gives_it() {
     for trace in ["h100-qwen", "mi300-bert", "mi300-qwen"] {
         let report = report_of(trace, &["--by", "op"]);
         let rows = table(trace, "GEMM.csv");
-        assert_eq!(list(&report["products"]).len(), rows.len(), "{trace}");
+        assert_eq!(list(&report["products"]).len(), rows.len() + 1, "{trace}");
         for row in rows {
             let shape =
                 format!("M={} N={} K={} ", row["param: M"], row["param: N"], row["param: K"]);
@@ -136,6 +136,16 @@ fn each_matrix_product_has_the_flops_and_time_that_tracelens_gives_it() {
                 "{product}"
             );
         }
+
+        // The one more is attention, which its table of products leaves out.
+        let is_attention = |it: &&Value| it["name"] == "aten::_scaled_dot_product_flash_attention";
+        let attention = list(&report["products"]).iter().find(is_attention).unwrap();
+        let [calls, gpu_ns] = ["calls", "gpu_ns"].map(|key| attention[key].as_u64().unwrap());
+        let rows = table(trace, "ops_summary.csv");
+        let row = rows.iter().find(|row| row["name"] == "aten::_flash_attention_forward").unwrap();
+        assert_eq!(calls.to_string(), row["Count"]);
+        let theirs = row["total_subtree_kernel_time_sum"].parse::<f64>().unwrap() * 1e3;
+        assert_close(gpu_ns, theirs, 2 * calls, trace);
     }
 }
 

@@ -36,7 +36,8 @@ impl Section {
 }
 
 fn sections(comparison: &Comparison, top: usize) -> Vec<Section> {
-    let Comparison { overall, idle, ranges, operators, products, commands, .. } = comparison;
+    let Comparison { overall, idle, ranges, modules, operators, products, commands, .. } =
+        comparison;
     let is_total = comparison.options.statistic == Statistic::Total;
     let call = if is_total { "run" } else { "call" };
     let period = if overall.per_step { "step" } else { call };
@@ -60,6 +61,7 @@ fn sections(comparison: &Comparison, top: usize) -> Vec<Section> {
     // Ranges lie inside each other, so their stakes do not add up.
     for (title, changes, adds_up) in [
         (format!("GPU time by range, a {period}"), ranges, false),
+        (format!("Module, a {period}"), modules, true),
         (format!("Operator, a {period}"), operators, true),
         (format!("Matrix product, a {period}"), products, true),
         (format!("Kernel, a {call}"), commands, true),
