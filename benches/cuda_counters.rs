@@ -74,7 +74,8 @@ fn our_values(profile: &Profile) -> Vec<Values> {
 
 fn their_values(log: &str) -> Vec<Values> {
     let log = std::fs::read_to_string(log).unwrap();
-    let mut table = csv::Reader::from_reader(log[log.find("\"ID\"").expect(&log)..].as_bytes());
+    let header_at = log.find("\"ID\"").expect(&log);
+    let mut table = csv::Reader::from_reader(&log.as_bytes()[header_at..]);
     let names = table.headers().unwrap().clone();
     let number =
         |(name, text): (&str, &str)| Some((name.into(), text.replace(',', "").parse().ok()?));
