@@ -61,9 +61,7 @@ impl Scrubber {
     /// One that names the files of these installed packages as if they were in the working folder.
     #[cfg(all(feature = "record", target_os = "linux"))]
     pub(crate) fn with_own_packages(&self, packages: &[String]) -> Self {
-        // pip's name for a package has hyphens where its folder has underscores.
-        let folders = packages.iter().map(|name| name.replace('-', "_").replace('.', "/"));
-        Self { own_packages: folders.collect(), ..self.clone() }
+        Self { own_packages: packages.to_vec(), ..self.clone() }
     }
 
     /// Scrubs the paths in a name that the program chose. Its other words stay, even if the user

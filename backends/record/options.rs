@@ -40,7 +40,7 @@ pub struct RecordOptions {
     pub skips_stacks: bool,
     /// Also record PyTorch's operators and modules.
     pub ops: bool,
-    /// Installed Python packages whose lines count as the user's own.
+    /// Folders in `site-packages` whose lines count as the user's own.
     pub own_packages: Vec<String>,
     /// Which commands to keep.
     pub filter: Filter,

@@ -1,6 +1,7 @@
 //! `gpuscope record`
 
 mod counters;
+mod own;
 mod profile_file;
 
 use std::ffi::OsString;
@@ -68,8 +69,8 @@ pub struct Args {
     /// Leave out the stacks and lines of a Python program
     #[arg(long)]
     no_stacks: bool,
-    /// Count the lines of these installed Python packages as your own
-    #[arg(long, value_name = "PACKAGE,...", value_delimiter = ',', conflicts_with = "no_stacks")]
+    /// Count the lines of these installed Python packages as your own. Name them as `import` does
+    #[arg(long, value_name = "PACKAGE,...", value_delimiter = ',', value_parser = own::folder_of, conflicts_with = "no_stacks")]
     own: Vec<String>,
     /// Pause after recording for this long. The program runs on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -129,7 +130,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
     let options = RecordOptions {
         program,
-        arguments: args.command,
+        arguments: args.command.clone(),
         divert_stdout: profile.is_stdout || fixture_path.as_deref().is_some_and(is_stdout),
         sample: args.sample,
         delay: args.delay,
@@ -140,7 +141,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         duration: args.duration,
         waits_for_all: args.wait,
         is_standalone: true,
-        filter: Filter { kernels: args.kernel, devices: args.device },
+        filter: Filter { kernels: args.kernel.clone(), devices: args.device.clone() },
         counters,
         tape,
         live_file: live_file.clone(),
@@ -163,8 +164,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         (false, false) => Detail::Kernels,
         (false, true) => Detail::Operators,
     };
-    let shown =
-        show(profile, &statistics, recorded.failure.is_none(), detail, !args.counters.is_empty());
+    let shown = show(profile, &statistics, recorded.failure.is_none(), detail, &args);
     for error in [recorded.failure, saved.err(), shown.err()].iter().flatten() {
         print_error(error);
     }
@@ -253,7 +253,7 @@ fn show(
     statistics: &LiveStatistics,
     is_whole: bool,
     detail: Detail,
-    wants_counters: bool,
+    args: &Args,
 ) -> Result<()> {
     let is_stream = profile.is_stream;
     let report = if is_stream {
@@ -263,7 +263,7 @@ fn show(
     };
     if let Ok(report) = &report {
         print_report(report, detail == Detail::Warnings);
-        if wants_counters && !is_stream {
+        if !args.counters.is_empty() && !is_stream {
             counters::tell_if_none_were_read(report);
         }
     }
@@ -274,6 +274,9 @@ fn show(
     let is_complete = report.map_err(|error| error.with_remedy(spoilt))?.complete && is_whole;
     if detail == Detail::Operators && !is_stream {
         print_operators(&path)?;
+    }
+    if !args.own.is_empty() && !is_stream {
+        own::tell_of_unseen(&args.own, &Profile::open(&path)?);
     }
     // How much of a stream that failed has arrived is not known.
     if is_whole || !(is_stream || is_empty) {

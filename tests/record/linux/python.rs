@@ -249,3 +249,14 @@ fn a_working_folder_that_was_entered_through_a_link_is_still_left_out_of_paths()
     std::os::unix::fs::symlink(run.folder.path(), &link).unwrap();
     assert_mostly_late_at(&run.env("PWD", &link).succeed(), &line_with("# sleep"));
 }
+
+#[test]
+#[ignore = "needs each release of CPython, with pyopencl"]
+fn an_own_package_that_no_stack_has_is_named() {
+    let said =
+        run(&["--own", "pyopencl,trainr"], &newest(), "opencl", "request").succeed().stderr();
+    assert!(
+        said.contains("no stack has a file of trainr") && !said.contains("of pyopencl"),
+        "{said}"
+    );
+}
