@@ -144,7 +144,9 @@ pub fn is_profile(path: &Path) -> bool {
         return true;
     }
     #[cfg(feature = "interchange")]
-    if start.starts_with(ireeprof::MAGIC) || matches!(Content::of(file), Ok(Some(_))) {
+    if start.starts_with(ireeprof::MAGIC)
+        || matches!(Content::of(file), Ok(Some(content)) if content != Content::COUNTERS)
+    {
         return true;
     }
     false

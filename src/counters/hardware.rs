@@ -180,9 +180,10 @@ impl Hardware {
             }
         }
         let mut gpus = models.iter().map(Model::gpu);
-        let mut gpu = gpus
-            .next()
-            .ok_or_else(|| unsupported(format!("{self} is not a known GPU with counters")))?;
+        let mut gpu = gpus.next().ok_or_else(|| {
+            unsupported(format!("{self} is not a known GPU with counters"))
+                .with_remedy("name its architecture, such as gfx942 for an MI300X")
+        })?;
         for other in gpus {
             gpu.constants.intersect(&other.constants);
             if other.architecture != gpu.architecture {

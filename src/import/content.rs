@@ -19,6 +19,9 @@ pub(crate) enum Content {
 }
 
 impl Content {
+    /// It is no trace, but may be given with one.
+    pub const COUNTERS: Self = Self::Table(Table::Counters);
+
     /// `None` if it is no trace, and an error if it has a known format that we do not read.
     pub fn of(mut file: impl BufRead) -> Result<Option<Self>> {
         let first = file.fill_buf()?;
@@ -36,7 +39,6 @@ impl Content {
             return Err(error);
         }
         match (Table::of(&start), start.trim_ascii_start().first()) {
-            (Some(Table::Counters), _) => Err(unread::counters()),
             (Some(table), _) => Ok(Some(Self::Table(table))),
             (None, Some(b'{' | b'[')) => Ok(Some(Self::Json)),
             (None, _) => Ok(None),

@@ -55,7 +55,12 @@ pub(crate) struct Run<F> {
 pub(crate) fn group(files: &[(&Path, Option<Content>)]) -> Vec<Vec<usize>> {
     let mut runs: Vec<Vec<usize>> = Vec::new();
     let mut open_runs: HashMap<(PathBuf, Option<String>), usize> = HashMap::default();
+    let mut counters = Vec::new();
     for (index, &(path, content)) in files.iter().enumerate() {
+        if content == Some(Content::COUNTERS) {
+            counters.push(index);
+            continue;
+        }
         let Some(Content::Table(table)) = content else {
             runs.push(vec![index]);
             continue;
@@ -71,7 +76,15 @@ pub(crate) fn group(files: &[(&Path, Option<Content>)]) -> Vec<Vec<usize>> {
         }
         runs[*run].push(index);
     }
-    if is_one_run(&runs, files) { vec![runs.concat()] } else { runs }
+    if is_one_run(&runs, files) {
+        runs = vec![runs.concat()];
+    }
+    // Their rows are only counted, so any run of tables can take them.
+    match runs.iter_mut().find(|run| matches!(files[run[0]].1, Some(Content::Table(_)))) {
+        Some(run) => run.extend(counters),
+        None => runs.extend(counters.into_iter().map(|index| vec![index])),
+    }
+    runs
 }
 
 /// Tables that can make only one run are one run, unless their prefixes say otherwise.
@@ -112,6 +125,9 @@ impl<F: TraceFile> Run<F> {
     }
 
     fn read(&self) -> Result<Trace> {
+        if self.files[0].1 == Content::COUNTERS {
+            return Err(unread::counters().at(self.main_file().path().display()));
+        }
         let mut tables = CsvReader::default();
         for (file, content) in &self.files {
             let path = file.path();

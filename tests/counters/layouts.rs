@@ -121,6 +121,51 @@ fn a_database_can_lack_only_what_an_older_schema_lacks() {
 }
 
 #[test]
+fn a_databases_instances_are_kept_but_none_is_taken_for_a_certain_one() {
+    let definition = |(name, formula): (&str, &str)| {
+        format!("{name}:\n  architectures:\n    gfx942:\n      expression: {formula}\n")
+    };
+    let formulas = [
+        ("Most", "reduce(TCC_HIT,max)"),
+        ("First", "reduce(select(TCC_HIT,[DIMENSION_XCC=[0]]),sum)"),
+    ];
+    let counter = "TCC_HIT:\n  architectures:\n    gfx942:\n      block: TCC\n      event: 1\n";
+    let defs = folder(&[("config.yaml", formulas.map(definition).concat() + counter)]);
+    let catalog = open(&request("gfx942", &defs)).unwrap();
+    let (folder, _) = database_with("UPDATE rocpd_pmc_event_00a7 SET value = 900 WHERE id = 1");
+    let results = Results::read(&[folder]).unwrap();
+    let most = evaluate(&catalog, &results, "Most", &[]).unwrap();
+    assert_eq!((&most.numbers()[1..], most.notes.len()), (&[0.5, 900.0][..], 0));
+    assert!(evaluate(&catalog, &results, "First", &[]).unwrap_err().contains("selected XCC"));
+}
+
+#[test]
+fn databases_of_two_hosts_are_not_paired() {
+    let pass = |host: &str, counter: u32| {
+        database_with(&format!(
+            "CREATE TABLE rocpd_info_node_00a7 AS SELECT '{host}' AS hostname;
+             DELETE FROM rocpd_pmc_event_00a7 WHERE pmc_id != {counter};
+             UPDATE rocpd_kernel_dispatch_00a7 SET pid = {counter}"
+        ))
+        .0
+    };
+    let read = |host| Results::read(&[pass("a", 11), pass(host, 12)]).unwrap();
+    assert_eq!(evaluate(&compute(), &read("a"), "L2HitRate", &[]).unwrap().numbers()[0], 62.5);
+    assert!(
+        evaluate(&compute(), &read("b"), "L2HitRate", &[]).unwrap_err().contains("different GPUs")
+    );
+}
+
+#[test]
+fn the_files_that_describe_gpus_can_be_gzipped() {
+    let agents = "Node_Id,Agent_Type,Name,Cu_Count\n2,GPU,gfx942,80";
+    for (name, text) in [("sysinfo.csv.gz", SYSTEM), ("agent_info.csv.gz", agents)] {
+        let files = [(name, gzipped(text)), ("counter_collection.csv.gz", gzipped(CONVERTED))];
+        assert_eq!(read(&files).unwrap().constants().get("cu_per_gpu"), Some(80.0));
+    }
+}
+
+#[test]
 fn a_page_that_a_database_points_to_twice_is_not_counted_twice() {
     const PAGE_BYTES: usize = 512;
     let (folder, connection) = database_with("");

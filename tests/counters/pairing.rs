@@ -86,7 +86,7 @@ fn a_rerun_into_the_same_folder_is_shown_apart() {
     let apart =
         ["k [1_counter_collection.csv] 1000 to 1000", "k [2_counter_collection.csv] 100 to 100"];
     assert_eq!(two(1, 51), apart);
-    assert_eq!(two(2, 2 * SECOND), apart);
+    assert_eq!(two(2, 2 * SECOND), ["k [agent 1] 1000 to 1000", "k [agent 2] 100 to 100"]);
     // These are two processes of one run.
     assert_eq!(two(1, 49), ["k 100 to 1000"]);
     assert_eq!(two(2, 51), ["k 100 to 1000"]);
@@ -105,7 +105,80 @@ fn a_stale_pass_is_paired_with_no_other() {
         ("pmc_2/4_counter_collection.csv", file(4, "TCC_MISS", &[(1, 99 * SECOND, "100")])),
     ];
     let parts = hit_rates(&files);
-    assert!(parts.len() == 3 && parts.iter().all(|part| part.contains("the results lack")));
+    assert!(parts.len() == 3 && parts.iter().all(|part| part.contains("parts are not paired")));
+}
+
+#[test]
+fn a_rerun_with_other_counters_is_shown_apart() {
+    let old = file(1, "TCC_HIT,TCC_MISS", &[(1, 0, "9,1")]);
+    let new = file(2, "TCC_HIT,TCC_MISS,SQ_WAVES", &[(1, 60 * SECOND, "1,9,1")]);
+    let of = |[first, second]: [&str; 2]| hit_rates(&[(first, old.clone()), (second, new.clone())]);
+    assert_eq!(
+        of(["1_counter_collection.csv", "2_counter_collection.csv"]),
+        ["k [1_counter_collection.csv] 90 to 90", "k [2_counter_collection.csv] 10 to 10"]
+    );
+    // The passes of a plan can repeat a counter.
+    assert_eq!(of(["pmc_1/counter_collection.csv", "pmc_2/counter_collection.csv"]).len(), 1);
+}
+
+#[test]
+fn passes_of_another_day_are_paired_with_none_of_todays() {
+    let today = 90_000 * SECOND;
+    let files = [
+        ("pmc_1/1_counter_collection.csv", file(1, "TCC_HIT,SQ_WAVES", &[(1, 0, "1,1")])),
+        ("pmc_1/2_counter_collection.csv", file(2, "TCC_HIT", &[(1, today, "9")])),
+        ("pmc_2/3_counter_collection.csv", file(3, "TCC_MISS", &[(1, today + 5 * SECOND, "1")])),
+    ];
+    let parts = hit_rates(&files);
+    assert!(parts[0].contains("1_counter_collection.csv] the results lack TCC_MISS"), "{parts:?}");
+    assert_eq!(parts[1..], ["k [pmc_1/2_counter_collection.csv] 90 to 90"]);
+}
+
+#[test]
+fn ranks_that_start_apart_are_paired_by_their_gpus() {
+    let rank =
+        |pid, counter, gpu, start, value| file(pid, counter, &[(gpu, start * SECOND, value)]);
+    let files = [
+        ("pmc_1/1_counter_collection.csv", rank(1, "TCC_HIT", 1, 0, "9")),
+        ("pmc_1/2_counter_collection.csv", rank(2, "TCC_HIT", 2, 2, "5")),
+        ("pmc_2/3_counter_collection.csv", rank(3, "TCC_MISS", 1, 10, "1")),
+        ("pmc_2/4_counter_collection.csv", rank(4, "TCC_MISS", 2, 12, "5")),
+    ];
+    assert_eq!(hit_rates(&files), ["k [agent 1] 90 to 90", "k [agent 2] 50 to 50"]);
+}
+
+#[test]
+fn another_address_or_another_build_is_not_paired() {
+    let second_with = |address, registers: &str| {
+        let agent =
+            |address: u32| format!("Node_Id,Agent_Type,Name,Location_Id\n1,GPU,gfx942,{address}");
+        let files = [
+            ("pmc_1/agent_info.csv", agent(256)),
+            ("pmc_1/counter_collection.csv", file(1, "TCC_HIT,VGPR_Count", &[(1, 0, "9,48")])),
+            ("pmc_2/agent_info.csv", agent(address)),
+            (
+                "pmc_2/counter_collection.csv",
+                file(2, "VGPR_Count,TCC_MISS", &[(1, 0, &format!("{registers},1"))]),
+            ),
+        ];
+        hit_rates(&files).remove(0)
+    };
+    assert_eq!(second_with(256, "48"), "k 90 to 90");
+    assert!(second_with(512, "48").ends_with("on different GPUs"));
+    assert!(second_with(256, "128").ends_with("same size and resources"));
+}
+
+#[test]
+fn constants_from_elsewhere_are_announced() {
+    let folder = folder(&[
+        ("1_agent_info.csv", "Node_Id,Agent_Type,Name,Simd_Count\n1,GPU,gfx942,8".into()),
+        ("1_counter_collection.csv", file(1, "TCC_HIT", &[(1, 0, "7"), (9, 0, "7")])),
+        ("2_counter_collection.csv", file(2, "TCC_MISS", &[(1, 0, "1")])),
+    ]);
+    let mut eval = command("counters eval --defs counter_defs.yaml --format json TCC_HIT");
+    let notes = crate::common::json(eval.arg(folder.path()))["notes"].to_string();
+    assert!(notes.contains("agent_info.csv lacks `Agent 9`"), "{notes}");
+    assert!(notes.contains("2_counter_collection.csv does not describe its GPU"), "{notes}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The values of metrics for each kernel.
 
 mod binding;
+mod origins;
 mod pairing;
 mod parts;
 mod reader;
@@ -104,7 +105,7 @@ pub struct KernelMetrics<'a> {
     /// The kernel's name.
     pub name: &'a str,
     /// The GPUs or the file of these dispatches, where the kernel has others that are kept apart:
-    /// they ran on unlike GPUs, or in a separate run that collected the same counters.
+    /// they ran on unlike GPUs, or in a separate collection.
     pub part: Option<String>,
     pub(super) is_separate_run: bool,
     /// The most dispatches of it that any run has.
@@ -158,6 +159,12 @@ impl<'a> Evaluator<'a> {
         self.setups.foreign.iter().map(String::as_str)
     }
 
+    /// A file that does not describe its GPU, and the other whose constants it gets.
+    pub(crate) fn borrowed_constants(&self) -> Option<[&str; 2]> {
+        let (file, other) = self.setups.borrowed?;
+        Some([file, other].map(|name| self.results.names[name].as_str()))
+    }
+
     pub(crate) fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.results.kernels.iter().map(|kernel| &*kernel.name)
     }
@@ -167,8 +174,9 @@ impl<'a> Evaluator<'a> {
         let mut binders: Vec<_> = (0..self.setups.all.len()).map(|it| self.binder(it)).collect();
         // Nearly always every kernel is in the same runs, and one binding serves them all.
         let (mut bound, mut bindings) = (None, Vec::new());
-        let parts = self.results.kernels.iter().flat_map(|kernel| {
-            let parts = parts::parts(self.results, &self.setups, kernel);
+        let periods = origins::periods(self.results);
+        let parts = self.results.kernels.iter().flat_map(move |kernel| {
+            let parts = parts::parts(self.results, &self.setups, &periods, kernel);
             parts.into_iter().map(|part| (kernel.name.as_str(), part))
         });
         parts.map(move |(name, part)| {
@@ -200,15 +208,18 @@ impl<'a> Evaluator<'a> {
         };
         let mut pairings = HashMap::default();
         for ((metric, fields), binding) in self.metrics.iter().zip(bindings) {
-            let outcome = binding.as_ref().map_err(String::clone).and_then(|binding| {
-                let mut runs = &part.runs;
-                if binding.runs.len() > 1 {
-                    let paired = (pairings.entry(&binding.runs))
-                        .or_insert_with(|| pairing::pair(self.results, runs, &binding.runs));
-                    runs = paired.as_ref().map_err(String::clone)?;
-                }
-                self.evaluate(metric, fields, (part, runs), binding, &mut output.metrics)
-            });
+            let scope =
+                if part.is_separate_run { " in this part, and parts are not paired" } else { "" };
+            let outcome =
+                binding.as_ref().map_err(|lack| format!("{lack}{scope}")).and_then(|binding| {
+                    let mut runs = &part.runs;
+                    if binding.runs.len() > 1 {
+                        let paired = (pairings.entry(&binding.runs))
+                            .or_insert_with(|| pairing::pair(self.results, runs, &binding.runs));
+                        runs = paired.as_ref().map_err(String::clone)?;
+                    }
+                    self.evaluate(metric, fields, (part, runs), binding, &mut output.metrics)
+                });
             output.missing.extend(outcome.err().map(|reason| (*metric, reason)));
         }
         output

@@ -183,7 +183,12 @@ impl Inputs for Reader<'_> {
 
     fn constant(&mut self, name: &str) -> Outcome<f64> {
         self.setup.constants.get_canonical(name).ok_or_else(|| {
-            Missing(format!("it needs the constant {name}; give it with --set {name}=VALUE"))
+            let why = if name.ends_with("_empirical_peak") {
+                ", which roofline.csv gives only if it has one GPU's row"
+            } else {
+                ""
+            };
+            Missing(format!("it needs the constant {name}{why}; give it with --set {name}=VALUE"))
         })
     }
 
@@ -199,9 +204,12 @@ impl Inputs for Reader<'_> {
         let (located, definition) =
             (self.locate((symbol, false)), self.catalog.symbols.definition(symbol));
         match located {
-            Some((run, Some(Cells { instances, shape: Some(shape), .. }))) => {
+            Some((run, Some(Cells { instances, unnumbered, shape: Some(shape), .. }))) => {
                 let mut numbers = Vec::new();
-                instances.values().for_each(|&cell| self.read_column(run, cell, &mut numbers));
+                let numbered = instances.values().filter(|_| unnumbered.is_empty());
+                for &cell in numbered.chain(unnumbered) {
+                    self.read_column(run, cell, &mut numbers);
+                }
                 return Ok(Value::Array(Array { numbers, shape: shape.clone(), total_of: None }));
             }
             Some((run, Some(&Cells { total: Some(cell), .. }))) => {

@@ -32,6 +32,8 @@ pub(super) struct Setups {
     pub of_lane: Vec<Option<usize>>,
     /// Those other architectures.
     pub foreign: BTreeSet<String>,
+    /// A file that does not describe its GPU, and the other whose description it gets.
+    pub borrowed: Option<(usize, usize)>,
 }
 
 impl Setups {
@@ -44,9 +46,15 @@ impl Setups {
             constants.extend(chosen);
             constants
         };
-        let mut setups = Self { all: Vec::new(), of_lane: Vec::new(), foreign: BTreeSet::new() };
+        let mut setups =
+            Self { all: Vec::new(), of_lane: Vec::new(), foreign: BTreeSet::new(), borrowed: None };
         let mut of_machine = HashMap::default();
-        for index in describing_machines(results) {
+        for (lane, describing) in results.lanes.iter().zip(describing_lanes(results)) {
+            let index = describing.machine;
+            if results.machines[lane.machine].constants.is_empty() && lane.machine != index {
+                let file = |lane: &Lane| results.processes[lane.process].file;
+                setups.borrowed.get_or_insert((file(lane), file(describing)));
+            }
             let machine = &results.machines[index];
             let architecture = machine.architecture.as_ref();
             let setup = match (of_machine.get(&index), architecture) {
@@ -100,21 +108,20 @@ impl Setups {
     }
 }
 
-/// The machine of each lane. Where a pass does not describe its GPU, another pass on that GPU may.
-fn describing_machines(results: &Results) -> impl Iterator<Item = usize> {
+/// The lane that describes each lane's GPU. Where a pass does not, another pass on that GPU may.
+fn describing_lanes(results: &Results) -> impl Iterator<Item = &Lane> {
     let gpu_of = |lane: &Lane| (results.processes[lane.process].host, lane.gpu);
-    let is_described = |lane: &Lane| !results.machines[lane.machine].constants.is_empty();
+    let machine = |lane: &Lane| &results.machines[lane.machine];
     // None where the descriptions differ.
-    let mut described: HashMap<_, Option<usize>> = HashMap::default();
-    for lane in results.lanes.iter().filter(|lane| is_described(lane)) {
-        let known = described.entry(gpu_of(lane)).or_insert(Some(lane.machine));
-        known.take_if(|known| results.machines[*known] != results.machines[lane.machine]);
+    let mut described: HashMap<_, Option<&Lane>> = HashMap::default();
+    for lane in results.lanes.iter().filter(|lane| !machine(lane).constants.is_empty()) {
+        let known = described.entry(gpu_of(lane)).or_insert(Some(lane));
+        known.take_if(|known| machine(known) != machine(lane));
     }
     results.lanes.iter().map(move |lane| {
-        let own = &results.machines[lane.machine].architecture;
-        let fits = |&other: &usize| own.is_none() || *own == results.machines[other].architecture;
-        let other = described.get(&gpu_of(lane)).copied().flatten().filter(fits);
-        other.unwrap_or(lane.machine)
+        let own = &machine(lane).architecture;
+        let fits = |other: &&Lane| own.is_none() || *own == machine(other).architecture;
+        described.get(&gpu_of(lane)).copied().flatten().filter(fits).unwrap_or(lane)
     })
 }
 

@@ -16,6 +16,8 @@ use crate::counters::{Catalog, Constants};
 pub(super) struct Cells {
     pub total: Option<usize>,
     pub instances: BTreeMap<u32, usize>,
+    /// All the instances, where nothing says which is which.
+    pub unnumbered: Vec<usize>,
     /// How the instances lie, if they are all there.
     pub shape: Option<Shape>,
 }
@@ -31,11 +33,15 @@ pub(super) fn views(catalog: &Catalog, results: &Results, constants: &Constants)
     let summed: HashSet<Symbol> = views
         .iter()
         .flat_map(|view| &view.cells)
-        .filter(|(_, cells)| cells.total.is_some())
+        .filter(|(_, cells)| cells.total.is_some() || !cells.unnumbered.is_empty())
         .map(|(&symbol, _)| symbol)
         .collect();
     let [dies, channels] = [DIES, CHANNELS].map(|name| constants.count(name).unwrap_or(1) as usize);
     for (&symbol, cells) in views.iter_mut().flat_map(|view| &mut view.cells) {
+        if !cells.unnumbered.is_empty() {
+            cells.shape = Some(vec![(Dimension::UNKNOWN, cells.unnumbered.len())]);
+            continue;
+        }
         let count = cells.instances.len();
         // Instances that were picked by number may be just some, so a recorded sum is trusted first.
         let seem_whole = !summed.contains(&symbol)
@@ -85,6 +91,7 @@ fn view(catalog: &Catalog, results: &Results, run: &Run) -> View {
                 own.instances.insert(index, cell);
                 own.shape = Some(Shape::new());
             }
+            Part::Unnumbered(_) => own.unnumbered.push(cell),
             Part::Picked(index) => {
                 own.instances.insert(index, cell);
                 if let Some(picked) = symbols.find(&format!("{name}[{index}]")) {

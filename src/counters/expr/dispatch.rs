@@ -23,6 +23,8 @@ impl Fact {
     pub const END: Self = Self(1);
     pub const GRID_SIZE: Self = Self(2);
     pub const GROUP_SIZE: Self = Self(3);
+    pub const LOCAL_BYTES: Self = Self(4);
+    pub const VGPRS: Self = Self(6);
 
     pub fn named(name: &str) -> Option<Self> {
         NAMES

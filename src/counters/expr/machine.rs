@@ -88,9 +88,10 @@ impl Array {
 
     /// Whether the size of a dimension is known. With no word of dies there is one.
     fn lies_along(&self, dimension: Dimension) -> bool {
+        let has = |dimension| self.shape.iter().any(|&(known, _)| known == dimension);
         self.shape.is_empty()
-            || dimension == Dimension::DIE
-            || self.shape.iter().any(|&(known, _)| known == dimension)
+            || (dimension == Dimension::DIE && !has(Dimension::UNKNOWN))
+            || has(dimension)
     }
 
     fn reduced(&self, statistic: Statistic, along: &[Dimension], dispatches: usize) -> Self {

@@ -25,6 +25,8 @@ pub(super) struct Dimension(usize);
 impl Dimension {
     pub const DIE: Self = Self(0);
     pub const INSTANCE: Self = Self(5);
+    /// Stands for all of them, where nothing says which instance is which. No formula can name it.
+    pub const UNKNOWN: Self = Self(usize::MAX);
 
     pub fn named(name: &str) -> Option<Self> {
         let name = name.strip_prefix("DIMENSION_").unwrap_or(name);
@@ -32,9 +34,12 @@ impl Dimension {
     }
 
     pub fn name(self) -> &'static str {
-        DIMENSIONS[self.0]
+        DIMENSIONS.get(self.0).unwrap_or(&"UNKNOWN")
     }
 }
+
+/// How the reason begins for a formula that was not understood.
+pub(super) const UNREADABLE: &str = "a formula cannot be read";
 
 /// One step. It pops its operands and pushes one value.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,7 +76,7 @@ pub(super) struct Expr(pub Vec<Op>);
 impl Expr {
     /// What stands for a formula that could not be parsed.
     pub fn unreadable(error: &crate::Error) -> Self {
-        Self(vec![Op::Unreadable(format!("a formula cannot be read: {error}").into())])
+        Self(vec![Op::Unreadable(format!("{UNREADABLE}: {error}").into())])
     }
 
     pub fn why_unreadable(&self) -> Option<&str> {

@@ -53,8 +53,9 @@ fn is_document(path: &Path) -> bool {
 /// rocprofv3 can write one run in several formats: `7_results.db` and `7_counter_collection.csv`.
 fn has_csv_beside(document: &Path) -> bool {
     let name = document.file_name().unwrap_or_default().to_string_lossy();
-    let csv = |prefix| document.with_file_name(format!("{prefix}counter_collection.csv"));
-    name.rsplit_once("results.").is_some_and(|(prefix, _)| csv(prefix).is_file())
+    let Some((prefix, _)) = name.rsplit_once("results.") else { return false };
+    let csv = |ending| document.with_file_name(format!("{prefix}counter_collection.{ending}"));
+    csv("csv").is_file() || csv("csv.gz").is_file()
 }
 
 impl Results {

@@ -34,6 +34,13 @@ struct Process {
 #[serde(default)]
 struct Metadata {
     pid: i64,
+    node: Node,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Node {
+    hostname: String,
 }
 
 #[derive(Deserialize)]
@@ -134,6 +141,7 @@ fn recorded(process: Process) -> Recorded {
     };
     Recorded {
         pid: process.metadata.pid,
+        host: process.metadata.node.hostname,
         agents: process.agents.into_iter().map(|it| (it.id.handle as i64, it.properties)).collect(),
         kernels: process.kernel_symbols.into_iter().map(symbol).collect(),
         counters: process.counters.into_iter().map(|it| (it.id.handle as i64, it.name)).collect(),
@@ -142,9 +150,9 @@ fn recorded(process: Process) -> Recorded {
 }
 
 fn launch(Collection { dispatch_data: data, records }: Collection) -> Launch {
-    let mut sums = BTreeMap::new();
+    let mut values: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for record in records {
-        *sums.entry(record.counter_id.handle as i64).or_default() += record.value;
+        values.entry(record.counter_id.handle as i64).or_default().push(record.value);
     }
     let info = data.dispatch_info;
     let sides = |Sides { x, y, z }| [x, y, z];
@@ -158,6 +166,6 @@ fn launch(Collection { dispatch_data: data, records }: Collection) -> Launch {
         group: sides(info.workgroup_size),
         local_bytes: info.group_segment_size,
         scratch_bytes: info.private_segment_size,
-        sums,
+        values,
     }
 }

@@ -35,15 +35,19 @@ impl Machine {
 
 #[derive(Debug)]
 pub(in crate::counters) struct Process {
-    /// The file that has its dispatches. This and the next three are places in [`Results::names`].
+    /// The file that has its dispatches. This and the next four are places in [`Results::names`].
     pub file: usize,
-    /// That file's folder, without the folder of the pass.
+    /// That file's folder.
+    pub own_folder: usize,
+    /// The same, without the folder of the pass.
     pub folder: usize,
-    /// Known where the path is rocprofv3's `PASS/HOST/FILE`.
+    /// Known where the file says it, or the path is rocprofv3's `PASS/HOST/FILE`.
     pub host: Option<usize>,
     /// Its rank, or what its file's name says beside the pid. It is the same in each pass.
     pub role: usize,
     pub pid: Option<u64>,
+    /// rocprofiler-compute keeps all passes in one folder, which it empties first.
+    pub is_in_workload: bool,
     /// The start of its first and of its last dispatch, on its host's clock.
     pub span_ns: Option<(i64, i64)>,
 }
@@ -73,7 +77,7 @@ fn is_pass_folder(folder: &Path) -> bool {
 }
 
 impl Results {
-    fn name(&mut self, text: &str) -> usize {
+    pub(super) fn name(&mut self, text: &str) -> usize {
         *self.name_ids.entry(text.into()).or_insert_with(|| {
             self.names.push(text.into());
             self.names.len() - 1
@@ -90,10 +94,12 @@ impl Results {
         let is_named_after_host = parent.parent().is_some_and(is_pass_folder);
         let process = Process {
             file: self.name(&file.display().to_string()),
+            own_folder: self.name(&parent.display().to_string()),
             folder: self.name(&folder.display().to_string()),
             host: is_named_after_host.then(|| self.name(&file_name(parent))),
             role: self.name(&role),
             pid: pid.parse().ok(),
+            is_in_workload: false,
             span_ns: None,
         };
         self.processes.push(process);

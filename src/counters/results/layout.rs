@@ -8,6 +8,7 @@ use super::machine::Machines;
 use super::{Facts, Order, Results};
 use crate::Result;
 use crate::counters::expr::Fact;
+use crate::counters::input::excerpt;
 use crate::sheet::Sheet;
 
 pub(super) const KERNEL: &[&str] = &["Kernel_Name"];
@@ -82,13 +83,21 @@ impl<'a> Layout<'a> {
     fn lane(&mut self, results: &mut Results, sheet: &Sheet<'_>) -> usize {
         let cell = |column: Option<usize>| column.map_or(&[][..], |column| sheet.bytes(column));
         let (pid, agent) = (cell(self.process), cell(self.agent));
-        let process = *(self.processes.entry([pid.into(), cell(self.guid).into()]))
-            .or_insert_with(|| results.add_process(self.path, &String::from_utf8_lossy(pid), None));
+        let process =
+            *self.processes.entry([pid.into(), cell(self.guid).into()]).or_insert_with(|| {
+                let process = results.add_process(self.path, &String::from_utf8_lossy(pid), None);
+                results.processes[process].is_in_workload = self.machines.is_workload();
+                process
+            });
         *self.lanes.entry((process, agent.into())).or_insert_with(|| {
             let text = String::from_utf8_lossy(agent);
             let gpu = text.trim_start_matches("Agent ").trim_end_matches(".0");
             let machine = *(self.agents.entry(agent.into()))
                 .or_insert_with(|| results.add_machine(self.machines.of(gpu)));
+            if self.machines.lacks(gpu) {
+                let path = self.path.display();
+                results.note(format!("{path}: its agent_info.csv lacks {}, which gets only the constants that all its GPUs share", excerpt(&text)));
+            }
             let is_number = gpu.parse::<u64>().is_ok();
             results.add_lane(
                 process,

@@ -30,7 +30,11 @@ impl Machines {
     pub fn beside(counters: &Path) -> Result<Self> {
         let name = counters.file_name().unwrap_or_default().to_string_lossy();
         let prefix = name.split_once("counter_collection").map_or("", |(prefix, _)| prefix);
-        let find = |name: &str| Some(counters.with_file_name(name)).filter(|path| path.is_file());
+        let find = |name: &str| {
+            let paths =
+                ["", ".gz"].map(|ending| counters.with_file_name(format!("{name}{ending}")));
+            paths.into_iter().find(|path| path.is_file())
+        };
         let mut machines = Self::default();
         if let Some(path) = find(&format!("{prefix}agent_info.csv")) {
             machines.agents = read_agents(&path)?;
@@ -45,16 +49,28 @@ impl Machines {
         Ok(machines)
     }
 
-    /// The GPU that results call `2` or, counting only GPUs, `GPU 0`. If that is none of the
-    /// agents, it is what they all have in common.
-    pub fn of(&self, gpu: &str) -> Machine {
-        let agent = match gpu.strip_prefix("GPU ") {
+    pub fn is_workload(&self) -> bool {
+        self.workload.is_some()
+    }
+
+    /// The GPU that results call `2` or, counting only GPUs, `GPU 0`.
+    fn agent(&self, gpu: &str) -> Option<&Agent> {
+        match gpu.strip_prefix("GPU ") {
             Some(index) => index.parse().ok().and_then(|index: usize| self.agents.get(index)),
             None if gpu.is_empty() => None,
             None => (self.agents.iter().find(|agent| agent.logical_node == gpu))
                 .or_else(|| self.agents.iter().find(|agent| agent.node == gpu)),
-        };
-        let candidates = agent.map_or(&self.agents[..], std::slice::from_ref);
+        }
+    }
+
+    /// Whether there are agents, and this GPU is none of them.
+    pub fn lacks(&self, gpu: &str) -> bool {
+        !gpu.is_empty() && !self.agents.is_empty() && self.agent(gpu).is_none()
+    }
+
+    /// If the GPU is none of the agents, it is what they all have in common.
+    pub fn of(&self, gpu: &str) -> Machine {
+        let candidates = self.agent(gpu).map_or(&self.agents[..], std::slice::from_ref);
         let Some((first, others)) = candidates.split_first() else {
             return self.workload.clone().unwrap_or_default();
         };

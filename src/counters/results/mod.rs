@@ -41,6 +41,8 @@ pub(super) enum Part {
     Total,
     /// An instance, in a run that has them all.
     Instance(u32),
+    /// The same, but the number is only its place in the file.
+    Unnumbered(u32),
     /// An instance that was asked for by number. Others may be absent.
     Picked(u32),
 }

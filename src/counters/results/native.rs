@@ -53,9 +53,9 @@ pub(super) fn read(results: &mut Results, path: &Path, machines: &Machines) -> R
             continue;
         };
         let column = counter_column(results, &sheet.text(name)).at(sheet.place())?;
-        pending += usize::from(!dispatch.sums.contains_key(&column));
+        pending += 1;
         results.check_room(pending).at(sheet.place())?;
-        *dispatch.sums.entry(column).or_default() += layout.value(&sheet, value)?;
+        dispatch.values.entry(column).or_default().push(layout.value(&sheet, value)?);
     }
     layout.finish(results);
 
@@ -85,7 +85,7 @@ fn read_dispatches(
             );
         dispatches.insert(
             sheet.whole_number(id)?,
-            Dispatch { kernel, order, facts, sums: BTreeMap::new() },
+            Dispatch { kernel, order, facts, values: BTreeMap::new() },
         );
         results.check_room(dispatches.len() * 2 * Fact::COUNT).at(sheet.place())?;
     }

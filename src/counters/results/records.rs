@@ -1,16 +1,16 @@
 //! Results that come as records which refer to each other by id, with a value for each instance.
 //!
-//! The instances are added up, as the vendor's tools do: no record says which is which.
+//! No record says which instance is which.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::collection::counter_column;
 use super::lanes::Machine;
-use super::{Facts, Order, Results, RunKind};
+use super::{Facts, Order, Part, Results, RunKind};
 use crate::text::counted;
 use crate::{At, Result};
 
@@ -18,8 +18,8 @@ pub(super) struct Dispatch {
     pub kernel: usize,
     pub order: Order,
     pub facts: Facts,
-    /// By column.
-    pub sums: BTreeMap<usize, f64>,
+    /// The instances of each counter, by the column of its total.
+    pub values: BTreeMap<usize, Vec<f64>>,
 }
 
 /// Adds the dispatches of a file. `strays` of its values belong to none.
@@ -36,22 +36,51 @@ pub(super) fn push_all(
             "{source}: {values} left out: the dispatch, kernel or counter is absent"
         ));
     }
-    let mut dispatches = Vec::from_iter(dispatches.filter(|it| !it.sums.is_empty()));
-    if dispatches.iter().flat_map(|it| it.sums.values()).any(|sum| sum.is_nan()) {
+    let mut dispatches = Vec::from_iter(dispatches.filter(|it| !it.values.is_empty()));
+    if dispatches.iter().flat_map(|it| it.values.values()).flatten().any(|value| value.is_nan()) {
         results.note_blank_values(path);
     }
     dispatches.sort_by_key(|dispatch| dispatch.order);
-    for Dispatch { kernel, order, facts, sums } in dispatches {
-        let values = Vec::from_iter(sums);
-        results.push_dispatch((&source, RunKind::Single), kernel, order, facts, &values)?;
+    let uneven = uneven_columns(&dispatches);
+    let mut instance_columns = HashMap::default();
+    for Dispatch { kernel, order, facts, values } in dispatches {
+        let mut cells = Vec::new();
+        for (total, instances) in values {
+            let is_picked = results.columns[total].1 != Part::Total;
+            if instances.len() == 1 || is_picked || uneven.contains(&total) {
+                cells.push((total, instances.iter().sum()));
+                continue;
+            }
+            let columns: &mut Vec<usize> = instance_columns.entry(total).or_default();
+            for index in columns.len()..instances.len() {
+                let name = results.columns[total].0.clone();
+                columns.push(results.column(&name, Part::Unnumbered(index as u32))?);
+            }
+            cells.extend(columns.iter().copied().zip(instances));
+        }
+        cells.sort_by_key(|&(column, _)| column);
+        results.push_dispatch((&source, RunKind::Single), kernel, order, facts, &cells)?;
     }
     Ok(())
+}
+
+/// The counters whose dispatches differ in their number of instances. Only their sums line up.
+fn uneven_columns(dispatches: &[Dispatch]) -> HashSet<usize> {
+    let (mut counts, mut uneven) = (HashMap::default(), HashSet::default());
+    for (&column, instances) in dispatches.iter().flat_map(|dispatch| &dispatch.values) {
+        if *counts.entry(column).or_insert(instances.len()) != instances.len() {
+            uneven.insert(column);
+        }
+    }
+    uneven
 }
 
 /// What rocprofv3 recorded of one process, in any of its formats.
 #[derive(Default)]
 pub(super) struct Recorded {
     pub pid: i64,
+    /// Empty if it is not known.
+    pub host: String,
     pub agents: HashMap<i64, Map<String, Value>>,
     pub kernels: HashMap<i64, Symbol>,
     pub counters: HashMap<i64, String>,
@@ -74,8 +103,8 @@ pub(super) struct Launch {
     pub group: [Option<i64>; 3],
     pub local_bytes: Option<i64>,
     pub scratch_bytes: Option<i64>,
-    /// By the id of the counter.
-    pub sums: BTreeMap<i64, f64>,
+    /// The instances of each counter, by its id.
+    pub values: BTreeMap<i64, Vec<f64>>,
 }
 
 impl Launch {
@@ -100,7 +129,7 @@ impl Launch {
 
 impl Recorded {
     pub fn add_to(mut self, results: &mut Results, path: &Path) -> Result<()> {
-        self.launches.retain(|launch| !launch.sums.is_empty());
+        self.launches.retain(|launch| !launch.values.is_empty());
         let starts = || self.launches.iter().filter_map(|launch| launch.start_ns);
         let span_ns = starts().min().zip(starts().max());
         let pid = self.pid.try_into().ok();
@@ -111,16 +140,19 @@ impl Recorded {
         }
         let process = results.add_process(path, &self.pid.to_string(), None);
         results.processes[process].span_ns = span_ns;
+        if !self.host.is_empty() {
+            results.processes[process].host = Some(results.name(&self.host.to_lowercase()));
+        }
 
         let (mut lanes, mut columns) = (HashMap::default(), HashMap::default());
         let (mut dispatches, mut strays) = (Vec::new(), 0);
         for launch in std::mem::take(&mut self.launches) {
             let Some(symbol) = self.kernels.get(&launch.kernel) else {
-                strays += launch.sums.len();
+                strays += launch.values.len();
                 continue;
             };
-            let mut sums = BTreeMap::new();
-            for (id, sum) in &launch.sums {
+            let mut values: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+            for (id, instances) in &launch.values {
                 let Some(name) = self.counters.get(id) else {
                     strays += 1;
                     continue;
@@ -131,7 +163,7 @@ impl Recorded {
                         counter_column(results, name).at(format_args!("counter {id}"))?,
                     );
                 }
-                *sums.entry(columns[id]).or_default() += sum;
+                values.entry(columns[id]).or_default().extend(instances);
             }
             let lane = *(lanes.entry(launch.agent))
                 .or_insert_with(|| self.add_lane(results, process, launch.agent));
@@ -140,7 +172,7 @@ impl Recorded {
                 "" => results.kernel(&format!("kernel {}", launch.kernel)),
                 name => results.kernel(name),
             };
-            dispatches.push(Dispatch { kernel, order, facts: launch.facts(symbol), sums });
+            dispatches.push(Dispatch { kernel, order, facts: launch.facts(symbol), values });
         }
         push_all(results, path, dispatches.into_iter(), strays)
     }

@@ -23,9 +23,9 @@ pub(super) fn read(results: &mut Results, path: &Path) -> Result<()> {
             if sample.integer().is_some() {
                 has_streamed = true;
             } else if let Some((&place, counter)) = place.zip(counter.integer()) {
-                let sums = &mut recorded.launches[place].sums;
-                pending += usize::from(!sums.contains_key(&counter));
-                *sums.entry(counter).or_default() += value.number().unwrap_or(f64::NAN);
+                let instances = recorded.launches[place].values.entry(counter).or_default();
+                instances.push(value.number().unwrap_or(f64::NAN));
+                pending += 1;
             }
             results.check_room(pending)
         })?;
@@ -43,6 +43,12 @@ fn id(cell: Cell<'_>) -> i64 {
 
 fn definitions(process: &Process<'_>) -> Result<Recorded> {
     let mut recorded = Recorded::default();
+    if process.tables().any(|table| table == "rocpd_info_node") {
+        process.scan("rocpd_info_node", ["hostname"], |[name]| {
+            recorded.host = name.text().into();
+            Ok(())
+        })?;
+    }
     let columns = ["id", "name", "logical_index", "extdata"];
     process.scan("rocpd_info_agent", columns, |[agent, name, index, properties]| {
         let mut properties = properties.members();
@@ -107,7 +113,7 @@ fn add_launches(
             group,
             local_bytes: local.integer(),
             scratch_bytes: scratch.integer(),
-            sums: BTreeMap::new(),
+            values: BTreeMap::new(),
         });
         results.check_room(recorded.launches.len() * 4 * Fact::COUNT)
     })?;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use foldhash::{HashMap, HashSet};
 use wildmatch::WildMatch;
 
+use crate::counters::expr::UNREADABLE;
 use crate::counters::{
     Catalog, Cell, Constants, Evaluator, KernelMetrics, Metric, Results, ValueOrigin,
 };
@@ -86,6 +87,9 @@ impl<'a> Evaluation<'a> {
                 "the dispatches on {other} are left out; evaluate them with --arch {other}"
             ));
         }
+        if let Some([file, other]) = evaluator.borrowed_constants() {
+            notes.push(format!("{file} does not describe its GPU, so it has the constants of the GPU of that name in {other}"));
+        }
         Self { evaluator, required: Vec::new(), notes, seen: RefCell::default() }
     }
 
@@ -120,9 +124,12 @@ impl<'a> Evaluation<'a> {
             remarks.push("a file joins several runs and does not say which gave what; keep its perfmon folder beside it".into());
         }
         if seen.has_separate_runs {
-            remarks.push("files with the same counters are from separate runs or machines, so each is shown apart and paired with no other; give only the files of one run, or collect into an empty folder".into());
+            remarks.push("some files are from separate runs or machines, so each is shown apart and paired with no other; give only the files of one run, or collect into an empty folder".into());
         }
-        for (name, reason) in seen.missing.iter().take(SHOWN_REASONS) {
+        // A fault in the user's own formulas comes first.
+        let mut missing = Vec::from_iter(&seen.missing);
+        missing.sort_by_key(|(_, reason)| !reason.starts_with(UNREADABLE));
+        for (name, reason) in missing.into_iter().take(SHOWN_REASONS) {
             let scope = if seen.present.contains(name) { " in places" } else { "" };
             remarks.push(format!("{name} has no value{scope}: {reason}"));
         }

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::allocations::{self, Allocation, Allocations};
 use super::records::{self, Direction, Lane, agent_key, narrow};
+use super::registers;
 use super::table::{self, Table};
 use crate::import::trace::{Device, DeviceEvent, HostEvent, TextId, Trace};
 use crate::messages::excerpt;
@@ -41,8 +42,12 @@ impl CsvReader {
             Table::Agents => agent_rows(&columns)?,
             Table::Allocations => allocation_rows(&columns, &mut self.allocations)?,
             Table::OtherTrace => other_rows(&columns)?,
+            Table::Counters => Box::new(|_: &Sheet<'_>, _, trace: &mut Trace| {
+                records::add_other(trace, "counter_collection", true);
+                Ok(())
+            }),
             // These only sum the others up.
-            Table::Statistics | Table::Counters => return Ok(()),
+            Table::Statistics => return Ok(()),
         };
         let guid = columns.optional("Guid");
         let mut add = |row: &Sheet<'_>| {
@@ -224,7 +229,7 @@ fn kernel_rows<'a>(
             let [local_bytes, scratch_bytes, vector, accumulation, scalar] = resources;
             let kernel = KernelInfo {
                 name: row.text(name).into(),
-                vgprs: records::vector_registers(vector, accumulation),
+                vgprs: registers::add_up(trace, vector, accumulation),
                 sgprs: narrow(scalar),
                 local_bytes,
                 scratch_bytes,

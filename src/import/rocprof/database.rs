@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::allocations::{Allocation, Allocations};
 use super::records::{self, Direction, Lane, narrow};
+use super::registers;
 use crate::import::trace::{Device, DeviceEvent, HostEvent, Trace, limits};
 use crate::profile::{CommandKind, KernelInfo};
 use crate::rocpd::{Cell, Database, Process};
@@ -107,7 +108,7 @@ impl Reader<'_> {
             let [kernarg_bytes, scalar, vector, accumulation] = numbers.map(Cell::unsigned);
             let symbol = KernelInfo {
                 name: name.text().into(),
-                vgprs: records::vector_registers(vector, accumulation),
+                vgprs: registers::add_up(trace, vector, accumulation),
                 sgprs: narrow(scalar),
                 kernarg_bytes,
                 ..KernelInfo::default()

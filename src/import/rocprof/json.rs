@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 use super::allocations::{self, Allocation, Allocations};
 use super::records::{self, Direction, Lane, narrow};
+use super::registers;
 use crate::Result;
 use crate::import::json::{Stop, Stream, Value};
 use crate::import::trace::{Device, DeviceEvent, HostEvent, Sorter, TextId, Trace, limits};
@@ -136,7 +137,7 @@ impl JsonReader {
         ]);
         let name = if demangled.bare().is_empty() { name } else { demangled };
         let resources = KernelInfo {
-            vgprs: records::vector_registers(vector.number(), accumulation.number()),
+            vgprs: registers::add_up(trace, vector.number(), accumulation.number()),
             sgprs: narrow(scalar.number()),
             kernarg_bytes: kernarg.number(),
             ..KernelInfo::default()

@@ -7,6 +7,7 @@ mod csv;
 mod database;
 mod json;
 mod records;
+mod registers;
 mod table;
 
 pub(super) use csv::CsvReader;

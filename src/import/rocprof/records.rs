@@ -1,5 +1,6 @@
 //! What the database, the JSON and the CSV files have in common.
 
+use super::registers;
 use crate::Result;
 use crate::import::trace::{
     Device, DeviceEvent, GridUnit, HostEvent, StreamKey, TextId, Trace, host_kind,
@@ -171,26 +172,9 @@ pub fn pci_address(domain: Option<u64>, location: Option<u64>) -> Option<String>
     (location != 0).then(|| format!("{domain:04x}:{bus:02x}:{device:02x}.{function}"))
 }
 
-/// Vector and accumulation registers share one file on the GPUs that have both.
-pub fn vector_registers(architectural: Option<u64>, accumulation: Option<u64>) -> Option<u32> {
-    architectural?.checked_add(accumulation.unwrap_or(0))?.try_into().ok()
-}
-
 /// From a GPU agent's name.
 pub fn architecture(name: &str) -> Option<String> {
     name.starts_with("gfx").then(|| name.chars().take(64).collect())
-}
-
-/// On gfx908 the two kinds of registers have a file each, and rocprofv3 gives one count for both.
-fn count_registers_once_on_gfx908(trace: &mut Trace) {
-    let facts = &mut trace.facts;
-    let is_gfx908 = |device: &Device| device.architecture.as_deref() == Some("gfx908");
-    if facts.devices.is_empty() || !facts.devices.values().all(is_gfx908) {
-        return;
-    }
-    for kernel in &mut facts.kernels {
-        kernel.vgprs = kernel.vgprs.map(|count| count / 2);
-    }
 }
 
 pub fn narrow(number: Option<u64>) -> Option<u32> {
@@ -201,7 +185,7 @@ pub fn finish(trace: &mut Trace) -> Result<()> {
     trace.facts.tool = "rocprofv3";
     trace.facts.api = "hip";
     trace.facts.grid_unit = GridUnit::WorkItems;
-    count_registers_once_on_gfx908(trace);
+    registers::correct(trace);
     for key in trace.facts.streams.keys.clone() {
         if !trace.facts.devices.contains_key(&key.device) {
             let index = key.device as u32;

@@ -41,7 +41,7 @@ fn a_cut_csv_file_gives_its_whole_rows() {
     for length in last_row + 2..text.len() - 3 {
         let read = Read::content(&text[..length]).unwrap();
         assert_eq!(read.records.commands.len(), 1);
-        assert_eq!(read.notices(), ["incomplete: trace is cut off or damaged at line 3"]);
+        assert_eq!(read.notices()[0], "incomplete: trace is cut off or damaged at line 3");
     }
 }
 

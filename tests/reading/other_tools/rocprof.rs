@@ -175,7 +175,8 @@ fn allocations_give_the_peak_of_the_gpu_alone() {
         assert_eq!(report["devices"][0]["peak_memory_bytes"], 1020);
     }
     let on_host = table("memory_allocation_trace").replace("Agent 1", "Agent 0");
-    let read = Read::files(&[kernels, save(folder.path(), "on_host", on_host)]).unwrap();
+    let agents = fixture("rocprofv3/7_agent_info.csv");
+    let read = Read::files(&[kernels, agents, save(folder.path(), "on_host", on_host)]).unwrap();
     assert_eq!(read.records.memory.len(), 0);
     assert_eq!(
         read.notices(),
@@ -228,6 +229,43 @@ fn assert_is_the_run_twice(read: &Read) {
 }
 
 #[test]
+fn registers_that_rocprofv3_decodes_wrongly_are_mended_or_withheld() {
+    for (processor, vector, accumulation, expected, note) in [
+        ("gfx942", 120, 0, Some(120), ""),
+        ("gfx908", 120, 120, Some(120), ""),
+        ("gfx950", 116, 4, Some(120), ""),
+        ("gfx950", 124, 0, Some(248), "doubled"),
+        ("gfx950", 120, 0, None, "nothing shows"),
+        ("gfx1250", 120, 0, Some(240), "doubled"),
+    ] {
+        let read = database_with(&format!(
+            "UPDATE rocpd_info_agent_a7 SET name = '{processor}'; UPDATE rocpd_info_kernel_symbol_a7
+             SET arch_vgpr_count = {vector}, accum_vgpr_count = {accumulation}"
+        ))
+        .unwrap();
+        let counts = read.profile.catalog.kernels.values().map(|kernel| kernel.vgprs);
+        assert_eq!(Vec::from_iter(counts), [expected], "{processor} {vector}");
+        let notices = read.notices().concat();
+        assert!(notices.contains(note) && notices.is_empty() == note.is_empty(), "{notices}");
+    }
+}
+
+#[test]
+fn missing_agents_and_counters_among_the_files_are_noted() {
+    let folder = crate::folder();
+    let counters =
+        save(folder.path(), "a_counter_collection.csv", "Kernel_Name,Counter_Name\nk,A\n");
+    let read = Read::files(&[counters, fixture("rocprofv3/7_kernel_trace.csv")]).unwrap();
+    assert_eq!(
+        read.notices(),
+        [
+            "there is no occupancy without the run's agent_info.csv",
+            "records that are not read: 1 of `counter_collection`"
+        ]
+    );
+}
+
+#[test]
 fn files_without_commands_say_what_is_missing() {
     let errors = failure(gpuscope().arg("report").arg(fixture("rocprofv3/7_hip_api_trace.csv")), 1);
     assert!(errors.contains("has no kernels") && errors.contains("kernel_trace.csv"), "{errors}");
@@ -256,6 +294,7 @@ fn records_that_are_not_read_are_counted() {
         "Kind,Agent_Id,Start_Timestamp\nSCRATCH_MEMORY,1,5\nWARP_DRIVE,1,5\nWARP_DRIVE,1,6\n";
     let read = Read::files(&[
         fixture("rocprofv3/7_kernel_trace.csv"),
+        fixture("rocprofv3/7_agent_info.csv"),
         save(folder.path(), "other", other),
     ]);
     assert_eq!(

@@ -22,6 +22,14 @@ pub fn print_text(evaluation: &Evaluation<'_>) -> Result<()> {
             counted(kernel.dispatches, "dispatch", "dispatches")
         )?;
         gap = "\n";
+        if let (true, Some((metric, reason))) = (kernel.metrics.is_empty(), kernel.missing.first())
+        {
+            writeln!(
+                output,
+                "{}",
+                printable(&format!("{} has no value: {reason}", metric.name()))
+            )?;
+        }
         for values in kernel.metrics.chunk_by(|a, b| title(a) == title(b) && labels(a) == labels(b))
         {
             let header: Vec<_> = [title(&values[0]), "Unit", "Note"]
