@@ -202,7 +202,8 @@ impl Findings<'_> {
             let text = if stall.line.as_deref() == Some(EVENT_LOOP) {
                 format!(
                     "Host stall: {gpu} waited {stake} while the host's event loop had no task to \
-                     run. Keep more requests in flight, or shorten what the tasks await."
+                     run. Keep more requests in flight, or shorten what the tasks await, such as \
+                     the network or another thread."
                 )
             } else {
                 format!(

@@ -294,9 +294,12 @@ impl Candidate<'_> {
     }
 
     fn outermost(&self) -> Option<&Loop> {
-        let profilers = self.step_ranges().find(|range| range.is_profilers);
-        let is_inside_a_step =
-            |it: &Loop| profilers.is_some_and(|range| it.rounds > 2 * range.ends.count);
+        let is_inside_a_step = |it: &Loop| {
+            self.step_ranges().any(|range| {
+                let is_one_kernel = it.round_commands == 1 && range.ends.count >= 3;
+                (range.is_profilers || is_one_kernel) && it.rounds > 2 * range.ends.count
+            })
+        };
         let mut plausible =
             self.main_loops().filter(|it| self.holds_most(it) && !is_inside_a_step(it));
         let first = plausible.next()?;

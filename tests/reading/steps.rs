@@ -226,6 +226,19 @@ fn a_range_that_is_called_a_step_chooses_among_the_loops() {
 }
 
 #[test]
+fn one_kernel_that_repeats_inside_each_named_step_is_no_step() {
+    for (name, count) in [("step", None), ("solve", Some(330))] {
+        let mut program = Program::new();
+        for _ in 0..30 {
+            let begin = program.now - 600;
+            program.run("aaaaaaaaaaa");
+            program.build.range(MAIN, name, begin, program.now - 600);
+        }
+        assert_eq!(program.steps().map(|it| it.count), count);
+    }
+}
+
+#[test]
 fn of_loops_that_follow_one_another_the_one_with_most_gpu_time_is_the_step() {
     let mut program = Program::new();
     for _ in 0..400 {

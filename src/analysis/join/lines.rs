@@ -85,7 +85,8 @@ impl<'a> Lines<'a> {
     fn enter(&mut self, frame: &Frame, descent: &mut Descent<'a>) {
         let file = self.catalog.text_of(frame.file).unwrap_or_default();
         let is_script = *descent.script.get_or_insert(frame.file) == frame.file;
-        descent.is_in_event_loop = sources::is_event_loop(file)
+        let function = self.catalog.text_of(frame.function).unwrap_or_default();
+        descent.is_in_event_loop = sources::is_event_loop(file, function)
             || descent.is_in_event_loop && file.ends_with("/selectors.py");
         // `multiprocessing` starts its workers with `python -c`, which is no line of the user's.
         if !descent.has_own_file && sources::starts_workers(file) {

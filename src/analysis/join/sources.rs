@@ -6,6 +6,8 @@ const PACKAGE_FOLDERS: [&str; 2] = ["site-packages/", "dist-packages/"];
 const PYTHON_FOLDERS: [&str; 2] = ["lib/python3", "lib64/python3"];
 const GENERATED_FOLDERS: [&str; 2] = ["torchinductor_", "/.cache/"];
 const EVENT_LOOPS: [&str; 4] = ["/asyncio/", "/uvloop/", "/gevent/hub.py", "/trio/_core/"];
+/// Their functions that wait for events.
+const LOOP_FUNCTIONS: [&str; 4] = ["run", "_run_once", "run_forever", "get_events"];
 
 /// How Python and IPython name what is typed in. Other such names are made by code.
 const TYPED: [&str; 6] = [
@@ -77,8 +79,9 @@ pub fn package_of(path: &str) -> &str {
     path.split('/').next().unwrap_or(path).trim_end_matches(".py")
 }
 
-pub fn is_event_loop(file: &str) -> bool {
-    EVENT_LOOPS.iter().any(|part| file.contains(part))
+pub fn is_event_loop(file: &str, function: &str) -> bool {
+    let name = function.rsplit('.').next().unwrap_or(function);
+    LOOP_FUNCTIONS.contains(&name) && EVENT_LOOPS.iter().any(|part| file.contains(part))
 }
 
 pub fn starts_workers(file: &str) -> bool {
