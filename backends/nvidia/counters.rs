@@ -48,10 +48,21 @@ fn identify(name: &str) -> Result<Option<Gpu>> {
     } else if let Some(ordinal) = driver().and_then(|it| it.gpus.iter().position(|gpu| gpu == name))
     {
         cupti()?.chip_of(ordinal).map_err(unavailable)?
+    } else if is_product(name) {
+        let error = Error::unavailable(format!("NVIDIA's metrics go by chip, and {name} is none"));
+        return Err(error.with_remedy("leave --arch out for this machine's GPU, or name one such as GH100 (H100, H200), GA100 (A100) or AD102 (L40)"));
     } else {
         return Ok(None);
     };
     Ok(Some(Gpu { vendor: VENDOR, architecture: chip, ..Gpu::default() }))
+}
+
+/// Such as `H100` or `sm_90`.
+fn is_product(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let is_model =
+        matches!(name.as_bytes(), [b'a' | b'b' | b'h' | b'l' | b't' | b'v', b'1'..=b'9', ..]);
+    is_model || name.starts_with("sm_")
 }
 
 fn generate(_: Api, gpu: &Gpu, request: &Request) -> Result<CatalogBuilder> {

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::live_file::LiveFile;
-use super::protocol::counters::MetricSet;
+use super::protocol::counters::{MetricSet, Request};
 use super::protocol::launch::Launch;
 use crate::Error;
 use crate::analysis::bottleneck::DEFAULT_METRICS;
@@ -77,4 +77,29 @@ impl MetricSet {
     pub fn of(names: Vec<String>) -> Self {
         Self { names, is_wish_list: false }
     }
+}
+
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "recording needs Linux"))]
+impl RecordOptions {
+    /// It takes in all that the filter keeps, and as little else as the agent can tell from that.
+    pub(super) fn counter_request(&self) -> Request {
+        let ordinals: Option<_> = self.filter.devices.iter().map(|it| it.parse().ok()).collect();
+        Request {
+            sets: self.counters.clone(),
+            kernels: self.filter.kernels.iter().map(|glob| mangled_words(glob)).collect(),
+            devices: ordinals.unwrap_or_default(),
+        }
+    }
+}
+
+/// The words of a glob that a matching kernel's mangled name has too. The agent does not demangle.
+fn mangled_words(glob: &str) -> Vec<String> {
+    const ENCODED: &str = "void bool unsigned char16_t char32_t wchar_t short __int128 long __float128 \
+        _Float16 double const volatile restrict true false std basic_string allocator operator lambda \
+        anonymous namespace decltype nullptr auto";
+    // A short name can end with a hash.
+    let name = glob.split('#').next().unwrap_or_default();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let is_spelt_out = |word: &&str| !ENCODED.contains(word) && !word.starts_with(char::is_numeric);
+    words.filter(is_spelt_out).map(String::from).collect()
 }

@@ -62,7 +62,7 @@ pub fn record_apis(
     workspace.control().ops.store(options.ops.into(), Relaxed);
     workspace.control().skips_stacks.store(options.skips_stacks.into(), Relaxed);
     workspace.set_switch(schedule.switch());
-    workspace.request_counters(&options.counters)?;
+    workspace.request_counters(&options.counter_request())?;
     let orphans = if options.is_standalone && nix::sys::prctl::set_child_subreaper(true).is_ok() {
         Orphans::Adopted
     } else {

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::listener::Listener;
 use super::protocol::control::{CONTROL_FILE, Control, SOCKET_FILE, Switch};
-use super::protocol::counters::{self, MetricSet};
+use super::protocol::counters::{self, Request};
 use crate::{At, Error, Result};
 
 pub(super) const AGENT_FILE: &str = "libgpuscope_agent.so";
@@ -106,12 +106,12 @@ impl Workspace {
     }
 
     /// Leaves the request where the agents look for it.
-    pub fn request_counters(&self, sets: &[MetricSet]) -> Result<()> {
-        if sets.is_empty() {
+    pub fn request_counters(&self, request: &Request) -> Result<()> {
+        if request.sets.is_empty() {
             return Ok(());
         }
         let path = self.folder.path().join(counters::FILE);
-        fs::write(&path, counters::print(sets)).at(path.display())
+        fs::write(&path, request.print()).at(path.display())
     }
 
     pub fn switch(&self) -> Switch {

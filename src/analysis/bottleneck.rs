@@ -101,7 +101,12 @@ pub struct Bottleneck {
 /// `memory: DRAM 88%`, and for how much of the time, unless that is nearly all.
 impl fmt::Display for Bottleneck {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {} {:.0}%", self.bound.name(), self.unit, self.percent)?;
+        let (bound, unit, percent) = (self.bound.name(), &self.unit, self.percent);
+        if self.bound == Bound::Latency {
+            write!(formatter, "{bound}: busiest is {unit}, {percent:.0}%")?;
+        } else {
+            write!(formatter, "{bound}: {unit} {percent:.0}%")?;
+        }
         if self.share < 0.95 {
             write!(formatter, " ({:.0}% of time)", self.share * 100.0)?;
         }

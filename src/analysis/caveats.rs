@@ -51,7 +51,7 @@ impl Untimed {
     }
 
     /// Whether hardware counters were read over them.
-    pub(super) fn is_counted(&self) -> bool {
+    pub(crate) fn is_counted(&self) -> bool {
         self.reason == COUNTED
     }
 }

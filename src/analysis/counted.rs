@@ -7,24 +7,27 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::bottleneck::{DEFAULT_METRICS, DURATION};
 use super::caveats::{RANGE, WINDOW};
-use super::interval::Activity;
-use super::join::{NodeId, ROOT, Tree};
+use super::join::{NodeId, ROOT, Thread, Tree};
 use super::readings::{MetricReading, Readings};
 use super::{Profile, ProfileCatalog};
 use crate::profile::{
-    Command, CommandKind, CounterSample, DeviceId, Notice, Outcome, QueueId, SeriesId, SpanKind,
-    Work,
+    Command, CommandKind, CounterSample, DeviceId, KernelId, Notice, Outcome, ProcessId, QueueId,
+    SeriesId, SpanKind, Work,
 };
+use crate::short_name::short_name;
+use crate::text::duration;
 use crate::{Error, Result};
 
 /// The key in a series' attributes for how many launches one value takes. It marks these series.
 pub(crate) const PASSES: &str = "passes";
 /// The key that marks a series which the user has asked for by name.
 pub(crate) const NAMED: &str = "named";
+/// In a note, this stands between a kernel's short name and why it is never counted.
+pub(crate) const REFUSED: &str = " has no hardware counters, since ";
 /// The name of the spans in which counting held the program up.
 pub(crate) const COUNTING_LABEL: &str = "gpuscope: hardware counters";
 
@@ -40,17 +43,16 @@ const FAR_RATIO: f64 = 2.0;
 /// Counting and timing see a short kernel's length differently, by some microseconds.
 const SLACK_NS: f64 = 10_000.0;
 
-/// The times in which counting disturbed the program.
-pub(super) fn disturbances(profile: &Profile) -> Result<Vec<Range<u64>>> {
+/// The spans in which counting held a thread up.
+pub(super) fn hold_ups(profile: &Profile) -> Result<Vec<(Thread, Range<u64>)>> {
     let labels = &profile.catalog.labels;
     let mut times = Vec::new();
     if labels.values().any(|label| label.text == COUNTING_LABEL) {
         profile.for_each_span(|span| {
             let is_ours = || labels.get(&span.label).is_some_and(|it| it.text == COUNTING_LABEL);
             if span.kind == SpanKind::Call && is_ours() {
-                times.push(
-                    span.begin_ns..span.end_ns.max(span.begin_ns).saturating_add(AFTERMATH_NS),
-                );
+                let thread = Thread { process: span.process, id: span.thread };
+                times.push((thread, span.begin_ns..span.end_ns.max(span.begin_ns)));
             }
             Ok(())
         })?;
@@ -58,9 +60,16 @@ pub(super) fn disturbances(profile: &Profile) -> Result<Vec<Range<u64>>> {
     Ok(times)
 }
 
-/// The launches of one kernel and shape on one device.
+/// The times in which counting disturbed the program.
+pub(super) fn disturbances(profile: &Profile) -> Result<Vec<Range<u64>>> {
+    let times = hold_ups(profile)?.into_iter();
+    Ok(times.map(|(_, time)| time.start..time.end.saturating_add(AFTERMATH_NS)).collect())
+}
+
+/// The launches of one kernel and shape in one process, on one device.
 #[derive(Default)]
 struct Shape {
+    process: ProcessId,
     work: Work,
     calls: u64,
     calls_in_graphs: u64,
@@ -101,7 +110,11 @@ pub(super) struct CountedLaunches<'a> {
     is_excerpt: bool,
     metric_of: HashMap<SeriesId, usize>,
     shapes: Vec<Shape>,
-    shape_of_work: HashMap<(DeviceId, Work), usize>,
+    shape_of_work: HashMap<(ProcessId, DeviceId, Work), usize>,
+    shapes_of_kernel: HashMap<(ProcessId, KernelId), u64>,
+    counting_processes: HashSet<ProcessId>,
+    /// By short name, why a kernel is never counted.
+    refusals: HashMap<&'a str, &'a str>,
     /// By queue and id.
     counted: BTreeMap<(QueueId, u64), Counted>,
     samples: Vec<CounterSample>,
@@ -145,6 +158,9 @@ impl<'a> CountedLaunches<'a> {
             metric_of,
             shapes: Vec::new(),
             shape_of_work: HashMap::default(),
+            shapes_of_kernel: HashMap::default(),
+            counting_processes: HashSet::default(),
+            refusals: profile.notices.iter().filter_map(refusal_in).collect(),
             counted: BTreeMap::new(),
             samples: Vec::new(),
         })
@@ -171,11 +187,12 @@ impl<'a> CountedLaunches<'a> {
         if work.kind != CommandKind::Kernel {
             return;
         }
-        let device =
-            self.catalog.queues.get(&command.queue).map(|it| it.device).unwrap_or_default();
-        let place = *self.shape_of_work.entry((device, work)).or_insert(self.shapes.len());
+        let queue = self.catalog.queues.get(&command.queue);
+        let (process, device) = queue.map(|it| (it.process, it.device)).unwrap_or_default();
+        let place = *self.shape_of_work.entry((process, device, work)).or_insert(self.shapes.len());
         if place == self.shapes.len() {
-            self.shapes.push(Shape { work, ..Shape::default() });
+            self.shapes.push(Shape { process, work, ..Shape::default() });
+            *self.shapes_of_kernel.entry((process, work.kernel)).or_default() += 1;
         }
         let shape = &mut self.shapes[place];
         shape.calls += 1;
@@ -184,6 +201,7 @@ impl<'a> CountedLaunches<'a> {
             return shape.add(ns, row, group);
         }
         shape.is_counted = true;
+        self.counting_processes.insert(process);
         let counted = Counted { shape: place, row, group, ns: None };
         self.counted.insert((command.queue, command.id), counted);
     }
@@ -192,10 +210,6 @@ impl<'a> CountedLaunches<'a> {
     /// has what lies outside every group.
     pub fn finish(mut self, tree: Option<&Tree>) -> Result<(ReadingsOf, ReadingsOf)> {
         let (mut rows, mut groups) = (ReadingsOf::default(), ReadingsOf::default());
-        // If nothing could be read, a note says why.
-        if self.samples.is_empty() {
-            return Ok((rows, groups));
-        }
         if self.metrics.len() > MOST_METRICS {
             return Err(too_many(MOST_METRICS, "hardware metrics"));
         }
@@ -204,6 +218,8 @@ impl<'a> CountedLaunches<'a> {
         for (place, shape) in self.shapes.iter().enumerate() {
             let values_of = |index| values.get(&(place, index)).map_or(&[][..], Vec::as_slice);
             let is_mixed = shape.has_mixed_lengths();
+            let name = self.catalog.name_of(&shape.work);
+            let refusal = self.refusals.get(&*short_name(&name)).copied();
             for launches in shape.lengths.values() {
                 // Nothing tells which kind an untimed launch is of, so the timed ones speak for it.
                 if is_mixed && launches.timed == 0 {
@@ -212,7 +228,12 @@ impl<'a> CountedLaunches<'a> {
                 let ns = mean_ns([launches]);
                 let read = |(index, metric): (usize, &MetricReading)| {
                     let values = values_of(index);
-                    match self.read(shape, metric.passes, values, ns) {
+                    let read = match refusal {
+                        _ if !values.is_empty() => shape.value_for(ns, values, metric.passes),
+                        Some(why) => Err(why.into()),
+                        None => Err(self.why_not_counted(shape, metric.passes)),
+                    };
+                    match read {
                         Ok(value) => MetricReading { value: Some(value), ..metric.clone() },
                         Err(why) => MetricReading { why: Some(why), ..metric.clone() },
                     }
@@ -281,50 +302,51 @@ impl<'a> CountedLaunches<'a> {
         values
     }
 
-    /// A metric's value for the launches of a shape that take `ns`, or why it has none.
-    fn read(
-        &self,
-        shape: &Shape,
-        passes: u32,
-        values: &[Value],
-        ns: Option<f64>,
-    ) -> Result<f64, String> {
+    fn why_not_counted(&self, shape: &Shape, passes: u32) -> String {
+        let outside_graphs = shape.calls - shape.calls_in_graphs;
+        let has_other_shapes = self.shapes_of_kernel[&(shape.process, shape.work.kernel)] > 1;
+        if outside_graphs == 0 {
+            "it runs only in graphs".into()
+        } else if self.is_excerpt && !shape.is_counted {
+            "this excerpt has none of its counted launches".into()
+        } else if outside_graphs == 1 && shape.calls > 1 {
+            "a shape's first launch is not counted, and its others are in graphs".into()
+        } else if outside_graphs == 1 && has_other_shapes {
+            "a shape's first launch is not counted, and its others have other shapes".into()
+        } else if outside_graphs == 1 {
+            "a shape's first launch is not counted, and it had no other".into()
+        } else if outside_graphs <= passes.into() {
+            format!("it takes {passes} launches of one shape after the first")
+        } else if !self.counting_processes.contains(&shape.process) {
+            "its process read no counters: see the notes, if it was asked to".into()
+        } else if passes == 1 {
+            "none of its launches could be counted: see the notes".into()
+        } else {
+            format!("it takes {passes} launches of one shape, and too few could be counted")
+        }
+    }
+}
+
+impl Shape {
+    /// A metric's value for the launches that take `ns`, or why it has none.
+    fn value_for(&self, ns: Option<f64>, values: &[Value], passes: u32) -> Result<f64, String> {
         // Its passes may have come from launches that did different work.
-        if passes > 1 && !values.is_empty() && shape.has_mixed_lengths() {
+        if passes > 1 && self.has_mixed_lengths() {
             return Err(format!(
                 "it takes {passes} launches, and those of this shape differ in length"
             ));
         }
         let alike = of_like_length(values, ns);
-        let has_alike = !alike.is_empty();
-        if let Some(value) = median(alike) {
-            return Ok(value);
+        let counted_ns = values.iter().find_map(|value| value.launch_ns);
+        if alike.is_empty()
+            && let Some((ns, counted_ns)) = ns.zip(counted_ns)
+        {
+            let [own, counted] = [ns, counted_ns].map(|ns| duration(ns as u64));
+            return Err(format!("its launches of {own} were not counted, but others of {counted}"));
         }
-        let name = self.catalog.name_of(&shape.work);
-        let why = if has_alike {
-            "the GPU gave no value".into()
-        } else if !values.is_empty() {
-            "the counted launches were much shorter or longer".into()
-        } else if shape.calls_in_graphs == shape.calls {
-            "it runs only in graphs".into()
-        } else if Activity::of(CommandKind::Kernel, &name) == Activity::Communication {
-            "it is a collective".into()
-        } else if self.is_excerpt && !shape.is_counted {
-            "this excerpt has none of its counted launches".into()
-        } else if shape.calls - shape.calls_in_graphs == 1 {
-            "a shape's first launch is not counted, and it had no other".into()
-        } else if shape.calls - shape.calls_in_graphs <= passes.into() {
-            format!("it takes {passes} launches of one shape after the first")
-        } else if passes == 1 {
-            "none of its launches could be counted".into()
-        } else {
-            format!("it takes {passes} launches of one shape, and too few could be counted")
-        };
-        Err(why)
+        median(alike).ok_or_else(|| "the GPU gave no value".into())
     }
-}
 
-impl Shape {
     fn add(&mut self, ns: Option<u64>, row: Option<u32>, group: Option<NodeId>) {
         let launches = self.lengths.entry(ns.map(|ns| ns.max(1).ilog2())).or_default();
         launches.timed += u64::from(ns.is_some());
@@ -347,6 +369,11 @@ impl Shape {
             _ => false,
         }
     }
+}
+
+fn refusal_in(notice: &Notice) -> Option<(&str, &str)> {
+    let Notice::Note { text } = notice else { return None };
+    text.split_once(REFUSED)
 }
 
 fn length_ratio(a_ns: f64, b_ns: f64) -> f64 {

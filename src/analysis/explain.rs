@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::callers::Callers;
 use super::caveats::Untimed;
-use super::counted::ReadingsOf;
+use super::counted::{ReadingsOf, hold_ups};
 use super::findings::{self, Evidence};
 use super::groups::merge_families;
 use super::join::{Join, Layer, MAX_OPEN, Thread};
@@ -48,6 +48,11 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
         full.finish(&mut sweeps)?;
     }
 
+    if let Some(groups) = &mut scan.groups {
+        for (thread, time) in hold_ups(profile)? {
+            groups.add_hold_up(thread, time)?;
+        }
+    }
     let tree = options.group_by.and_then(Grouping::layer).map(|layer| join.tree(layer));
     let counters = scan.counted.take().map(|counted| counted.finish(tree)).transpose()?;
     let (row_counters, group_counters) = counters.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! GPU time by range, operator, module or line.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -105,6 +106,8 @@ pub(super) struct GroupSums<'a> {
     own: Vec<Work>,
     /// How often a graph has run each path.
     replays: HashMap<NodeId, u64>,
+    /// For how long hardware counters held the host up in each path.
+    held_up_ns: HashMap<NodeId, u64>,
     /// How many commands of each row were only counted.
     not_sampled: HashMap<(NodeId, u32), u64>,
 }
@@ -112,8 +115,8 @@ pub(super) struct GroupSums<'a> {
 impl<'a> GroupSums<'a> {
     pub fn new(join: &'a Join, layer: Layer) -> Self {
         let own = vec![Work::default(); join.tree(layer).nodes().len()];
-        let (replays, not_sampled) = Default::default();
-        Self { join, layer, locator: join.locator(layer), own, replays, not_sampled }
+        let (replays, held_up_ns, not_sampled) = Default::default();
+        Self { join, layer, locator: join.locator(layer), own, replays, held_up_ns, not_sampled }
     }
 
     /// Returns the command's path.
@@ -139,6 +142,19 @@ impl<'a> GroupSums<'a> {
             *self.not_sampled.entry((node, row)).or_default() += 1;
         }
         Ok(node)
+    }
+
+    /// Takes a time in which hardware counters held `thread` up out of the host time of its spans.
+    pub fn add_hold_up(&mut self, thread: Thread, time: Range<u64>) -> Result<()> {
+        if self.layer == Layer::Line {
+            return Ok(());
+        }
+        let innermost = self.locator.at(thread, time.start)?.node;
+        for node in self.join.tree(self.layer).lineage(innermost) {
+            let ns = self.held_up_ns.entry(node).or_default();
+            *ns = ns.saturating_add(time.end - time.start);
+        }
+        Ok(())
     }
 
     /// Adds the commands of a path that a flight recorder has folded.
@@ -177,7 +193,7 @@ impl<'a> GroupSums<'a> {
                 name: tree.name(node).unwrap_or_default().into(),
                 depth: Some(facts.depth.saturating_sub(1)),
                 calls: facts.calls + self.replays.get(&node).unwrap_or(&0),
-                host_ns: facts.host_ns,
+                host_ns: facts.host_ns.saturating_sub(*self.held_up_ns.get(&node).unwrap_or(&0)),
                 commands: work.commands,
                 gpu_ns: work.gpu_ns,
                 self_gpu_ns: self.own[node as usize].gpu_ns,

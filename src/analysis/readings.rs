@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bottleneck::{self, Bottleneck, COMPUTE_UNITS, DEFAULT_METRICS, MEMORY_UNITS, busiest};
-
-const MOSTLY_UNCOUNTED: &str = "most of its time is in launches that have no values";
+use crate::text::count;
 
 /// One metric over some launches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +27,31 @@ pub struct MetricReading {
     pub(super) weight: f64,
 }
 
+impl MetricReading {
+    /// Its value with its unit, or a dash.
+    pub fn shown_value(&self) -> String {
+        let Some(value) = self.value else { return "-".into() };
+        let is_whole = value >= 1000.0 || (value >= 0.0 && value.fract() == 0.0);
+        let number = if is_whole { count(value.round() as u64) } else { format!("{value:.2}") };
+        format!("{number} {}", self.unit).trim_end().into()
+    }
+
+    /// Why it has no value, or what its value rests on if that is not plain.
+    pub fn remark(&self) -> String {
+        if let Some(why) = &self.why {
+            return why.clone();
+        }
+        let mut remarks = Vec::new();
+        if self.passes > 1 {
+            remarks.push(format!("from {} launches", self.passes));
+        }
+        if self.share < 0.95 {
+            remarks.push(format!("{:.0}% of time", self.share * 100.0));
+        }
+        remarks.join(", ")
+    }
+}
+
 /// What the counters say of some kernel launches. Each counted shape stands for all its launches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Readings {
@@ -36,6 +60,8 @@ pub struct Readings {
     /// Why there is no verdict, if one was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    /// The part of the kernel time that has a verdict and these numbers, from 0 to 1.
+    pub share: f64,
     /// The bytes that one launch reads from DRAM and writes to it.
     pub dram_bytes: Option<f64>,
     /// Their rate.
@@ -57,8 +83,9 @@ pub struct Readings {
     /// Each verdict and unit, with the time for which it holds.
     #[serde(skip)]
     verdicts: Vec<(Bottleneck, f64)>,
+    /// Why the launches that take the most time without a verdict have none, and that time.
     #[serde(skip)]
-    wants_verdict: bool,
+    gap: Option<(String, f64)>,
     #[serde(skip)]
     ns: f64,
 }
@@ -71,7 +98,7 @@ impl Readings {
         ns: f64,
         wants_verdict: bool,
     ) -> Self {
-        let mut readings = Self { metrics: metrics.into(), wants_verdict, ns, ..Self::default() };
+        let mut readings = Self { metrics: metrics.into(), ns, ..Self::default() };
         for metric in readings.metrics.iter_mut().filter(|metric| metric.value.is_some()) {
             let is_count =
                 [".sum", ".avg", ".min", ".max"].iter().any(|it| metric.name.ends_with(it));
@@ -79,8 +106,13 @@ impl Readings {
             metric.weight = if is_count { calls as f64 } else { ns };
         }
         // A few named metrics would miss the busiest unit.
-        if wants_verdict && let Some(verdict) = Bottleneck::of(|name| readings.value(name)) {
-            readings.verdicts.push((verdict, ns));
+        if wants_verdict {
+            let mut needed = metrics.iter().filter(|it| DEFAULT_METRICS.contains(&&*it.name));
+            let why = needed.find_map(|metric| metric.why.as_deref());
+            match Bottleneck::of(|name| readings.value(name)) {
+                Some(verdict) => readings.verdicts.push((verdict, ns)),
+                None => readings.gap = Some((why.unwrap_or("the GPU lacks a metric").into(), ns)),
+            }
         }
         readings.sum_up();
         readings
@@ -95,6 +127,10 @@ impl Readings {
     pub(super) fn add_to(&self, sum: &mut Option<Box<Self>>) {
         let Some(sum) = sum else { return *sum = Some(Box::new(self.clone())) };
         sum.ns += self.ns;
+        let gap_ns = |readings: &Self| readings.gap.as_ref().map_or(0.0, |gap| gap.1);
+        if gap_ns(self) > gap_ns(sum) {
+            sum.gap.clone_from(&self.gap);
+        }
         for (mean, metric) in sum.metrics.iter_mut().zip(&self.metrics) {
             mean.share += (metric.share - mean.share) * (self.ns / sum.ns);
             let Some(value) = metric.value else { continue };
@@ -126,12 +162,8 @@ impl Readings {
         self.issue_percent = self.value(bottleneck::ISSUE);
         self.achieved_occupancy_percent = self.value(bottleneck::OCCUPANCY);
         self.verdict = Bottleneck::prevailing(&self.verdicts, self.ns);
-        self.why = None;
-        if self.wants_verdict && self.verdict.is_none() {
-            let mut needed = self.metrics.iter().filter(|it| DEFAULT_METRICS.contains(&&*it.name));
-            let why = needed.find_map(|metric| metric.why.as_deref());
-            self.why = Some(why.unwrap_or(MOSTLY_UNCOUNTED).into());
-        }
+        self.share = self.verdicts.iter().fold(0.0, |ns, it| ns + it.1) / self.ns;
+        self.why = self.gap.as_ref().filter(|_| self.verdict.is_none()).map(|gap| gap.0.clone());
     }
 }
 

@@ -357,6 +357,11 @@ impl Writer<'_> {
             self.chunk("clock-correlations", NOWHERE, &payload)?;
         }
         // Losses have fields of their own, which IREE's tools show.
+        // Without its spans, the time that counting took would read as idle.
+        if let Some(counted) = caveats.untimed.iter().find(|it| it.is_counted()) {
+            let cause = "the reading of hardware counters".into();
+            self.notice(&Notice::Excluded { count: counted.count, cause })?;
+        }
         for notice in caveats.notices.iter().filter(|notice| !notice.is_loss()) {
             self.notice(notice)?;
         }

@@ -5,8 +5,8 @@ use gpuscope::profile::*;
 use serde_json::json;
 
 use crate::build::Build;
-use crate::common::{gpuscope, json, stdout};
-use crate::{export, folder, page_data, pick};
+use crate::common::{failure, gpuscope, json, stdout};
+use crate::{export, folder, page_data, pick, report};
 
 const HIT_RATE: &str = "lts__t_sector_hit_rate.pct";
 /// Each with its passes.
@@ -85,13 +85,19 @@ fn a_launch_takes_only_the_values_of_launches_of_like_length() {
     let both = verdicts(alternating(true, true).report(&by_range));
     assert_eq!(both, ["memory: DRAM 85%", "too small: SMs active 15%"]);
     let one = verdicts(alternating(true, false).report(&by_range));
-    assert_eq!(one, ["memory: DRAM 85%", "the counted launches were much shorter or longer"]);
+    assert_eq!(
+        one,
+        ["memory: DRAM 85%", "its launches of 2.00 µs were not counted, but others of 300 µs"]
+    );
 }
 
 #[test]
 fn launches_that_take_little_of_a_kernels_time_give_it_no_verdict() {
     let readings = of_kernel(&alternating(false, true));
-    assert_eq!(verdict(&readings), "most of its time is in launches that have no values");
+    assert_eq!(
+        verdict(&readings),
+        "its launches of 300 µs were not counted, but others of 2.00 µs"
+    );
     assert_eq!(verdict(&of_kernel(&alternating(true, false))), "memory: DRAM 85%");
 }
 
@@ -127,4 +133,41 @@ fn counted_launches_make_no_run_look_faster() {
     let diff = json(diff.arg("--against").arg(counted));
     assert_eq!([&diff["overall"]["gpu_time"], &diff["ranges"]], [&json!(null), &json!([])]);
     assert_eq!(diff["commands"][0]["change"], 0.0, "{diff}");
+}
+
+#[test]
+fn values_stay_with_their_process_and_a_row_says_how_much_it_covers() {
+    let folder = folder();
+    let mut busy = LONG;
+    busy.swap(1, 2);
+    let runs = [("a", LONG, true), ("b", busy, true), ("c", busy, false)];
+    let files = runs.map(|(name, values, is_counted)| {
+        let mut build = run(&[("step", values, false), ("step", values, is_counted)]);
+        build.on_card("Test GPU", "0000:01:00.0");
+        build.save(&folder, &format!("{name}.gscope"))
+    });
+    let files = files.each_ref().map(|path| path.as_path());
+    let rows = report(&files, &["--by", "process"])["commands"].take();
+    let bound = |row: &serde_json::Value| row["counters"]["verdict"]["bound"].to_string();
+    let mut bounds = Vec::from_iter(rows.as_array().unwrap().iter().map(bound));
+    bounds.sort();
+    assert_eq!(bounds, [r#""compute""#, r#""memory""#, "null"]);
+    let table = stdout(gpuscope().arg("report").args(files));
+    assert!(table.contains("Covers") && table.contains("  67%\n"), "{table}");
+}
+
+#[test]
+fn every_output_withholds_the_same_values_and_says_why() {
+    let folder = folder();
+    let path = alternating(false, true).save(&folder, "a.gscope");
+    let table = stdout(gpuscope().arg("report").arg(&path).args(["--metric", "lts*"]));
+    assert!(table.contains("differ in length") && !table.contains("90.0"), "{table}");
+    let error = failure(gpuscope().arg("report").arg(&path).args(["--metric", "bogus"]), 1);
+    assert!(error.contains(HIT_RATE), "{error}");
+    let error = failure(gpuscope().args(["counters", "eval", "--all"]).arg(&path), 1);
+    assert!(error.contains("--metric"), "{error}");
+
+    let page = page_data(&[&path]);
+    assert!(page["kernels"]["items"][0]["no_verdict"].as_str().unwrap().contains("300 µs"));
+    assert_eq!(page["named_metrics"]["items"][0][1], HIT_RATE);
 }

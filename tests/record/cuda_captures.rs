@@ -2,7 +2,7 @@
 
 use gpuscope::analysis::{Report, RunningState};
 
-use crate::common::{gpuscope, repository, snapshot, stdout};
+use crate::common::{gpuscope, json, repository, snapshot, stdout};
 use crate::replay::{fixture, replay, report};
 
 fn report_of(name: &str) -> Report {
@@ -87,4 +87,19 @@ fn hardware_counters_give_each_kernel_and_range_its_verdict() {
     assert!((0.95..=1.0).contains(&(read / f64::from(1 << 28))), "{read}");
     // Counting took half a second, in which the GPU had nearly nothing to do.
     assert!(report.complete && report.devices[0].idle_ns < 1_000_000, "{report:?}");
+}
+
+#[test]
+fn the_time_that_counting_takes_is_neither_a_ranges_nor_idle_in_an_ireeprof() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| {
+        json(gpuscope().current_dir(&folder).args(arguments).args(["--format", "json"]))
+    };
+    let fixture = repository("fixtures/nvidia/counters.jsonl").display().to_string();
+    let ranges = run(&["replay", &fixture, "-o", "a.gscope", "--by", "range"])["groups"].take();
+    for range in ranges.as_array().unwrap() {
+        assert!(range["host_ns"].as_u64().unwrap() < 10_000_000, "{range}");
+    }
+    stdout(gpuscope().current_dir(&folder).args(["export", "a.gscope", "-o", "a.ireeprof"]));
+    assert_eq!(run(&["report", "a.ireeprof"])["devices"][0]["idle_ns"], 0);
 }

@@ -77,7 +77,7 @@ fn note_missing_hooks(process: &Process) {
     if crate::python::is_attached() {
         process.note("this CUDA driver cannot be hooked, so commands have no Python stacks");
     }
-    if !counting::wanted_sets().is_empty() {
+    if !counting::request().sets.is_empty() {
         process.note("this CUDA driver cannot be hooked, so hardware counters could not be read");
     }
     if process.link.obeys_program() {

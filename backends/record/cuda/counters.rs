@@ -9,7 +9,7 @@ use super::names::Names;
 use super::protocol::launches::refusal;
 use super::protocol::messages::{CuCountingTime, CuMetric, CuValues};
 use super::records::Activity;
-use crate::analysis::counted::{COUNTING_LABEL, NAMED, PASSES};
+use crate::analysis::counted::{COUNTING_LABEL, NAMED, PASSES, REFUSED};
 use crate::backends::record::output::Output;
 use crate::profile::{CounterSample, QueueId, Series, SeriesId, SpanKind};
 use crate::short_name::short_name;
@@ -90,9 +90,9 @@ impl Counters {
 pub(super) fn note_refusal(kernel: &str, why: u64, output: &mut Output<'_>) {
     let why = match why {
         refusal::COLLECTIVE => "a collective could deadlock if it ran alone",
-        _ => "it did not finish alone within 1 s, and may be waiting for the host or another kernel",
+        _ => "it did not finish alone within 1 s. If it was waiting for the host, its first time includes that wait",
     };
-    output.note(format!("{} has no hardware counters, since {why}", short_name(kernel)));
+    output.note(format!("{}{REFUSED}{why}", short_name(kernel)));
 }
 
 pub(super) fn add_time(time: &CuCountingTime, output: &mut Output<'_>) {

@@ -119,6 +119,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let values = args.command.iter().filter_map(|argument| argument.to_str()?.split_once('='));
     inputs.extend(values.map(|(_, value)| PathBuf::from(value)));
     let program = args.command.remove(0);
+    let is_named_like_a_metric = program.to_string_lossy().contains("__");
     let counters = counters::sets_of(&args.counters)?;
     let mut profile = ProfileFile::open(args.output.as_deref(), Path::new(&program), &inputs)?;
     let fixture_path = args.capture.as_deref().map(with_rank);
@@ -151,6 +152,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Err(error) => {
             profile.discard();
             print_error(&error);
+            if is_named_like_a_metric && !args.counters.is_empty() {
+                tell("metrics follow an equals sign: --counters=METRIC,...");
+            }
             return Ok(status_of_failed_start(&error));
         }
     };

@@ -66,7 +66,8 @@ pub struct View {
 
 pub fn run(Args { files, view, counters }: Args) -> Result<ExitCode> {
     let options = view.options();
-    let report = with_progress(|progress| Report::of_files(&files, &options, progress))?;
+    let mut report = with_progress(|progress| Report::of_files(&files, &options, progress))?;
+    counters.parsed().choose_readings(&mut report)?;
     view.show(&report, counters.of_files(&files, &report, &options.selection)?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::lanes::Machine;
 use super::{Order, Part, Results, RunKind};
+use crate::analysis::counted::PASSES;
 use crate::analysis::{self, Profile, Selection, TimedCommand};
 use crate::counters::expr::machine::Shape;
 use crate::counters::expr::{Dimension, Fact};
@@ -31,6 +32,13 @@ impl Results {
         profile: &Profile,
         selection: &Selection,
     ) -> Result<()> {
+        if profile.catalog.series.values().any(|series| series.attributes.contains_key(PASSES)) {
+            let error =
+                Error::invalid_argument("its counters are NVIDIA's, and need no evaluation");
+            return Err(error
+                .at(name)
+                .with_remedy("see them with `gpuscope report FILE --metric '*'`"));
+        }
         // A small file can hold very many samples, so they are counted before any is kept.
         let mut count = 0;
         profile.for_each_chunk(|chunk| {

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use wildmatch::WildMatch;
+
 use super::{CatalogOptions, Evaluation, NO_GPU};
 use crate::analysis::{Moment, Profile, Report, Selection};
 use crate::counters::{Catalog, Evaluator, Registry, Results, Visibility};
@@ -74,6 +76,31 @@ impl ReportCounterOptions {
         })
     }
 
+    /// Has the rows and groups of `report` show the metrics that are named, if `record --counters`
+    /// has read any.
+    pub fn choose_readings(&self, report: &mut Report) -> Result<()> {
+        let Some(first) = report.commands.iter().find_map(|row| row.counters.as_ref()) else {
+            return Ok(());
+        };
+        let globs: Vec<_> = self.metrics.iter().map(|glob| WildMatch::new(glob)).collect();
+        let names: Vec<_> = first.metrics.iter().map(|metric| metric.name.as_str()).collect();
+        if let Some(glob) = globs.iter().find(|glob| !names.iter().any(|it| glob.matches(it))) {
+            let error = Error::invalid_argument(format!("no metric like `{glob}` was read"));
+            return Err(error.with_remedy(format!("choose from {}", names.join(", "))));
+        }
+        if globs.is_empty() {
+            return Ok(());
+        }
+        let groups = report.groups.iter_mut().chain(&mut report.tree).chain(&mut report.ungrouped);
+        let rows = report.commands.iter_mut().map(|row| &mut row.counters);
+        for readings in rows.chain(groups.map(|group| &mut group.counters)).flatten() {
+            for metric in &mut readings.metrics {
+                metric.named = globs.iter().any(|glob| glob.matches(&metric.name));
+            }
+        }
+        Ok(())
+    }
+
     fn is_required(&self) -> bool {
         self.required || !self.metrics.is_empty()
     }
@@ -85,7 +112,7 @@ impl ReportCounterOptions {
     ) -> Result<InReport> {
         let is_asked_about = self.is_required() || self.catalog.is_given();
         // The rows already show what `record --counters` has read.
-        if !is_asked_about && report.commands.iter().any(|row| row.counters.is_some()) {
+        if !self.catalog.is_given() && report.commands.iter().any(|row| row.counters.is_some()) {
             return Ok(InReport::Absent);
         }
         match self.read(report, add_samples) {
@@ -106,7 +133,7 @@ impl ReportCounterOptions {
         }
         if results.is_empty() && self.is_required() {
             return Err(Error::unavailable("there is no counter sample to evaluate").with_remedy(
-                "for the counters in rocprofv3's files, use `gpuscope counters eval`",
+                "`record --counters` reads NVIDIA's; for the counters in rocprofv3's files, use `gpuscope counters eval`",
             ));
         }
         if results.is_empty() {

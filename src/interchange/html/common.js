@@ -6,7 +6,7 @@
  * @typedef {number | null} Maybe
  * @typedef {{name: string, full_name: string | null, variant: string | null, calls: number, timed: number,
  *   total_ns: number, estimated: boolean, share: Maybe, mean_ns: Maybe, min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe,
- *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[], counters: Counters | null}} Kernel
+ *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[], counters: Counters | null, no_verdict: string | null}} Kernel
  * @typedef {{verdict: string, dram_gb_per_s: Maybe, dram_percent: number, compute_percent: number}} Counters
  * @typedef {{name: string, device: string, unit: string, points: number[][]}} Metric
  * @typedef {{device: string, method: string, frequency_hz: Maybe, contradictions: number,
@@ -17,6 +17,7 @@
  *   total_ns: number, estimated: boolean, bytes: number, span_ns: Maybe, bound_ns: Maybe,
  *   is_aligned: boolean, abnormal_end: string | null,
  *   steps: {count: number, median_ns: number, mean_ns: number} | null}} summary
+ * @property {Listed<string[]>} named_metrics
  * @property {Listed<string>} remarks
  * @property {Listed<string>} findings
  * @property {Listed<{name: string, busy_ns: number, idle_ns: number, unknown_ns: number}>} devices

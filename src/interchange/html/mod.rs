@@ -23,7 +23,7 @@ mod budget {
     pub const TOPOLOGY: usize = 600_000;
     pub const METRICS: usize = 450_000;
     pub const CLOCKS: usize = 250_000;
-    /// For each of devices, gaps, idle time, lines, findings and remarks.
+    /// For each of devices, gaps, idle time, lines, findings, remarks and named metrics.
     pub const LIST: usize = 60_000;
 }
 
@@ -81,6 +81,7 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         ("findings", listed(budget::LIST, report.findings.iter().map(|it| sentence(&it.text)))),
         ("idle", listed(budget::LIST, idle)),
         ("lines", listed(budget::LIST, lines(&report).into_iter())),
+        ("named_metrics", listed(budget::LIST, named_metrics(&report).into_iter())),
         ("devices", listed(budget::LIST, devices)),
         ("gaps", listed(budget::LIST, gaps)),
         ("kernels", listed(budget::KERNELS, report.commands.iter().map(kernel))),
@@ -153,7 +154,20 @@ fn kernel(row: &ReportRow) -> Value {
         "mean_ns": row.mean_ns, "min_ns": row.min_ns, "p50_ns": row.p50_ns, "p99_ns": row.p99_ns,
         "max_ns": row.max_ns, "gb_per_s": row.gb_per_s, "histogram": row.histogram,
         "counters": row.counters.as_deref().and_then(roofline_point),
+        "no_verdict": row.counters.as_ref().and_then(|it| it.why.as_deref()).map(label),
     })
+}
+
+/// The cells of a table of the metrics that were asked for by name.
+fn named_metrics(report: &Report) -> Vec<Value> {
+    let mut rows = Vec::new();
+    for row in &report.commands {
+        for metric in row.counters.iter().flat_map(|it| &it.metrics).filter(|it| it.named) {
+            let cells = [&row.short_name, &metric.name, &metric.remark(), &metric.shown_value()];
+            rows.push(json!(cells.map(|cell| label(cell))));
+        }
+    }
+    rows
 }
 
 fn roofline_point(readings: &Readings) -> Option<Value> {

@@ -284,6 +284,7 @@ function showTopology() {
 showSummary();
 showKernels();
 showRoofline();
+showOtherCounters();
 showLines();
 showIdleTime();
 showDevices(new Timeline());

@@ -63,3 +63,13 @@ function showRoofline() {
   fillTable("#roofline", ["Name", "Verdict", "GB/s", "DRAM", "Compute"], { items: points, omitted }, rows);
   if (points.length > 0) keepDrawn(canvas, () => drawRoofline(canvas, points));
 }
+
+/** What the roofline leaves out. */
+function showOtherCounters() {
+  const unjudged = data.kernels.items.filter((kernel) => kernel.no_verdict !== null);
+  const items = unjudged.slice(0, ROOFLINE_KERNELS);
+  const reasons = items.map(({ name, no_verdict }) => tableRow(element("span", "name", name), no_verdict ?? ""));
+  fillTable("#no-verdict", ["Name", "Why"], { items, omitted: unjudged.length - items.length }, reasons);
+  const values = data.named_metrics.items.map(([name, ...cells]) => tableRow(element("span", "name", name), ...cells));
+  fillTable("#named-metrics", ["Name", "Metric", "Note", "Value"], data.named_metrics, values);
+}

@@ -20,6 +20,7 @@ pub enum Safety {
     Untried,
     /// It has been seen to finish alone, while the host waited.
     Safe,
+    /// Or else a filter leaves it out.
     Unsafe,
 }
 
@@ -107,7 +108,7 @@ impl Demand {
 
 /// Whether a kernel's name shows that it waits for the kernels of other GPUs.
 pub fn is_collective(name: &str) -> bool {
-    const SIGNS: [&str; 10] = [
+    const SIGNS: [&str; 14] = [
         "nccl",
         "msccl",
         "nvshmem",
@@ -118,7 +119,29 @@ pub fn is_collective(name: &str) -> bool {
         "reducescatter",
         "crossdevice",
         "multimem",
+        "onerank",
+        "sendrecv",
+        "userbuffers",
+        "waitsignal",
     ];
-    let name = name.to_ascii_lowercase().replace('_', "");
-    SIGNS.iter().any(|sign| name.contains(sign))
+    // A sign lies in one word, or begins with one: `small_reduce` is no all-reduce.
+    let words = words_of(name);
+    (0..words.len()).any(|first| {
+        let run = words[first..words.len().min(first + 3)].concat();
+        SIGNS.iter().any(|sign| words[first].contains(sign) || run.starts_with(sign))
+    })
+}
+
+/// In lower case, from snake case or camel case.
+fn words_of(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for letter in name.chars() {
+        if letter.is_ascii_uppercase() && previous.is_ascii_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+        previous = letter;
+    }
+    spaced.split_whitespace().map(String::from).collect()
 }

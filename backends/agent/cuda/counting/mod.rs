@@ -31,7 +31,7 @@ use super::protocol::messages::{CuCountingTime, CuNotCounted};
 use super::streams::Streams;
 use crate::os::{self, lock};
 use crate::process::Process;
-use crate::protocol::counters::{self, MetricSet};
+use crate::protocol::counters::{self, Request};
 use crate::protocol::wire::Sendable;
 use crate::retry::lock_within;
 use demand::{Safety, ShapeKey};
@@ -48,6 +48,10 @@ const STOP_AFTER_NS: u64 = 100_000_000;
 const RELEASE_AFTER_NS: u64 = 5_000_000_000;
 /// At exit, a thread can be in the middle of a counted launch.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+const BUSY_GPU: &str =
+    "the GPU would not fall idle: a kernel ran on, or a stream waited for the host";
+const UNWATCHED_STREAM: &str = "a destroyed stream, or another thread's default stream, may have had work. cudaDeviceSynchronize ends that";
 
 /// A kernel that is about to be launched.
 pub struct KernelLaunch {
@@ -76,6 +80,7 @@ pub struct State {
     last_held_up_ns: u64,
     spent_ns: u64,
     readings_ended: u64,
+    noted_obstacles: Vec<&'static str>,
 }
 
 pub struct Counting {
@@ -83,7 +88,7 @@ pub struct Counting {
     driver: &'static Driver,
     collector: &'static Collector,
     streams: &'static Streams,
-    sets: Vec<MetricSet>,
+    request: Request,
     state: Mutex<State>,
     /// How many launches that are not counted are in the driver.
     passing: AtomicU64,
@@ -91,12 +96,11 @@ pub struct Counting {
     is_over: AtomicBool,
 }
 
-/// The metrics that the recorder wants. Usually there are none.
-pub fn wanted_sets() -> Vec<MetricSet> {
-    let agent = os::library_of(wanted_sets as *const _).unwrap_or_default();
-    counters::parse(
-        &std::fs::read_to_string(agent.with_file_name(counters::FILE)).unwrap_or_default(),
-    )
+/// What the recorder wants. Usually that has no metrics.
+pub fn request() -> Request {
+    let agent = os::library_of(request as *const _).unwrap_or_default();
+    let text = std::fs::read_to_string(agent.with_file_name(counters::FILE));
+    Request::parse(&text.unwrap_or_default())
 }
 
 impl Counting {
@@ -105,14 +109,14 @@ impl Counting {
         driver: &'static Driver,
         collector: &'static Collector,
         streams: &'static Streams,
-        sets: Vec<MetricSet>,
+        request: Request,
     ) -> Self {
         Self {
             process,
             driver,
             collector,
             streams,
-            sets,
+            request,
             state: Mutex::default(),
             passing: AtomicU64::new(0),
             draining: Draining::default(),
@@ -133,6 +137,7 @@ impl Counting {
             let why = format!("counting had used up its {BUDGET_SECONDS} s");
             self.end_with(&mut state, &why);
         }
+        let launch = launch.filter(|it| self.request.wants_device(it.place.1));
         let Some(launch) = launch.filter(|_| !self.is_over() && self.collector.is_attached())
         else {
             return self.let_pass(&mut state);
@@ -213,6 +218,14 @@ impl Counting {
         }
     }
 
+    /// Call it before a stream is destroyed, after which no one can ask whether it has finished.
+    pub fn look_at_streams(&self) {
+        if !self.is_over() {
+            let _state = lock(&self.state);
+            self.streams.ask_if_idle(self.collector);
+        }
+    }
+
     /// Call it before a capture begins.
     pub fn interrupt(&self) {
         let mut state = lock(&self.state);
@@ -263,13 +276,17 @@ impl Counting {
         self.collector.never_detach();
         // SAFETY: each function that is looked up takes one pointer.
         let perf = Perf(Box::leak(Box::new(move |name: &_| unsafe { library.function(name) })));
-        let reader = Reader::new(self.process, perf, place, &self.sets);
+        let reader = Reader::new(self.process, perf, place, &self.request.sets);
         state.readers.insert(place.0, reader.inspect_err(|why| self.note_failure(why)).ok());
     }
 
     fn first_safety(&self, launch: &KernelLaunch) -> Safety {
         // SAFETY: the program is launching the function.
-        if demand::is_collective(&unsafe { self.driver.kernel_name(launch.function) }) {
+        let name = unsafe { self.driver.kernel_name(launch.function) };
+        if !self.request.wants_kernel(&name) {
+            return Safety::Unsafe;
+        }
+        if demand::is_collective(&name) {
             self.send(CuNotCounted { kernel: launch.id, why: refusal::COLLECTIVE });
             return Safety::Unsafe;
         }
@@ -320,6 +337,7 @@ impl Counting {
         }
         if !self.streams.can_ask_all() {
             // Only their own threads can tell when they are done, and those may be held up here.
+            self.note_obstacle(state, UNWATCHED_STREAM);
             return false;
         }
         let began_ns = os::now_ns();
@@ -327,6 +345,9 @@ impl Counting {
         // Beside a kernel that never ends, each launch has a brief look, which holds no one up.
         if is_idle || os::now_ns() - began_ns >= STOP_AFTER_NS {
             state.held_up_at_ns.get_or_insert(began_ns);
+            if !is_idle {
+                self.note_obstacle(state, BUSY_GPU);
+            }
         }
         is_idle
     }
@@ -367,6 +388,13 @@ impl Counting {
             state.readings_ended += 1;
             // Exit handlers run last to first, and ours has to end a reading before CUPTI's run.
             os::at_exit(exit::flush_at_exit);
+        }
+    }
+
+    fn note_obstacle(&self, state: &mut State, obstacle: &'static str) {
+        if !state.noted_obstacles.contains(&obstacle) {
+            state.noted_obstacles.push(obstacle);
+            self.process.note(format!("hardware counters were not read while {obstacle}"));
         }
     }
 

@@ -58,6 +58,7 @@ impl Tracer {
     pub(super) fn prepare_counting(&self, counting: &'static Counting, function: &Function) {
         match function.call {
             Call::BeginCapture => counting.interrupt(),
+            Call::DestroyStream => counting.look_at_streams(),
             Call::DropContext { .. } => counting.release(),
             _ if waiting_stream(function).is_some() => drop(counting.before_launch(None)),
             _ => {}

@@ -136,9 +136,9 @@ impl Tracer {
             counting: OnceLock::new(),
             notes: Mutex::default(),
         });
-        let sets = counting::wanted_sets();
-        if !sets.is_empty() {
-            let new = || Counting::new(process, driver, collector, &tracer.streams, sets);
+        let request = counting::request();
+        if !request.sets.is_empty() {
+            let new = || Counting::new(process, driver, collector, &tracer.streams, request);
             let counting = tracer.counting.get_or_init(new);
             collector.before_hand_over.get_or_init(|| Box::new(|| counting.release()));
         }

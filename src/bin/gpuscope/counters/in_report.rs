@@ -53,7 +53,7 @@ impl CounterOptions {
         Ok(self.section(self.parsed().of_profile(profile, report, selection)?))
     }
 
-    fn parsed(&self) -> ReportCounterOptions {
+    pub fn parsed(&self) -> ReportCounterOptions {
         ReportCounterOptions {
             catalog: self.source.options(),
             metrics: self.metrics.clone(),

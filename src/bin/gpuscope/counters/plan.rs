@@ -48,6 +48,9 @@ pub struct Args {
     for_recorder: bool,
 }
 
+/// Stands for the metrics of the verdicts.
+pub const DEFAULT: &str = "default";
+
 /// The answer to the recorder.
 #[derive(Serialize, Deserialize)]
 pub enum Sets {
@@ -66,8 +69,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return print_json(&sets).map(|()| ExitCode::SUCCESS);
     }
     let catalog = registry().open(&request(&options, gpu_at_hand(&options).as_deref())?)?;
+    let mut metrics = args.metrics;
+    if !catalog.knows_slots() && metrics.iter().any(|name| name == DEFAULT) {
+        metrics.retain(|name| name != DEFAULT);
+        tell("`default` takes one pass of its own, before those of other metrics");
+        if metrics.is_empty() {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
     let wanted = PlanOptions {
-        metrics: args.metrics,
+        metrics,
         limit: args.max_passes.map(PassLimit::AtMost).or(args.fit.map(PassLimit::Fit)),
         no_pass_cap: args.catalog.no_pass_cap,
     };

@@ -6,11 +6,9 @@ use gpuscope::analysis::Report;
 use gpuscope::backends::record::MetricSet;
 use gpuscope::{At, Error, Result};
 
+pub use crate::counters::plan::DEFAULT;
 use crate::counters::plan::Sets;
 use crate::output::tell;
-
-/// Stands for the metrics of the verdicts.
-pub const DEFAULT: &str = "default";
 
 pub fn parse_name(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
@@ -36,7 +34,7 @@ pub fn sets_of(names: &[String]) -> Result<Vec<MetricSet>> {
 pub fn tell_if_none_were_read(report: &Report) {
     let says_why = |remark: &String| remark.contains("hardware counters");
     if report.counter_samples == 0 && !report.remarks().iter().any(says_why) {
-        tell("--counters read nothing: it needs a CUDA kernel that is launched twice");
+        tell("--counters read nothing: no CUDA kernel was launched twice while it could be timed");
     }
 }
 

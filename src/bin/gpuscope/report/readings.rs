@@ -1,6 +1,6 @@
 //! The tables of the hardware counters that `record --counters` has read.
 
-use gpuscope::analysis::{MetricReading, Readings};
+use gpuscope::analysis::Readings;
 use gpuscope::text::{bytes, count};
 
 use crate::table::{Stream, Table};
@@ -23,7 +23,7 @@ pub fn sections(title: &str, rows: &[Row<'_>], stream: Stream) -> Vec<String> {
         // The other metrics are behind the verdicts, and JSON has them all.
         for metric in readings.metrics.iter().filter(|metric| metric.named) {
             let name = std::mem::take(&mut shown_name);
-            values.push([name, metric.name.clone(), remark(metric), value(metric)]);
+            values.push([name, metric.name.clone(), metric.remark(), metric.shown_value()]);
         }
     }
     if !reasons.is_empty() {
@@ -38,8 +38,12 @@ pub fn sections(title: &str, rows: &[Row<'_>], stream: Stream) -> Vec<String> {
 fn verdicts(title: &str, rows: &[Row<'_>]) -> Table {
     let shown = |value: Option<f64>, form: fn(f64) -> String| value.map_or("-".into(), form);
     let percent = |percent: f64| format!("{percent:.0}%");
+    let mut header = vec![title, "Verdict", "Bytes", "GB/s", "DRAM", "Tensor", "Issue", "Warps"];
+    if rows.iter().any(|(_, readings)| readings.verdict.is_some() && readings.share < 0.95) {
+        header.push("Covers");
+    }
     let cells = rows.iter().filter_map(|(name, readings)| {
-        Some([
+        let cells = [
             name.clone(),
             readings.verdict.as_ref()?.to_string(),
             shown(readings.dram_bytes, |size| bytes(size as u64)),
@@ -48,29 +52,9 @@ fn verdicts(title: &str, rows: &[Row<'_>]) -> Table {
             shown(readings.tensor_percent, percent),
             shown(readings.issue_percent, percent),
             shown(readings.achieved_occupancy_percent, percent),
-        ])
+            percent(readings.share * 100.0),
+        ];
+        Some(cells.into_iter().take(header.len()))
     });
-    let header = [title, "Verdict", "Bytes", "GB/s", "DRAM", "Tensor", "Issue", "Warps"];
     Table::new(&header, 2, cells)
-}
-
-fn remark(metric: &MetricReading) -> String {
-    if let Some(why) = &metric.why {
-        return why.clone();
-    }
-    let mut remarks = Vec::new();
-    if metric.passes > 1 {
-        remarks.push(format!("from {} launches", metric.passes));
-    }
-    if metric.share < 0.95 {
-        remarks.push(format!("{:.0}% of time", metric.share * 100.0));
-    }
-    remarks.join(", ")
-}
-
-fn value(metric: &MetricReading) -> String {
-    let Some(value) = metric.value else { return "-".into() };
-    let is_whole = value >= 1000.0 || (value >= 0.0 && value.fract() == 0.0);
-    let number = if is_whole { count(value.round() as u64) } else { format!("{value:.2}") };
-    format!("{number} {}", metric.unit).trim_end().into()
 }

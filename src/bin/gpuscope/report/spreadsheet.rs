@@ -6,12 +6,13 @@ use gpuscope::analysis::Report;
 use gpuscope::text::spreadsheet_text;
 use serde::Serialize;
 
-/// Under `record --counters` these come last, with a column for each metric. Each has its key in JSON.
-const VERDICT_COLUMNS: [(&str, &str); 4] = [
-    ("verdict", "bound"),
-    ("verdict_unit", "unit"),
-    ("verdict_percent", "percent"),
-    ("verdict_share", "share"),
+/// Under `record --counters` these come last, with a column for each metric. Each has its place in JSON.
+const VERDICT_COLUMNS: [(&str, &str); 5] = [
+    ("verdict", "/verdict/bound"),
+    ("verdict_unit", "/verdict/unit"),
+    ("verdict_percent", "/verdict/percent"),
+    ("verdict_share", "/verdict/share"),
+    ("covered_share", "/share"),
 ];
 
 pub fn write_csv(report: &Report) -> io::Result<()> {
@@ -92,7 +93,7 @@ fn write_rows(
         fields["abnormal_end"] = report.abnormal_ends.first().cloned().into();
         let counters = fields["counters"].take();
         for (column, key) in VERDICT_COLUMNS {
-            fields[column] = counters["verdict"][key].clone();
+            fields[column] = counters.pointer(key).cloned().into();
         }
         for metric in counters["metrics"].as_array().into_iter().flatten() {
             fields[metric["name"].as_str().unwrap_or_default()] = metric["value"].clone();

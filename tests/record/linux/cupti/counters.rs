@@ -7,6 +7,7 @@ use super::super::run::{Finished, Run, program};
 use super::control::hooked;
 use crate::common::{failure, gpuscope, json, stdout};
 
+const COLLECTIVE: &str = "a collective could deadlock if it ran alone";
 const HIT_RATE: &str = "lts__t_sector_hit_rate.pct";
 
 fn counted(steps: &str) -> Run {
@@ -53,7 +54,7 @@ fn three_warm_launches_give_a_verdict_and_no_time_and_then_nothing_is_started() 
         [
             "memory: DRAM 88%",
             "compute: issue 98%",
-            "latency: issue 5%",
+            "latency: busiest is issue, 5%",
             "too small: SMs active 1%",
             once
         ]
@@ -73,7 +74,7 @@ fn collectives_graphs_and_kernels_that_need_company_are_named_and_never_counted(
     let steps = "name:copy graph:node,copy launch:3 replay:2 launch:1 name:ncclDevKernel_AllReduce launch:9 \
                  hang release wait hang release wait name:chain launch:5 capture:3 wait";
     let run = counted(steps).succeed();
-    assert_eq!(verdict(&run, "ncclDevKernel_AllReduce"), "it is a collective");
+    assert_eq!(verdict(&run, "ncclDevKernel_AllReduce"), COLLECTIVE);
     assert_eq!(verdict(&run, "node"), "it runs only in graphs");
     assert_eq!(
         [verdict(&run, "copy"), verdict(&run, "chain")],
@@ -97,6 +98,11 @@ fn collectives_graphs_and_kernels_that_need_company_are_named_and_never_counted(
 fn nothing_is_counted_while_a_stream_waits_for_the_host_and_counting_then_goes_on() {
     let run = counted("name:copy launch:3 stream:3 block stream:0 launch:5 release sleep:5 name:chain launch:5 wait").succeed();
     assert_eq!((run.kernels()["copy"], run.kernels()["chain"]), ((8, 6), (5, 2)));
+    assert!(
+        run.stderr().contains("not read while the GPU would not fall idle"),
+        "{}",
+        run.stderr()
+    );
 }
 
 #[test]
@@ -187,6 +193,11 @@ fn the_gpu_at_hand_has_a_catalog_and_a_wrong_name_stops_the_run() {
         json(with_driver(gpuscope().args(plan), folder.path()))["passes"].as_array().unwrap().len(),
         3
     );
+    let plan = ["counters", "plan", "default", HIT_RATE];
+    assert!(stdout(with_driver(gpuscope().args(plan), folder.path())).starts_with("2 passes"));
+    assert!(failure(gpuscope().args(["counters", "list", "--arch", "H100"]), 1).contains("GH100"));
+    let spaced = ["record", "--counters", "dram__bytes_read.sum", "--", "true"];
+    assert!(failure(gpuscope().current_dir(&folder).args(spaced), 127).contains("--counters="));
     let error = failure(&mut named("dram__bytes_raed.sum", "say:ran").command, 1);
     assert!(error.contains("dram__bytes_read.sum"), "{error}");
 }
@@ -198,4 +209,38 @@ fn values_outlast_an_exit_a_kill_and_a_takeover() {
         let run = counted(&format!("name:chain launch:3 name:copy launch:2 {ending}")).finish();
         assert_eq!(verdict(&run, "copy"), "memory: DRAM 88%", "{ending}");
     }
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn what_a_filter_leaves_out_is_not_counted() {
+    let steps = "name:chain launch:9 print:odd_starts name:_Z4copyIfEvPT_ launch:9 wait";
+    let run = hooked(&["--counters", "--kernel", "void copy<float>*"], steps).succeed();
+    assert_eq!((&*run.stdout(), run.kernels()["void copy<float>(float*)"]), ("0\n", (9, 6)));
+    let steps = "launch:9 print:odd_starts wait";
+    assert_eq!(hooked(&["--counters", "--device", "1"], steps).succeed().stdout(), "0\n");
+    assert_eq!(hooked(&["--counters", "--device", "0"], steps).succeed().kernels()["tick"], (9, 6));
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_destroyed_stream_stops_the_counting_only_if_it_was_busy_and_then_is_named() {
+    let later = "destroy stream:0 name:chain launch:9 wait";
+    let run = counted(&format!("stream:3 name:copy launch:9 {later}")).succeed();
+    assert_eq!(verdict(&run, "chain"), "compute: issue 98%");
+    let run = counted(&format!("launch:1 stream:3 block {later} release")).succeed();
+    assert!(verdict(&run, "chain").contains("see the notes"));
+    assert!(run.stderr().contains("cudaDeviceSynchronize"), "{}", run.stderr());
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn collectives_are_told_by_whole_words() {
+    let collectives =
+        ["all_to_all", "oneShotAllReduceKernel", "fusedallgather", "kuserbuffers_pushsend"];
+    let others = ["small_reduce_kernel", "wallGather"];
+    let names = collectives.iter().chain(&others);
+    let run = counted(&String::from_iter(names.map(|it| format!("name:{it} launch:3 ")))).succeed();
+    assert_eq!(collectives.map(|name| verdict(&run, name)), [COLLECTIVE; 4]);
+    assert_eq!(others.map(|name| verdict(&run, name)), ["too small: SMs active 1%"; 2]);
 }
