@@ -204,6 +204,7 @@ impl<'a, T> Rows<'a, T> {
 
     /// A stack as one text. JSONL has no need of it, since it lists the frames.
     #[inline]
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub fn stack(&mut self, stack: StackId) -> Option<u32> {
         if stack == StackId(0) {
             return None;
