@@ -21,9 +21,6 @@ use crate::{os, python};
 /// A thread that launches this many commands with no wait harvests them itself.
 const HARVEST_THRESHOLD: usize = 512;
 
-/// The flags of a [`Plan`] during a pause. They are never sent.
-const UNRECORDED: u64 = u64::MAX;
-
 /// The program's call.
 pub struct Call {
     pub queue: cl_command_queue,
@@ -79,7 +76,7 @@ impl Size {
 /// What is decided before the call.
 struct Plan {
     queue: &'static Queue,
-    /// `UNTIMED` and `BY_CHANCE`, or else [`UNRECORDED`].
+    /// `UNTIMED` and `BY_CHANCE`.
     flags: u64,
 }
 
@@ -107,14 +104,15 @@ pub unsafe fn trace(
 ) -> cl_int {
     // SAFETY: the caller vouches for the arguments.
     let plan = with_process(|process| unsafe { plan(process, dispatch, &call) });
-    let Some(plan) = plan.flatten() else { return forward(call.event) };
-    if plan.flags == UNRECORDED {
+    let Some(plan) = plan.flatten() else {
+        // SAFETY: as above.
+        let queue =
+            with_process(|process| unsafe { unrecorded::queue_of(process, dispatch, call.queue) });
+        let Some(queue) = queue.flatten() else { return forward(call.event) };
         let is_blocking = call.blocking != CL_FALSE;
         // SAFETY: as above.
-        return unsafe {
-            unrecorded::enqueue(dispatch, plan.queue, is_blocking, call.event, forward)
-        };
-    }
+        return unsafe { unrecorded::enqueue(dispatch, queue, is_blocking, call.event, forward) };
+    };
     let is_timed = plan.flags & UNTIMED == 0;
     let mut own_event = ptr::null_mut();
     let output = if is_timed && call.event.is_null() { &raw mut own_event } else { call.event };
@@ -139,7 +137,7 @@ pub unsafe fn trace(
     status
 }
 
-/// `None` if the command is not to be followed at all.
+/// `None` if the command is not to be recorded.
 ///
 /// # Safety
 /// `call` holds the program's own arguments.
@@ -149,15 +147,11 @@ unsafe fn plan(
     dispatch: &'static Dispatch,
     call: &Call,
 ) -> Option<Plan> {
-    let is_recording = process.is_recording();
-    if !is_recording && process.link.is_closed() {
+    if !process.is_recording() {
         return None;
     }
     // SAFETY: the caller vouches for the queue.
     let queue = unsafe { queues::find_or_register(process, dispatch, call.queue) }?;
-    if !is_recording {
-        return Some(Plan { queue, flags: UNRECORDED });
-    }
     if !queue.is_profiled.load(Relaxed) {
         return Some(Plan { queue, flags: UNTIMED });
     }

@@ -14,6 +14,7 @@ use opencl_sys::*;
 use super::dispatch::Dispatch;
 use super::query::info;
 use super::queue::{Queue, QueueState};
+use super::queues;
 use crate::os;
 use crate::per_process::{ApiState, PerProcess};
 use crate::process::{Process, with_process};
@@ -31,6 +32,23 @@ impl ApiState for Totals {
     fn new(_: &'static Process, _: Option<&Self>) -> Self {
         Self::default()
     }
+}
+
+/// `None` if the recording is over, or the runtime does not know the queue.
+///
+/// # Safety
+/// `handle` is the program's own argument.
+#[cold]
+pub unsafe fn queue_of(
+    process: &'static Process,
+    dispatch: &'static Dispatch,
+    handle: cl_command_queue,
+) -> Option<&'static Queue> {
+    if process.link.is_closed() {
+        return None;
+    }
+    // SAFETY: the caller vouches for the queue.
+    unsafe { queues::find_or_register(process, dispatch, handle) }
 }
 
 /// Makes an enqueue that is not recorded, through `forward`.
