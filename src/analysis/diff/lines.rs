@@ -6,7 +6,7 @@ use super::Sides;
 use super::measures::Measure;
 use super::moved_lines::{self, Source};
 use super::subject::{Role, Subject};
-use super::whole::is_any_sampled;
+use super::whole::{are_totals_spoilt, is_any_sampled};
 use crate::Result;
 use crate::analysis::{Grouping, Report, ReportOptions};
 
@@ -22,7 +22,7 @@ type Times = BTreeMap<String, Vec<f64>>;
 impl Lines {
     /// There are none unless every run has lines.
     pub fn of(sides: &Sides) -> Result<Self> {
-        if !sides.runs.iter().all(|run| run.has_stacks) {
+        if !sides.runs.iter().all(|run| run.has_stacks) || are_totals_spoilt(sides) {
             return Ok(Self::default());
         }
         let side_of = |run: usize| usize::from(run >= sides.base_runs);
