@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::caveats::FOLDED;
 use super::input::Input;
 use super::join::Layer;
 use super::{
@@ -231,6 +232,13 @@ impl Report {
             return Ok(report);
         }
         Self::of(&Profile::of_inputs(inputs)?, options)
+    }
+
+    /// Whether it leaves out what a flight recorder has folded, which has no times and no lines.
+    pub fn omits_folded_work(&self) -> bool {
+        self.notices
+            .iter()
+            .any(|it| matches!(it, Notice::Excluded { cause, .. } if cause == FOLDED))
     }
 
     /// What its readers must be told.

@@ -164,6 +164,23 @@ fn unsampled_launches_count_with_their_kernels_mean() {
 }
 
 #[test]
+fn operators_and_modules_that_do_next_to_nothing_share_a_row() {
+    for (kind, by) in [(SpanKind::Operator, "op"), (SpanKind::Module, "module")] {
+        let mut build = Build::new();
+        build.span(kind, MAIN, "launches", 0, 2000).launch(MAIN, "k", 1000, 2000, 2100);
+        build.span(kind, MAIN, "slow", 3000, 900_000).span(kind, MAIN, "view", 900_000, 901_000);
+        let folder = folder();
+        let path = build.save(&folder, "a.gscope");
+        let table = stdout(gpuscope().args(["report", "--by", by]).arg(path));
+        let has_row = |name: &str| table.lines().any(|line| line.starts_with(name));
+        assert_eq!(
+            ["launches", "slow", "view", "(1 more)"].map(has_row),
+            [true, true, false, true]
+        );
+    }
+}
+
+#[test]
 fn a_line_is_the_innermost_frame_of_the_users_own_code() {
     let mut build = Build::new();
     let mut stacks = StackInterner::default();

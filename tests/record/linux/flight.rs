@@ -85,6 +85,9 @@ fn every_output_counts_folded_work_or_says_that_it_does_not() {
         stdout(&mut command(&run, "report run.gscope --from @1"))
             .contains("40 commands were left out")
     );
+    assert!(
+        stdout(&mut command(&run, "report run.gscope --by line")).starts_with("! this covers only")
+    );
     assert!(stdout(&mut command(&run, "diff run.gscope --against run.gscope")).contains("tick"));
 
     for (options, expected) in [("", 45), (" --filter tock", 5), (" --from @1", 5)] {

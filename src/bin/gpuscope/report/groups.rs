@@ -41,9 +41,14 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
     if by == Grouping::Line {
         return lines::sections(report, top, stream);
     }
+    // A model has hundreds of operators and modules that launch nothing, and take next to no time.
+    let longest_ns = report.groups.iter().map(|group| group.host_ns).max().unwrap_or(0);
+    let matters = |group: &Group| {
+        by == Grouping::Range || group.commands > 0 || group.host_ns >= longest_ns / 20
+    };
     let (mut shown, rest) = match &report.tree[..] {
-        [] => top_of_list(&report.groups, top),
-        tree => top_of_tree(tree, top),
+        [] => top_of_list(&report.groups, top, matters),
+        tree => top_of_tree(tree, top, matters),
     };
     let outside = report.ungrouped.clone().filter(|outside| outside.commands > 0);
     let name = format!("(no {})", title.to_lowercase());
@@ -72,27 +77,36 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
     sections
 }
 
-fn top_of_list(groups: &[Group], top: usize) -> (Vec<Group>, Vec<&Group>) {
-    let mut groups: Vec<_> = groups.iter().collect();
+fn top_of_list(
+    groups: &[Group],
+    top: usize,
+    matters: impl Fn(&Group) -> bool,
+) -> (Vec<Group>, Vec<&Group>) {
+    let (mut groups, mut rest): (Vec<_>, Vec<_>) = groups.iter().partition(|group| matters(group));
     groups.sort_by_key(|group| Reverse(group.self_gpu_ns));
-    let rest = groups.split_off(top.min(groups.len()));
+    rest.extend(groups.split_off(top.min(groups.len())));
     (groups.into_iter().cloned().collect(), rest)
 }
 
 /// The paths with the most time on the host or the GPU, with those around them.
-fn top_of_tree(tree: &[Group], top: usize) -> (Vec<Group>, Vec<&Group>) {
+fn top_of_tree(
+    tree: &[Group],
+    top: usize,
+    matters: impl Fn(&Group) -> bool,
+) -> (Vec<Group>, Vec<&Group>) {
     // No path weighs more than the one around it, so the heaviest make a tree.
     let mut around: Vec<u64> = Vec::new();
     let mut weights = Vec::new();
     for (place, group) in tree.iter().enumerate() {
         around.truncate(group.depth.unwrap_or(0) as usize);
-        let weight =
-            group.gpu_ns.max(group.host_ns).min(around.last().copied().unwrap_or(u64::MAX));
+        let own = if matters(group) { group.gpu_ns.max(group.host_ns).max(1) } else { 0 };
+        let weight = own.min(around.last().copied().unwrap_or(u64::MAX));
         around.push(weight);
         weights.push((Reverse(weight), group.depth, place));
     }
     weights.sort();
-    let rest = weights.split_off(top.min(weights.len()));
+    let mattering = weights.partition_point(|&(Reverse(weight), ..)| weight > 0);
+    let rest = weights.split_off(top.min(mattering));
     weights.sort_by_key(|&(_, _, place)| place);
     let shown = weights.into_iter().map(|(_, _, place)| tree[place].clone());
     (shown.collect(), rest.into_iter().map(|(_, _, place)| &tree[place]).collect())

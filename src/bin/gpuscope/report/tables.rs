@@ -10,6 +10,8 @@ use crate::table::Stream;
 /// How many rows a table shows unless it is told otherwise.
 pub const USUAL_ROWS: usize = 15;
 
+const ONLY_RECENT: &str = "this covers only the recent work that record --last has kept in full";
+
 /// What the tables show.
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
@@ -25,6 +27,9 @@ pub fn tables(report: &Report, layout: Layout, stream: Stream) -> String {
     match layout.by.filter(|_| report.ungrouped.is_some()) {
         // Who asks for groups wants them first.
         Some(by) => {
+            if report.omits_folded_work() {
+                sections.push(marked("!", &[ONLY_RECENT.to_string()]));
+            }
             sections.extend(groups::sections(report, by, layout.top, stream));
             sections.push(findings);
         }
