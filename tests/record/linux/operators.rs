@@ -172,6 +172,16 @@ fn a_sampled_recording_has_every_command_in_its_module() {
 
 #[test]
 #[ignore = "needs PyTorch"]
+fn hardware_counters_give_operators_and_modules_their_verdicts() {
+    let run = record(&["--counters"], "long");
+    for (grouping, name) in [(Grouping::Op, "aten::addmm"), (Grouping::Module, "head")] {
+        let verdict = group(&by(&run, grouping), name).counters.unwrap().verdict.unwrap();
+        assert_eq!(verdict.bound.name(), "too small", "{}", run.stderr());
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
 fn a_flight_recorder_keeps_the_operators_of_its_commands() {
     let run = record(&["--last", "300ms"], "long");
     assert!(!run.profile().catalog.command_totals.is_empty());
