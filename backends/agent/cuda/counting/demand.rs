@@ -34,6 +34,15 @@ struct Shape {
     period: u64,
 }
 
+impl Shape {
+    fn add_launch(&mut self, number: u64, is_counted: bool) {
+        self.counted += u64::from(is_counted);
+        self.timed += u64::from(!is_counted);
+        self.period = self.period.max(number - self.latest);
+        self.latest = number;
+    }
+}
+
 pub struct Demand {
     pub kernels: HashMap<u64, Safety>,
     shapes: HashMap<ShapeKey, Shape>,
@@ -87,16 +96,26 @@ impl Demand {
     pub fn add_launch(&mut self, shape: ShapeKey, is_counted: bool) {
         self.launches += 1;
         if let Some(known) = self.shapes.get_mut(&shape) {
-            known.counted += u64::from(is_counted);
-            known.timed += u64::from(!is_counted);
-            known.period = known.period.max(self.launches - known.latest);
-            known.latest = self.launches;
+            known.add_launch(self.launches, is_counted);
         } else if self.shapes.len() < MOST_SHAPES {
             self.latest_new = self.launches;
             let readings = vec![0; self.sets];
             let new = Shape { readings, timed: 1, counted: 0, latest: self.launches, period: 0 };
             self.shapes.insert(shape, new);
         }
+    }
+
+    /// Adds a timed launch if its shape has had enough readings: all that are wanted if `is_eager`,
+    /// and else one of each set. Returns whether it has.
+    pub fn add_launch_if_done(&mut self, shape: &ShapeKey, is_eager: bool) -> bool {
+        let enough = if is_eager { self.wanted_readings } else { 1 };
+        let Some(known) = self.shapes.get_mut(shape) else { return false };
+        if known.readings.iter().any(|&had| had < enough) {
+            return false;
+        }
+        self.launches += 1;
+        known.add_launch(self.launches, false);
+        true
     }
 
     pub fn add_reading(&mut self, shape: &ShapeKey, set: usize) {

@@ -143,6 +143,12 @@ impl Counting {
             return self.let_pass(&mut state);
         };
         let (context, shape) = (launch.place.0, (launch.id, launch.shape.grid, launch.shape.block));
+        // Nearly all launches end here. With one context, no other can have a reading to stop.
+        if state.readers.len() == 1 && state.reader(context).is_some_and(|it| it.lets_pass(&shape))
+        {
+            self.passing.fetch_add(1, SeqCst);
+            return Turn::Passing;
+        }
         if !state.readers.contains_key(&context) {
             self.add_reader(&mut state, launch.place);
         }

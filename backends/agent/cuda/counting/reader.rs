@@ -137,6 +137,11 @@ impl Reader {
                 && self.demand.can_spare(shape))
     }
 
+    /// Takes the launch as timed, if it can neither join a reading nor be worth one.
+    pub fn lets_pass(&mut self, shape: &ShapeKey) -> bool {
+        self.reading.is_none() && self.demand.add_launch_if_done(shape, self.starts < EAGER_STARTS)
+    }
+
     /// Whether this launch is worth starting for.
     pub fn would_start_for(&self, shape: &ShapeKey) -> bool {
         if let Some(awaited) = self.awaited_shape()
