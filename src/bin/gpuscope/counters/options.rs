@@ -135,6 +135,7 @@ impl CatalogArgs {
 
 /// The catalogs of every vendor.
 pub fn registry() -> Registry {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_mut, reason = "CUPTI needs Linux here"))]
     let mut registry = Registry::builtin();
     #[cfg(target_os = "linux")]
     backends::nvidia::counters::register(&mut registry);
