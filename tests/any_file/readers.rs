@@ -185,6 +185,12 @@ pub const READERS: &[Reader] = &[
             "counters eval --arch gfx942 --defs @counters/counter_defs.yaml --panels @counters/panels {} --all --combine",
         ],
     },
+    Reader {
+        name: "results-database",
+        seeds: || vec![seeds::copy_of("counters/rocprofv3", "7_results.db")],
+        save: save_folder,
+        commands: &["counters eval --arch gfx942 --defs @counters/counter_defs.yaml {} --all"],
+    },
 ];
 
 impl Reader {

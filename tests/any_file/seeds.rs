@@ -271,6 +271,5 @@ pub fn results() -> Vec<Vec<u8>> {
         folder(workload.map(|(name, text)| (name, text.into()))),
         folder(native.map(|(name, text)| (name, text.into()))),
         copy_of("counters/rocprofv3", "7_results.json"),
-        copy_of("counters/rocprofv3", "7_results.db"),
     ]
 }
