@@ -187,13 +187,28 @@ impl Recording for Input {
     }
 
     fn play_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        self.play_part(sink, |file, sink| file.play_spans(sink))
+    }
+
+    fn play_without_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        self.play_part(sink, |file, sink| file.play_without_spans(sink))
+    }
+}
+
+impl Input {
+    /// Uses `play` on a format that can pass over blocks, and plays any other whole.
+    fn play_part(
+        &mut self,
+        sink: &mut dyn ProfileSink,
+        play: fn(&mut dyn Recording, &mut dyn ProfileSink) -> Result<()>,
+    ) -> Result<()> {
         #[cfg(feature = "interchange")]
         if let Some(trace) = &self.trace {
-            return trace.records()?.play_spans(sink);
+            return play(&mut trace.records()?, sink);
         }
         let mut reader = self.reader()?;
         if reader.fill_buf().at(self.name())?.starts_with(&store::MAGIC) {
-            return ProfileFile::new(self.name(), reader)?.play_spans(sink);
+            return play(&mut ProfileFile::new(self.name(), reader)?, sink);
         }
         self.play(sink)
     }

@@ -130,6 +130,14 @@ impl Profile {
         self.recording()?.play(&mut Visitor(visit))
     }
 
+    /// The same, for a `visit` that needs no spans. Operators can make those most of a profile.
+    pub(super) fn for_each_chunk_but_spans(
+        &self,
+        visit: impl FnMut(Chunk<'_>) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.recording()?.play_without_spans(&mut Visitor(visit))
+    }
+
     /// Streams every span to `visit`.
     pub fn for_each_span(&self, mut visit: impl FnMut(&Span) -> Result<()> + Send) -> Result<()> {
         self.recording()?.play_spans(&mut Visitor(|chunk: Chunk<'_>| match chunk {
@@ -150,7 +158,7 @@ impl Profile {
         mut visit: impl FnMut(TimedCommand<'_>) -> Result<()> + Send,
     ) -> Result<()> {
         let timeline = &self.timeline;
-        self.for_each_chunk(|chunk| match chunk {
+        self.for_each_chunk_but_spans(|chunk| match chunk {
             Chunk::Commands(commands) => timeline.time(commands).try_for_each(&mut visit),
             _ => Ok(()),
         })

@@ -141,7 +141,7 @@ impl<'a> Scan<'a> {
         profile: &Profile,
         mut occupy: impl FnMut(u32, &mut [Interval]) -> Result<()> + Send,
     ) -> Result<()> {
-        profile.for_each_chunk(|chunk| {
+        profile.for_each_chunk_but_spans(|chunk| {
             match chunk {
                 Chunk::Commands(commands) => {
                     for run in commands.chunk_by(|a, b| a.queue == b.queue) {

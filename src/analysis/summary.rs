@@ -18,19 +18,20 @@ use crate::{At, Result};
 const MAKER: &str = concat!("gpuscope ", env!("CARGO_PKG_VERSION"), " revision 12\n");
 
 /// Scans a finished `.gscope` file, appends a summary that makes later reading quick, and returns
-/// the report. Errors call the file `name`.
+/// the profile and its report. Errors call the file `name`.
 ///
 /// The summary is left out where it would add over 3% to the file, or cannot be written.
-pub fn summarise(name: &str, mut file: &File) -> Result<Report> {
+pub fn summarise(name: &str, mut file: &File) -> Result<(Profile, Report)> {
     file.rewind().at(name)?;
     let mut recording = ProfileFile::new(name, BufReader::new(file.try_clone().at(name)?))?;
     let survey = Survey::of(&mut recording)?;
     let stored_survey = encode(&survey);
-    let report = Report::of(&Profile::surveyed(survey, recording), &ReportOptions::default())?;
+    let profile = Profile::surveyed(survey, recording);
+    let report = Report::of(&profile, &ReportOptions::default())?;
     let blocks = [(Derived::Report, encode(&report)), (Derived::Survey, stored_survey)];
     // Without a summary the profile is as good, and only slower to read.
     let _ = derived::append(name, file, &blocks);
-    Ok(report)
+    Ok((profile, report))
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -19,6 +19,11 @@ pub trait Recording {
     fn play_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
         self.play(sink)
     }
+
+    /// Like [`play`](Self::play), for a sink that wants no spans. They may be left out.
+    fn play_without_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        self.play(sink)
+    }
 }
 
 /// A sink that keeps a profile in memory. Clones share it, so keep one and give the session another.

@@ -100,6 +100,11 @@ impl<R: Read + Seek> Recording for ProfileFile<R> {
     fn play_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
         self.play_blocks(sink, |kind| matches!(kind, Kind::BEGIN | Kind::SPANS | Kind::END))
     }
+
+    fn play_without_spans(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
+        self.check_kept_bytes()?;
+        self.play_blocks(sink, |kind| kind != Kind::SPANS)
+    }
 }
 
 impl<R: Read + Seek> ProfileFile<R> {

@@ -32,7 +32,7 @@ impl Source {
             }
         }
         let mut launches = foldhash::HashMap::default();
-        profile.for_each_chunk(|chunk| {
+        profile.for_each_chunk_but_spans(|chunk| {
             let Chunk::Commands(commands) = chunk else { return Ok(()) };
             for it in commands {
                 launches.entry((it.stack, it.work.kernel, it.work.kind)).or_insert(it.work);

@@ -260,10 +260,14 @@ fn show(
     args: &Args,
 ) -> Result<()> {
     let is_stream = profile.is_stream;
+    let mut surveyed = None;
     let report = if is_stream {
         Ok(statistics.report())
     } else {
-        summarise(&profile.path.display().to_string(), &profile.file)
+        summarise(&profile.path.display().to_string(), &profile.file).map(|(profile, report)| {
+            surveyed = Some(profile);
+            report
+        })
     };
     if let Ok(report) = &report {
         print_report(report, detail == Detail::Warnings);
@@ -276,8 +280,8 @@ fn show(
     let name = path.display().to_string();
     let spoilt = "the program may have written to this file: choose another with -o";
     let is_complete = report.map_err(|error| error.with_remedy(spoilt))?.complete && is_whole;
-    if detail == Detail::Operators && !is_stream {
-        print_operators(&path)?;
+    if let Some(profile) = surveyed.filter(|_| detail == Detail::Operators) {
+        print_operators(&profile)?;
     }
     if !args.own.is_empty() && !is_stream {
         own::tell_of_unseen(&args.own, &Profile::open(&path)?);
@@ -290,11 +294,11 @@ fn show(
     Ok(())
 }
 
-fn print_operators(path: &Path) -> Result<()> {
+fn print_operators(profile: &Profile) -> Result<()> {
     const NONE: &str = "--ops recorded no operators";
     const ROWS: usize = 12;
     let options = ReportOptions { group_by: Some(Grouping::Op), ..ReportOptions::default() };
-    let report = Report::of(&Profile::open(path)?, &options)?;
+    let report = Report::of(profile, &options)?;
     if !report.groups.is_empty() {
         let sections = groups::sections(&report, Grouping::Op, Some(ROWS), Stream::Stderr);
         let _ = writeln!(io::stderr(), "{}\n", sections.join("\n\n"));
