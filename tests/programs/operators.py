@@ -130,6 +130,52 @@ def checkpointed():
     print(steps(10, lambda x: torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False)))
 
 
+def reentrant():
+    import torch.utils.checkpoint
+
+    class Trainer(nn.Module):
+        def forward(self, x):
+            torch.utils.checkpoint.checkpoint(model, x, use_reentrant=True).sum().backward()
+
+    Trainer()(data)
+    wait()
+
+
+def owned():
+    """A model that is entered by a method, and then altered."""
+
+    class Coder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.Sequential(nn.Linear(16, 16))
+            self.decoder = nn.Sequential(nn.Linear(16, 16))
+
+        def generate(self, x):
+            return self.decoder(self.encoder(x))
+
+    coder = Coder().to(device)
+    coder.generate(data)
+    replaced, coder.decoder = coder.decoder, Block().to(device)
+    coder.generate(data)
+    wait()
+    return replaced
+
+
+def forking():
+    class Forking(nn.Module):
+        def forward(self, x):
+            self.child = os.fork()
+            if self.child:
+                os.waitpid(self.child, 0)
+
+    model.blocks.append(Forking())
+    model.blocks[-1](data)
+    if not model.blocks[-1].child:
+        os._exit(0)
+    model.head(data)
+    wait()
+
+
 def products():
     image = torch.randn(2, 3, 16, 16, device=device, requires_grad=True)
     query = torch.randn(2, 4, 64, 32, device=device, requires_grad=True)

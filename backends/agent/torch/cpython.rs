@@ -33,6 +33,7 @@ api! {
     state_of_thread c"PyGILState_GetThisThreadState" () -> Pointer;
     take_gil c"PyGILState_Ensure" () -> c_int;
     restore_gil c"PyGILState_Release" (c_int);
+    call_soon c"Py_AddPendingCall" (extern "C-unwind" fn(Pointer) -> c_int, Pointer) -> c_int;
     add_reference c"Py_IncRef" (Pointer);
     drop_reference c"Py_DecRef" (Pointer);
     error c"PyErr_Occurred" () -> Pointer;
@@ -41,6 +42,7 @@ api! {
     attribute c"PyObject_GetAttrString" (Pointer, *const c_char) -> Pointer;
     own_attributes c"PyObject_GenericGetDict" (Pointer, Pointer) -> Pointer;
     type_of c"PyObject_Type" (Pointer) -> Pointer;
+    is_subtype c"PyType_IsSubtype" (Pointer, Pointer) -> c_int;
     call c"PyObject_CallObject" (Pointer, Pointer) -> Pointer;
     entry c"PyDict_GetItemString" (Pointer, *const c_char) -> Pointer;
     entries c"PyDict_Items" (Pointer) -> Pointer;
@@ -113,6 +115,29 @@ impl Object {
     pub fn class(&self) -> Option<Self> {
         // SAFETY: as above.
         unsafe { Self::owned(self.api, (self.api.type_of)(self.pointer())) }
+    }
+
+    /// An entry of `sys.modules`.
+    pub fn imported(&self, name: &CStr) -> Option<Self> {
+        // SAFETY: see the type. The call lends its result.
+        unsafe { Self::borrowed(self.api, (self.api.imported)()) }?.entry(name)
+    }
+
+    /// The living objects of this class and its subclasses. It visits the whole heap.
+    pub fn instances(&self) -> Option<Vec<Self>> {
+        let list_all = self.imported(c"gc")?.attribute(c"get_objects")?;
+        // SAFETY: see the type. The call gives a new list.
+        let all =
+            unsafe { Self::owned(self.api, (self.api.call)(list_all.pointer(), ptr::null_mut())) }?;
+        // SAFETY: as above.
+        let count = unsafe { (self.api.length)(all.pointer()) };
+        let is_instance = |object: &Self| {
+            let Some(class) = object.class() else { return false };
+            // SAFETY: the first is a type, and the second is only compared with its bases.
+            unsafe { (self.api.is_subtype)(class.pointer(), self.pointer()) != 0 }
+        };
+        // The list holds other threads' half-built objects too, so nothing here lets a thread run.
+        Some((0..count).filter_map(|index| all.item(index)).filter(is_instance).collect())
     }
 
     pub fn weak_reference(&self) -> Option<Self> {

@@ -42,6 +42,8 @@ wire::messages! {
         call: u64,
         /// For a backward operator, the nesting in which its forward one was called.
         nesting: u64,
+        /// The nesting that is open around it, as when a module starts a backward pass.
+        within: u64,
         host_ns: u64,
     }
 }

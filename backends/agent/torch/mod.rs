@@ -12,6 +12,7 @@ mod libtorch;
 mod messages;
 mod module_hook;
 mod module_names;
+mod owners;
 #[path = "../../../src/profile/pytorch.rs"]
 mod pytorch;
 pub mod signatures;

@@ -27,6 +27,21 @@ pub fn install_if_due() {
     }
 }
 
+/// Has Python's main thread install it, so that even the first call of a model is seen.
+pub fn install_soon() {
+    extern "C-unwind" fn install(_: Pointer) -> std::ffi::c_int {
+        install_if_due();
+        0
+    }
+    let Some(api) = Api::get() else { return };
+    // SAFETY: neither call needs the GIL, and the agent is never unloaded.
+    unsafe {
+        if (api.is_initialized)() != 0 {
+            (api.call_soon)(install, std::ptr::null_mut());
+        }
+    }
+}
+
 #[cold]
 fn try_to_install() {
     static TRIES: AtomicU64 = AtomicU64::new(0);
@@ -121,7 +136,8 @@ unsafe extern "C-unwind" fn call_module(
     }
     // SAFETY: the arguments are the caller's own.
     let result = unsafe { original(function, arguments, count, names) };
-    if let Some(tracer) = tracer {
+    // The call may have forked, and a child must not write to its parent's stream.
+    if let Some(tracer) = tracer.and(Tracer::existing()) {
         with_process(|_| tracer.end(key));
     }
     result

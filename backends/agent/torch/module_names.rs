@@ -1,19 +1,23 @@
 //! Names each module by its path in its model, as `named_modules` does.
 //!
-//! A module that is called and has no name yet is a model. It is named after its class, and names
-//! all that it holds. Python can switch threads in almost any call, so none is made under the lock.
+//! When a module is called that has no name yet, its model is looked for: the outermost module that
+//! holds it. That is named after its class, and names all that it holds. Python can switch threads
+//! in almost any call, so none is made under the lock.
 
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
 
 use super::cpython::Object;
+use super::owners::{children_of, is_bare, owners_of};
 use crate::os::lock;
 use crate::per_process::{ApiState, PerProcess};
 use crate::process::Process;
 
 /// Further living models of one class share the last number.
 const MOST_OF_A_CLASS: u32 = 32;
+/// A search for a model visits the whole heap, and some programs make new modules in every step.
+const MOST_SEARCHES_OF_A_CLASS: u32 = 4;
 /// `torch.compile` holds the module that it wraps under this name.
 const COMPILED: &str = "_orig_mod";
 /// The dead are forgotten once the table has doubled, and holds this many.
@@ -24,7 +28,8 @@ struct Named {
     /// The address can come to be another module's.
     weak_reference: Object,
     name: Arc<str>,
-    /// How many modules the model that named it has.
+    /// The address of the model that named it, and how many modules that has.
+    model: usize,
     model_size: usize,
 }
 
@@ -40,6 +45,8 @@ struct Table {
     /// The address of the latest module of each name.
     holders: HashMap<Arc<str>, usize>,
     alive_at_sweep: usize,
+    /// How often the model of a module was looked for, by the name of the module's class.
+    searches: HashMap<String, u32>,
 }
 
 pub struct ModuleNames(Mutex<Table>);
@@ -62,7 +69,7 @@ impl ModuleNames {
         if let Some(named) = self.living_at(address) {
             return Some(named.name.clone());
         }
-        self.name_model(module)?;
+        self.name_model(&self.members_of_model(module))?;
         self.forget_the_dead();
         Some(self.living_at(address)?.name.clone())
     }
@@ -72,16 +79,39 @@ impl ModuleNames {
         named.filter(|named| named.is_alive())
     }
 
-    fn name_model(&self, model: Object) -> Option<()> {
-        let members = members_of(model);
+    /// Those of the largest model that holds `module`, or else its own.
+    fn members_of_model(&self, module: Object) -> Vec<(Object, String)> {
+        let mut owners = Vec::new();
+        if !is_bare(&module) && self.may_search(&module) {
+            owners = owners_of(&module).unwrap_or_default();
+        }
+        owners
+            .into_iter()
+            .map(members_of)
+            .max_by_key(Vec::len)
+            .unwrap_or_else(|| members_of(module))
+    }
+
+    fn may_search(&self, module: &Object) -> bool {
+        let class = class_name(module).unwrap_or_default();
+        let mut table = lock(&self.0);
+        let searches = table.searches.entry(class).or_default();
+        *searches = searches.saturating_add(1);
+        *searches <= MOST_SEARCHES_OF_A_CLASS
+    }
+
+    fn name_model(&self, members: &[(Object, String)]) -> Option<()> {
+        let model = members.first()?.0.address();
         let addresses: HashSet<_> = members.iter().map(|(module, _)| module.address()).collect();
         let is_taken = |name: &str| {
             let holder = lock(&self.0).holders.get(name).copied();
             let other = holder.filter(|address| !addresses.contains(address));
-            other.and_then(|address| self.living_at(address)).is_some_and(|it| *it.name == *name)
+            // What has been taken out of this model gives up its name.
+            let other = other.and_then(|address| self.living_at(address));
+            other.is_some_and(|it| *it.name == *name && it.model != model)
         };
         let free_name = |module: &Object| {
-            let class = module.class()?.attribute(c"__name__")?.text()?;
+            let class = class_name(module)?;
             let mut name = class.clone();
             for number in 2..=MOST_OF_A_CLASS {
                 if !is_taken(&name) {
@@ -97,10 +127,10 @@ impl ModuleNames {
         if members.iter().any(|(_, path)| is_taken(path)) {
             prefix = free_name(innermost_model)? + ".";
         }
-        for (module, path) in &members {
+        for (module, path) in members {
             // A part that was called before its model gets its path now. A small wrapper changes none.
             let earlier = self.living_at(module.address());
-            if earlier.is_some_and(|earlier| earlier.model_size >= members.len()) {
+            if earlier.is_some_and(|it| it.model != model && it.model_size >= members.len()) {
                 continue;
             }
             let name = if path.is_empty() { free_name(module)? } else { format!("{prefix}{path}") };
@@ -108,6 +138,7 @@ impl ModuleNames {
                 address: module.address(),
                 weak_reference: module.weak_reference()?,
                 name: name.into(),
+                model,
                 model_size: members.len(),
             });
         }
@@ -140,6 +171,10 @@ impl ModuleNames {
     }
 }
 
+fn class_name(module: &Object) -> Option<String> {
+    module.class()?.attribute(c"__name__")?.text()
+}
+
 /// A model and all that it holds, depth first, each with the first path that leads to it.
 fn members_of(model: Object) -> Vec<(Object, String)> {
     let mut members = Vec::new();
@@ -147,12 +182,10 @@ fn members_of(model: Object) -> Vec<(Object, String)> {
     let mut waiting = vec![(model, String::new())];
     while let Some((module, path)) = waiting.pop() {
         // A place for a module can hold `None`, which has no attributes.
-        let Some(attributes) = module.own_attributes() else { continue };
-        if !seen.insert(module.address()) {
+        if module.own_attributes().is_none() || !seen.insert(module.address()) {
             continue;
         }
-        let children = attributes.entry(c"_modules").and_then(|children| children.entries());
-        for (name, child) in children.unwrap_or_default().into_iter().rev() {
+        for (name, child) in children_of(&module).into_iter().rev() {
             let name = name.text().unwrap_or_default();
             let path = match &*name {
                 COMPILED => path.clone(),

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::callbacks::{on_begin, on_end};
 use super::libtorch::Libtorch;
+use super::module_hook;
 use super::tracer::Tracer;
 use crate::os::{self, Library};
 use crate::per_process::{ApiState, PerProcess};
@@ -49,7 +50,10 @@ fn attach(process: &'static Process) -> bool {
     let Some(library) = Library::pin(Path::new("libtorch_cpu.so")) else { return false };
     let observe = || Libtorch::of(library).inspect(|libtorch| libtorch.observe(on_begin, on_end));
     match LIBTORCH.get_or_init(observe) {
-        Ok(libtorch) => Tracer::start(process, libtorch),
+        Ok(libtorch) => {
+            Tracer::start(process, libtorch);
+            module_hook::install_soon();
+        }
         Err(why) => process.note(format!("--ops recorded no operators: {why}")),
     }
     true

@@ -21,6 +21,9 @@ const MOST_OPEN: usize = 1 << 10;
 /// The autograd engine wraps each backward operator in one of these, which also sums gradients.
 const ENGINE: &str = "autograd::engine::evaluate_function: ";
 
+/// `torch.compile` can put one of these in place of a module's own `forward`.
+const COMPILERS_MODULES: [&str; 2] = ["GraphModule", "<lambda>"];
+
 /// Where in the program a forward operator was called.
 #[derive(Clone, Copy, Default)]
 struct Site {
@@ -37,8 +40,8 @@ struct Open {
     signature: Signature,
     /// What holds inside a module or a backward operator. A module has no stack of its own.
     site: Option<Site>,
-    /// A backward operator that no call of a module lies around.
-    needs_modules: bool,
+    /// For a backward operator, the nesting that was already open around it.
+    within: Option<u64>,
     /// That of its caller, if it is known and no Python runs inside it.
     stack: u64,
     has_captured: bool,
@@ -148,19 +151,24 @@ impl Tracer {
     }
 
     fn begin_backward(&self, open: &mut Vec<Open>, key: usize, call: &Call<'_>, sequence: u64) {
-        let needs_modules = site_within(open).nesting == 0;
+        let within = site_within(open).nesting;
         let is_wrapped = open.last().is_some_and(|outer| outer.signature.name.starts_with(ENGINE));
         let shared = &mut lock(&self.shared);
         self.push(shared, open, key, kind::OPERATOR, call.name, Some(call));
         let Some(&site) = shared.forward.get(call.forward_thread, sequence) else { return };
         let Some(whole) = open.iter_mut().nth_back(is_wrapped.into()) else { return };
-        (whole.site, whole.needs_modules) = (Some(site), needs_modules);
+        (whole.site, whole.within) = (Some(site), Some(within));
         python::stand_in(site.stack);
     }
 
     pub fn begin_module(&self, key: usize, name: &str) {
         with_open(|open| {
             let outer = site_within(open).nesting;
+            if outer != 0
+                && COMPILERS_MODULES.iter().any(|class| name.split('#').next() == Some(class))
+            {
+                return;
+            }
             let shared = &mut lock(&self.shared);
             let begun = self.push(shared, open, key, kind::MODULE, name.as_bytes(), None);
             begun.site = Some(Site { stack: 0, nesting: shared.nest(outer, &begun.signature) });
@@ -191,9 +199,9 @@ impl Tracer {
         if open.len() == MOST_OPEN {
             self.send_end(&open.remove(0), &mut shared.stream);
         }
-        let (site, needs_modules, stack, has_captured) = Default::default();
+        let (site, within, stack, has_captured) = Default::default();
         let place = open.len();
-        open.push(Open { key, call, signature, site, needs_modules, stack, has_captured });
+        open.push(Open { key, call, signature, site, within, stack, has_captured });
         &mut open[place]
     }
 
@@ -215,8 +223,9 @@ impl Tracer {
         if ended.call == 0 {
             return;
         }
-        let nesting = ended.site.filter(|_| ended.needs_modules).map_or(0, |site| site.nesting);
-        stream.send(&TorchEnd { call: ended.call, nesting, host_ns: os::now_ns() });
+        let nesting = ended.within.and(ended.site).map_or(0, |site| site.nesting);
+        let within = ended.within.unwrap_or(0);
+        stream.send(&TorchEnd { call: ended.call, nesting, within, host_ns: os::now_ns() });
     }
 
     /// The modules and then the operators in which this thread is capturing a node, outermost first.

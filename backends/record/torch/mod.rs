@@ -13,7 +13,7 @@ use super::output::Output;
 use super::protocol::wire;
 use crate::backends::privacy::Scrubber;
 use crate::profile::{Argument, LabelId, NEVER_ENDED, Span, SpanKind};
-use messages::{Message, TorchBegin, TorchNesting, TorchSignature, kind};
+use messages::{Message, TorchBegin, TorchEnd, TorchNesting, TorchSignature, kind};
 
 /// A module that calls itself can nest without end.
 const MOST_MODULES_AROUND: usize = 128;
@@ -65,7 +65,7 @@ impl TracedApi for Torch {
                 output.saw_process_at(end.host_ns);
                 let Some(open) = self.open.remove(&end.call) else { return };
                 let span = open.span(end.host_ns, output);
-                self.wrap_in_modules(&span, end.nesting, output);
+                self.wrap_in_modules(&span, &end, output);
                 output.batch.spans.push(span);
             }
         }
@@ -117,19 +117,27 @@ impl Torch {
         self.signatures.insert(id, Signature { kind, name, label, arguments }.into());
     }
 
-    /// Puts the modules of its forward operator around a backward one.
+    /// Puts the modules of its forward operator around a backward one, but for those that are open.
     #[inline]
-    fn wrap_in_modules(&self, operator: &Span, nesting: u64, output: &mut Output<'_>) {
-        if nesting == 0 {
+    fn wrap_in_modules(&self, operator: &Span, end: &TorchEnd, output: &mut Output<'_>) {
+        if end.nesting == 0 {
             return;
         }
-        let lineage =
-            std::iter::successors(self.nestings.get(&nesting), |(outer, _)| self.nestings.get(outer));
-        let modules: Vec<_> = lineage.map(|&(_, label)| label).take(MOST_MODULES_AROUND).collect();
+        let is_open = |nesting| self.lineage(end.within).any(|(open, _)| open == nesting);
+        let modules: Vec<_> = self.lineage(end.nesting).take_while(|&(id, _)| !is_open(id)).collect();
         let inferred = output.label("inferred");
-        for label in modules.into_iter().rev() {
+        for (_, label) in modules.into_iter().rev() {
             output.batch.spans.push(operator.inferred_module(label, inferred));
         }
+    }
+
+    /// A nesting and those around it, each with its innermost module.
+    fn lineage(&self, mut nesting: u64) -> impl Iterator<Item = (u64, LabelId)> {
+        let next = move || {
+            let &(outer, label) = self.nestings.get(&nesting)?;
+            Some((std::mem::replace(&mut nesting, outer), label))
+        };
+        std::iter::from_fn(next).take(MOST_MODULES_AROUND)
     }
 
     fn open_in_order(&self) -> impl Iterator<Item = &Open> {

@@ -63,7 +63,8 @@ impl<'a> Flattener<'a> {
             let (from_ns, to_ns) = (self.window.from_ns, self.window.to_ns);
             let host_ns = span.end_ns.min(to_ns).saturating_sub(span.begin_ns.max(from_ns));
             // The time of a recursive call is already in its caller's.
-            let host_ns = if node == outer && is_inside { 0 } else { host_ns };
+            let is_recursive = node == outer || self.layer == Layer::Module && node < outer;
+            let host_ns = if is_recursive && is_inside { 0 } else { host_ns };
             self.tree.count_calls(node, span.is_call.into(), host_ns);
         }
         self.write(span.begin_ns, node, self.tree.node(outer).depth)
@@ -82,11 +83,19 @@ impl<'a> Flattener<'a> {
     fn push(&mut self, span: Stretch) -> NodeId {
         let node = match self.layer {
             Layer::Line | Layer::Shapes => span.name,
+            Layer::Module => self.module_path(span.name),
             _ => self.tree.child(self.innermost(), span.name),
         };
         let outer_end_ns = self.open.back().map_or(u64::MAX, |outer| outer.first_end_ns);
         self.open.push_back(Open { span, node, first_end_ns: span.end_ns.min(outer_end_ns) });
         node
+    }
+
+    /// A checkpoint calls a module again from the backward pass of its own child.
+    fn module_path(&mut self, name: u32) -> NodeId {
+        let outer = self.innermost();
+        let again = self.tree.lineage(outer).find(|&node| self.tree.node(node).name == name);
+        again.unwrap_or_else(|| self.tree.child(outer, name))
     }
 
     /// Works out the paths from `place` on again, after a span around them has gone.

@@ -149,5 +149,5 @@ fn products(products: &[MatrixProduct], top: usize) -> Table {
     if !rest.is_empty() {
         rows.push(row(others(rest.len()), rest));
     }
-    Table::new(&["Matrix product", "Calls", "GPU", "TFLOP/s"], 1, rows)
+    Table::new(&["Matrix product", "Timed calls", "GPU", "TFLOP/s"], 1, rows)
 }
