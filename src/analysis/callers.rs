@@ -12,6 +12,13 @@ use crate::profile::{Command, SpanKind};
 /// How PyTorch's own operators begin, unlike the autograd engine's wrappers around them.
 const ATEN: &str = "aten::";
 
+impl Profile {
+    /// Whether it has PyTorch's operators, told without a pass over its spans.
+    pub(crate) fn has_operators(&self) -> bool {
+        self.catalog.labels.values().any(|label| label.text.starts_with(ATEN))
+    }
+}
+
 pub(super) struct Callers<'a> {
     profile: &'a Profile,
     /// The report's own, which has ranges and lines.
@@ -26,8 +33,7 @@ impl<'a> Callers<'a> {
 
     /// `None` if the profile has no operators.
     fn operators(&mut self) -> Result<Option<&Join>> {
-        let mut labels = self.profile.catalog.labels.values();
-        if self.operators.is_none() && labels.any(|label| label.text.starts_with(ATEN)) {
+        if self.operators.is_none() && self.profile.has_operators() {
             let layers = [Layer::Operator, Layer::Shapes, Layer::Module];
             self.operators = Some(Join::of(self.profile, &layers)?);
         }

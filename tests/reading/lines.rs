@@ -104,6 +104,11 @@ fn a_trace_gives_each_slice_its_line_and_names_a_sample_after_it() {
     assert_eq!(place_of("first"), json!([["train.py:12", STACK]]));
     assert_eq!(place_of("enqueue first"), place_of("first"));
     assert_eq!(place_of("train.py:10"), json!([["train.py:10", SAMPLE]]));
+
+    let events = || list(&trace["traceEvents"]).iter();
+    let sample = events().find(|event| event["name"] == "train.py:10").unwrap();
+    let track = events().find(|it| it["name"] == "thread_name" && it["tid"] == sample["tid"]);
+    assert_eq!(track.unwrap()["args"]["name"], format!("samples of thread {MAIN}"));
 }
 
 #[test]

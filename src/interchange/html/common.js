@@ -24,6 +24,9 @@
  * @property {Listed<{after: string, before: string, device: string, start_ns: number,
  *   duration_ns: number, is_upper_limit: boolean, line: string | null}>} gaps
  * @property {Listed<{name: string, function: string | null, gpu_ns: number, estimated: boolean, idle_ns: number}>} lines
+ * @property {Listed<{name: string, calls: number, gpu_ns: number, estimated: boolean}>} operators
+ * @property {Listed<{name: string, calls: number, gpu_ns: number, estimated: boolean}>} modules
+ * @property {Listed<{name: string, calls: number, gpu_ns: number, tflop_per_s: number}>} products
  * @property {Listed<{cause: string, ns: number}>} idle
  * @property {Listed<Kernel>} kernels
  * @property {{step_ns: Maybe, lanes: {name: string, device: string, cells: number[]}[]}} queues

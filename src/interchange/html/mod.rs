@@ -23,13 +23,14 @@ mod budget {
     pub const TOPOLOGY: usize = 600_000;
     pub const METRICS: usize = 450_000;
     pub const CLOCKS: usize = 250_000;
-    /// For each of devices, gaps, idle time, lines, findings, remarks and named metrics.
+    /// For each of the other lists, such as devices, gaps and findings.
     pub const LIST: usize = 60_000;
 }
 
 const HISTOGRAM_BINS: usize = 32;
 const IDLE_CAUSES: usize = 8;
-const LINES: usize = 20;
+/// Of lines, operators, modules and products.
+const GROUPS: usize = 20;
 const CLOCK_POINTS: usize = 240;
 const NAME_CHARACTERS: usize = 4000;
 
@@ -43,6 +44,19 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         ..Default::default()
     };
     let report = Report::of(profile, &options)?;
+    let by = |grouping| {
+        if !profile.has_operators() {
+            return Ok(Report::default());
+        }
+        Report::of(profile, &ReportOptions { group_by: Some(grouping), ..options.clone() })
+    };
+    let (operators, modules) = (by(Grouping::Op)?, by(Grouping::Module)?);
+    let products = operators.products.iter().take(GROUPS).map(|it| {
+        json!({
+            "name": label(&format!("{} {}", it.name, it.shape)), "calls": it.calls, "gpu_ns": it.gpu_ns,
+            "tflop_per_s": it.tflop_per_s,
+        })
+    });
     let mut overview = Overview::of(profile, selection, &report)?;
     let title =
         label(if profile.info.name.is_empty() { "GPU profile" } else { &profile.info.name });
@@ -82,6 +96,9 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         ("idle", listed(budget::LIST, idle)),
         ("lines", listed(budget::LIST, lines(&report).into_iter())),
         ("named_metrics", listed(budget::LIST, named_metrics(&report).into_iter())),
+        ("operators", listed(budget::LIST, busiest(&operators).into_iter())),
+        ("modules", listed(budget::LIST, busiest(&modules).into_iter())),
+        ("products", listed(budget::LIST, products)),
         ("devices", listed(budget::LIST, devices)),
         ("gaps", listed(budget::LIST, gaps)),
         ("kernels", listed(budget::KERNELS, report.commands.iter().map(kernel))),
@@ -135,13 +152,23 @@ fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
 fn lines(report: &Report) -> Vec<Value> {
     let mut groups: Vec<_> = report.groups.iter().filter(|it| it.own_ns() > 0).collect();
     groups.sort_by_key(|group| Reverse(group.own_ns()));
-    let lines = groups.iter().take(LINES).map(|it| {
+    let lines = groups.iter().take(GROUPS).map(|it| {
         json!({
             "name": line_label(&it.name), "function": it.function.as_deref().map(label),
             "gpu_ns": it.self_gpu_ns, "estimated": it.estimated, "idle_ns": it.idle_ns,
         })
     });
     lines.collect()
+}
+
+/// The operators or modules with most GPU time of their own.
+fn busiest(report: &Report) -> Vec<Value> {
+    let mut groups: Vec<_> = report.groups.iter().filter(|it| it.self_gpu_ns > 0).collect();
+    groups.sort_by_key(|group| Reverse(group.self_gpu_ns));
+    let rows = groups.iter().take(GROUPS).map(|it| {
+        json!({"name": label(&it.name), "calls": it.calls, "gpu_ns": it.self_gpu_ns, "estimated": it.estimated})
+    });
+    rows.collect()
 }
 
 fn kernel(row: &ReportRow) -> Value {

@@ -178,6 +178,21 @@ function showLines() {
   fillTable("#lines", ["Line", "GPU time that it launched", "Idle time while the host was there"], data.lines, rows);
 }
 
+/**
+ * @param {string} selector
+ * @param {string} title
+ * @param {typeof data.operators} groups
+ */
+function showGroups(selector, title, groups) {
+  const rows = groups.items.map((it) => tableRow(it.name, count(it.calls), (it.estimated ? "~" : "") + duration(it.gpu_ns)));
+  fillTable(selector, [title, "Calls", "Its own GPU time"], groups, rows);
+}
+
+function showProducts() {
+  const rows = data.products.items.map((it) => tableRow(it.name, count(it.calls), duration(it.gpu_ns), it.tflop_per_s.toFixed(1)));
+  fillTable("#products", ["Operator and shape", "Timed calls", "GPU time", "TFLOP/s"], data.products, rows);
+}
+
 function showIdleTime() {
   const rows = data.idle.items.map(({ cause, ns }) => tableRow(cause, duration(ns)));
   fillTable("#idle", ["Cause", data.summary.steps ? "In a mean step" : "In the whole run"], data.idle, rows);
@@ -286,6 +301,9 @@ showKernels();
 showRoofline();
 showOtherCounters();
 showLines();
+showGroups("#operators", "Operator", data.operators);
+showGroups("#modules", "Module", data.modules);
+showProducts();
 showIdleTime();
 showDevices(new Timeline());
 showClocks();

@@ -47,7 +47,7 @@ impl Category {
 pub const NUMBER_KEYS: [&str; 4] = ["id", "error_ns", "bytes", "launch"];
 
 /// The keys of a slice's texts.
-pub const TEXT_KEYS: [&str; 4] = ["shape", "full_name", "line", "stack"];
+pub const TEXT_KEYS: [&str; 7] = ["shape", "full_name", "line", "stack", "op", "module", "shapes"];
 
 #[derive(Clone, Copy)]
 pub enum Arrow {

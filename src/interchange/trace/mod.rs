@@ -12,7 +12,7 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 
-use self::canvas::{Arrow, Canvas, Category, Slice, Track, TrackId};
+use self::canvas::{Arrow, Canvas, Category, Slice, TextId, Track, TrackId};
 pub use self::chrome::Chrome;
 use self::gpu_ranges::GpuRanges;
 use self::nested::{NestedSlice, NestedSlices, NestingLane};
@@ -20,7 +20,7 @@ pub use self::perfetto::Perfetto;
 use self::tracks::{Owner, Strip, Text, Tracks};
 use super::details::named_values;
 use crate::Result;
-use crate::analysis::join::{Join, Layer, ROOT};
+use crate::analysis::join::{Join, Layer, Locator, ROOT, Thread};
 use crate::analysis::{
     Caveats, Moments, Names, Part, Profile, ProfileCatalog, Selection, TimedCommand,
 };
@@ -32,6 +32,8 @@ const MAX_NS: u64 = 1 << 62;
 const MAX_RECENT_LAUNCHES: usize = 1 << 16;
 /// How much is gathered for one write.
 const SEND_BYTES: usize = 1 << 18;
+/// The layers behind a command's `op`, `module` and `shapes`.
+const CALLERS: [Layer; 3] = [Layer::Operator, Layer::Module, Layer::Shapes];
 
 pub fn draw(
     profile: &Profile,
@@ -40,10 +42,11 @@ pub fn draw(
     output: &mut (dyn Write + Send),
 ) -> Result<Caveats> {
     let (catalog, names) = (&profile.catalog, Names::of(profile));
-    let join = Join::of(profile, &[Layer::Range, Layer::Line])?;
+    let join = Join::of(profile, &[&[Layer::Range, Layer::Line], &CALLERS[..]].concat())?;
     let mut scene = Scene {
         tracks: Tracks::new(canvas, catalog, &names, &join),
         gpu_ranges: GpuRanges::new(&join),
+        callers: CALLERS.map(|layer| join.locator(layer)),
         nested: NestedSlices::default(),
         output,
         arrows: 0,
@@ -89,6 +92,7 @@ pub fn draw(
 struct Scene<'a, C> {
     tracks: Tracks<'a, C>,
     gpu_ranges: GpuRanges<'a>,
+    callers: [Locator<'a>; CALLERS.len()],
     nested: NestedSlices,
     output: &'a mut (dyn Write + Send),
     arrows: u64,
@@ -119,7 +123,7 @@ impl<C: Canvas> Scene<'_, C> {
         self.gpu_ranges.add(process, order.iter().map(|&index| &commands[index]))?;
         order.sort_by_key(|&index| commands[index].ran());
         for &index in &order {
-            self.command(&commands[index], arrow(index));
+            self.command(process, &commands[index], arrow(index))?;
             self.send(SEND_BYTES)?;
         }
         Ok(())
@@ -141,7 +145,7 @@ impl<C: Canvas> Scene<'_, C> {
         let [line, stack] = self.tracks.stack_texts(command.stack);
         self.tracks.canvas.slice(&Slice {
             arrow: arrow.map_or(Arrow::None, Arrow::Leaves),
-            texts: [None, None, line, stack],
+            texts: [None, None, line, stack, None, None, None],
             ..Slice::plain(track, Category::Launch, name, begin_ns, end_ns)
         });
     }
@@ -171,17 +175,23 @@ impl<C: Canvas> Scene<'_, C> {
     }
 
     #[inline]
-    fn command(&mut self, timed: &TimedCommand<'_>, arrow: Option<u64>) {
+    fn command(
+        &mut self,
+        process: ProcessId,
+        timed: &TimedCommand<'_>,
+        arrow: Option<u64>,
+    ) -> Result<()> {
         let Command { id, queue, launch, work, .. } = timed.command;
-        let Some((begin_ns, end_ns)) = timed.ran() else { return };
+        let Some((begin_ns, end_ns)) = timed.ran() else { return Ok(()) };
         if !self.is_drawable(begin_ns, end_ns) {
-            return;
+            return Ok(());
         }
         self.tracks.bound_texts();
         let known = |value: u64| (value != 0).then_some(value);
         let texts = self.tracks.command_texts(work);
         let shape = (work.kind == CommandKind::Kernel).then(|| self.tracks.shape(work));
         let [line, stack] = self.tracks.stack_texts(timed.command.stack);
+        let [op, module, shapes] = self.caller_texts(process, timed.command)?;
         let slice = Slice {
             track: self.tracks.lane(Strip::Queue(*queue), begin_ns, end_ns),
             category: Category::Command,
@@ -189,11 +199,29 @@ impl<C: Canvas> Scene<'_, C> {
             begin_ns,
             end_ns: Some(end_ns),
             arrow: arrow.map_or(Arrow::None, Arrow::Arrives),
-            texts: [shape, texts.full_name, line, stack],
+            texts: [shape, texts.full_name, line, stack, op, module, shapes],
             numbers: [Some(*id), timed.placement.error_ns(), known(work.bytes), known(*launch)],
             arguments: &[],
         };
         self.tracks.canvas.slice(&slice);
+        Ok(())
+    }
+
+    #[inline]
+    fn caller_texts(
+        &mut self,
+        process: ProcessId,
+        command: &Command,
+    ) -> Result<[Option<TextId>; CALLERS.len()]> {
+        let mut texts = [None; CALLERS.len()];
+        for (place, layer) in CALLERS.into_iter().enumerate() {
+            let node =
+                self.callers[place].node_of(command, Thread { process, id: command.thread })?;
+            if node != ROOT {
+                texts[place] = Some(self.tracks.text(Text::Value(layer, node)));
+            }
+        }
+        Ok(texts)
     }
 
     fn spans(&mut self, spans: &[Span], catalog: &ProfileCatalog, join: &Join) -> Result<()> {
@@ -227,7 +255,7 @@ impl<C: Canvas> Scene<'_, C> {
             let name = self.tracks.text(name);
             let [line, stack] = self.tracks.stack_texts(stack);
             self.tracks.canvas.slice(&Slice {
-                texts: [None, None, line, stack],
+                texts: [None, None, line, stack, None, None, None],
                 arguments,
                 ..Slice::plain(track, category, name, begin_ns, Some(end_ns))
             });

@@ -10,7 +10,7 @@ use tempfile::SpooledTempFile;
 use super::canvas::{Category, TrackId};
 use super::tracks::{Strip, Text};
 use crate::analysis::join::NodeId;
-use crate::profile::{LabelId, ProcessId, QueueId, Span, StackId};
+use crate::profile::{LabelId, ProcessId, QueueId, Span, SpanKind, StackId};
 use crate::store::scratch::{Scratch, Sorter};
 use crate::{At, Result};
 
@@ -21,6 +21,7 @@ const MAX_DEPTH: usize = 250;
 const ON_QUEUE: u64 = 1 << 32;
 /// Marks a span that is named after its line.
 const BY_LINE: u64 = 1 << 33;
+const SAMPLE: u64 = 1 << 34;
 
 pub struct NestedSlice<'a> {
     pub strip: Strip,
@@ -64,7 +65,10 @@ impl NestedSlices {
         let (offset, length) = (self.argument_bytes, arguments.len() as u64);
         self.arguments.write_all(arguments).at(NAME)?;
         self.argument_bytes += length;
-        let name = if is_named_by_line { BY_LINE } else { span.label.0.into() };
+        let mut name = if is_named_by_line { BY_LINE } else { span.label.0.into() };
+        if span.kind == SpanKind::Sample {
+            name |= SAMPLE;
+        }
         let (begin_ns, stack) = (span.begin_ns, span.stack.0.into());
         let row =
             [begin_ns, !(span.end_ns - begin_ns), span.id.0, thread, name, stack, offset, length];
@@ -106,9 +110,10 @@ impl NestedSlices {
                 let strip = Strip::QueueRanges(QueueId(owner as u32));
                 (strip, Category::GpuRange, Text::Range(name as NodeId))
             } else {
-                let strip = Strip::Ranges(ProcessId((owner >> 32) as u32), owner as u32);
+                let strip_of = if name & SAMPLE != 0 { Strip::Samples } else { Strip::Ranges };
+                let strip = strip_of(ProcessId((owner >> 32) as u32), owner as u32);
                 let label = Text::Label(LabelId(name as u32));
-                (strip, Category::Span, if name == BY_LINE { Text::Line(stack) } else { label })
+                (strip, Category::Span, if name & BY_LINE != 0 { Text::Line(stack) } else { label })
             };
             let end_ns = begin_ns + !reversed_length;
             visit(NestedSlice {

@@ -32,6 +32,8 @@ pub enum Strip {
     Queue(QueueId),
     Calls(ProcessId, u32),
     Ranges(ProcessId, u32),
+    /// Samples cross the edges of spans, so they would tear the nest of those apart.
+    Samples(ProcessId, u32),
     QueueRanges(QueueId),
 }
 
@@ -43,6 +45,8 @@ pub enum Text {
     Range(NodeId),
     /// The innermost line of the user's own code.
     Line(StackId),
+    /// The innermost name of a path, as a value.
+    Value(Layer, NodeId),
 }
 
 #[derive(Clone, Copy)]
@@ -167,6 +171,9 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             }
             Strip::Ranges(process, thread) => {
                 (format!("ranges of thread {thread}"), Owner::Thread(process, thread))
+            }
+            Strip::Samples(process, thread) => {
+                (format!("samples of thread {thread}"), Owner::Thread(process, thread))
             }
         };
         (name, self.track(owner))
@@ -293,10 +300,11 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             }
             Text::Range(node) => self.join.tree(Layer::Range).name(node).unwrap_or_default().into(),
             Text::Line(stack) => stack_text::line(stack, self.join).unwrap_or_default().into(),
+            Text::Value(layer, node) => self.join.tree(layer).name(node).unwrap_or_default().into(),
             Text::GraphLaunch => "launch graph".into(),
             Text::Label(id) => catalog.labels.get(&id).map_or("unnamed", |it| &it.text).into(),
         };
-        let id = self.declare_text(&words, false);
+        let id = self.declare_text(&words, matches!(text, Text::Value(..)));
         self.texts.insert(text, id);
         id
     }

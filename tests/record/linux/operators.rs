@@ -129,6 +129,17 @@ fn both_passes_have_their_operators_shapes_modules_and_forward_lines() {
     let diff = json(diff.args(["--format", "json"]));
     assert!(diff["operators"].as_array().unwrap().iter().any(|it| it["name"] == "aten::mm"));
     assert_eq!(diff["products"].as_array().unwrap().len(), 9);
+    assert!(diff["modules"].as_array().unwrap().iter().any(|it| it["name"] == "head"));
+
+    let export = |format| {
+        stdout(gpuscope().arg("export").arg(run.path()).args(["--format", format, "-o", "-"]))
+    };
+    let trace = export("chrome");
+    assert!(trace.contains(r#""op":"aten::mm","module":"head","shapes":"[[8,4],[4,16]]""#));
+    let page = export("html");
+    for name in ["aten::addmm", "blocks.0.up", "aten::addmm M=8 N=32 K=16 fp32"] {
+        assert!(page.contains(&format!(r#""name":"{name}""#)), "{name}");
+    }
 }
 
 #[test]
@@ -197,6 +208,12 @@ fn torch_compile_makes_the_same_graphs() {
     let forward = group(&by(&run, Grouping::Line), &line_with("# forward"));
     assert!(forward.commands >= 150);
     assert!(group(&by(&run, Grouping::Module), "Net").commands >= 150);
+    assert!(
+        by(&run, Grouping::Module)
+            .groups
+            .iter()
+            .all(|it| it.name != "GraphModule" || it.commands == 0)
+    );
     assert!(group(&by(&run, Grouping::Op), "CompiledFunctionBackward").commands >= 100);
 }
 
@@ -206,6 +223,38 @@ fn a_checkpoint_calls_its_modules_again() {
     let modules = by(&record(&[], "checkpointed"), Grouping::Module);
     assert_eq!(group(&modules, "blocks.0.up").calls, 20);
     assert!(group(&modules, "blocks.0.up").commands >= 40);
+    assert_eq!(modules.tree.len(), 8);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_backward_pass_inside_a_module_or_another_pass_has_its_own_modules() {
+    let run = record(&[], "reentrant");
+    let modules = by(&run, Grouping::Module);
+    assert!(LAYERS.iter().all(|layer| group(&modules, layer).commands >= 4), "{modules:#?}");
+    assert_eq!(modules.tree.len(), 9);
+    let head = group(&by(&run, Grouping::Line), &line_with("# head"));
+    assert_eq!(head.commands, group(&modules, "head").commands);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_module_has_its_path_in_a_model_that_is_never_called_or_is_altered() {
+    let tree = by(&record(&[], "owned"), Grouping::Module).tree;
+    let names: Vec<_> = tree.iter().map(|it| &*it.name).collect();
+    assert_eq!(
+        names,
+        ["encoder", "encoder.0", "decoder", "decoder.0", "decoder.up", "decoder.down"]
+    );
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_fork_inside_a_module_leaves_the_parents_records_whole() {
+    let run = record(&[], "forking");
+    assert!(run.report().complete, "{}", run.stderr());
+    let head = group(&by(&run, Grouping::Module), "head");
+    assert!(head.calls == 1 && head.commands >= 1, "{head:?}");
 }
 
 #[test]
