@@ -118,7 +118,9 @@ def gpt_table() -> None:
         rows = profiler.key_averages()
         rows.table()
         table_s = time.perf_counter() - ended
-        own_ns = {row.key: row.self_device_time_total * 1e3 for row in rows if row.device_type.name == "CPU"}
+        # It also lists the runtime's calls, which are no operators.
+        operators = [row for row in rows if row.device_type.name == "CPU" and not row.key.startswith("cuda")]
+        own_ns = {row.key: row.self_device_time_total * 1e3 for row in operators}
         print(json.dumps({"table_s": table_s, "own_ns": own_ns}))
 
 
