@@ -28,6 +28,8 @@ pub struct Process {
     last_id: AtomicU64,
     /// The [`Link::epoch`] in which it last caught up.
     caught_up_in: AtomicU64,
+    /// For each API that can tell: whether its work from a pause is over.
+    settled_checks: Mutex<Vec<fn() -> bool>>,
     /// Whether it has started a GPU runtime, or used its parent's.
     pub may_launch: AtomicBool,
     /// For messages that are too few to need a stream of their own.
@@ -66,8 +68,9 @@ impl Process {
         // A recording that has been on from its start has nothing to catch up with.
         let caught_up_in = AtomicU64::new(Switch::NONE.next(false).0);
         let may_launch = AtomicBool::new(false);
-        let process =
-            Box::leak(Box::new(Self { link, key, last_id, caught_up_in, may_launch, stream }));
+        let settled_checks = Mutex::default();
+        let process = Self { link, key, last_id, caught_up_in, settled_checks, may_launch, stream };
+        let process = Box::leak(Box::new(process));
         // The loser of a race leaks its own, and uses the winner's.
         let _ = CURRENT.compare_exchange(ptr::null_mut(), process, AcqRel, Acquire);
         Self::existing()
@@ -102,12 +105,23 @@ impl Process {
         self.link.epoch() != self.caught_up_in.load(Relaxed)
     }
 
-    /// Sends a [`CaughtUp`], once after each pause. Until then a report knows no idle time.
+    /// It will catch up only while `is_settled` holds.
+    #[allow(dead_code, reason = "not every API can tell")]
+    pub fn catch_up_only_if(&self, is_settled: fn() -> bool) {
+        lock(&self.settled_checks).push(is_settled);
+    }
+
+    /// Sends a [`CaughtUp`], once after each pause and when every API is settled. Until then a
+    /// report knows no idle time.
     #[cold]
     #[allow(dead_code, reason = "not every API can tell")]
     pub fn catch_up(&self, host_ns: u64) {
         let epoch = self.link.epoch();
-        if self.is_recording() && self.caught_up_in.swap(epoch, Relaxed) != epoch {
+        if !self.is_recording() || !self.is_behind() {
+            return;
+        }
+        let is_settled = lock(&self.settled_checks).iter().all(|is_settled| is_settled());
+        if is_settled && self.caught_up_in.swap(epoch, Relaxed) != epoch {
             self.send(&CaughtUp { thread: os::thread_id(), host_ns });
         }
     }

@@ -242,3 +242,20 @@ def test_a_region_can_be_a_function_or_an_async_block(record):
         plain(), launch(50), asyncio.run(later()), launch(50), asyncio.run(block()), launch(50)
         """
     assert record(source, "--paused", alone=True).launches == {"plain": 1, None: 2, "block": 3}
+
+
+@pytest.mark.parametrize(("wait", "is_known_to_be_over"), [("queue.finish()", True), ("pass", False)])
+def test_a_wait_in_one_api_does_not_end_the_work_of_another(record, command, monkeypatch, wait, is_known_to_be_over):
+    use_cuda(monkeypatch, "cuda.so")
+    source = f"""
+        import time, pyopencl as cl
+        queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+        cl.enqueue_fill_buffer(queue, cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4), b"1234", 0, 4)
+        {wait}
+        launch(5)
+        with gpuscope.recording():
+            launch(), launch()
+            time.sleep(0.2)
+            launch()
+        """
+    assert upper_limits(record(source, "--paused", api="cuda"), command, 11) == [not is_known_to_be_over]

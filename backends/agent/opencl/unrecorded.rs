@@ -29,7 +29,10 @@ struct Totals {
 }
 
 impl ApiState for Totals {
-    fn new(_: &'static Process, _: Option<&Self>) -> Self {
+    fn new(process: &'static Process, _: Option<&Self>) -> Self {
+        process.catch_up_only_if(|| {
+            TOTALS.existing().is_none_or(|totals| totals.unsettled_queues.load(SeqCst) == 0)
+        });
         Self::default()
     }
 }

@@ -179,7 +179,7 @@ impl Tracer {
         if let Some(counting) = self.counting.get() {
             counting.after_wait();
         }
-        if is_recording && self.process.is_behind() && self.streams.are_all_idle() {
+        if is_recording && self.process.is_behind() {
             self.process.catch_up(wait.end_ns);
         }
         let is_between_stretches =

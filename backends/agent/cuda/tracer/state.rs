@@ -136,6 +136,7 @@ impl Tracer {
             counting: OnceLock::new(),
             notes: Mutex::default(),
         });
+        process.catch_up_only_if(|| Self::existing().is_none_or(|it| it.streams.are_all_idle()));
         let request = counting::request();
         if !request.sets.is_empty() {
             let new = || Counting::new(process, driver, collector, &tracer.streams, request);
