@@ -46,8 +46,13 @@ impl Workspace {
                 Err(error) => refusals += &format!("\n  {error}"),
             }
         }
+        let remedy = format!(
+            "set TMPDIR to a short path that is writable and not mounted noexec, and allow files \
+             of {} MiB (ulimit -f)",
+            agent.len().div_ceil(1 << 20)
+        );
         Err(Error::unavailable(format!("no folder can hold the agent library{refusals}"))
-            .with_remedy("set TMPDIR to a short path that is writable and not mounted noexec, and allow files of 1 MiB (ulimit -f)"))
+            .with_remedy(remedy))
     }
 
     fn create_in(place: &Path, agent: &[u8]) -> io::Result<(Self, Listener)> {

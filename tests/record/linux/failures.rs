@@ -89,16 +89,17 @@ fn a_killed_recorder_leaves_a_running_program_and_a_readable_file() {
 #[test]
 #[ignore = "needs an OpenCL runtime"]
 fn a_file_that_cannot_grow_says_what_it_lacks() {
-    const LIMIT: u64 = 2 << 20;
+    // The agent is a file too, and must fit.
+    const LIMIT: u64 = 4 << 20;
     // The runtime's cache of compiled kernels is filled first, since the limit holds for it too.
     Run::scenario(&["launches", "1"]).succeed();
     let mut run = on_demand();
     // SAFETY: the call is safe between fork and exec.
     unsafe { run.command.pre_exec(|| Ok(setrlimit(Resource::RLIMIT_FSIZE, LIMIT, LIMIT)?)) };
     let mut running = run.start();
-    (0..50).for_each(|_| running.launch(10_000));
+    (0..100).for_each(|_| running.launch(10_000));
     let run = running.finish();
-    assert_eq!((run.output.status.code(), run.stdout().as_str()), (Some(0), "ticks 500000\n"));
+    assert_eq!((run.output.status.code(), run.stdout().as_str()), (Some(0), "ticks 1000000\n"));
     assert!(
         run.stderr().contains("File too large") && run.stderr().contains("which is incomplete"),
         "{}",
