@@ -146,7 +146,8 @@ fn only_the_recorders_own_user_can_control_it() {
     let running = idle_recorder();
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("gpuscope");
-    std::fs::copy(env!("CARGO_BIN_EXE_gpuscope"), &copy).unwrap();
+    // If this process wrote it, another test's fork could hold it open, and it could not be run.
+    stdout(Command::new("cp").arg(env!("CARGO_BIN_EXE_gpuscope")).arg(&copy));
     let mut command = Command::new(copy);
     let error =
         failure(command.args(["control", &running.pid().to_string(), "pause"]).uid(NOBODY), 1);
