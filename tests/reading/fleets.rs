@@ -126,7 +126,9 @@ fn parquet_holds_the_rows_of_jsonl_and_what_is_missing() {
     for (build, dropped) in [(varied(), "3"), (hostile(), "0"), (Build::new(), "0")] {
         let profile = build.save(&folder, "a.gscope");
         export(&[&profile], "parquet", &[]);
-        let found = duckdb(folder.path(), "select 'command' as type, * from 'a.out.parquet'");
+        // JSONL has whole stacks, and no key where there is none.
+        let sql = "select 'command' as type, * exclude (stack) from 'a.out.parquet'";
+        let found = duckdb(folder.path(), sql);
         assert_eq!(list(&found), rows(&[&profile], "command", &[]));
         export(&[&profile], "parquet-spans", &[]);
         let keys = ["name", "kind", "path", "range_path", "pid", "thread", "start_ns", "end_ns"];
