@@ -12,8 +12,9 @@ mkdir -p "$TOOLS"
 # debian PACKAGE...
 debian() {
   if [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | sort -u) != installed ]]; then
-    apt-get update -q
-    DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -qy --no-install-recommends "$@"
+    # Two suites can run at once.
+    flock "$TOOLS/apt.lock" apt-get update -q
+    DEBIAN_FRONTEND=noninteractive flock "$TOOLS/apt.lock" apt-get -o DPkg::Lock::Timeout=600 install -qy --no-install-recommends "$@"
   fi
 }
 
@@ -69,12 +70,12 @@ tests_of_vendor_data() {
     needs_data && match($0, /fn [a-z0-9_]+/) { print substr($0, RSTART + 3, RLENGTH - 3); needs_data = 0 }' {} + | sort
 }
 
-# ignored_tests BINARY: runs its ignored tests. Without vendors' data it leaves out those that read it, and says so:
+# ignored_tests BINARY [ARGUMENT...]: runs its ignored tests. Without vendors' data it leaves out those that read it, and says so:
 # in the file $LEFT_OUT, which .ci/run prints at its end, or else at once.
 ignored_tests() {
   local names=()
   has_vendor_data || mapfile -t names < <(tests_of_vendor_data "$1")
-  cargo test --test "$1" -- --ignored "${names[@]/#/--skip=}"
+  cargo test --test "$1" -- --ignored "${names[@]/#/--skip=}" "${@:2}"
   ((${#names[@]} > 0)) || return 0
   {
     echo "Suite $(basename "$0" .sh), for want of vendors' data in ../shared/data, left out:"

@@ -13,4 +13,5 @@ cc -O2 -o "$CLLOAD" tests/rigs/clload.c -lOpenCL -pthread
 # Its first run installs it, which parallel tests must not race to do.
 tests/rigs/perfetto-sql /dev/null "select 1" >/dev/null
 
-ignored_tests reading
+# Those that make the tables of docs/diff.md take minutes. The plain tests check the same odds on fewer trials.
+ignored_tests reading --skip _in_full

@@ -33,6 +33,8 @@ fn signals_pause_and_resume() {
 #[test]
 #[ignore = "needs an OpenCL runtime"]
 fn delay_and_duration_choose_a_window() {
+    // Compiling the kernels can outlast the delay and the window, so the cache is filled first.
+    run(&[], &["steady", "0.01"]).succeed();
     let run = run(&["--delay", "3s", "--duration", "1s"], &["steady", "5"]).succeed();
     let pause_of = |notice| if let Notice::Paused(pause) = notice { Some(pause) } else { None };
     let pauses: Vec<_> = run.report().notices.into_iter().filter_map(pause_of).collect();
