@@ -125,7 +125,7 @@ impl SimulatedClock {
 
     /// The counter, as a profiler's device has it.
     pub fn device_clock(&self) -> DeviceClock {
-        DeviceClock::sampled(&self.device()).wrapping_at(self.valid_bits)
+        DeviceClock::sampled(&self.device())
     }
 
     /// Options for a profile that samples this counter, and starts no thread.
@@ -140,6 +140,7 @@ impl SimulatedClock {
             name: "simulated device".into(),
             frequency_hz: Some(self.frequency_hz),
             method: "a simulation".into(),
+            valid_bits: Some(self.valid_bits),
             ..SampledDevice::default()
         }
     }

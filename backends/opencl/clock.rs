@@ -73,6 +73,7 @@ impl ClockSource for OpenClClock {
                 frequency_hz: Some(1e9),
                 resolution_ns,
                 method,
+                valid_bits: None,
             });
         }
         Ok(devices)

@@ -58,6 +58,7 @@ impl From<gpuscope_clock_device> for SampledDevice {
             frequency_hz: known(device.frequency_hz),
             resolution_ns: device.resolution_ns,
             method: text(&device.method),
+            valid_bits: None,
         }
     }
 }

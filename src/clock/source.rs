@@ -69,6 +69,9 @@ pub struct SampledDevice {
     pub resolution_ns: u64,
     /// How the counter is read. A fallback names what it replaces.
     pub method: String,
+    /// The counter wraps at two to the power of this, from 16 to 64. `None` means 64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_bits: Option<u8>,
 }
 
 /// Reads device clocks. An implementation returns what the driver said; the core validates it.

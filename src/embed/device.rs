@@ -46,6 +46,7 @@ impl DeviceClock {
     pub fn sampled(device: &SampledDevice) -> Self {
         Self(Clock {
             frequency_hz: device.frequency_hz,
+            valid_bits: device.valid_bits.unwrap_or(64),
             resolution_ns: device.resolution_ns,
             driver_uid: Some(device.driver_uid),
             method: device.method.clone(),
