@@ -30,6 +30,11 @@ pub struct ProfileCatalog {
     pub in_flight: BTreeMap<ProcessId, InFlight>,
     pub command_totals: Vec<CommandTotal>,
     pub range_totals: Vec<RangeTotal>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub zones: BTreeMap<ZoneId, ZoneInfo>,
+    /// The names of each process's threads, by their ids in the operating system.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub threads: BTreeMap<ProcessId, BTreeMap<u32, String>>,
 }
 
 impl ProfileCatalog {
@@ -55,7 +60,16 @@ impl ProfileCatalog {
             Definition::InFlight(it) => drop(self.in_flight.insert(it.process, it)),
             Definition::CommandTotal(it) => self.command_totals.push(*it),
             Definition::RangeTotal(it) => self.range_totals.push(it),
+            Definition::Zone(it) => drop(self.zones.insert(it.id, it)),
+            Definition::Thread(it) => {
+                self.threads.entry(it.process).or_default().insert(it.thread, it.name);
+            }
         }
+    }
+
+    /// The name that a program gave one of its threads.
+    pub fn thread_name(&self, process: ProcessId, thread: u32) -> Option<&str> {
+        self.threads.get(&process)?.get(&thread).map(String::as_str)
     }
 
     /// The text of a label.

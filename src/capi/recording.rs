@@ -233,7 +233,8 @@ pub unsafe extern "C" fn gpuscope_record_transfer_sized(
     // SAFETY: the API's contract.
     call(|| unsafe {
         let queue = &handles::get(queue)?.0;
-        let known = CommandKind::from_code(kind.into()).filter(|kind| *kind != CommandKind::Kernel);
+        let is_transfer = |kind: &CommandKind| !kind.has_kernel() && *kind != CommandKind::Zone;
+        let known = CommandKind::from_code(kind.into()).filter(is_transfer);
         let kind = known.ok_or_else(|| no_such(kind, "kind of transfer"))?;
         let copy;
         let run = if run_size == size_of::<gpuscope_run>() {

@@ -9,7 +9,7 @@ use super::profiler::ProfileState;
 use super::profiling::already_running;
 use super::spans::{Spans, Thread};
 use crate::profile::{
-    Batch, Command, Definition, Notice, Outcome, Process, ProcessId, QueueId, Span, StackId, Work,
+    Batch, Command, Definition, Notice, Outcome, Process, ProcessId, QueueId, Span, Work,
 };
 use crate::{ActivitySource, Error, Families, Result};
 
@@ -176,7 +176,7 @@ fn convert(event: &Event, thread: &mut Thread, spans: &mut Spans, batch: &mut Ba
                 outcome,
                 ticks,
                 host,
-                stack: StackId(0),
+                ..Command::default()
             });
         }
         Event::Entered { label, begin_ns } => spans.enter(thread, label, begin_ns),

@@ -24,6 +24,7 @@ ids! {
     SeriesId names "a [`Series`]",
     FrameId names "a [`Frame`]",
     StackId names "a [`Stack`]",
+    ZoneId names "a [`ZoneInfo`]",
 }
 
 /// Anything that an event can refer to.
@@ -46,6 +47,8 @@ pub enum Definition {
     InFlight(InFlight),
     CommandTotal(Box<CommandTotal>),
     RangeTotal(RangeTotal),
+    Zone(ZoneInfo),
+    Thread(ThreadInfo),
 }
 
 /// A process that submitted work. An `exec` starts a new one under the same pid.
@@ -67,6 +70,18 @@ pub struct Process {
     /// Equal for the ranks of one launch, as [`SessionInfo::job`](super::SessionInfo::job) is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
+}
+
+/// The name of a thread. A later one for the same thread renames it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThreadInfo {
+    /// Its process.
+    pub process: ProcessId,
+    /// Its id in the operating system.
+    pub thread: u32,
+    /// Its name.
+    pub name: String,
 }
 
 /// A device, or a part of one.
@@ -280,7 +295,22 @@ pub struct Stack {
     pub prefix: StackId,
 }
 
-/// A quantity that is measured again and again: a device metric or a hardware counter.
+/// A named part of a device's work, such as a frame or a pass, at one place in the tree of zones.
+///
+/// Each time that it runs is a command of the kind [`Zone`](super::CommandKind::Zone).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ZoneInfo {
+    /// Its id in the profile.
+    pub id: ZoneId,
+    /// Its own name, without those of the zones around it.
+    pub name: String,
+    /// The zone that holds it, which is defined earlier. Zero at the top.
+    pub parent: ZoneId,
+}
+
+/// A quantity that is measured again and again: a device metric, a hardware counter, or a
+/// [number](Self::number) that a program attaches to commands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Series {
@@ -297,6 +327,24 @@ pub struct Series {
     /// Further facts, such as a counter's architecture.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, String>,
+}
+
+impl Series {
+    /// The attribute that marks a number.
+    const NUMBER: &str = "number";
+
+    /// A number that a program attaches to commands, such as their triangles. It has no id yet.
+    ///
+    /// Its values are [`CounterSample`](super::CounterSample)s, in the batch of their command.
+    pub fn number(name: impl Into<String>, unit: impl Into<String>) -> Self {
+        let attributes = BTreeMap::from([(Self::NUMBER.into(), "true".into())]);
+        Self { name: name.into(), unit: unit.into(), attributes, ..Self::default() }
+    }
+
+    /// Whether it is a [number](Self::number), and so no hardware counter.
+    pub fn is_number(&self) -> bool {
+        self.attributes.contains_key(Self::NUMBER)
+    }
 }
 
 /// A document that travels with a profile, such as the machine's topology.
@@ -353,6 +401,9 @@ pub struct CommandTotal {
     pub kind: u8,
     /// Their kernel, if any.
     pub kernel: KernelId,
+    /// Their [zone](super::Command::zone), if any.
+    #[serde(skip_serializing_if = "super::events::is_default")]
+    pub zone: ZoneId,
     /// They are command buffers whose contents are counted too.
     pub encloses: bool,
     /// The host time at which the first was launched.

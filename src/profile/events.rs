@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::float_or_null;
 use super::{
-    Argument, ClockId, DeviceId, KernelId, LabelId, ProcessId, QueueId, SeriesId, StackId,
+    Argument, ClockId, DeviceId, KernelId, LabelId, ProcessId, QueueId, SeriesId, StackId, ZoneId,
 };
 use crate::clock::{ClockSample, HostTimestamps, Ticks};
 
@@ -39,6 +39,9 @@ macro_rules! stored_enum {
 
 stored_enum! {
     /// What a command does.
+    ///
+    /// A `Zone` is one run of the command's [`zone`](Command::zone). A `Draw` is named by its
+    /// pipeline, as a kernel is.
     CommandKind {
         Kernel = 0 "kernel",
         ReadBuffer = 1 "read buffer",
@@ -72,6 +75,15 @@ stored_enum! {
         Barrier = 29 "barrier",
         CommandBuffer = 30 "command buffer",
         Other = 31 "other",
+        Zone = 32 "zone",
+        Draw = 33 "draw",
+    }
+}
+
+impl CommandKind {
+    /// Whether it runs code that its [`kernel`](Work::kernel) names: a kernel, or a draw.
+    pub const fn has_kernel(self) -> bool {
+        matches!(self, Self::Kernel | Self::Draw)
     }
 }
 
@@ -143,13 +155,23 @@ impl Work {
         Self { kind: CommandKind::Kernel, kernel, bytes: 0, global, local }
     }
 
+    /// A draw. Its `global` holds the vertices and the instances.
+    pub const fn draw(pipeline: KernelId, vertices: u64, instances: u64) -> Self {
+        Self { kind: CommandKind::Draw, ..Self::kernel(pipeline, [vertices, instances, 0], [0; 3]) }
+    }
+
+    /// One run of a zone. Its command says which.
+    pub const fn zone() -> Self {
+        Self::transfer(CommandKind::Zone, 0)
+    }
+
     /// A transfer.
     pub const fn transfer(kind: CommandKind, bytes: u64) -> Self {
         Self { kind, kernel: KernelId(0), bytes, global: [0; 3], local: [0; 3] }
     }
 }
 
-/// One kernel launch or transfer.
+/// One kernel launch, draw, transfer or run of a zone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Command {
@@ -173,6 +195,9 @@ pub struct Command {
     /// The call stack that enqueued it.
     #[serde(skip_serializing_if = "is_default")]
     pub stack: StackId,
+    /// The innermost zone that holds it. For a run of a zone, that zone itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub zone: ZoneId,
 }
 
 impl Default for Command {
@@ -187,6 +212,7 @@ impl Default for Command {
             ticks: Ticks::default(),
             host: HostTimestamps::default(),
             stack: StackId(0),
+            zone: ZoneId(0),
         }
     }
 }
@@ -300,7 +326,7 @@ pub struct MetricSample {
     pub value: f64,
 }
 
-/// One value of a hardware counter, over one command.
+/// One value of a hardware counter over one command, or of a [number](super::Series::number).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CounterSample {
     /// The counter.

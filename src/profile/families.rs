@@ -8,9 +8,9 @@ bitflags::bitflags! {
     pub struct Families: u32 {
         /// What the host did: each enqueue, and spans. No device time.
         const QUEUE_EVENTS = 1 << 0;
-        /// Device times of transfers and other commands that are not kernels.
+        /// Device times of transfers and other commands that are not kernels or draws, and of zones.
         const DEVICE_QUEUE_EVENTS = 1 << 1;
-        /// Device times of kernels.
+        /// Device times of kernels, draws and zones.
         const DISPATCH_EVENTS = 1 << 2;
         /// Allocations and releases.
         const MEMORY_EVENTS = 1 << 3;

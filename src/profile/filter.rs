@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use super::{
     Batch, Command, CommandKind, Definition, DeviceId, Families, KernelId, KernelInfo, ProgramInfo,
-    QueueId, Ticks,
+    QueueId, SeriesId, Ticks,
 };
 use crate::short_name::matches_kernel;
 use crate::{Error, Result};
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    /// Globs for kernel names, whole or short. Transfers are kept whatever they say.
+    /// Globs for kernel names, whole or short. Transfers and zones are kept whatever they say.
     pub kernels: Vec<String>,
     /// Globs for device names, or device indices. A device brings its sub-devices.
     pub devices: Vec<String>,
@@ -28,6 +28,7 @@ pub(super) struct Selection {
     kernels: HashSet<KernelId>,
     devices: HashSet<DeviceId>,
     queues: HashSet<QueueId>,
+    numbers: HashSet<SeriesId>,
 }
 
 impl Selection {
@@ -41,6 +42,7 @@ impl Selection {
             kernels: HashSet::new(),
             devices: HashSet::new(),
             queues: HashSet::new(),
+            numbers: HashSet::new(),
         })
     }
 
@@ -67,27 +69,54 @@ impl Selection {
             Definition::Queue(queue) if self.devices.contains(&queue.device) => {
                 self.queues.insert(queue.id);
             }
+            Definition::Series(series) if series.is_number() => {
+                self.numbers.insert(series.id);
+            }
             _ => {}
         }
+    }
+
+    /// Removes what was not asked for, so that no source has to. Returns how many commands the
+    /// filter has removed.
+    pub fn apply(&self, batch: &mut Batch, families: Families) -> u64 {
+        let arrived = batch.commands.len();
+        keep_families(batch, families);
+        let before = batch.commands.len();
+        batch.commands.retain(|command| self.keeps(command));
+
+        // A number goes wherever its command goes.
+        let mut kept = None;
+        if !self.numbers.is_empty() && batch.commands.len() < arrived {
+            kept = Some(batch.commands.iter().map(|it| (it.queue, it.id)).collect::<HashSet<_>>());
+        }
+        batch.counters.retain(|sample| {
+            if !self.numbers.contains(&sample.series) {
+                return families.contains(Families::COUNTER_SAMPLES);
+            }
+            kept.as_ref().is_none_or(|kept| kept.contains(&(sample.queue, sample.command)))
+        });
+        (before - batch.commands.len()) as u64
     }
 
     pub fn keeps(&self, command: &Command) -> bool {
         let by_device = self.filter.devices.is_empty() || self.queues.contains(&command.queue);
         let by_name = self.filter.kernels.is_empty()
-            || command.work.kind != CommandKind::Kernel
+            || !command.work.kind.has_kernel()
             || self.kernels.contains(&command.work.kernel);
         by_device && by_name
     }
 }
 
-/// Removes what was not asked for, so that no source has to.
-pub(super) fn keep_families(batch: &mut Batch, families: Families) {
+/// Removes the records of other families, but for counter samples.
+fn keep_families(batch: &mut Batch, families: Families) {
     let wanted = |family| families.contains(family);
     if !wanted(Families::DISPATCH_EVENTS | Families::DEVICE_QUEUE_EVENTS) {
         batch.commands.retain_mut(|command| {
             let timed = families.intersects(match command.work.kind {
                 // A counter sample means nothing without its kernel.
                 CommandKind::Kernel => Families::DISPATCH_EVENTS | Families::COUNTER_SAMPLES,
+                CommandKind::Draw => Families::DISPATCH_EVENTS,
+                CommandKind::Zone => Families::DISPATCH_EVENTS | Families::DEVICE_QUEUE_EVENTS,
                 _ => Families::DEVICE_QUEUE_EVENTS,
             });
             if !timed {
@@ -116,7 +145,6 @@ pub(super) fn keep_families(batch: &mut Batch, families: Families) {
     }
     batch.spans.retain(|_| wanted(Families::QUEUE_EVENTS));
     batch.memory.retain(|_| wanted(Families::MEMORY_EVENTS));
-    batch.counters.retain(|_| wanted(Families::COUNTER_SAMPLES));
     batch.metrics.retain(|_| wanted(Families::DEVICE_METRICS));
     batch.clocks.retain(|_| families.intersects(Families::DEVICE_TIMED));
 }

@@ -20,11 +20,12 @@ pub(crate) enum IdKind {
     Series,
     Frame,
     Stack,
+    Zone,
 }
 
 impl IdKind {
     /// For arrays that are indexed by `kind as usize`.
-    pub const COUNT: usize = Self::Stack as usize + 1;
+    pub const COUNT: usize = Self::Zone as usize + 1;
 }
 
 /// An id of any type.
@@ -46,7 +47,9 @@ impl Definition {
             Self::Series(it) => (IdKind::Series, it.id.0),
             Self::Frame(it) => (IdKind::Frame, it.id.0),
             Self::Stack(it) => (IdKind::Stack, it.id.0),
+            Self::Zone(it) => (IdKind::Zone, it.id.0),
             Self::Attachment(_)
+            | Self::Thread(_)
             | Self::InFlight(_)
             | Self::CommandTotal(_)
             | Self::RangeTotal(_) => {
@@ -104,12 +107,23 @@ impl Batch {
 
 #[inline]
 fn command_ids(command: &mut Command, visit: &mut impl FnMut(IdKind, &mut u32)) {
-    let Command { queue, work, stack, id: _, thread: _, launch: _, outcome: _, ticks: _, host: _ } =
-        command;
+    let Command {
+        queue,
+        work,
+        stack,
+        zone,
+        id: _,
+        thread: _,
+        launch: _,
+        outcome: _,
+        ticks: _,
+        host: _,
+    } = command;
     let Work { kernel, kind: _, bytes: _, global: _, local: _ } = work;
     visit(IdKind::Queue, &mut queue.0);
     visit(IdKind::Kernel, &mut kernel.0);
     visit(IdKind::Stack, &mut stack.0);
+    visit(IdKind::Zone, &mut zone.0);
 }
 
 fn span_ids(span: &mut Span, visit: &mut impl FnMut(IdKind, &mut u32)) {
@@ -224,6 +238,13 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
             visit(IdKind::Frame, &mut frame.0);
             visit(IdKind::Stack, &mut prefix.0);
         }
+        Definition::Zone(ZoneInfo { id, parent, name: _ }) => {
+            visit(IdKind::Zone, &mut id.0);
+            visit(IdKind::Zone, &mut parent.0);
+        }
+        Definition::Thread(ThreadInfo { process, thread: _, name: _ }) => {
+            visit(IdKind::Process, &mut process.0)
+        }
         Definition::InFlight(InFlight {
             process,
             states,
@@ -239,6 +260,7 @@ fn definition_ids(definition: &mut Definition, visit: &mut impl FnMut(IdKind, &m
         Definition::CommandTotal(total) => {
             visit(IdKind::Queue, &mut total.queue.0);
             visit(IdKind::Kernel, &mut total.kernel.0);
+            visit(IdKind::Zone, &mut total.zone.0);
         }
         Definition::RangeTotal(_) | Definition::Attachment(Attachment { name: _, content: _ }) => {}
     }

@@ -1,6 +1,6 @@
 //! The profiling driver.
 
-use super::filter::{Selection, keep_families};
+use super::filter::Selection;
 use super::sources::{Activity, SampledClock, SharedIds, Sources};
 use super::{
     ActivitySource, Batch, Definition, Ending, Exit, Families, Filter, MetricSample, MetricSource,
@@ -364,10 +364,7 @@ impl Active {
                 self.has_new_clock = true;
             }
         }
-        keep_families(&mut self.arrived, self.families);
-        let before = self.arrived.commands.len();
-        self.arrived.commands.retain(|command| self.selection.keeps(command));
-        let count = (before - self.arrived.commands.len()) as u64;
+        let count = self.selection.apply(&mut self.arrived, self.families);
         if count > 0 {
             self.arrived.notices.push(Notice::Excluded { count, cause: "the filter".into() });
         }

@@ -9,10 +9,10 @@ use super::rows::{self, Row, RowError, narrow};
 use super::unknown::{Addition, Unknown};
 use crate::Result;
 use crate::profile::{
-    Command, CommandKind, HostTimestamps, KernelId, Outcome, QueueId, StackId, Ticks, Work,
+    Command, CommandKind, HostTimestamps, KernelId, Outcome, QueueId, StackId, Ticks, Work, ZoneId,
 };
 
-const SHAPE_COLUMNS: usize = 13;
+const SHAPE_COLUMNS: usize = 14;
 const TIME_COLUMNS: usize = 10;
 
 /// The part of a command that repeats.
@@ -23,6 +23,7 @@ struct Shape {
     outcome: Outcome,
     work: Work,
     stack: StackId,
+    zone: ZoneId,
     /// What a later release has put in it, if anything.
     addition: Option<Addition>,
 }
@@ -46,11 +47,12 @@ impl Row<SHAPE_COLUMNS> for Shape {
             local_y,
             local_z,
             self.stack.0.into(),
+            self.zone.0.into(),
         ]
     }
 
     fn from_row(row: [u64; SHAPE_COLUMNS]) -> Result<Self, RowError> {
-        let [queue, thread, outcome, kind, kernel, bytes, x, y, z, local @ .., stack] = row;
+        let [queue, thread, outcome, kind, kernel, bytes, x, y, z, local @ .., stack, zone] = row;
         let outcome = Outcome::from_code(outcome);
         let kind = CommandKind::from_code(kind);
         // Only the table of times tells how many commands this touches, so they are counted there.
@@ -72,6 +74,7 @@ impl Row<SHAPE_COLUMNS> for Shape {
             outcome: outcome.unwrap_or(Outcome::Unfinished),
             work,
             stack: StackId(narrow(stack)?),
+            zone: ZoneId(narrow(zone)?),
             addition,
         })
     }
@@ -94,8 +97,8 @@ impl CommandCodec {
         self.shapes.clear();
         self.numbers.clear();
         let times = order.into_iter().map(
-            |&Command { id, queue, thread, launch, work, outcome, ticks, host, stack }| {
-                let shape = Shape { queue, thread, outcome, work, stack, addition: None };
+            |&Command { id, queue, thread, launch, work, outcome, ticks, host, stack, zone }| {
+                let shape = Shape { queue, thread, outcome, work, stack, zone, addition: None };
                 let number = *self.numbers.entry(shape).or_insert_with(|| {
                     self.shapes.push(shape);
                     self.shapes.len() as u64 - 1
@@ -118,8 +121,20 @@ impl CommandCodec {
         );
         let mut time_bytes = Vec::new();
         self.time_table.encode(times, &mut time_bytes);
-        rows::encode(&self.shapes, &mut self.shape_table, output);
+        self.encode_shapes(output);
         output.extend(time_bytes);
+    }
+
+    /// A reader takes a missing column as zeros, so only a block with zones has the last one.
+    fn encode_shapes(&mut self, output: &mut Vec<u8>) {
+        if self.shapes.iter().any(|shape| shape.zone != ZoneId(0)) {
+            return rows::encode(&self.shapes, &mut self.shape_table, output);
+        }
+        let without_zone = |shape: &Shape| {
+            let [row @ .., _zone] = shape.to_row();
+            row
+        };
+        self.shape_table.encode(self.shapes.iter().map(without_zone), output);
     }
 
     /// Reads and checks a block, and returns how many rows it has.
@@ -171,10 +186,11 @@ impl CommandCodec {
                 started,
                 ended,
             ] = row;
-            let Shape { queue, thread, outcome, work, stack, .. } = self.shapes[number as usize];
+            let Shape { queue, thread, outcome, work, stack, zone, .. } =
+                self.shapes[number as usize];
             let host = HostTimestamps { enqueue_begin_ns, enqueue_end_ns, seen_done_ns };
             let ticks = Ticks { queued, submitted, started, ended };
-            Command { id, queue, thread, launch, work, outcome, ticks, host, stack }
+            Command { id, queue, thread, launch, work, outcome, ticks, host, stack, zone }
         }));
     }
 }

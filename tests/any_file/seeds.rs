@@ -118,6 +118,7 @@ fn every_record() -> MemorySink {
                 seen_done_ns: ns + 2000,
             },
             stack: StackId(number),
+            ..Command::default()
         });
         let sample = ClockSample {
             device_ticks: tick,

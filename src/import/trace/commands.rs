@@ -154,6 +154,7 @@ impl Join<'_, '_> {
                 seen_done_ns: 0,
             },
             stack: StackId(call.stack),
+            ..Command::default()
         });
         self.output.send_if_full()
     }
