@@ -13,9 +13,12 @@ use super::activity::TapedActivity;
 use crate::backends::backend::{Backend, OpenOptions};
 use crate::backends::tape::Tape;
 use crate::clock::{ClockSample, SampledDevice};
+use crate::profile::sources::Activity;
 use crate::profile::{Batch, MetricValue, Series};
 use crate::topology::{Device, PairFacts};
-use crate::{ActivitySource, ClockSource, Error, Families, MetricSource, Result, TopologyFacts};
+use crate::{
+    ActivitySource, ClockSource, Error, Families, MetricSource, Result, Session, TopologyFacts,
+};
 
 const USES_THE_TAPE: &str = "uses the tape";
 
@@ -225,7 +228,34 @@ impl Backend for TapedBackend {
     }
 }
 
+/// Passes each source of `session` through `tape`. A tape that replays never calls them.
+pub(super) fn tape_sources(tape: &Tape, mut session: Session) -> Result<Session> {
+    let sources = session.sources_mut();
+    for (index, activity) in std::mem::take(&mut sources.activity).into_iter().enumerate() {
+        let channel = format!("session activity {index}");
+        let source = TapedActivity::on_channel(tape.clone(), channel, Some(activity.source))?;
+        sources.activity.push(Activity { source: Box::new(source), ..activity });
+    }
+    for (index, clock) in std::mem::take(&mut sources.clocks).into_iter().enumerate() {
+        sources.clocks.push(Box::new(Taped::on(tape, format!("session clock {index}"), clock)));
+    }
+    for (index, metrics) in std::mem::take(&mut sources.metrics).into_iter().enumerate() {
+        sources.metrics.push(Box::new(Taped::on(
+            tape,
+            format!("session metrics {index}"),
+            metrics,
+        )));
+    }
+    Ok(session)
+}
+
 impl<S: ?Sized> Taped<S> {
+    /// A source that belongs to no backend, and so was lent no tape.
+    fn on(tape: &Tape, name: String, source: Box<S>) -> Self {
+        let channel = Channel { tape: tape.clone(), name, lent: Tape::default() };
+        Self { channel, live: Some(source) }
+    }
+
     fn call<R>(&mut self, call: impl FnOnce(&mut S) -> Result<R>) -> Result<R> {
         let source = self.live.as_deref_mut().ok_or_else(not_live)?;
         self.channel.watch(|| call(source))

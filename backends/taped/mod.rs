@@ -2,6 +2,7 @@
 
 mod activity;
 mod backend;
+mod host;
 pub(super) mod session;
 
 pub use activity::TapedActivity;

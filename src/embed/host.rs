@@ -2,6 +2,7 @@
 
 use crate::clock::ClockSample;
 use crate::profile::{HostInfo, Process};
+use crate::{Result, Session};
 
 /// The host's clock and identity. A test can put a simulated one in place of the machine's own.
 pub trait Host: Send + Sync {
@@ -35,5 +36,23 @@ pub trait Host: Send + Sync {
             host_before_ns,
             host_after_ns,
         }
+    }
+
+    /// Whether its answers are captured or replayed, so that no record may depend on how threads race.
+    #[doc(hidden)]
+    fn is_taped(&self) -> bool {
+        false
+    }
+
+    /// Captures or replays the other sources of a profile along with its own answers.
+    #[doc(hidden)]
+    fn tape_sources(&self, session: Session) -> Result<Session> {
+        Ok(session)
+    }
+
+    /// Fails if it has had to give an answer that it did not know.
+    #[doc(hidden)]
+    fn check(&self) -> Result<()> {
+        Ok(())
     }
 }

@@ -146,6 +146,10 @@ impl Lanes {
     pub fn retain(&self, keep: impl FnMut(&mut Lane) -> bool) {
         let mut known = lock(&self.known);
         known.append(&mut lock(&self.arrivals));
+        if self.host.is_taped() {
+            // Threads arrive in another order on each run.
+            known.sort_by_key(|lane| lane.thread.id);
+        }
         known.retain_mut(keep);
     }
 }

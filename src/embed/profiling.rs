@@ -77,7 +77,8 @@ impl Profiler {
         sink: impl ProfileSink + 'static,
     ) -> Result<Profiling> {
         self.check_idle()?;
-        let mut session = options.session.with_first_activity(self.source());
+        let session = self.0.host.tape_sources(options.session)?;
+        let mut session = session.with_first_activity(self.source());
         let info = SessionInfo {
             families: options.families.unwrap_or_else(|| session.families()),
             name: options.name.unwrap_or_else(|| self.0.host.process().name),
@@ -88,7 +89,9 @@ impl Profiler {
         session.begin(&info, sink)?;
         let session = Arc::new(Mutex::new(session));
         let mut profiling = Profiling { profiler: self.clone(), session, drainer: None };
-        if let Draining::Background { drain_every, flush_every } = options.draining {
+        if let Draining::Background { drain_every, flush_every } = options.draining
+            && !self.0.host.is_taped()
+        {
             let ((stop, stopped), session) = (mpsc::channel(), profiling.session.clone());
             let thread = thread::Builder::new()
                 .name("gpuscope-drain".into())

@@ -89,7 +89,7 @@ impl ActivitySource for Source {
         state.resume(self.profiler.now_ns());
         batch.notices.append(&mut state.pauses);
         self.release();
-        Ok(())
+        self.profiler.0.host.check()
     }
 }
 

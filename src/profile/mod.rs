@@ -17,7 +17,7 @@ mod recording;
 mod session;
 mod sink;
 mod source;
-mod sources;
+pub(crate) mod sources;
 mod stacks;
 mod target;
 pub(crate) mod watch;

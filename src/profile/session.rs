@@ -116,6 +116,11 @@ impl Session {
         self
     }
 
+    /// Its sources, for a caller that wraps them.
+    pub(crate) fn sources_mut(&mut self) -> &mut Sources {
+        &mut self.sources
+    }
+
     /// The families that its sources can supply.
     pub fn families(&self) -> Families {
         let activity = self.sources.activity.iter();

@@ -9,13 +9,13 @@ use crate::clock::{ClockSource, SampledDevice};
 use crate::{Error, Result};
 
 #[derive(Default)]
-pub(super) struct Sources {
+pub(crate) struct Sources {
     pub activity: Vec<Activity>,
     pub clocks: Vec<Box<dyn ClockSource>>,
     pub metrics: Vec<Box<dyn MetricSource>>,
 }
 
-pub(super) struct Activity {
+pub(crate) struct Activity {
     pub source: Box<dyn ActivitySource>,
     /// The clock source that came with it, as an index into [`Sources::clocks`].
     pub own_clock: Option<usize>,

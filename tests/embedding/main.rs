@@ -20,6 +20,7 @@ mod ranges;
 mod recording;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod released;
+mod replay;
 mod ring_model;
 mod runtime;
 mod sessions;
