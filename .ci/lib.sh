@@ -54,6 +54,14 @@ include_in_tests() {
   export "CARGO_TARGET_${host}_RUNNER=env CPATH=$1"
 }
 
+# install_c_package: installs the C libraries, their headers and gpuscope.pc in $C_PREFIX.
+install_c_package() {
+  conda_forge cargo-c cargo-c=0.10 cmake
+  # The prefix is always the same, since another would compile the library again.
+  C_PREFIX=$(realpath -m "${CARGO_TARGET_DIR:-target}")/c-prefix
+  "$TOOLS/cargo-c/bin/cargo-cinstall" cinstall --locked --no-default-features --prefix "$C_PREFIX" --libdir lib
+}
+
 README=$PWD/README.md
 
 # fenced LANGUAGE: the README's code blocks in that language.

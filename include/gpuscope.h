@@ -29,6 +29,18 @@ static inline bool gpuscope_is_recording(const uint32_t *profiler_switch) {
 #endif
 }
 
+// The first part of this header's release.
+#define GPUSCOPE_VERSION_MAJOR 0
+
+// The second part.
+#define GPUSCOPE_VERSION_MINOR 3
+
+// The third part.
+#define GPUSCOPE_VERSION_PATCH 0
+
+// All three in one number that grows with each release, for `#if`. Release 1.2.3 is 1002003.
+#define GPUSCOPE_VERSION_NUMBER (((GPUSCOPE_VERSION_MAJOR * 1000000) + (GPUSCOPE_VERSION_MINOR * 1000)) + GPUSCOPE_VERSION_PATCH)
+
 // The kind of path between two devices.
 enum gpuscope_link_class
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -512,7 +524,7 @@ typedef void (*gpuscope_command_callback)(void *user,
 
 // Where a profile goes, and what it holds. It needs a path or a callback. Unset fields are zero.
 typedef struct gpuscope_session_options {
-  // The `.gscope` file to write, replacing any that is there.
+  // The `.gscope` file to write, replacing any that is there once the session has started.
   const char *path;
   // A function to call with each finished command.
   gpuscope_command_callback on_command;
@@ -552,9 +564,6 @@ const char *gpuscope_last_error(void);
 
 // What the user can do about `gpuscope_last_error()`. It may be empty.
 const char *gpuscope_last_remedy(void);
-
-// The library's version, such as `0.1.0`.
-const char *gpuscope_version(void);
 
 // The host clock that every profile uses: `CLOCK_MONOTONIC_RAW` on Linux.
 uint64_t gpuscope_now_ns(void);
@@ -814,6 +823,12 @@ gpuscope_status gpuscope_tape_ask(const struct gpuscope_tape *tape,
 
 // Flushes a capture, and returns the first error that writing it met.
 gpuscope_status gpuscope_tape_finish(const struct gpuscope_tape *tape);
+
+// The release of the library that is running, such as `0.1.0`.
+const char *gpuscope_version(void);
+
+// The `GPUSCOPE_VERSION_NUMBER` of the library that is running.
+uint32_t gpuscope_version_number(void);
 
 #ifdef __cplusplus
 }  // extern "C"

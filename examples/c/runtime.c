@@ -1,8 +1,8 @@
 // A small runtime over OpenCL that profiles its own work: ../opencl_runtime.rs, in C.
 // Each answer of the driver goes through a tape, so it runs unchanged on a fixture.
 //
-//   cc examples/c/runtime.c -Iinclude -Ltarget/release -lgpuscope -lOpenCL -o runtime
-//   LD_LIBRARY_PATH=target/release ./runtime run.gscope [--capture|--replay FIXTURE]
+//   cc examples/c/runtime.c $(pkg-config --cflags --libs gpuscope) -lOpenCL -o runtime
+//   ./runtime run.gscope [--capture|--replay FIXTURE]
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <gpuscope.h>

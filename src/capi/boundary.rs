@@ -166,9 +166,3 @@ pub extern "C" fn gpuscope_last_error() -> *const c_char {
 pub extern "C" fn gpuscope_last_remedy() -> *const c_char {
     last_error_text(1)
 }
-
-/// The library's version, such as `0.1.0`.
-#[unsafe(no_mangle)]
-pub extern "C" fn gpuscope_version() -> *const c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
-}

@@ -13,6 +13,7 @@ mod boundary;
 mod clocks;
 mod edges;
 mod handles;
+mod late_file;
 mod plain;
 mod programs;
 mod properties;
@@ -21,9 +22,10 @@ mod registering;
 mod sessions;
 mod sized;
 mod tapes;
+mod version;
 
 pub use backends::*;
-pub use boundary::{gpuscope_last_error, gpuscope_last_remedy, gpuscope_version};
+pub use boundary::{gpuscope_last_error, gpuscope_last_remedy};
 pub use clocks::*;
 pub use edges::*;
 pub use handles::gpuscope_release;
@@ -33,5 +35,6 @@ pub use recording::*;
 pub use registering::*;
 pub use sessions::*;
 pub use tapes::*;
+pub use version::*;
 
 pub use crate::backends::plugin::abi::gpuscope_status;

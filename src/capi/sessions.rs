@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::Mutex;
 
 use super::boundary::{self, Fallible, answer, c_string, call};
+use super::late_file::LateFile;
 use super::{gpuscope_backends, gpuscope_profiler, gpuscope_status, gpuscope_time, handles, sized};
 use crate::embed::{Draining, Profiling, ProfilingOptions};
 use crate::profile::Filter;
@@ -74,7 +75,7 @@ pub type gpuscope_command_callback =
 /// Where a profile goes, and what it holds. It needs a path or a callback. Unset fields are zero.
 #[repr(C)]
 pub struct gpuscope_session_options {
-    /// The `.gscope` file to write, replacing any that is there.
+    /// The `.gscope` file to write, replacing any that is there once the session has started.
     pub path: *const c_char,
     /// A function to call with each finished command.
     pub on_command: gpuscope_command_callback,
@@ -141,9 +142,8 @@ unsafe fn start(
             boundary::optional_text(options.kernel_filter),
         )
     };
-    // Before the file is replaced: it may be the running profile's.
-    profiler.0.check_idle()?;
-    let file = path.map(FileSink::create).transpose()?;
+    let output = LateFile::default();
+    let file = path.as_ref().map(|path| FileSink::new(&path.display().to_string(), output.clone()));
     let callback = options.on_command.map(|function| {
         let callback = Callback { function, user: options.user };
         on_command(move |command| callback.call(command))
@@ -156,14 +156,18 @@ unsafe fn start(
         rank: None,
         draining: if options.manual_draining { Draining::Manual } else { Draining::default() },
     };
-    Ok(match (file, callback) {
+    let profiling = match (file, callback) {
         (Some(file), Some(callback)) => {
             profiler.0.start_with(options, Tee::new().and(file).and(callback))
         }
         (Some(file), None) => profiler.0.start_with(options, file),
         (None, Some(callback)) => profiler.0.start_with(options, callback),
         (None, None) => Err(Error::invalid_argument("a session needs a path or a callback")),
-    }?)
+    }?;
+    if let Some(path) = path {
+        output.create(&path)?;
+    }
+    Ok(profiling)
 }
 
 /// Begins a profile. A profiler runs one at a time, and another can follow it.

@@ -27,3 +27,5 @@ pub(crate) use block::MAGIC;
 pub(crate) use derived::Derived;
 pub use reader::ProfileFile;
 pub use writer::FileSink;
+#[cfg(feature = "capi")]
+pub(crate) use writer::create_file;

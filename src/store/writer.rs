@@ -46,10 +46,15 @@ struct Blocks {
 impl FileSink {
     /// Creates the file at `path`, replacing any that is there unless a recorder is writing it.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
-        super::live::refuse_live_profile(path.as_ref())?;
-        let name = path.as_ref().display();
-        Ok(Self::new(&name.to_string(), File::create(&path).at(name)?))
+        let path = path.as_ref();
+        Ok(Self::new(&path.display().to_string(), create_file(path)?))
     }
+}
+
+/// An empty file at `path`, unless a recorder is writing the one that is there.
+pub(crate) fn create_file(path: &Path) -> Result<File> {
+    super::live::refuse_live_profile(path)?;
+    File::create(path).at(path.display())
 }
 
 impl<W: Write + Send> FileSink<W> {

@@ -9,17 +9,18 @@ use serde_json::json;
 
 use crate::common::{self, failure, installed, repository, stdout, succeed};
 
-const FIXTURE: &str = "fixtures/embedding/opencl-runtime.jsonl";
+pub const FIXTURE: &str = "fixtures/embedding/opencl-runtime.jsonl";
 
 /// Compiles `source` with every warning on, into `folder`.
 pub fn compile(folder: &Path, source: &Path, arguments: &[&str]) -> PathBuf {
-    let (output, libraries) =
-        (folder.join(source.file_stem().unwrap()), installed("GPUSCOPE_C_LIBRARIES"));
+    let output = folder.join(source.file_stem().unwrap());
+    let prefix = installed("GPUSCOPE_C_PREFIX");
+    let libraries = prefix.join("lib");
     let mut cc = Command::new("cc");
     cc.args(["-std=c11", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]);
     cc.arg(format!("-Wl,-rpath,{}", libraries.display())).arg("-L").arg(libraries);
     // The headers come after `arguments`, which can name others.
-    cc.arg(source).args(arguments).arg("-I").arg(repository("include"));
+    cc.arg(source).args(arguments).arg("-I").arg(prefix.join("include"));
     succeed(cc.arg("-o").arg(&output));
     output
 }

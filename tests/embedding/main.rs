@@ -11,6 +11,8 @@ mod code_objects;
 mod conformance;
 #[cfg(feature = "cli")]
 mod kernels_command;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod package;
 #[cfg(feature = "backends")]
 mod plugins;
 mod programs;

@@ -208,6 +208,26 @@ static void on_command(void *user, const gpuscope_finished_command *command) {
   EXPECT(holds(command->started, first_tick + 2) && holds(command->ended, first_tick + 7));
 }
 
+static void a_session_that_fails_to_start_leaves_its_file(const gpuscope_backends *backends, const char *path) {
+  FILE *file = fopen(path, "w+");
+  EXPECT(fputs("an earlier profile", file) >= 0 && fflush(file) == 0);
+  const gpuscope_session_options wrong[] = {
+      {.path = path, .backends = backends, .families = 1u << 30},
+      {.path = path, .backends = backends, .kernel_filter = ""},
+      {.path = path, .families = GPUSCOPE_FAMILY_DEVICE_METRICS},
+      // The device's clock is sampled, and no backend is there to do it.
+      {.path = path},
+  };
+  gpuscope_session *session;
+  for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+    char text[32] = {0};
+    EXPECT(gpuscope_session_start(profiler, &wrong[i], &session) != GPUSCOPE_STATUS_OK);
+    EXPECT(freopen(path, "r", file) && fgets(text, sizeof text, file) && strcmp(text, "an earlier profile") == 0);
+  }
+  fclose(file);
+  GIVES(IO, gpuscope_session_start(profiler, &(gpuscope_session_options){.path = "/dev/null/x", .backends = backends}, &session));
+}
+
 static void sessions_record(const gpuscope_backends *backends, const gpuscope_clock_device *sampled, const char *path) {
   gpuscope_device *device;
   gpuscope_label *label;
@@ -227,6 +247,7 @@ static void sessions_record(const gpuscope_backends *backends, const gpuscope_cl
   OK(gpuscope_kernel_create(program, "saxpy", &resources, &kernel));
   OK(gpuscope_label_create(profiler, "step", &label));
   OK(gpuscope_profiler_switch(profiler, &profiler_switch));
+  a_session_that_fails_to_start_leaves_its_file(backends, path);
   EXPECT(!gpuscope_is_recording(profiler_switch));
   launch(NULL);
 
