@@ -1,10 +1,13 @@
 //! Runs the conformance suite on a plugin, or with no argument on each backend that opens here.
+//! If it supplies activity, keep its device busy meanwhile.
 //!
 //! ```text
 //! cargo run --example conformance -- ./plugin.so
 //! ```
 
 use std::process::ExitCode;
+use std::thread::sleep;
+use std::time::Duration;
 
 use gpuscope::backends::{OpenOptions, Registry};
 use gpuscope::mock::conformance::{Conformance, HostTimes};
@@ -21,7 +24,10 @@ fn main() -> ExitCode {
     }
     let mut has_passed = !probe.opened.is_empty();
     for opened in &probe.opened {
-        let suite = Conformance::of(opened.backend.as_ref(), HostTimes::Live);
+        let mut suite = Conformance::of(opened.backend.as_ref(), HostTimes::Live);
+        if let Ok(mut source) = opened.backend.activity() {
+            suite.activity(source.as_mut(), || sleep(Duration::from_millis(100)));
+        }
         println!("{}\n{suite}", opened.name);
         has_passed &= suite.failures().next().is_none();
     }

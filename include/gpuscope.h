@@ -116,43 +116,6 @@ typedef uint32_t gpuscope_copy_method;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// What a command that is not a kernel does. Any code of the file format is accepted.
-enum gpuscope_command_kind
-#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
-  : uint32_t
-#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
- {
-  // From a buffer to host memory.
-  GPUSCOPE_COMMAND_KIND_READ_BUFFER = 1,
-  // From host memory to a buffer.
-  GPUSCOPE_COMMAND_KIND_WRITE_BUFFER = 2,
-  // Between two buffers.
-  GPUSCOPE_COMMAND_KIND_COPY_BUFFER = 3,
-  // Fills a buffer.
-  GPUSCOPE_COMMAND_KIND_FILL_BUFFER = 4,
-  // From the host to a device.
-  GPUSCOPE_COMMAND_KIND_COPY_HOST_TO_DEVICE = 24,
-  // From a device to the host.
-  GPUSCOPE_COMMAND_KIND_COPY_DEVICE_TO_HOST = 25,
-  // Between two devices.
-  GPUSCOPE_COMMAND_KIND_COPY_PEER = 26,
-  // A function that runs on the host, in the queue's order.
-  GPUSCOPE_COMMAND_KIND_HOST_FUNCTION = 28,
-  // A barrier.
-  GPUSCOPE_COMMAND_KIND_BARRIER = 29,
-  // A command buffer, as a whole.
-  GPUSCOPE_COMMAND_KIND_COMMAND_BUFFER = 30,
-  // Anything else.
-  GPUSCOPE_COMMAND_KIND_OTHER = 31,
-};
-#ifndef __cplusplus
-#if __STDC_VERSION__ >= 202311L
-typedef enum gpuscope_command_kind gpuscope_command_kind;
-#else
-typedef uint32_t gpuscope_command_kind;
-#endif // __STDC_VERSION__ >= 202311L
-#endif // __cplusplus
-
 // The kinds of data that a session can collect, as bits.
 enum gpuscope_family
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -208,27 +171,6 @@ enum gpuscope_kernel_property
 typedef enum gpuscope_kernel_property gpuscope_kernel_property;
 #else
 typedef uint32_t gpuscope_kernel_property;
-#endif // __STDC_VERSION__ >= 202311L
-#endif // __cplusplus
-
-// How a command ended.
-enum gpuscope_outcome
-#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
-  : uint32_t
-#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
- {
-  // It ran to its end.
-  GPUSCOPE_OUTCOME_FINISHED = 0,
-  // The driver reported an error.
-  GPUSCOPE_OUTCOME_FAILED = 1,
-  // It was not seen to finish.
-  GPUSCOPE_OUTCOME_UNFINISHED = 2,
-};
-#ifndef __cplusplus
-#if __STDC_VERSION__ >= 202311L
-typedef enum gpuscope_outcome gpuscope_outcome;
-#else
-typedef uint32_t gpuscope_outcome;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -480,13 +422,14 @@ typedef struct gpuscope_device_info {
   const char *pci_address;
   // Its place among the devices of its API.
   uint32_t index;
-  // An item of `gpuscope_clock_devices`, which sessions then sample. It gives the rate and step.
+  // An item of `gpuscope_clock_devices`, which sessions then sample. It gives the rate, the step
+  // and the width.
   const gpuscope_clock_device *sampled_clock;
   // The counter's nominal rate. With zero it is measured from the samples.
   double frequency_hz;
   // The counter's step, where it is coarser than one tick.
   uint64_t resolution_ns;
-  // The counter wraps at two to this power. Zero means 64.
+  // The counter wraps at two to this power. Zero means that of `sampled_clock`, or else 64.
   uint8_t valid_bits;
   // The ticks are already nanoseconds of the host clock.
   bool is_host_clock;
@@ -576,6 +519,9 @@ gpuscope_status gpuscope_clock_open(const struct gpuscope_backends *backends,
 gpuscope_status gpuscope_clock_devices(const struct gpuscope_clock *clock,
                                        const gpuscope_clock_device **devices,
                                        size_t *count);
+
+// The power of two at which the counter of an item of `gpuscope_clock_devices` wraps.
+gpuscope_status gpuscope_clock_valid_bits(const gpuscope_clock_device *device, uint8_t *valid_bits);
 
 // Samples one device's counter. It gives the narrowest of a few validated tries.
 gpuscope_status gpuscope_clock_read_sized(const struct gpuscope_clock *clock,
@@ -692,7 +638,7 @@ gpuscope_status gpuscope_record_dispatch_sized(const struct gpuscope_queue *queu
                                                size_t grid_size,
                                                size_t run_size);
 
-// Records a command of a `gpuscope_command_kind` that has finished.
+// Records a finished command of any `gpuscope_command_kind` but a kernel, a zone or a draw.
 gpuscope_status gpuscope_record_transfer_sized(const struct gpuscope_queue *queue,
                                                uint32_t kind,
                                                uint64_t bytes,

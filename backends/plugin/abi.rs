@@ -182,6 +182,152 @@ pub struct gpuscope_metric {
     pub unit: gpuscope_text,
 }
 
+/// How a command ended.
+#[repr(u32)]
+pub enum gpuscope_outcome {
+    /// It ran to its end.
+    Finished = 0,
+    /// The driver reported an error.
+    Failed = 1,
+    /// It was not seen to finish.
+    Unfinished = 2,
+}
+
+/// What a command does. Any code of the file format is accepted.
+#[repr(u32)]
+pub enum gpuscope_command_kind {
+    /// A kernel launch.
+    Kernel = 0,
+    /// From a buffer to host memory.
+    ReadBuffer = 1,
+    /// From host memory to a buffer.
+    WriteBuffer = 2,
+    /// Between two buffers.
+    CopyBuffer = 3,
+    /// Fills a buffer.
+    FillBuffer = 4,
+    /// From the host to a device.
+    CopyHostToDevice = 24,
+    /// From a device to the host.
+    CopyDeviceToHost = 25,
+    /// Between two devices.
+    CopyPeer = 26,
+    /// A function that runs on the host, in the queue's order.
+    HostFunction = 28,
+    /// A barrier.
+    Barrier = 29,
+    /// A command buffer, as a whole.
+    CommandBuffer = 30,
+    /// Anything else.
+    Other = 31,
+    /// One run of a zone.
+    Zone = 32,
+    /// A draw.
+    Draw = 33,
+}
+
+/// A device that runs commands, and the counter whose raw ticks they carry.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct gpuscope_activity_device {
+    /// 1 if the counter is one of the plugin's clocks, which then describes it.
+    pub has_driver_uid: u8,
+    /// Otherwise: 1 if the ticks are already nanoseconds of the host clock.
+    pub is_host_clock: u8,
+    /// Otherwise: the counter wraps at two to this power. Zero means 64.
+    pub valid_bits: u8,
+    /// The key of its clock.
+    pub driver_uid: u32,
+    /// With no such clock: the counter's nominal rate, or zero if it is unknown.
+    pub frequency_hz: f64,
+    /// With no such clock: the counter's step, where it is coarser than one tick.
+    pub resolution_ns: u64,
+    /// Its name.
+    pub name: gpuscope_text,
+    /// The API that drives it, such as `vulkan`.
+    pub api: gpuscope_text,
+    /// Its PCI address, as `0000:03:00.0`, or empty.
+    pub pci_address: gpuscope_text,
+}
+
+/// A queue or stream.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct gpuscope_activity_queue {
+    /// The id of its device.
+    pub device: u32,
+    /// The process that owns it. Zero is the one that has loaded the plugin.
+    pub pid: u32,
+    /// 1 if its commands can run in any order.
+    pub out_of_order: u8,
+    /// Its name. It may be empty.
+    pub name: gpuscope_text,
+    /// With a `pid`, the name of that process.
+    pub process_name: gpuscope_text,
+}
+
+/// A kernel, or the pipeline of a draw.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct gpuscope_activity_kernel {
+    /// Its name.
+    pub name: gpuscope_text,
+    /// The name of the program that it came from. It may be empty.
+    pub program: gpuscope_text,
+}
+
+/// A named stretch of a queue's work, such as a frame or a pass.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct gpuscope_activity_zone {
+    /// The id of the zone that holds it, which is lower than its own, or zero.
+    pub parent: u32,
+    /// Its name.
+    pub name: gpuscope_text,
+}
+
+/// A command that is over. Zero means unknown, or none, in every field after `outcome`.
+///
+/// Host times are nanoseconds of the host clock: `CLOCK_MONOTONIC_RAW` on Linux.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct gpuscope_activity_command {
+    /// The id of its queue.
+    pub queue: u32,
+    /// A `gpuscope_command_kind`.
+    pub kind: u32,
+    /// A `gpuscope_outcome`.
+    pub outcome: u32,
+    /// The id of its kernel, or of a draw's pipeline.
+    pub kernel: u32,
+    /// The id of the innermost zone that holds it. For a run of a zone, that zone's own.
+    pub zone: u32,
+    /// The operating system's id of the thread that enqueued it.
+    pub thread: u32,
+    /// The raw tick at which the host put it on the queue.
+    pub queued: u64,
+    /// The raw tick at which the runtime handed it to the device.
+    pub submitted: u64,
+    /// The raw tick at which the device began it.
+    pub started: u64,
+    /// The raw tick at which the device finished it.
+    pub ended: u64,
+    /// The host time just before the enqueue call.
+    pub enqueue_begin_ns: u64,
+    /// The host time just after it.
+    pub enqueue_end_ns: u64,
+    /// A host time at which it was known to have finished. With zero, the time of its taking serves.
+    pub seen_done_ns: u64,
+    /// Shared by the commands of one call, such as a graph launch.
+    pub launch: u64,
+    /// The bytes that it moves.
+    pub bytes: u64,
+    /// A kernel's work-items in each dimension, or a draw's vertices and instances.
+    pub global: [u64; 3],
+    /// A kernel's work-group size.
+    pub local: [u32; 3],
+}
+
 /// What a plugin's `gpuscope_plugin_table()` returns. It must last as long as the library.
 ///
 /// Each call returns a `gpuscope_status`, and after a failure has filled in `error`. Outputs arrive
@@ -189,7 +335,11 @@ pub struct gpuscope_metric {
 /// the end. Calls on one `state` come from any thread, one at a time.
 ///
 /// Clocks, topology and metrics take two calls each. Leave both null for what the plugin lacks.
-#[derive(Clone, Copy)]
+///
+/// Activity takes `activity_device`, `activity_queue`, `start_activity`, `stop_activity` and
+/// `take_command`. Its lists count from 1, with no gaps. They can grow at any time, and an item never
+/// changes. Whatever a command names is listed by the time that the command is taken.
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct gpuscope_plugin {
     /// `GPUSCOPE_PLUGIN_VERSION`.
@@ -216,7 +366,7 @@ pub struct gpuscope_plugin {
             error: *mut gpuscope_error,
         ) -> u32,
     >,
-    /// Reads a 64-bit counter, as quickly as it can. gpuscope reads the host clock around the call.
+    /// Reads a counter, as quickly as it can. gpuscope reads the host clock around the call.
     pub read_clock: Option<
         unsafe extern "C" fn(
             state: *mut c_void,
@@ -260,6 +410,73 @@ pub struct gpuscope_plugin {
             state: *mut c_void,
             index: u32,
             value: *mut f64,
+            error: *mut gpuscope_error,
+        ) -> u32,
+    >,
+    /// Says at which power of two a counter wraps, from 16 to 64. If it is null, each has 64 bits.
+    pub clock_valid_bits: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            driver_uid: u32,
+            valid_bits: *mut u8,
+            error: *mut gpuscope_error,
+        ) -> u32,
+    >,
+    /// Lists the devices that run commands.
+    pub activity_device: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            id: u32,
+            device: *mut gpuscope_activity_device,
+            error: *mut gpuscope_error,
+        ) -> u32,
+    >,
+    /// Lists their queues.
+    pub activity_queue: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            id: u32,
+            queue: *mut gpuscope_activity_queue,
+            error: *mut gpuscope_error,
+        ) -> u32,
+    >,
+    /// Lists the kernels. It may be null.
+    pub activity_kernel: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            id: u32,
+            kernel: *mut gpuscope_activity_kernel,
+            error: *mut gpuscope_error,
+        ) -> u32,
+    >,
+    /// Lists the zones. It may be null.
+    pub activity_zone: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            id: u32,
+            zone: *mut gpuscope_activity_zone,
+            error: *mut gpuscope_error,
+        ) -> u32,
+    >,
+    /// Switches collection on, and forgets any command that was not taken.
+    pub start_activity:
+        Option<unsafe extern "C" fn(state: *mut c_void, error: *mut gpuscope_error) -> u32>,
+    /// Switches collection off. The commands that are left are taken after it.
+    pub stop_activity:
+        Option<unsafe extern "C" fn(state: *mut c_void, error: *mut gpuscope_error) -> u32>,
+    /// Hands over the next command, once. `GPUSCOPE_STATUS_OUT_OF_RANGE` means that none is waiting.
+    pub take_command: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            command: *mut gpuscope_activity_command,
+            error: *mut gpuscope_error,
+        ) -> u32,
+    >,
+    /// Says how many commands it has lost since it was last asked. It may be null.
+    pub take_dropped: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            count: *mut u64,
             error: *mut gpuscope_error,
         ) -> u32,
     >,

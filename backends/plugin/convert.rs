@@ -2,7 +2,8 @@
 
 use super::abi::*;
 use crate::backends::library::c_text;
-use crate::clock::SampledDevice;
+use crate::clock::{SampledDevice, Timebase};
+use crate::embed::DeviceClock;
 use crate::profile::Series;
 use crate::topology::{Access, Device, DeviceKind, Hop, LinkKind, PairFacts};
 use crate::{Error, ErrorKind, Result};
@@ -46,8 +47,25 @@ pub(super) fn text(text: &gpuscope_text) -> String {
     c_text(&text.map(|byte| byte as u8))
 }
 
-fn known<T: Default + PartialEq>(value: T) -> Option<T> {
+pub(super) fn known<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
+}
+
+/// A counter that no backend samples, as C states it: zero means "not set".
+pub(crate) fn stated_clock(
+    is_host_clock: bool,
+    frequency_hz: f64,
+    valid_bits: u8,
+    resolution_ns: u64,
+) -> Result<DeviceClock> {
+    let valid_bits = known(valid_bits).unwrap_or(64);
+    if is_host_clock {
+        return Ok(DeviceClock::host().wrapping_at(valid_bits));
+    }
+    // A rate that is yet to be measured must not keep the width from being checked.
+    Timebase::new(known(frequency_hz).unwrap_or(1e9), valid_bits, resolution_ns)?;
+    let clock = known(frequency_hz).map_or_else(DeviceClock::unknown_rate, DeviceClock::hz);
+    Ok(clock.in_steps_of(resolution_ns).wrapping_at(valid_bits))
 }
 
 impl From<gpuscope_clock_device> for SampledDevice {

@@ -1,17 +1,20 @@
 //! A plugin's library, its table and its state.
 
 use std::ffi::c_void;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use libloading::Library;
 
 use super::abi::*;
-use super::convert::{error_kind, text};
+use super::convert::{error_kind, known, text};
+use crate::clock::SampledDevice;
 use crate::{At, Error, ErrorKind, Result, lock};
 
 const SYMBOL: &str = "gpuscope_plugin_table";
-/// The most clocks, devices or metrics that a plugin may list.
+/// The most items of one list.
 const MAX_LISTED: u32 = 1 << 16;
 /// No table will ever be this long, so such a size is a mistake.
 const MAX_TABLE_BYTES: usize = 4096;
@@ -19,6 +22,9 @@ const MAX_TABLE_BYTES: usize = 4096;
 /// A call of the table that takes one number and fills in one output.
 pub(super) type Query<T> =
     Option<unsafe extern "C" fn(*mut c_void, u32, *mut T, *mut gpuscope_error) -> u32>;
+
+/// A call of the table that has no input and no output.
+type Switch = Option<unsafe extern "C" fn(*mut c_void, *mut gpuscope_error) -> u32>;
 
 /// An output for which every bit pattern is valid.
 ///
@@ -34,19 +40,28 @@ macro_rules! plain {
 }
 
 plain!(
+    (),
+    u8,
     u64,
     f64,
     gpuscope_text,
     gpuscope_clock_device,
     gpuscope_topology_device,
     gpuscope_pair,
-    gpuscope_metric
+    gpuscope_metric,
+    gpuscope_activity_device,
+    gpuscope_activity_queue,
+    gpuscope_activity_kernel,
+    gpuscope_activity_zone,
+    gpuscope_activity_command
 );
 
 /// An open plugin.
 pub(super) struct Instance {
     pub table: gpuscope_plugin,
     pub summary: String,
+    /// Its activity is going into a profile.
+    pub is_collecting: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -104,11 +119,12 @@ impl Instance {
         }
         // SAFETY: the table has `size` bytes, and no padding.
         let bytes = unsafe { std::slice::from_raw_parts(table.cast::<u8>(), size) };
-        let (known, further) = bytes.split_at(size.min(size_of::<gpuscope_plugin>()));
+        let (ours, further) = bytes.split_at(size.min(size_of::<gpuscope_plugin>()));
         let mut filled = [0; size_of::<gpuscope_plugin>()];
-        filled[..known.len()].copy_from_slice(known);
+        filled[..ours.len()].copy_from_slice(ours);
         // SAFETY: each call is whole, or all zeros, which is `None`.
         let table = unsafe { filled.as_ptr().cast::<gpuscope_plugin>().read_unaligned() };
+        let has_activity = table.take_command.is_some();
         let pairs = [
             (
                 "clock_device and read_clock",
@@ -117,6 +133,10 @@ impl Instance {
             ),
             ("topology_device and pair", table.topology_device.is_some(), table.pair.is_some()),
             ("metric and read_metric", table.metric.is_some(), table.read_metric.is_some()),
+            ("take_command and activity_device", has_activity, table.activity_device.is_some()),
+            ("take_command and activity_queue", has_activity, table.activity_queue.is_some()),
+            ("take_command and start_activity", has_activity, table.start_activity.is_some()),
+            ("take_command and stop_activity", has_activity, table.stop_activity.is_some()),
         ];
         if let Some((names, ..)) = pairs.iter().find(|(_, first, second)| first != second) {
             return Err(Error::invalid_argument(format!("its table has only one of {names}")));
@@ -129,7 +149,12 @@ impl Instance {
         if further.iter().any(|&byte| byte != 0) {
             summary += " (it has further calls, which only a newer gpuscope makes)";
         }
-        Ok(Self { table, summary, state: Mutex::new(State(state)) })
+        Ok(Self {
+            table,
+            summary,
+            is_collecting: AtomicBool::new(false),
+            state: Mutex::new(State(state)),
+        })
     }
 
     /// Makes a call of the table that takes one number.
@@ -145,13 +170,73 @@ impl Instance {
         checked(|output, error| unsafe { pair(state.0, from, to, output, error) })
     }
 
-    /// Asks for each index until one is out of range.
+    pub fn switch(&self, switch: Switch) -> Result<()> {
+        let (switch, state) = (switch.ok_or_else(absent)?, lock(&self.state));
+        // SAFETY: as in `query`.
+        checked(|_, error| unsafe { switch(state.0, error) })
+    }
+
+    /// Takes up to `most` commands. Returns whether none is left. Those before an error are kept.
+    pub fn take_commands(
+        &self,
+        taken: &mut Vec<gpuscope_activity_command>,
+        most: usize,
+    ) -> Result<bool> {
+        let take = self.table.take_command.ok_or_else(absent)?;
+        for _ in 0..most {
+            let state = lock(&self.state);
+            // SAFETY: as in `query`.
+            match checked(|output, error| unsafe { take(state.0, output, error) }) {
+                Err(error) if error.kind() == ErrorKind::OutOfRange => return Ok(true),
+                command => taken.push(command?),
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn take_dropped(&self) -> Result<u64> {
+        let Some(take) = self.table.take_dropped else { return Ok(0) };
+        let state = lock(&self.state);
+        // SAFETY: as in `query`.
+        checked(|output, error| unsafe { take(state.0, output, error) })
+    }
+
+    /// The devices whose counters can be read, each with its width.
+    pub fn clocks(&self) -> Result<Vec<SampledDevice>> {
+        let mut devices: Vec<SampledDevice> = self.list(self.table.clock_device)?;
+        if self.table.clock_valid_bits.is_some() {
+            for device in &mut devices {
+                device.valid_bits =
+                    known(self.query(self.table.clock_valid_bits, device.driver_uid)?);
+            }
+        }
+        Ok(devices)
+    }
+
+    /// The whole of a list that counts from 0.
     pub fn list<T: Plain, Item: From<T>>(&self, query: Query<T>) -> Result<Vec<Item>> {
+        self.items(query, 0..=MAX_LISTED)
+    }
+
+    /// What follows the first `count` items of a list that counts from 1.
+    pub fn list_after<T: Plain>(&self, query: Query<T>, count: u32) -> Result<Vec<T>> {
+        self.items(query, count + 1..=MAX_LISTED + 1)
+    }
+
+    /// Asks for each number until one is out of range. A list that the plugin lacks is empty.
+    fn items<T: Plain, Item: From<T>>(
+        &self,
+        query: Query<T>,
+        numbers: RangeInclusive<u32>,
+    ) -> Result<Vec<Item>> {
         let mut items = Vec::new();
-        for index in 0..=MAX_LISTED {
-            match self.query(query, index) {
+        if query.is_none() {
+            return Ok(items);
+        }
+        for number in numbers {
+            match self.query(query, number) {
                 Err(error) if error.kind() == ErrorKind::OutOfRange => return Ok(items),
-                item => items.push(item.at(format_args!("item {index}"))?.into()),
+                item => items.push(item.at(format_args!("item {number}"))?.into()),
             }
         }
         Err(Error::out_of_range(format!("the plugin's list does not end by {MAX_LISTED} items")))

@@ -5,6 +5,7 @@
 //! `plugin` is chosen. No folder is searched, and no fixture or profile can name one.
 
 pub mod abi;
+mod activity;
 mod convert;
 mod instance;
 
@@ -14,15 +15,19 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use self::activity::Activity;
 #[cfg(feature = "capi")]
-pub(crate) use self::convert::error_kind;
+pub(crate) use self::convert::{error_kind, stated_clock};
 use self::instance::Instance;
 use super::tape::Tape;
+use super::taped::TapedActivity;
 use super::{Backend, OpenOptions, Registry, host, library};
 use crate::clock::{ClockSample, SampledDevice};
 use crate::profile::{MetricValue, Series};
 use crate::topology::{Device, PairFacts};
-use crate::{At, ClockSource, Error, ErrorKind, MetricSource, Result, TopologyFacts};
+use crate::{
+    ActivitySource, At, ClockSource, Error, ErrorKind, MetricSource, Result, TopologyFacts,
+};
 
 /// The environment variable that holds the library's path, for the backend `plugin`.
 pub const PLUGIN_VARIABLE: &str = "GPUSCOPE_PLUGIN";
@@ -45,6 +50,8 @@ struct Offer {
     clock: bool,
     topology: bool,
     metrics: bool,
+    #[serde(default)]
+    activity: bool,
 }
 
 /// Opens the plugin at `path`. A tape that replays loads nothing, and answers in its place.
@@ -99,6 +106,7 @@ impl Plugin {
                 clock: table.read_clock.is_some(),
                 topology: table.pair.is_some(),
                 metrics: table.read_metric.is_some(),
+                activity: table.take_command.is_some(),
             })
         })?;
         Ok(Box::new(Self { tape: tape.clone(), offer, instance }))
@@ -139,11 +147,23 @@ impl Backend for Plugin {
         let series = plugin.fact("metrics", |it| it.list(it.table.metric))?;
         Ok(Box::new(Metrics { plugin, series }))
     }
+
+    fn activity(&self) -> Result<Box<dyn ActivitySource>> {
+        self.offering(self.offer.activity, "activity")?;
+        // That gives it a channel apart from the activity of the program itself.
+        let tape = self.tape.lent_to(NAME);
+        let source = match &self.instance {
+            Some(instance) => TapedActivity::new(&tape, Box::new(Activity::new(instance.clone())))?,
+            None => TapedActivity::recorded(&tape)?
+                .ok_or_else(|| Error::unavailable("the fixture holds none of its activity"))?,
+        };
+        Ok(Box::new(source))
+    }
 }
 
 impl ClockSource for Plugin {
     fn devices(&mut self) -> Result<Vec<SampledDevice>> {
-        self.fact("clocks", |it| it.list(it.table.clock_device))
+        self.fact("clocks", Instance::clocks)
     }
 
     fn sample(&mut self, driver_uid: u32) -> Result<ClockSample> {

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::boundary::{answer, answer_list, call, fixed_text};
+use super::boundary::{answer, answer_list, call, fixed_text, required};
 use super::{gpuscope_backends, gpuscope_status, handles, sized};
 use crate::backends::host;
 use crate::backends::plugin::abi::gpuscope_clock_device;
@@ -16,6 +16,10 @@ pub struct gpuscope_clock {
     source: Mutex<Box<dyn ClockSource>>,
     devices: Vec<gpuscope_clock_device>,
 }
+
+/// Each device that has been listed with a width. Programs index arrays of `gpuscope_clock_device`,
+/// so it cannot grow to hold one. They can also copy an item, and release its list.
+static WITH_WIDTHS: Mutex<Vec<SampledDevice>> = Mutex::new(Vec::new());
 
 /// What samples prove about one device clock.
 pub struct gpuscope_correlator(Mutex<Correlation>);
@@ -54,6 +58,36 @@ impl From<Option<HostTime>> for gpuscope_time {
     }
 }
 
+fn is_alike(a: &SampledDevice, b: &SampledDevice) -> bool {
+    a.driver_uid == b.driver_uid && a.name == b.name && a.method == b.method
+}
+
+/// Describes a device to C, and remembers its width.
+fn listed(device: SampledDevice) -> gpuscope_clock_device {
+    let listed = gpuscope_clock_device {
+        driver_uid: device.driver_uid,
+        frequency_hz: device.frequency_hz.unwrap_or_default(),
+        resolution_ns: device.resolution_ns,
+        name: fixed_text(&device.name),
+        method: fixed_text(&device.method),
+    };
+    // As it will come back from C, where long texts are cut.
+    let device = SampledDevice { valid_bits: device.valid_bits, ..listed.into() };
+    let mut remembered = lock(&WITH_WIDTHS);
+    remembered.retain(|other| !is_alike(other, &device));
+    if device.valid_bits.is_some() {
+        remembered.push(device);
+    }
+    listed
+}
+
+/// Gives a device that came from C the width that it was listed with.
+pub(super) fn with_its_width(device: SampledDevice) -> SampledDevice {
+    let remembered = lock(&WITH_WIDTHS);
+    let found = remembered.iter().find(|other| is_alike(other, &device));
+    SampledDevice { valid_bits: found.and_then(|it| it.valid_bits), ..device }
+}
+
 /// The host clock that every profile uses: `CLOCK_MONOTONIC_RAW` on Linux.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuscope_now_ns() -> u64 {
@@ -66,18 +100,11 @@ pub unsafe extern "C" fn gpuscope_clock_open(
     backends: *const gpuscope_backends,
     clock: *mut *mut gpuscope_clock,
 ) -> gpuscope_status {
-    let describe = |device: SampledDevice| gpuscope_clock_device {
-        driver_uid: device.driver_uid,
-        frequency_hz: device.frequency_hz.unwrap_or_default(),
-        resolution_ns: device.resolution_ns,
-        name: fixed_text(&device.name),
-        method: fixed_text(&device.method),
-    };
     // SAFETY: the API's contract.
     unsafe {
         answer(clock, || {
             let mut source = handles::get(backends)?.first(|backend| backend.clock())?;
-            let devices = source.devices()?.into_iter().map(describe).collect();
+            let devices = source.devices()?.into_iter().map(listed).collect();
             handles::create(gpuscope_clock { source: Mutex::new(source), devices })
         })
     }
@@ -92,6 +119,21 @@ pub unsafe extern "C" fn gpuscope_clock_devices(
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe { answer_list(devices, count, || Ok(&handles::get(clock)?.devices[..])) }
+}
+
+/// The power of two at which the counter of an item of `gpuscope_clock_devices` wraps.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_clock_valid_bits(
+    device: *const gpuscope_clock_device,
+    valid_bits: *mut u8,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(valid_bits, || {
+            let device = *required(device, "the device")?;
+            Ok(with_its_width(device.into()).valid_bits.unwrap_or(64))
+        })
+    }
 }
 
 /// Samples one device's counter. It gives the narrowest of a few validated tries.

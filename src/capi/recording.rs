@@ -7,46 +7,9 @@ use super::{
     gpuscope_device, gpuscope_kernel, gpuscope_label, gpuscope_queue, gpuscope_status, handles,
     sized,
 };
+pub use crate::backends::plugin::abi::{gpuscope_command_kind, gpuscope_outcome};
 use crate::embed::{Grid, Run, Value};
 use crate::profile::{CommandKind, HostTimestamps, Outcome, SpanKind, Ticks};
-
-/// How a command ended.
-#[repr(u32)]
-pub enum gpuscope_outcome {
-    /// It ran to its end.
-    Finished = 0,
-    /// The driver reported an error.
-    Failed = 1,
-    /// It was not seen to finish.
-    Unfinished = 2,
-}
-
-/// What a command that is not a kernel does. Any code of the file format is accepted.
-#[repr(u32)]
-pub enum gpuscope_command_kind {
-    /// From a buffer to host memory.
-    ReadBuffer = 1,
-    /// From host memory to a buffer.
-    WriteBuffer = 2,
-    /// Between two buffers.
-    CopyBuffer = 3,
-    /// Fills a buffer.
-    FillBuffer = 4,
-    /// From the host to a device.
-    CopyHostToDevice = 24,
-    /// From a device to the host.
-    CopyDeviceToHost = 25,
-    /// Between two devices.
-    CopyPeer = 26,
-    /// A function that runs on the host, in the queue's order.
-    HostFunction = 28,
-    /// A barrier.
-    Barrier = 29,
-    /// A command buffer, as a whole.
-    CommandBuffer = 30,
-    /// Anything else.
-    Other = 31,
-}
 
 /// What a host thread was doing.
 #[repr(u32)]
@@ -68,8 +31,8 @@ macro_rules! same_codes {
 same_codes! {
     gpuscope_outcome Outcome: Finished Failed Unfinished;
     gpuscope_span_kind SpanKind: Range Wait Call;
-    gpuscope_command_kind CommandKind: ReadBuffer WriteBuffer CopyBuffer FillBuffer CopyHostToDevice
-        CopyDeviceToHost CopyPeer HostFunction Barrier CommandBuffer Other;
+    gpuscope_command_kind CommandKind: Kernel ReadBuffer WriteBuffer CopyBuffer FillBuffer CopyHostToDevice
+        CopyDeviceToHost CopyPeer HostFunction Barrier CommandBuffer Other Zone Draw;
 }
 
 /// The shape of a launch. Unused dimensions are zero.
@@ -221,7 +184,7 @@ unsafe extern "C" fn dispatch_copies(
     })
 }
 
-/// Records a command of a `gpuscope_command_kind` that has finished.
+/// Records a finished command of any `gpuscope_command_kind` but a kernel, a zone or a draw.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuscope_record_transfer_sized(
     queue: *const gpuscope_queue,

@@ -3,9 +3,9 @@
 use std::ffi::c_char;
 
 use super::boundary::{self, answer, call};
-use super::{gpuscope_status, handles, sized};
+use super::{clocks, gpuscope_status, handles, sized};
 use crate::backends::plugin::abi::gpuscope_clock_device;
-use crate::clock::Timebase;
+use crate::backends::plugin::stated_clock;
 use crate::embed::{Device, DeviceClock, Label, Profiler, ProfilerOptions, Queue};
 use crate::profile;
 
@@ -32,13 +32,14 @@ pub struct gpuscope_device_info {
     pub pci_address: *const c_char,
     /// Its place among the devices of its API.
     pub index: u32,
-    /// An item of `gpuscope_clock_devices`, which sessions then sample. It gives the rate and step.
+    /// An item of `gpuscope_clock_devices`, which sessions then sample. It gives the rate, the step
+    /// and the width.
     pub sampled_clock: *const gpuscope_clock_device,
     /// The counter's nominal rate. With zero it is measured from the samples.
     pub frequency_hz: f64,
     /// The counter's step, where it is coarser than one tick.
     pub resolution_ns: u64,
-    /// The counter wraps at two to this power. Zero means 64.
+    /// The counter wraps at two to this power. Zero means that of `sampled_clock`, or else 64.
     pub valid_bits: u8,
     /// The ticks are already nanoseconds of the host clock.
     pub is_host_clock: bool,
@@ -96,17 +97,20 @@ pub unsafe extern "C" fn gpuscope_device_create_sized(
         answer(device, || {
             let profiler = handles::get(profiler)?;
             let info = sized::read(info, info_size, "the device's info")?;
-            let valid_bits = if info.valid_bits == 0 { 64 } else { info.valid_bits };
             let clock = match info.sampled_clock.as_ref() {
-                Some(&sampled) => DeviceClock::sampled(&sampled.into()),
-                None if info.is_host_clock => DeviceClock::host(),
-                None if info.frequency_hz == 0.0 => {
-                    DeviceClock::unknown_rate().in_steps_of(info.resolution_ns)
+                Some(listed) => {
+                    let mut sampled = clocks::with_its_width((*listed).into());
+                    if info.valid_bits != 0 {
+                        sampled.valid_bits = Some(info.valid_bits);
+                    }
+                    DeviceClock::sampled(&sampled)
                 }
-                None => {
-                    Timebase::new(info.frequency_hz, valid_bits, info.resolution_ns)?;
-                    DeviceClock::hz(info.frequency_hz).in_steps_of(info.resolution_ns)
-                }
+                None => stated_clock(
+                    info.is_host_clock,
+                    info.frequency_hz,
+                    info.valid_bits,
+                    info.resolution_ns,
+                )?,
             };
             let described = profile::DeviceInfo {
                 name: boundary::text(info.name, "the device's name")?,
@@ -115,9 +119,7 @@ pub unsafe extern "C" fn gpuscope_device_create_sized(
                 index: info.index,
                 ..Default::default()
             };
-            handles::create(gpuscope_device(
-                profiler.0.device_with(described, clock.wrapping_at(valid_bits)),
-            ))
+            handles::create(gpuscope_device(profiler.0.device_with(described, clock)))
         })
     }
 }

@@ -65,6 +65,12 @@ impl DeviceClock {
     pub fn in_steps_of(self, resolution_ns: u64) -> Self {
         Self(Clock { resolution_ns, ..self.0 })
     }
+
+    /// Its definition, with no ids yet.
+    #[cfg(feature = "backends")]
+    pub(crate) fn into_clock(self) -> Clock {
+        self.0
+    }
 }
 
 /// A device of the runtime. Clones name the same device.

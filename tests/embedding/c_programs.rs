@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use gpuscope::analysis::Profile;
-use gpuscope::profile::Batch;
+use gpuscope::backends::replay::{Origin, Tape, TapedSession};
+use gpuscope::backends::{OpenOptions, Registry};
+use gpuscope::profile::{Batch, Definition, SessionInfo};
+use gpuscope::sinks::FileSink;
 use serde_json::json;
 
 use crate::common::{self, failure, installed, repository, stdout, succeed};
@@ -165,6 +168,64 @@ fn the_c_plugin_conforms_and_serves_the_command() {
     );
     let probed = stdout(common::gpuscope().arg("backends").env("GPUSCOPE_PLUGIN", &plugin));
     assert!(!probed.contains("imaginary"), "{probed}");
+}
+
+fn activity_plugin(folder: &Path) -> PathBuf {
+    compile(folder, &repository("examples/c/activity_plugin.c"), &["-shared", "-fPIC"])
+}
+
+#[test]
+#[ignore = "needs the examples and a C compiler"]
+fn a_c_plugins_activity_conforms_is_recorded_and_replays_with_no_library() {
+    let folder = tempfile::tempdir().unwrap();
+    let plugin = activity_plugin(folder.path());
+    let checked = stdout(example("conformance").arg(&plugin));
+    assert!(checked.contains("passed   activity: each profile has the work"), "{checked}");
+
+    let at = |name| folder.path().join(name);
+    let fixture = std::fs::File::create(at("run.jsonl")).unwrap();
+    let tape = Tape::capture(Origin::Synthetic { about: "a test".into() }, fixture);
+    let mut registry = Registry::empty();
+    registry.register_plugin("imaginary", &plugin);
+    let probe = registry.probe_all(&OpenOptions { tape: tape.clone(), ..Default::default() });
+    let mut session = TapedSession::of_backends(&tape, &probe, Default::default());
+    let info = SessionInfo { families: session.families(), ..Default::default() };
+    session.begin(&info, FileSink::create(at("live.gscope")).unwrap()).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    session.end().unwrap();
+    tape.finish().unwrap();
+
+    let gpuscope = |line: &str| {
+        let mut command = common::gpuscope();
+        command.args(line.split(' ')).current_dir(&folder);
+        command
+    };
+    std::fs::remove_file(plugin).unwrap();
+    succeed(&mut gpuscope("replay run.jsonl -o replayed.gscope"));
+    let live = records(&at("live.gscope"));
+    assert_eq!(records(&at("replayed.gscope")), live);
+
+    let report = common::json(&mut gpuscope("report live.gscope --format json"));
+    let rows = report["commands"].as_array().unwrap();
+    let blur = rows.iter().find(|row| row["name"] == "blur").unwrap();
+    let frames = live.commands.len() / 4;
+    assert!(frames >= 100, "{frames}");
+    assert_eq!(json!([blur["calls"], blur["total_ns"]]), json!([frames, frames * 300_000]));
+}
+
+#[test]
+#[ignore = "needs the C libraries and a C compiler"]
+fn a_c_device_has_the_width_of_its_sampled_clock() {
+    let folder = tempfile::tempdir().unwrap();
+    let profile = folder.path().join("width.gscope");
+    let program = compile(folder.path(), &repository("tests/embedding/c/width.c"), &["-lgpuscope"]);
+    succeed(Command::new(program).arg(activity_plugin(folder.path())).arg(&profile));
+    let widths = records(&profile).definitions.into_iter().filter_map(|it| match it {
+        Definition::Clock(clock) => Some(clock.valid_bits),
+        _ => None,
+    });
+    // The last is the plugin's own device.
+    assert_eq!(widths.collect::<Vec<_>>(), [32, 24, 32]);
 }
 
 #[test]

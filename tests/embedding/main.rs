@@ -14,6 +14,8 @@ mod kernels_command;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod package;
 #[cfg(feature = "backends")]
+mod plugin_activity;
+#[cfg(feature = "backends")]
 mod plugins;
 mod programs;
 #[cfg(feature = "code-objects")]

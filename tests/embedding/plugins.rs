@@ -10,10 +10,10 @@ use gpuscope::mock::conformance::{Conformance, HostTimes};
 use gpuscope::topology::Topology;
 use gpuscope::{ErrorKind, Result};
 
-const OK: u32 = gpuscope_status::Ok as u32;
-const END: u32 = gpuscope_status::OutOfRange as u32;
+pub const OK: u32 = gpuscope_status::Ok as u32;
+pub const END: u32 = gpuscope_status::OutOfRange as u32;
 
-fn text(text: &str) -> gpuscope_text {
+pub fn text(text: &str) -> gpuscope_text {
     std::array::from_fn(|index| text.as_bytes().get(index).map_or(0, |&byte| byte as _))
 }
 
@@ -69,7 +69,7 @@ unsafe extern "C" fn open(
     OK
 }
 
-const TABLE: gpuscope_plugin = gpuscope_plugin {
+pub const TABLE: gpuscope_plugin = gpuscope_plugin {
     version: GPUSCOPE_PLUGIN_VERSION,
     size: size_of::<gpuscope_plugin>() as u32,
     open: Some(open),
@@ -80,9 +80,18 @@ const TABLE: gpuscope_plugin = gpuscope_plugin {
     pair: Some(pair),
     metric: None,
     read_metric: None,
+    clock_valid_bits: None,
+    activity_device: None,
+    activity_queue: None,
+    activity_kernel: None,
+    activity_zone: None,
+    start_activity: None,
+    stop_activity: None,
+    take_command: None,
+    take_dropped: None,
 };
 
-fn opened(table: gpuscope_plugin, tape: &Tape) -> Result<Box<dyn Backend>> {
+pub fn opened(table: gpuscope_plugin, tape: &Tape) -> Result<Box<dyn Backend>> {
     // SAFETY: every function here keeps the contract.
     unsafe { plugin::from_table(&table, tape) }
 }

@@ -306,6 +306,9 @@ int main(int argc, char **argv) {
   OK(gpuscope_clock_open(backends, &clock));
   OK(gpuscope_clock_devices(clock, &devices, &count));
   EXPECT(count == 2 && devices[1].frequency_hz == 100e6);
+  uint8_t valid_bits;
+  OK(gpuscope_clock_valid_bits(&devices[1], &valid_bits));
+  EXPECT(valid_bits == 64);
   ticks_are_placed(clock);
   sessions_record(backends, &devices[1], argv[3]);
   OK(gpuscope_release(backends));
