@@ -338,9 +338,7 @@ fn session_info(options: &RecordOptions) -> SessionInfo {
 fn add_topology(probe: &Probe, batch: &mut Batch) -> Option<Topology> {
     match probe.topology().and_then(|(_, mut facts)| Topology::discover(facts.as_mut())) {
         Ok(topology) => {
-            let content = serde_json::json!(topology);
-            let attachment = Attachment { name: "topology".into(), content };
-            batch.definitions.push(Definition::Attachment(attachment));
+            batch.definitions.push(Definition::Attachment(Attachment::of_topology(&topology)));
             return Some(topology);
         }
         Err(error)

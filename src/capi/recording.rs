@@ -8,7 +8,7 @@ use super::{
     sized,
 };
 pub use crate::backends::plugin::abi::{gpuscope_command_kind, gpuscope_outcome};
-use crate::embed::{Grid, Run, Value};
+use crate::embed::{Grid, Run, Ticket, Value};
 use crate::profile::{CommandKind, HostTimestamps, Outcome, SpanKind, Ticks};
 
 /// What a host thread was doing.
@@ -103,6 +103,7 @@ impl gpuscope_run {
                 enqueue_end_ns: wide(&self.enqueue_end_ns),
                 seen_done_ns: wide(&self.seen_done_ns),
             },
+            ..Run::untimed(outcome)
         }
     }
 }
@@ -150,8 +151,10 @@ pub unsafe extern "C" fn gpuscope_record_dispatch_sized(
         let (queue, kernel) = (&handles::get(queue)?.0, &handles::get(kernel)?.kernel);
         let (grid, run) = (grid.as_ref().unwrap_or(UNKNOWN), required(run, "the run")?);
         let outcome = run.checked_outcome()?;
-        queue.dispatch_with(
-            kernel,
+        queue.with_numbers(&[]).record(
+            CommandKind::Kernel,
+            Some(kernel),
+            Ticket::default(),
             #[inline(always)]
             || (grid.to_grid(), run.to_run(outcome)),
         );

@@ -1,11 +1,14 @@
 //! The definitions behind a profiler's handles. Each profile gets those that are alive in it.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
 use super::Profiler;
-use crate::profile::Definition;
+use super::source::PROCESS;
+use crate::profile::{Attachment, Definition, SeriesId, ThreadInfo, ZoneId};
+use crate::topology::Topology;
 
 /// Each type of definition is numbered by itself, from 1.
 #[derive(Default)]
@@ -15,6 +18,8 @@ pub(super) struct Numbering {
     pub programs: u32,
     pub kernels: u32,
     pub labels: u32,
+    pub zones: u32,
+    pub numbers: u32,
     /// How many programs with no hash have had each name, by the name's checksum.
     pub program_names: HashMap<u32, u32>,
 }
@@ -29,7 +34,15 @@ impl Numbering {
 
 #[derive(Default)]
 pub(super) struct Definitions {
-    numbering: Numbering,
+    pub numbering: Numbering,
+    /// The zones inside each zone, by name.
+    pub zones: HashMap<ZoneId, HashMap<String, ZoneId>>,
+    /// By name and unit.
+    pub numbers: HashMap<(String, String), SeriesId>,
+    /// The serial of each named thread's definition, and what tells that the thread still runs.
+    threads: HashMap<u32, (u64, Weak<()>)>,
+    /// The serial of the topology's definition.
+    topology: Option<u64>,
     /// In the order of registration, which puts each after whatever it refers to.
     alive: BTreeMap<u64, Vec<Definition>>,
     registered: u64,
@@ -38,7 +51,24 @@ pub(super) struct Definitions {
 }
 
 impl Definitions {
+    /// Gives definitions to this profile and to later ones, and returns their serial.
+    pub fn add(&mut self, definitions: Vec<Definition>) -> u64 {
+        if let Some(unsent) = &mut self.unsent {
+            unsent.extend_from_slice(&definitions);
+        }
+        self.registered += 1;
+        self.alive.insert(self.registered, definitions);
+        self.registered
+    }
+
+    fn forget_ended_threads(&mut self) {
+        for (_, (serial, _)) in self.threads.extract_if(|_, (_, runs)| runs.strong_count() == 0) {
+            self.alive.remove(&serial);
+        }
+    }
+
     pub fn begin_profile(&mut self) {
+        self.forget_ended_threads();
         self.unsent = Some(self.alive.values().flatten().cloned().collect());
     }
 
@@ -65,12 +95,32 @@ impl Profiler {
     ) -> (T, Registration) {
         let all = &mut *self.definitions();
         let (result, definitions) = define(&mut all.numbering);
-        if let Some(unsent) = &mut all.unsent {
-            unsent.extend_from_slice(&definitions);
+        (result, Registration { profiler: self.clone(), serial: all.add(definitions) })
+    }
+
+    /// Names the calling thread, in this profile and in those that begin while the thread runs.
+    pub fn name_thread(&self, name: &str) {
+        thread_local!(static RUNS: Arc<()> = Arc::new(()));
+        let runs = RUNS.try_with(Arc::downgrade).unwrap_or_default();
+        let info =
+            ThreadInfo { process: PROCESS, thread: self.0.host.thread_id(), name: name.into() };
+        let mut all = self.definitions();
+        all.forget_ended_threads();
+        let thread = info.thread;
+        let serial = all.add(vec![Definition::Thread(info)]);
+        if let Some((earlier, _)) = all.threads.insert(thread, (serial, runs)) {
+            all.alive.remove(&earlier);
         }
-        all.registered += 1;
-        all.alive.insert(all.registered, definitions);
-        (result, Registration { profiler: self.clone(), serial: all.registered })
+    }
+
+    /// Adds the machine's topology to this profile and to later ones. Their pages draw it.
+    pub fn add_topology(&self, topology: &Topology) {
+        let attachment = Attachment::of_topology(topology);
+        let mut all = self.definitions();
+        let serial = all.add(vec![Definition::Attachment(attachment)]);
+        if let Some(earlier) = all.topology.replace(serial) {
+            all.alive.remove(&earlier);
+        }
     }
 }
 

@@ -1,16 +1,15 @@
-//! Devices and their queues, through which commands and memory events are recorded.
+//! Devices: their clocks, their memory events, and the queues that they make.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::event::Event;
 use super::source::PROCESS;
-use super::{Grid, Kernel, Numbering, Profiler, Registration, Run};
+use super::{Numbering, Profiler, Queue, Registration};
 use crate::Families;
 use crate::clock::SampledDevice;
 use crate::profile::{
-    self, Clock, ClockId, ClockReading, CommandKind, Definition, DeviceId, MemoryAction,
-    MemoryEvent, QueueId, Work,
+    self, Clock, ClockId, ClockReading, Definition, DeviceId, MemoryAction, MemoryEvent, QueueId,
 };
 
 /// The counter whose raw ticks a device's commands carry.
@@ -191,89 +190,11 @@ impl Device {
             };
             (id, vec![Definition::Queue(queue)])
         });
-        let profiler = self.profiler().clone();
-        Queue { id, profiler, _registration: registration.into(), device: self.clone() }
-    }
-}
-
-/// A queue or stream of the runtime. Clones name the same queue, and any thread can use them.
-#[derive(Clone)]
-pub struct Queue {
-    id: QueueId,
-    profiler: Profiler,
-    _registration: Arc<Registration>,
-    device: Device,
-}
-
-impl Queue {
-    /// Its id in profiles.
-    pub fn id(&self) -> QueueId {
-        self.id
-    }
-
-    /// The device that runs its commands.
-    pub fn device(&self) -> &Device {
-        &self.device
-    }
-
-    /// Records a kernel launch that has finished.
-    ///
-    /// A kernel of another profiler is recorded as an unknown kernel.
-    #[inline(always)]
-    pub fn dispatch(&self, kernel: &Kernel, grid: Grid, run: Run) {
-        self.dispatch_with(kernel, || (grid, run));
-    }
-
-    /// Like `dispatch`, for a caller whose record is in memory, and is best read only once.
-    #[inline(always)]
-    pub(crate) fn dispatch_with(&self, kernel: &Kernel, read: impl FnOnce() -> (Grid, Run)) {
-        if self.profiler.records(Families::QUEUE_EVENTS.union(Families::DISPATCH_EVENTS)) {
-            let kernel = kernel.id_in(&self.profiler);
-            self.profiler.push(
-                #[inline(always)]
-                || {
-                    let (Grid { global, local }, run) = read();
-                    self.event(Work::kernel(kernel, global, local), run)
-                },
-            );
-        }
-    }
-
-    /// Records a copy, a fill or any other command that is not a kernel, once it has finished.
-    #[inline(always)]
-    pub fn transfer(&self, kind: CommandKind, bytes: u64, run: Run) {
-        if self.profiler.records(Families::QUEUE_EVENTS.union(Families::DEVICE_QUEUE_EVENTS)) {
-            self.profiler.push(|| self.event(Work::transfer(kind, bytes), run));
-        }
-    }
-
-    #[inline(always)]
-    fn event(&self, work: Work, run: Run) -> Event {
-        let (Work { kind, kernel, bytes, global, local }, queue) = (work, self.id);
-        let Run { id, launch, outcome, ticks, host } = run;
-        Event::Command {
-            kind,
-            outcome,
-            queue,
-            kernel,
-            local,
-            bytes,
-            ticks,
-            global,
-            host,
-            id,
-            launch,
-        }
+        Queue::new(id, registration, self.clone())
     }
 }
 
 impl fmt::Debug for Device {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.id.fmt(formatter)
-    }
-}
-
-impl fmt::Debug for Queue {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.id.fmt(formatter)
     }

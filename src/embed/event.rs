@@ -1,9 +1,10 @@
 //! What a thread writes to its ring.
 
 use super::argument::Piece;
+use super::number::Numbers;
 use crate::profile::{
     ClockReading, CommandKind, HostTimestamps, KernelId, LabelId, MemoryEvent, Outcome, QueueId,
-    SpanKind, Ticks,
+    SpanKind, Ticks, ZoneId,
 };
 
 /// One record, in two cache lines. What is the same for a whole thread is added on draining.
@@ -17,15 +18,24 @@ pub(super) enum Event {
     Command {
         kind: CommandKind,
         outcome: Outcome,
+        origin: Origin,
         queue: QueueId,
         kernel: KernelId,
         local: [u32; 3],
-        bytes: u64,
+        /// The ticket's thread, if it has one.
+        thread: u32,
+        zone: ZoneId,
         ticks: Ticks,
-        global: [u64; 3],
+        /// A launch's work-items. Any other command has its bytes in the first.
+        size: [u64; 3],
         host: HostTimestamps,
         id: u64,
         launch: u64,
+    },
+    Numbers(Numbers),
+    /// A ticket was taken, so commands are to come.
+    Ticket {
+        host_ns: u64,
     },
     /// A range has begun. Its end is a `Span` with the same label and beginning.
     Entered {
@@ -47,6 +57,18 @@ pub(super) enum Event {
     },
     Memory(MemoryEvent),
     Clock(ClockReading),
+}
+
+/// What is known of the recording state for a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Origin {
+    /// It was reported while recording was on. It may have been enqueued during a pause.
+    Recording,
+    /// It was reported during a pause. It may have been enqueued before.
+    Paused,
+    /// It has a ticket that was taken while recording was on.
+    Ticket,
 }
 
 const _: () = assert!(size_of::<Slot>() == 128);

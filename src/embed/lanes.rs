@@ -30,30 +30,54 @@ pub(super) struct Lanes {
     rings_made: AtomicU64,
 }
 
-/// The writer that a thread used last. It lies in the thread's own storage and has no destructor,
-/// which makes it the quickest to reach.
-struct Current {
-    /// Its profiler's key, or zero while there is no writer.
-    key: Cell<u64>,
-    writer: UnsafeCell<ManuallyDrop<Option<Writer<Slot>>>>,
+/// The writing end of one thread's ring.
+pub(super) struct Outlet {
+    writer: Writer<Slot>,
+    /// The thread's id, for which the host would need a system call.
+    pub thread: u32,
 }
 
-/// A writer, after its profiler's key.
-type Keyed = (u64, Writer<Slot>);
+impl Outlet {
+    /// The event is made last, so that it goes straight from registers to its slot.
+    #[inline(always)]
+    pub fn push(&self, make: impl FnOnce() -> Event) {
+        self.writer.push(
+            #[inline(always)]
+            || Slot(make()),
+        );
+    }
 
-/// A thread's other writers. When the thread ends, it drops the current one too.
+    /// Whether `count` events will fit, for those that make sense only together.
+    #[inline(always)]
+    pub fn reserve(&self, count: usize) -> bool {
+        self.writer.reserve(count as u64)
+    }
+}
+
+/// The outlet that a thread used last. It lies in the thread's own storage and has no destructor,
+/// which makes it the quickest to reach.
+struct Current {
+    /// Its profiler's key, or zero while there is no outlet.
+    key: Cell<u64>,
+    outlet: UnsafeCell<ManuallyDrop<Option<Outlet>>>,
+}
+
+/// An outlet, after its profiler's key.
+type Keyed = (u64, Outlet);
+
+/// A thread's other outlets. When the thread ends, it drops the current one too.
 struct Parked(RefCell<Vec<Keyed>>);
 
 thread_local! {
-    static CURRENT: Current = const { Current { key: Cell::new(0), writer: UnsafeCell::new(ManuallyDrop::new(None)) } };
+    static CURRENT: Current = const { Current { key: Cell::new(0), outlet: UnsafeCell::new(ManuallyDrop::new(None)) } };
     static PARKED: Parked = const { Parked(RefCell::new(Vec::new())) };
 }
 
 fn replace_current(next: Option<Keyed>) -> Option<Keyed> {
-    let (key, writer) = next.unzip();
+    let (key, outlet) = next.unzip();
     CURRENT.with(|current| {
-        // SAFETY: the writer is borrowed only within `with_writer`, whose callers do not record.
-        let last = std::mem::replace(unsafe { &mut **current.writer.get() }, writer);
+        // SAFETY: the outlet is borrowed only within `with_outlet`, whose callers do not record.
+        let last = std::mem::replace(unsafe { &mut **current.outlet.get() }, outlet);
         Some(current.key.replace(key.unwrap_or(0))).zip(last)
     })
 }
@@ -81,39 +105,35 @@ impl Lanes {
     /// Writes to the calling thread's ring. `make` must not record.
     #[inline(always)]
     pub fn push(&self, make: impl FnOnce() -> Event) {
-        // The event is made last, so that it goes straight from registers to its slot.
-        self.with_writer(
+        self.with_outlet(
+            1,
             #[inline(always)]
-            |writer| {
-                writer.push(
-                    #[inline(always)]
-                    || Slot(make()),
-                )
-            },
+            |outlet| outlet.push(make),
         );
     }
 
     /// Gives the calling thread its ring now, with all its memory in place.
     pub fn attach(&self) {
-        self.with_writer(|writer| {
-            writer.touch(Slot(Event::Entered { label: LabelId(0), begin_ns: 0 }))
+        self.with_outlet(1, |outlet| {
+            outlet.writer.touch(Slot(Event::Entered { label: LabelId(0), begin_ns: 0 }))
         });
     }
 
+    /// Gives the calling thread's outlet to `write`, which pushes up to `events` and must not record.
     #[inline(always)]
-    fn with_writer(&self, write: impl FnOnce(&Writer<Slot>)) {
+    pub fn with_outlet<T>(&self, events: usize, write: impl FnOnce(&Outlet) -> T) -> T {
         // SAFETY: it has no destructor, so it lasts as long as this thread.
         let current = unsafe { &*CURRENT.with(std::ptr::from_ref) };
         let single_use;
-        let writer = if current.key.get() == self.key || self.make_current() {
-            // SAFETY: a key that is not zero has its writer, and only recording replaces it.
-            unsafe { (*current.writer.get()).as_ref().unwrap_unchecked() }
+        let outlet = if current.key.get() == self.key || self.make_current() {
+            // SAFETY: a key that is not zero has its outlet, and only recording replaces it.
+            unsafe { (*current.outlet.get()).as_ref().unwrap_unchecked() }
         } else {
-            // A thread that is exiting has lost its writers.
-            single_use = self.new_lane(1);
+            // A thread that is exiting has lost its outlets.
+            single_use = self.new_lane(events);
             &single_use
         };
-        write(writer);
+        write(outlet)
     }
 
     /// False if the thread is exiting.
@@ -124,7 +144,7 @@ impl Lanes {
             let Some(place) = place else {
                 let last = replace_current(Some((self.key, self.new_lane(self.capacity))));
                 parked.borrow_mut().extend(last);
-                return parked.borrow_mut().retain(|(_, writer)| !writer.is_abandoned());
+                return parked.borrow_mut().retain(|(_, outlet)| !outlet.writer.is_abandoned());
             };
             let mut parked = parked.borrow_mut();
             let last = replace_current(Some(parked.swap_remove(place)));
@@ -134,12 +154,12 @@ impl Lanes {
     }
 
     #[cold]
-    fn new_lane(&self, capacity: usize) -> Writer<Slot> {
+    fn new_lane(&self, capacity: usize) -> Outlet {
         let (writer, reader) = ring(capacity);
         let number = self.rings_made.fetch_add(1, Ordering::Relaxed);
-        let lane = Lane { reader, thread: Thread::new(self.host.thread_id(), number) };
-        lock(&self.arrivals).push(lane);
-        writer
+        let thread = self.host.thread_id();
+        lock(&self.arrivals).push(Lane { reader, thread: Thread::new(thread, number) });
+        Outlet { writer, thread }
     }
 
     /// Visits each lane, and frees those for which `keep` is false.

@@ -1,7 +1,7 @@
 //! Reporting a runtime's own work.
 //!
 //! A [`Profiler`] hands out the handles that a runtime keeps: [`Device`], [`Queue`], [`Label`],
-//! [`Program`] and [`Kernel`]. They last across profiles, and any
+//! [`Zone`], [`Program`] and [`Kernel`]. They last across profiles, and any
 //! thread can record through them. Each thread writes to a ring of its own, with no lock and no
 //! allocation. A [`Profiling`] empties the rings into a sink, through a [`Session`](crate::Session).
 //!
@@ -32,19 +32,27 @@
 
 mod argument;
 mod cache;
+mod choice;
+mod commands;
 mod definitions;
 mod device;
 mod event;
 mod host;
 mod label;
 mod lanes;
+mod number;
 mod profiler;
 mod profiling;
 mod program;
+mod queue;
+mod readings;
 mod ring;
 mod run;
 mod source;
 mod spans;
+mod ticket;
+mod unread;
+mod zone;
 
 /// What the ring is built on. Its tests put loom's types here.
 mod sync {
@@ -72,10 +80,14 @@ mod sync {
 
 pub use argument::Value;
 use definitions::{Numbering, Registration};
-pub use device::{Device, DeviceClock, Queue};
+pub use device::{Device, DeviceClock};
 pub use host::Host;
 pub use label::{Label, Range};
+pub use number::Number;
 pub use profiler::{Profiler, ProfilerOptions};
 pub use profiling::{Draining, Profiling, ProfilingOptions};
 pub use program::{Kernel, KernelSymbol, Program};
+pub use queue::{Queue, WithNumbers};
 pub use run::{Grid, Run};
+pub use ticket::Ticket;
+pub use zone::{Zone, ZoneKey};

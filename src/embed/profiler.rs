@@ -8,7 +8,7 @@ use super::Host;
 use super::definitions::Definitions;
 use super::event::Event;
 use super::lanes::Lanes;
-use crate::profile::{Notice, Pause};
+use crate::profile::{ClockReading, Pause};
 use crate::{Families, lock};
 
 /// How a [`Profiler`] records.
@@ -39,6 +39,8 @@ pub struct Profiler(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     /// The bits of the families that are being recorded now.
     recording: AtomicU32,
+    /// Those of the profile, even while it is paused: a command from before may yet be reported.
+    profiled: AtomicU32,
     pub lanes: Lanes,
     pub host: Arc<dyn Host>,
     definitions: Mutex<Definitions>,
@@ -49,15 +51,17 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct ProfileState {
     pub families: Families,
-    paused_since_ns: Option<u64>,
+    pub paused_since_ns: Option<u64>,
     /// The pauses that have ended and are not yet in the profile.
-    pub pauses: Vec<Notice>,
+    pub pauses: Vec<Pause>,
+    /// The session's clock samples since the last drain.
+    pub readings: Vec<ClockReading>,
 }
 
 impl ProfileState {
     pub fn resume(&mut self, end_ns: u64) {
         if let Some(begin_ns) = self.paused_since_ns.take() {
-            self.pauses.push(Notice::Paused(Pause { begin_ns, end_ns, program_began_ns: None }));
+            self.pauses.push(Pause { begin_ns, end_ns, program_began_ns: None });
         }
     }
 }
@@ -78,6 +82,7 @@ impl Profiler {
     pub fn with_options(ProfilerOptions { ring_records, host }: ProfilerOptions) -> Self {
         Self(Arc::new(Shared {
             recording: AtomicU32::new(0),
+            profiled: AtomicU32::new(0),
             lanes: Lanes::new(ring_records.min(1 << 24), host.clone()),
             host,
             definitions: Mutex::default(),
@@ -107,6 +112,8 @@ impl Profiler {
     }
 
     /// Stops recording until [`resume`](Self::resume). The profile says when it was paused.
+    ///
+    /// Commands are chosen by when they were enqueued, and not by when they are reported.
     pub fn pause(&self) {
         self.change_profile(|profile| {
             if let Some(profile) = profile {
@@ -131,6 +138,8 @@ impl Profiler {
     ) -> T {
         let mut profile = lock(&self.0.profile);
         let result = change(&mut profile);
+        let families = profile.as_ref().map_or(0, |profile| profile.families.bits());
+        self.0.profiled.store(families, Ordering::Release);
         let running = profile.as_ref().filter(|profile| profile.paused_since_ns.is_none());
         self.0.recording.store(running.map_or(0, |it| it.families.bits()), Ordering::Release);
         result
@@ -148,6 +157,12 @@ impl Profiler {
     #[inline(always)]
     pub(super) fn records(&self, families: Families) -> bool {
         self.0.recording.load(Ordering::Relaxed) & families.bits() != 0
+    }
+
+    /// Whether a profile of one of `families` is running, paused or not.
+    #[inline(always)]
+    pub(super) fn profiles(&self, families: Families) -> bool {
+        self.0.profiled.load(Ordering::Relaxed) & families.bits() != 0
     }
 
     #[inline(always)]

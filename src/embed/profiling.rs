@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::Profiler;
+use super::readings::SharingReadings;
 use crate::profile::{Batch, Notice, SessionInfo};
 use crate::{At, Error, Families, ProfileSink, Result, Session, lock};
 
@@ -86,7 +87,7 @@ impl Profiler {
             rank: options.rank,
             ..SessionInfo::default()
         };
-        session.begin(&info, sink)?;
+        session.begin(&info, SharingReadings { profiler: self.clone(), sink })?;
         let session = Arc::new(Mutex::new(session));
         let mut profiling = Profiling { profiler: self.clone(), session, drainer: None };
         if let Draining::Background { drain_every, flush_every } = options.draining

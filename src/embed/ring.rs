@@ -72,7 +72,7 @@ impl<T: Copy> Writer<T> {
     #[inline(always)]
     pub fn push(&self, make: impl FnOnce() -> T) {
         let position = self.next.get();
-        if position == self.end.get() && !self.find_room() {
+        if position == self.end.get() && !self.find_room(1) {
             return;
         }
         cache::claim(self.slot(position + CLAIM_AHEAD));
@@ -85,6 +85,12 @@ impl<T: Copy> Writer<T> {
         self.ring.written.0.store(position + 1, Ordering::Release);
     }
 
+    /// Whether the next `count` items will fit. If not, one is counted as dropped.
+    #[inline(always)]
+    pub fn reserve(&self, count: u64) -> bool {
+        self.end.get() - self.next.get() >= count || self.find_room(count)
+    }
+
     #[inline(always)]
     fn slot(&self, position: u64) -> &UnsafeCell<MaybeUninit<T>> {
         // SAFETY: `ring` keeps the slots alive.
@@ -92,10 +98,10 @@ impl<T: Copy> Writer<T> {
     }
 
     #[cold]
-    fn find_room(&self) -> bool {
+    fn find_room(&self, count: u64) -> bool {
         let ring = &*self.ring;
         self.end.set(ring.read.0.load(Ordering::Acquire) + ring.slots.len() as u64);
-        let is_full = self.next.get() == self.end.get();
+        let is_full = self.end.get() - self.next.get() < count;
         if is_full {
             ring.dropped.store(ring.dropped.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
         }

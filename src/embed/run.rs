@@ -1,5 +1,6 @@
 //! What a runtime says about one command.
 
+use super::{Ticket, Zone, ZoneKey};
 use crate::profile::{HostTimestamps, Outcome, Ticks};
 
 /// The shape of a launch. The default is an unknown shape.
@@ -22,7 +23,8 @@ impl Grid {
 /// How and when a command ran. Zero means unknown in every field.
 ///
 /// Its start and end give it a duration. It gets a place on the host clock too if its device's
-/// clock is sampled, or if [`enqueued`](Self::enqueued) says when the host made the call.
+/// clock is sampled, or if a [ticket](Self::with_ticket) or [`enqueued`](Self::enqueued) says when
+/// the host made the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     /// The runtime's own number for it, unique on its queue. If a queue's commands have none,
@@ -36,6 +38,10 @@ pub struct Run {
     pub ticks: Ticks,
     /// The host's times, from [`Profiler::now_ns`](super::Profiler::now_ns).
     pub host: HostTimestamps,
+    /// The moment of its enqueue. Without one, it is put on the thread that records it.
+    pub ticket: Ticket,
+    /// The innermost zone that holds it.
+    pub zone: ZoneKey,
 }
 
 impl Run {
@@ -70,6 +76,22 @@ impl Run {
         self
     }
 
+    /// Gives it the thread, the range and the recording state of the moment of `ticket`.
+    ///
+    /// The ticket's time stands for the beginning of the enqueue call.
+    #[inline]
+    #[must_use]
+    pub fn with_ticket(self, ticket: Ticket) -> Self {
+        Self { ticket, ..self }
+    }
+
+    /// Puts it in a zone, and so in those around that one.
+    #[inline]
+    #[must_use]
+    pub fn inside(self, zone: &Zone) -> Self {
+        Self { zone: zone.key(), ..self }
+    }
+
     /// Adds the runtime's own number for it.
     #[inline]
     #[must_use]
@@ -87,6 +109,8 @@ impl From<Ticks> for Run {
             outcome: Outcome::Finished,
             ticks,
             host: HostTimestamps::default(),
+            ticket: Ticket::default(),
+            zone: ZoneKey::default(),
         }
     }
 }

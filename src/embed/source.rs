@@ -1,16 +1,15 @@
 //! Turns what is in a profiler's rings into the records of a profile.
 
-use foldhash::HashMap;
+use std::mem::take;
 
 use super::Profiler;
-use super::event::{Event, Slot};
+use super::commands::Commands;
+use super::event::{Event, Origin, Slot};
 use super::lanes::Lane;
 use super::profiler::ProfileState;
 use super::profiling::already_running;
 use super::spans::{Spans, Thread};
-use crate::profile::{
-    Batch, Command, Definition, Notice, Outcome, Process, ProcessId, QueueId, Span, Work,
-};
+use crate::profile::{Batch, Command, Definition, Notice, Process, ProcessId, Span, StackId, Work};
 use crate::{ActivitySource, Error, Families, Result};
 
 /// A profiler sees one process: its own.
@@ -21,14 +20,14 @@ struct Source {
     /// The running profile is this source's.
     is_claimed: bool,
     spans: Spans,
-    last_ids: HashMap<QueueId, u64>,
+    commands: Commands,
 }
 
 impl Profiler {
     /// What this profiler records, for a [`Session`](crate::Session) that the caller drives.
     pub fn source(&self) -> Box<dyn ActivitySource> {
-        let (profiler, last_ids) = (self.clone(), HashMap::default());
-        Box::new(Source { profiler, is_claimed: false, spans: Spans::default(), last_ids })
+        let (profiler, commands) = (self.clone(), Commands::default());
+        Box::new(Source { profiler, is_claimed: false, spans: Spans::default(), commands })
     }
 }
 
@@ -51,6 +50,8 @@ impl ActivitySource for Source {
         let mut definitions = self.profiler.definitions();
         definitions.begin_profile();
         batch.definitions.append(&mut definitions.take_unsent());
+        self.commands = Commands::default();
+        self.commands.choice.add_definitions(&batch.definitions);
         Ok(())
     }
 
@@ -63,8 +64,9 @@ impl ActivitySource for Source {
             lane.thread.reset();
             !lane.reader.drain(|_| {}).is_finished
         });
-        self.last_ids.clear();
-        self.spans = Spans::since(self.profiler.now_ns());
+        let started_ns = self.profiler.now_ns();
+        self.commands.choice.start(started_ns);
+        self.spans = Spans::since(started_ns);
         self.profiler.change_profile(|profile| profile.get_or_insert_default().families = families);
         Ok(())
     }
@@ -72,9 +74,6 @@ impl ActivitySource for Source {
     fn collect(&mut self, batch: &mut Batch) -> Result<()> {
         if self.is_claimed {
             self.drain(batch, false);
-            self.profiler.change_profile(|profile| {
-                batch.notices.append(&mut profile.get_or_insert_default().pauses);
-            });
         }
         Ok(())
     }
@@ -83,11 +82,14 @@ impl ActivitySource for Source {
         if !self.is_claimed {
             return Ok(());
         }
-        let mut state =
-            self.profiler.change_profile(|it| std::mem::take(it.get_or_insert_default()));
+        self.profiler.change_profile(|it| it.get_or_insert_default().families = Families::empty());
         self.drain(batch, true);
-        state.resume(self.profiler.now_ns());
-        batch.notices.append(&mut state.pauses);
+        self.profiler.change_profile(|profile| {
+            let profile = profile.get_or_insert_default();
+            profile.resume(self.profiler.now_ns());
+            batch.notices.extend(profile.pauses.drain(..).map(Notice::Paused));
+        });
+        batch.notices.extend(self.commands.unread.notice());
         self.release();
         self.profiler.0.host.check()
     }
@@ -95,11 +97,12 @@ impl ActivitySource for Source {
 
 impl Source {
     fn drain(&mut self, batch: &mut Batch, is_last: bool) {
-        let first_command = batch.commands.len();
-        let spans = &mut self.spans;
+        let first_reading = batch.clocks.len();
+        let Self { spans, commands, .. } = self;
         let mut dropped = 0;
         self.profiler.0.lanes.retain(|Lane { reader, thread }| {
-            let drained = reader.drain(|Slot(event)| convert(event, thread, spans, batch));
+            let drained =
+                reader.drain(|Slot(event)| convert(event, thread, spans, commands, batch));
             dropped += drained.dropped;
             spans.after_ring(thread, drained.dropped > 0);
             if is_last || drained.is_finished {
@@ -107,37 +110,35 @@ impl Source {
             }
             !drained.is_finished
         });
-        // Both are taken after the rings, so they cover every record that was in them.
+        // These are taken after the rings, so they cover every record that was in them.
         let now_ns = self.profiler.now_ns();
-        batch.definitions.append(&mut self.profiler.definitions().take_unsent());
+        let mut definitions = self.profiler.definitions().take_unsent();
+        let (pauses, paused_since_ns, readings) = self.profiler.change_profile(|profile| {
+            let profile = profile.get_or_insert_default();
+            (take(&mut profile.pauses), profile.paused_since_ns, take(&mut profile.readings))
+        });
 
-        self.complete(&mut batch.commands[first_command..], now_ns);
+        let choice = &mut self.commands.choice;
+        choice.add_definitions(&definitions);
+        choice.add_readings(&readings);
+        choice.add_readings(&batch.clocks[first_reading..]);
+        choice.add_pauses(&pauses, paused_since_ns);
+        batch.definitions.append(&mut definitions);
+        self.commands.after_drain(now_ns, batch);
+        // Once for a pause, and not in each of its drains.
+        if is_last || paused_since_ns.is_none() {
+            self.commands.choice.add_notices(&mut batch.notices);
+        }
         self.spans.after_drain(now_ns, batch);
         if dropped > 0 {
             let cause = "a thread's ring was full".into();
             batch.notices.push(Notice::Dropped { count: dropped, cause });
         }
-    }
-
-    /// Fills in what the runtime left out.
-    fn complete(&mut self, commands: &mut [Command], now_ns: u64) {
-        for run in commands.chunk_by_mut(|a, b| a.queue == b.queue) {
-            let last_id = self.last_ids.entry(run[0].queue).or_default();
-            for command in run {
-                if command.id == 0 {
-                    command.id = last_id.saturating_add(1);
-                }
-                *last_id = command.id.max(*last_id);
-                let has_finished = matches!(command.outcome, Outcome::Finished | Outcome::Sampled);
-                if has_finished && command.host.seen_done_ns == 0 {
-                    command.host.seen_done_ns = now_ns;
-                }
-            }
-        }
+        batch.notices.extend(pauses.into_iter().map(Notice::Paused));
     }
 
     fn release(&mut self) {
-        if std::mem::take(&mut self.is_claimed) {
+        if take(&mut self.is_claimed) {
             self.profiler.definitions().end_profile();
             self.profiler.change_profile(|profile| *profile = None);
         }
@@ -151,34 +152,50 @@ impl Drop for Source {
 }
 
 #[inline]
-fn convert(event: &Event, thread: &mut Thread, spans: &mut Spans, batch: &mut Batch) {
+fn convert(
+    event: &Event,
+    thread: &mut Thread,
+    spans: &mut Spans,
+    commands: &mut Commands,
+    batch: &mut Batch,
+) {
     match *event {
         Event::Command {
             kind,
             outcome,
+            origin,
             queue,
             kernel,
             local,
-            bytes,
+            thread: ticket_thread,
+            zone,
             ticks,
-            global,
+            size,
             host,
             id,
             launch,
         } => {
-            let work = Work { kind, kernel, bytes, global, local };
-            batch.commands.push(Command {
+            let work = if kind.has_kernel() {
+                Work { kind, ..Work::kernel(kernel, size, local) }
+            } else {
+                Work::transfer(kind, size[0])
+            };
+            let command = Command {
                 id,
                 queue,
-                thread: thread.id,
+                thread: if origin == Origin::Ticket { ticket_thread } else { thread.id },
                 launch,
                 work,
                 outcome,
                 ticks,
                 host,
-                ..Command::default()
-            });
+                stack: StackId(0),
+                zone,
+            };
+            commands.add(command, origin, &mut thread.numbers, batch);
         }
+        Event::Numbers(ref numbers) => thread.numbers.extend(numbers.iter()),
+        Event::Ticket { host_ns } => commands.unread.expect((thread.id, host_ns)),
         Event::Entered { label, begin_ns } => spans.enter(thread, label, begin_ns),
         Event::Argument { label, name, begin_ns, ref piece } => {
             spans.add_argument(thread, (label, begin_ns), name, piece);

@@ -3,8 +3,8 @@
 use super::argument::Piece;
 use super::source::PROCESS;
 use crate::profile::{
-    Argument, ArgumentValue, Batch, LabelId, Notice, OpenRange, OpenRanges, RangeKey, Span,
-    SpanKind,
+    Argument, ArgumentValue, Batch, LabelId, Notice, OpenRange, OpenRanges, RangeKey, SeriesId,
+    Span, SpanKind,
 };
 use crate::text;
 
@@ -15,6 +15,8 @@ pub(super) struct Thread {
     key: RangeKey,
     /// The pieces so far of a text argument.
     text: Vec<u8>,
+    /// The numbers of its next command.
+    pub numbers: Vec<(SeriesId, f64)>,
     /// Its ring dropped records before the last drain ended.
     has_dropped: bool,
 }
@@ -22,12 +24,13 @@ pub(super) struct Thread {
 impl Thread {
     pub fn new(id: u32, ring_number: u64) -> Self {
         let key = RangeKey::Pushed { thread: id, domain: ring_number };
-        Self { id, key, text: Vec::new(), has_dropped: false }
+        Self { id, key, text: Vec::new(), numbers: Vec::new(), has_dropped: false }
     }
 
     /// Forgets what an earlier profile has left.
     pub fn reset(&mut self) {
         self.text.clear();
+        self.numbers.clear();
         self.has_dropped = false;
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::topology::Topology;
+
 macro_rules! ids {
     ($($name:ident names $what:literal),* $(,)?) => {$(
         #[doc = concat!("Names ", $what, " within one profile. Zero means none.")]
@@ -355,6 +357,15 @@ pub struct Attachment {
     pub name: String,
     /// The document.
     pub content: serde_json::Value,
+}
+
+impl Attachment {
+    /// The name of the one that holds the machine's topology.
+    pub(crate) const TOPOLOGY: &str = "topology";
+
+    pub(crate) fn of_topology(topology: &Topology) -> Self {
+        Self { name: Self::TOPOLOGY.into(), content: serde_json::json!(topology) }
+    }
 }
 
 /// The last sight of a process: at its end, or at a snapshot. Its unfinished commands had not been

@@ -59,6 +59,7 @@ pub fn usage_of(work: impl FnOnce()) -> Usage {
 fn recording_allocates_nothing_even_into_a_full_ring() {
     let (runtime, other) = (Runtime::new(), Runtime::new());
     let label = runtime.profiler.label("step");
+    let (zone, number) = (runtime.profiler.zone("frame"), runtime.profiler.number("lights", ""));
     runtime.profiler.attach_thread();
     other.profiler.attach_thread();
     let _other_profile = other.start(gpuscope::sinks::MemorySink::new());
@@ -76,6 +77,15 @@ fn recording_allocates_nothing_even_into_a_full_ring() {
         assert_eq!(usage.allocations, 0);
     });
     assert_eq!(report(&memory).dropped, 6000 - 1024);
+
+    let memory = runtime.profile(|_| {
+        let usage = usage_of(|| {
+            let run = Run::ticks(1, 2).with_ticket(runtime.queue.ticket());
+            runtime.queue.with_numbers(&[(number, 1.0); 20]).zone(&zone, run);
+        });
+        assert_eq!(usage.allocations, 0);
+    });
+    assert_eq!(memory.records().counters.len(), 20);
 }
 
 #[test]

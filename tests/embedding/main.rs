@@ -21,6 +21,7 @@ mod programs;
 #[cfg(feature = "code-objects")]
 mod ptx;
 mod ranges;
+mod readback;
 mod recording;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod released;
@@ -29,3 +30,4 @@ mod ring_model;
 mod runtime;
 mod sessions;
 mod sinks;
+mod zones;

@@ -41,6 +41,24 @@ fn a_ring_is_finished_only_once_all_is_reported() {
 }
 
 #[test]
+fn items_that_were_reserved_together_arrive_together() {
+    loom::model(|| {
+        let (writer, mut reader) = ring::ring::<u64>(2);
+        let thread = loom::thread::spawn(move || {
+            writer.push(|| 1);
+            if writer.reserve(2) {
+                (2..=3).for_each(|item| writer.push(|| item));
+            }
+        });
+        let mut items = Vec::new();
+        let mut dropped = reader.drain(|item| items.push(*item)).dropped;
+        thread.join().unwrap();
+        dropped += reader.drain(|item| items.push(*item)).dropped;
+        assert!(matches!((&items[..], dropped), ([1], 1) | ([1, 2, 3], 0)), "{items:?} {dropped}");
+    });
+}
+
+#[test]
 fn touching_spares_unread_items() {
     loom::model(|| {
         let (writer, mut reader) = ring::ring::<u64>(2);

@@ -222,7 +222,9 @@ fn fit(map: &ClockMap, start_ns: u64) -> Vec<Vec<[i64; 3]>> {
 
 /// The picture of the machine, if the profile carries one.
 fn topology(profile: &Profile) -> Option<Value> {
-    let topology = serde::Deserialize::deserialize(profile.catalog.attachments.get("topology")?);
+    let topology = serde::Deserialize::deserialize(
+        profile.catalog.attachments.get(crate::profile::Attachment::TOPOLOGY)?,
+    );
     Some(crate::topology::svg(&topology.ok()?).into())
 }
 

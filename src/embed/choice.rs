@@ -1,0 +1,113 @@
+//! Chooses commands by when they were enqueued or ran, since a runtime reports them much later.
+
+use std::collections::VecDeque;
+
+use super::event::Origin;
+use crate::analysis::{LiveTimeline, Timeline};
+use crate::profile::{Chunk, ClockReading, Command, Definition, Notice, Pause};
+
+/// A runtime can pause in every frame, and reads nothing back this many frames late.
+const MAX_PAUSES: usize = 1 << 16;
+/// Ticks from before this are placed too, with a wider bound.
+const FITTED_NS: u64 = 10_000_000_000;
+
+/// When one profile was recording.
+#[derive(Default)]
+pub(super) struct Choice {
+    started_ns: u64,
+    /// Those that have ended, in order.
+    pauses: VecDeque<Pause>,
+    paused_since_ns: Option<u64>,
+    /// Places the commands that have nothing but ticks.
+    clocks: LiveTimeline,
+    /// Made when a drain first needs it.
+    timeline: Option<Timeline>,
+    from_before: u64,
+    undated: u64,
+}
+
+impl Choice {
+    pub fn start(&mut self, started_ns: u64) {
+        self.started_ns = started_ns;
+    }
+
+    pub fn add_definitions(&mut self, definitions: &[Definition]) {
+        for definition in definitions {
+            if matches!(definition, Definition::Clock(_) | Definition::Queue(_)) {
+                self.clocks.add(Chunk::Definitions(std::slice::from_ref(definition)));
+                self.timeline = None;
+            }
+        }
+    }
+
+    pub fn add_readings(&mut self, readings: &[ClockReading]) {
+        if !readings.is_empty() {
+            self.clocks.add(Chunk::Clocks(readings));
+            self.timeline = None;
+        }
+    }
+
+    pub fn add_pauses(&mut self, ended: &[Pause], paused_since_ns: Option<u64>) {
+        self.pauses.extend(ended);
+        self.pauses.drain(..self.pauses.len().saturating_sub(MAX_PAUSES));
+        self.paused_since_ns = paused_since_ns;
+    }
+
+    /// Whether a command that was drained at `now_ns` belongs in the profile.
+    #[inline]
+    pub fn keeps(&mut self, command: &Command, origin: Origin, now_ns: u64) -> bool {
+        if origin == Origin::Ticket {
+            let is_from_before = command.host.enqueue_begin_ns < self.started_ns;
+            self.from_before += u64::from(is_from_before);
+            return !is_from_before;
+        }
+        if self.pauses.is_empty() && self.paused_since_ns.is_none() {
+            return true;
+        }
+        if let Some(was_recording) = self.was_recording_for(command, now_ns) {
+            return was_recording;
+        }
+        self.undated += u64::from(origin == Origin::Paused);
+        origin == Origin::Recording
+    }
+
+    /// `None` if nothing tells when the command was enqueued or ran.
+    fn was_recording_for(&mut self, command: &Command, now_ns: u64) -> Option<bool> {
+        let host_ns = match command.host.enqueue_begin_ns {
+            0 => self.start_of(command, now_ns)?,
+            enqueue_ns => enqueue_ns,
+        };
+        if !(self.started_ns..=now_ns).contains(&host_ns) {
+            return None;
+        }
+        if self.paused_since_ns.is_some_and(|since_ns| since_ns <= host_ns) {
+            return Some(false);
+        }
+        let next = self.pauses.partition_point(|pause| pause.end_ns <= host_ns);
+        Some(self.pauses.get(next).is_none_or(|pause| host_ns < pause.begin_ns))
+    }
+
+    fn start_of(&mut self, command: &Command, now_ns: u64) -> Option<u64> {
+        let since_ns = now_ns.saturating_sub(FITTED_NS);
+        let timeline = self.timeline.get_or_insert_with(|| self.clocks.timeline_since(since_ns));
+        let timed = timeline.time(std::slice::from_ref(command)).next()?;
+        Some(timed.placement.started?.ns)
+    }
+
+    /// Tells what was left out for another reason than being enqueued during a pause.
+    pub fn add_notices(&mut self, notices: &mut Vec<Notice>) {
+        let causes = [
+            (&mut self.from_before, "their tickets, which are older than this profile"),
+            (
+                &mut self.undated,
+                "a pause: they were reported during it, and nothing tells when they ran",
+            ),
+        ];
+        for (count, cause) in causes {
+            if *count > 0 {
+                notices
+                    .push(Notice::Excluded { count: std::mem::take(count), cause: cause.into() });
+            }
+        }
+    }
+}

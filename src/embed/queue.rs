@@ -1,0 +1,203 @@
+//! Queues, through which commands and zones are recorded.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::event::{Event, Origin};
+use super::number::Numbers;
+use super::ticket::TicketState;
+use super::{Device, Grid, Kernel, Number, Profiler, Registration, Run, Ticket, Zone};
+use crate::Families;
+use crate::profile::{CommandKind, KernelId, QueueId};
+
+const KERNELS: Families = Families::QUEUE_EVENTS.union(Families::DISPATCH_EVENTS);
+
+pub(super) const ANY_COMMAND: Families = KERNELS.union(Families::DEVICE_QUEUE_EVENTS);
+
+/// A queue or stream of the runtime. Clones name the same queue, and any thread can use them.
+#[derive(Clone)]
+pub struct Queue {
+    id: QueueId,
+    profiler: Profiler,
+    _registration: Arc<Registration>,
+    device: Device,
+}
+
+impl Queue {
+    pub(super) fn new(id: QueueId, registration: Registration, device: Device) -> Self {
+        let profiler = registration.profiler.clone();
+        Self { id, profiler, _registration: registration.into(), device }
+    }
+
+    /// Its id in profiles.
+    pub fn id(&self) -> QueueId {
+        self.id
+    }
+
+    /// The device that runs its commands.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Notes the calling thread, the time and the recording state, just before work is submitted.
+    ///
+    /// One ticket serves all the commands and zones of a submission. If none of them is ever
+    /// recorded, the profile says that it lacks them.
+    #[inline]
+    pub fn ticket(&self) -> Ticket {
+        Ticket::take(&self.profiler)
+    }
+
+    /// Records a kernel launch that has finished.
+    ///
+    /// A kernel of another profiler is recorded as an unknown kernel.
+    #[inline(always)]
+    pub fn dispatch(&self, kernel: &Kernel, grid: Grid, run: Run) {
+        self.with_numbers(&[]).dispatch(kernel, grid, run);
+    }
+
+    /// Records a draw that has finished. A [`Kernel`] names its pipeline.
+    #[inline(always)]
+    pub fn draw(&self, pipeline: &Kernel, vertices: u64, instances: u64, run: Run) {
+        self.with_numbers(&[]).draw(pipeline, vertices, instances, run);
+    }
+
+    /// Records a copy, a fill or any other command that is not a kernel, once it has finished.
+    #[inline(always)]
+    pub fn transfer(&self, kind: CommandKind, bytes: u64, run: Run) {
+        self.with_numbers(&[]).transfer(kind, bytes, run);
+    }
+
+    /// Records one run of a zone, before or after what it holds.
+    #[inline(always)]
+    pub fn zone(&self, zone: &Zone, run: Run) {
+        self.with_numbers(&[]).zone(zone, run);
+    }
+
+    /// Records a command or a zone with named numbers. Each eight take one record of the ring.
+    ///
+    /// ```
+    /// use gpuscope::embed::{DeviceClock, Run};
+    ///
+    /// let profiler = gpuscope::Profiler::new();
+    /// let queue = profiler.device("my gpu", DeviceClock::nanoseconds()).queue("graphics");
+    /// let (shadows, lights) = (profiler.zone("shadows"), profiler.number("lights", ""));
+    /// queue.with_numbers(&[(lights, 12.0)]).zone(&shadows, Run::ticks(100, 900));
+    /// ```
+    #[inline(always)]
+    pub fn with_numbers<'a>(&'a self, numbers: &'a [(Number, f64)]) -> WithNumbers<'a> {
+        WithNumbers { queue: self, numbers }
+    }
+}
+
+/// A queue, and the numbers for the command that is recorded through it.
+#[derive(Clone, Copy, Debug)]
+#[must_use = "nothing is recorded until one of its methods is called"]
+pub struct WithNumbers<'a> {
+    queue: &'a Queue,
+    numbers: &'a [(Number, f64)],
+}
+
+impl WithNumbers<'_> {
+    /// See [`Queue::dispatch`].
+    #[inline(always)]
+    pub fn dispatch(self, kernel: &Kernel, grid: Grid, run: Run) {
+        self.record(
+            CommandKind::Kernel,
+            Some(kernel),
+            run.ticket,
+            #[inline(always)]
+            || (grid, run),
+        );
+    }
+
+    /// See [`Queue::draw`].
+    #[inline(always)]
+    pub fn draw(self, pipeline: &Kernel, vertices: u64, instances: u64, run: Run) {
+        let grid = Grid { global: [vertices, instances, 0], local: [0; 3] };
+        self.record(CommandKind::Draw, Some(pipeline), run.ticket, || (grid, run));
+    }
+
+    /// See [`Queue::transfer`].
+    #[inline(always)]
+    pub fn transfer(self, kind: CommandKind, bytes: u64, run: Run) {
+        // A launch has work-items where a transfer has its bytes.
+        let bytes = if kind.has_kernel() { 0 } else { bytes };
+        self.record(kind, None, run.ticket, || (Grid::linear(bytes, 0), run));
+    }
+
+    /// See [`Queue::zone`].
+    #[inline(always)]
+    pub fn zone(self, zone: &Zone, run: Run) {
+        self.record(CommandKind::Zone, None, run.ticket, || (Grid::default(), run.inside(zone)));
+    }
+
+    /// `read` is called last, for a caller whose record is in memory and is best read only once.
+    /// The ticket in its result is ignored.
+    #[inline(always)]
+    pub(crate) fn record(
+        self,
+        kind: CommandKind,
+        kernel: Option<&Kernel>,
+        ticket: Ticket,
+        read: impl FnOnce() -> (Grid, Run),
+    ) {
+        let Self { queue: Queue { id: queue, profiler, .. }, numbers } = self;
+        let families = if kind == CommandKind::Kernel { KERNELS } else { ANY_COMMAND };
+        if ticket.state == TicketState::LeftOut || !profiler.profiles(families) {
+            return;
+        }
+        let origin = if ticket.is_recorded() {
+            Origin::Ticket
+        } else if profiler.is_recording() {
+            Origin::Recording
+        } else {
+            Origin::Paused
+        };
+        let events = 1 + numbers.len().div_ceil(Numbers::CAPACITY);
+        profiler.0.lanes.with_outlet(
+            events,
+            #[inline(always)]
+            |outlet| {
+                // Numbers that outlived their command would go to the next one.
+                if events > 1 && !outlet.reserve(events) {
+                    return;
+                }
+                for some in numbers.chunks(Numbers::CAPACITY) {
+                    outlet.push(|| Event::Numbers(Numbers::new(some, profiler)));
+                }
+                outlet.push(
+                    #[inline(always)]
+                    || {
+                        let (Grid { global: size, local }, run) = read();
+                        let Run { id, launch, outcome, ticks, mut host, zone, ticket: _ } = run;
+                        if ticket.is_recorded() {
+                            host.enqueue_begin_ns = ticket.host_ns;
+                        }
+                        Event::Command {
+                            kind,
+                            outcome,
+                            origin,
+                            queue: *queue,
+                            kernel: kernel.map_or(KernelId(0), |kernel| kernel.id_in(profiler)),
+                            local,
+                            thread: ticket.thread,
+                            zone: zone.id_in(profiler),
+                            ticks,
+                            size,
+                            host,
+                            id,
+                            launch,
+                        }
+                    },
+                );
+            },
+        );
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id.fmt(formatter)
+    }
+}

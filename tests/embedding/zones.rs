@@ -1,0 +1,129 @@
+//! Zones, draws, numbers, thread names and the topology, as a runtime records them.
+
+use std::thread;
+use std::time::Duration;
+
+use gpuscope::Profiler;
+use gpuscope::analysis::Profile;
+use gpuscope::embed::{Grid, Run};
+use gpuscope::mock::{SimulatedClock, TopologyBuilder};
+use gpuscope::profile::{CommandKind, Definition, ZoneId};
+use gpuscope::sinks::MemorySink;
+use gpuscope::topology::Topology;
+use proptest::prelude::*;
+
+use crate::common;
+use crate::runtime::{Runtime, report};
+
+#[test]
+fn a_frame_arrives_whole() {
+    let runtime = Runtime::new();
+    let Runtime { profiler, queue, kernel, clock, .. } = &runtime;
+    let frame = profiler.zone("frame");
+    let (shadows, lights) = (frame.zone("shadows"), profiler.number("lights", ""));
+    let memory = runtime.profile(|_| {
+        profiler.name_thread("render");
+        let (ticket, first) = (queue.ticket(), clock.ticks());
+        clock.advance(Duration::from_micros(10));
+        let run = |from, to| Run::ticks(first + from, first + to).with_ticket(ticket);
+        queue.zone(&frame, run(1_000, 9_000));
+        queue.with_numbers(&[(lights, 3.0)]).zone(&shadows, run(2_000, 8_000));
+        queue.draw(kernel, 36, 2, run(3_000, 5_000).inside(&shadows));
+        queue.transfer(CommandKind::FillImage, 4096, run(8_000, 8_500).inside(&frame));
+    });
+    let records = serde_json::to_string_pretty(&memory.records()).unwrap();
+    common::snapshot("embedding-zones", &records);
+}
+
+#[test]
+fn a_zone_is_its_name_at_its_place() {
+    let profiler = Profiler::new();
+    let blur = |outer: &str| profiler.zone(outer).zone("blur").id();
+    assert_eq!(blur("bloom"), blur("bloom"));
+    assert_ne!(blur("bloom"), blur("shadows"));
+    assert_ne!(blur("bloom"), profiler.zone("blur").id());
+}
+
+#[test]
+fn another_profilers_zones_and_numbers_are_not_taken_for_ours() {
+    let (runtime, other) = (Runtime::new(), Runtime::new());
+    let _ours = (runtime.profiler.zone("ours"), runtime.profiler.number("ours", ""));
+    let (zone, number) = (other.profiler.zone("theirs"), other.profiler.number("theirs", ""));
+    let memory = runtime.profile(|_| {
+        let run = Run::ticks(1, 2).inside(&zone);
+        runtime.queue.with_numbers(&[(number, 1.0)]).dispatch(
+            &runtime.kernel,
+            Grid::default(),
+            run,
+        );
+    });
+    let records = memory.records();
+    assert_eq!((records.commands[0].zone, records.counters.len()), (ZoneId(0), 0));
+    assert_eq!(report(&memory).dropped, 1);
+}
+
+proptest! {
+    #![proptest_config(common::seeded(48))]
+
+    /// Each command's numbers have its id as their value.
+    #[test]
+    fn numbers_stay_with_their_command_through_full_rings_and_pauses(
+        ring_records in 1usize..16,
+        commands in prop::collection::vec((0usize..20, any::<[bool; 2]>()), 1..30),
+    ) {
+        let runtime = Runtime::on(SimulatedClock::new(1e9), ring_records);
+        let number = runtime.profiler.number("id", "");
+        let mut recorded = 0;
+        let memory = runtime.profile(|profiling| {
+            for (id, &(count, [is_paused, drains])) in (1..).zip(&commands) {
+                if is_paused {
+                    profiling.pause();
+                }
+                let run = runtime.clock.run(Duration::from_micros(1)).with_id(id);
+                let numbers = vec![(number, id as f64); count];
+                runtime.queue.with_numbers(&numbers).dispatch(&runtime.kernel, Grid::default(), run);
+                recorded += u64::from(!is_paused);
+                profiling.resume();
+                if drains {
+                    profiling.flush().unwrap();
+                }
+            }
+        });
+        let records = memory.records();
+        let expected = records.commands.iter().flat_map(|it| vec![(it.id, it.id as f64); commands[it.id as usize - 1].0]);
+        let numbers: Vec<_> = records.counters.iter().map(|it| (it.command, it.value)).collect();
+        prop_assert_eq!(numbers, expected.collect::<Vec<_>>());
+        prop_assert!(records.commands.len() as u64 + report(&memory).dropped >= recorded);
+    }
+}
+
+#[test]
+fn a_profile_has_the_last_names_of_the_threads_that_run() {
+    let profiler = Profiler::new();
+    profiler.name_thread("main");
+    profiler.name_thread("render");
+    let other = profiler.clone();
+    thread::spawn(move || other.name_thread("ended")).join().unwrap();
+    let memory = MemorySink::new();
+    profiler.start(memory.clone()).unwrap().stop().unwrap();
+    let name = |definition| match definition {
+        Definition::Thread(thread) => Some(thread.name),
+        _ => None,
+    };
+    let names: Vec<_> = memory.records().definitions.into_iter().filter_map(name).collect();
+    assert_eq!(names, ["render"]);
+}
+
+#[test]
+fn a_topology_is_in_every_later_profile() {
+    let runtime = Runtime::new();
+    let mut machine = TopologyBuilder::new();
+    let cpu = machine.cpu();
+    machine.gpu(cpu);
+    let topology = Topology::discover(&mut machine).unwrap();
+    runtime.profiler.add_topology(&topology);
+    for _ in 0..2 {
+        let profile = Profile::read(runtime.profile(|_| runtime.launch(1))).unwrap();
+        assert_eq!(profile.catalog.attachments["topology"], serde_json::json!(topology));
+    }
+}
