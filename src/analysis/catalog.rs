@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::profile::*;
 
+/// A zone that lies deeper is put beside its parent.
+const MAX_ZONE_DEPTH: usize = 64;
+
 /// The definitions of a profile. A damaged file can lack any of them, so every lookup can fail.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -60,11 +63,56 @@ impl ProfileCatalog {
             Definition::InFlight(it) => drop(self.in_flight.insert(it.process, it)),
             Definition::CommandTotal(it) => self.command_totals.push(*it),
             Definition::RangeTotal(it) => self.range_totals.push(it),
-            Definition::Zone(it) => drop(self.zones.insert(it.id, it)),
+            Definition::Zone(it) => self.add_zone(it),
             Definition::Thread(it) => {
                 self.threads.entry(it.process).or_default().insert(it.thread, it.name);
             }
         }
+    }
+
+    /// A parent must be known already, and a zone never moves, so no zone comes to hold itself.
+    fn add_zone(&mut self, mut zone: ZoneInfo) {
+        let around = self.zone_lineage(zone.parent);
+        let too_deep = usize::from(around.clone().count() == MAX_ZONE_DEPTH);
+        zone.parent = around.map(|it| it.id).nth(too_deep).unwrap_or_default();
+        if zone.id != ZoneId(0) {
+            self.zones.entry(zone.id).or_insert(zone);
+        }
+    }
+
+    /// A zone, then its parent, and so on up.
+    pub fn zone_lineage(&self, id: ZoneId) -> impl Iterator<Item = &ZoneInfo> + Clone {
+        std::iter::successors(self.zones.get(&id), |zone| self.zones.get(&zone.parent))
+            .take(MAX_ZONE_DEPTH)
+    }
+
+    /// The zones that hold a command, innermost first. A run of a zone is not inside that zone.
+    pub fn zones_around(&self, command: &Command) -> impl Iterator<Item = &ZoneInfo> {
+        self.zone_lineage(command.zone).skip(usize::from(command.work.kind == CommandKind::Zone))
+    }
+
+    /// A zone's own name.
+    pub fn zone_name(&self, id: ZoneId) -> Cow<'_, str> {
+        match self.zones.get(&id) {
+            Some(zone) => zone.name.as_str().into(),
+            None => format!("unknown zone {}", id.0).into(),
+        }
+    }
+
+    /// The names of a zone and of those around it, outermost first, joined by `/`.
+    pub fn zone_path(&self, id: ZoneId) -> String {
+        let around = self.zone_lineage(id).skip(1).map(|zone| zone.name.as_str().into());
+        let mut names: Vec<_> = [self.zone_name(id)].into_iter().chain(around).collect();
+        names.reverse();
+        names.join("/")
+    }
+
+    /// Like [`name_of`](Self::name_of), but a run of a zone has the zone's path.
+    pub fn name_of_command(&self, command: &Command) -> Cow<'_, str> {
+        if command.work.kind == CommandKind::Zone {
+            return self.zone_path(command.zone).into();
+        }
+        self.name_of(&command.work)
     }
 
     /// The name that a program gave one of its threads.

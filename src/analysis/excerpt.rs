@@ -1,6 +1,7 @@
 //! Streams the selected part of a profile. Every export reads through it.
 
 use super::caveats::Shortfalls;
+use super::numbers::Numbers;
 use super::selection::Choice;
 use super::{Caveats, Moments, Profile, Selection, TimedCommand, folded};
 use crate::Result;
@@ -13,6 +14,7 @@ pub enum Part<'a> {
     /// Memory events from before the time window, which decide what is in use within it.
     EarlierMemory(&'a [MemoryEvent]),
     /// Records of any other type but notices. Those with a host time lie in the window.
+    /// The numbers of commands come as the counters just before those commands.
     Other(Chunk<'a>),
 }
 
@@ -72,16 +74,22 @@ impl Profile {
         for total in &self.catalog.command_totals {
             folded::select(total, &mut selector, &mut shortfalls);
         }
-        let (window, timeline, queues) = (choice.window, &self.timeline, &self.catalog.queues);
+        let numbers = Numbers::of(self)?;
+        let mut numbers = numbers.as_ref().map(Numbers::reader);
+        let mut kept_numbers = Vec::new();
+        let (window, timeline, catalog) = (choice.window, &self.timeline, &self.catalog);
+        let queues = &catalog.queues;
         self.for_each_chunk(|chunk| match chunk {
             Chunk::Commands(commands) => {
                 let mut kept = Vec::with_capacity(commands.len());
                 for run in commands.chunk_by(|a, b| a.queue == b.queue) {
                     kept.clear();
+                    kept_numbers.clear();
                     let process =
                         queues.get(&run[0].queue).map(|it| it.process).unwrap_or_default();
                     for timed in timeline.time_moments(run, moments) {
                         let (TimedCommand { command, phases, .. }, ran) = (timed, timed.ran());
+                        let own = numbers.as_mut().map(|it| it.next(command)).transpose()?;
                         if let Some(why) = selector.exclusion(command, process, ran)? {
                             shortfalls.exclude(why);
                             continue;
@@ -89,6 +97,12 @@ impl Profile {
                         let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
                         shortfalls.keep(command.outcome, phases.faults, is_unplaced);
                         kept.push(timed);
+                        if let Some(own) = own {
+                            kept_numbers.extend_from_slice(own);
+                        }
+                    }
+                    if !kept_numbers.is_empty() {
+                        visit(Part::Other(Chunk::Counters(&kept_numbers)))?;
                     }
                     if !kept.is_empty() {
                         visit(Part::Commands(&kept))?;
@@ -110,6 +124,10 @@ impl Profile {
                 let events = those(events, |event| window.meets(event.host_ns, event.host_ns));
                 visit(Part::Other(Chunk::Memory(&events)))
             }
+            Chunk::Counters(samples) if numbers.is_some() => {
+                let samples = those(samples, |it| catalog.number_of(it).is_none());
+                visit(Part::Other(Chunk::Counters(&samples)))
+            }
             Chunk::Metrics(samples) => {
                 let samples = those(samples, |it| window.meets(it.host_ns, it.host_ns));
                 visit(Part::Other(Chunk::Metrics(&samples)))
@@ -117,7 +135,7 @@ impl Profile {
             Chunk::Definitions(definitions) => {
                 let definitions = those(definitions, |definition| match definition {
                     Definition::CommandTotal(total) => {
-                        selector.exclusion_of_folded(&folded::example_of(total).work).is_none()
+                        selector.exclusion_of_folded(&folded::example_of(total)).is_none()
                     }
                     Definition::RangeTotal(_) => *selection == Selection::default(),
                     _ => true,

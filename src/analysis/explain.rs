@@ -10,6 +10,8 @@ use super::counted::{ReadingsOf, hold_ups};
 use super::findings::{self, Evidence};
 use super::groups::merge_families;
 use super::join::{Join, Layer, MAX_OPEN, Thread};
+use super::nesting::Nesting;
+use super::numbers::Numbers;
 use super::scan::Scan;
 use super::selection::{Choice, Exclusion};
 use super::sorting::{FullSort, SlidingSort};
@@ -30,8 +32,9 @@ pub(super) fn report(profile: &Profile, options: &ReportOptions) -> Result<Repor
     let choice = Choice::of(profile, &options.selection)?;
     let join = join(profile, options, &choice)?;
     let blind_spots = BlindSpots::of(profile)?;
+    let (nesting, numbers) = (Nesting::of(profile)?, Numbers::of(profile)?);
     let start = || {
-        let scan = Scan::new(profile, &names, options, &choice, &join);
+        let scan = Scan::new(profile, &names, options, &choice, &join, &nesting, numbers.as_ref());
         let ranks = Ranks::new(&profile.catalog);
         let sweeps =
             Sweeps::new(&scan.devices.clusters(), &blind_spots, &join, ranks, choice.window);
@@ -147,9 +150,9 @@ impl Explanation<'_> {
         let has_counted = report.untimed.iter().any(Untimed::is_counted);
         let interruption = if has_counted { "(pause or counters)" } else { "(pause)" };
         let names_of = |row: u32| {
-            let (name, kind) = match (rows.get(row as usize), self.scan.unknown.work_of(row)) {
+            let (name, kind) = match (rows.get(row as usize), self.scan.unknown.example_of(row)) {
                 (Some(&(name, kind)), _) => (name.into(), kind),
-                (None, Some(work)) => (self.profile.catalog.name_of(work), work.kind),
+                (None, Some(it)) => (self.profile.catalog.name_of_command(it), it.work.kind),
                 (None, None) => return [interruption; 2].map(String::from),
             };
             [&name, self.names.short(&name, kind)].map(String::from)

@@ -21,7 +21,13 @@ pub(super) fn is_zero(count: &u64) -> bool {
 pub(super) fn example_of(total: &CommandTotal) -> Command {
     let kind = CommandKind::from_code(total.kind.into()).unwrap_or(CommandKind::Other);
     let work = Work { kind, kernel: total.kernel, ..Work::default() };
-    Command { queue: total.queue, launch: total.encloses.into(), work, ..Command::default() }
+    Command {
+        queue: total.queue,
+        launch: total.encloses.into(),
+        work,
+        zone: total.zone,
+        ..Command::default()
+    }
 }
 
 /// Whether `selector` keeps the commands of a total. Either way they are counted in `shortfalls`.
@@ -30,7 +36,7 @@ pub(super) fn select(
     selector: &mut Selector<'_>,
     shortfalls: &mut Shortfalls,
 ) -> bool {
-    if let Some(why) = selector.exclusion_of_folded(&example_of(total).work) {
+    if let Some(why) = selector.exclusion_of_folded(&example_of(total)) {
         shortfalls.exclude_total(total, why);
         return false;
     }
@@ -42,7 +48,8 @@ pub(super) fn select(
 /// They know no kernel, so a choice of kernels leaves them out.
 pub(super) fn has_ranges_for(catalog: &ProfileCatalog, selection: &Selection) -> bool {
     let in_ranges: u64 = catalog.range_totals.iter().map(|total| total.commands).sum();
-    let calls: u64 = catalog.command_totals.iter().map(|total| total.calls).sum();
+    let commands = catalog.command_totals.iter().filter(|it| it.kind != CommandKind::Zone as u8);
+    let calls: u64 = commands.map(|total| total.calls).sum();
     *selection == Selection::default() && in_ranges == calls
 }
 

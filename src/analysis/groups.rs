@@ -10,7 +10,7 @@ use super::counted::ReadingsOf;
 use super::join::{Join, Layer, Locator, NodeId, ROOT, Thread, Tree, launch_ns};
 use super::readings::Readings;
 use crate::Result;
-use crate::profile::{Command, Outcome, RangeTotal};
+use crate::profile::{Command, CommandKind, Outcome, RangeTotal};
 
 /// The ranges, operators, modules or lines of one name, or in a tree those of one path.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -132,7 +132,8 @@ impl<'a> GroupSums<'a> {
             Layer::Line => self.join.line_of(command.stack),
             _ => self.locator.node_of(command, thread)?,
         };
-        self.own[node as usize].add(Work { commands: 1, gpu_ns, estimated: false });
+        let commands = (command.work.kind != CommandKind::Zone).into();
+        self.own[node as usize].add(Work { commands, gpu_ns, estimated: false });
         if let Some(origin) = self.join.origin_of(command) {
             for begun in self.join.tree(self.layer).lineage(node).take(origin.begun(self.layer)) {
                 *self.replays.entry(begun).or_default() += 1;
@@ -182,7 +183,8 @@ impl<'a> GroupSums<'a> {
         let mut is_kept = vec![false; inside.len()];
         for node in (1..inside.len()).rev() {
             let (work, facts) = (inside[node], &tree.nodes()[node]);
-            is_kept[node] |= work.commands > 0 || facts.calls > 0 && is_shown(node as NodeId);
+            is_kept[node] |=
+                work.commands > 0 || work.gpu_ns > 0 || facts.calls > 0 && is_shown(node as NodeId);
             inside[facts.parent as usize].add(work);
             is_kept[facts.parent as usize] |= is_kept[node];
         }

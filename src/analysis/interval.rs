@@ -27,10 +27,12 @@ pub(super) enum Activity {
     BeforeWindow,
     /// One that starts after `--to`. It ends the gap in which the window ends.
     AfterWindow,
+    /// A run of a zone that holds timed work. Nothing tells what the device did in the rest of it.
+    AroundWork,
 }
 
 impl Activity {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Compute,
         Self::Communication,
         Self::Upload,
@@ -40,15 +42,22 @@ impl Activity {
         Self::StepBoundary,
         Self::BeforeWindow,
         Self::AfterWindow,
+        Self::AroundWork,
     ];
 
     /// Whether it is that of a command which counts as one of the selection's.
     #[inline]
     pub fn is_counted(self) -> bool {
-        !matches!(self, Self::OutsideRange | Self::BeforeWindow | Self::AfterWindow)
+        !matches!(
+            self,
+            Self::OutsideRange | Self::BeforeWindow | Self::AfterWindow | Self::AroundWork
+        )
     }
 
     pub fn of(kind: CommandKind, name: &str) -> Self {
+        if matches!(kind, CommandKind::Draw | CommandKind::Zone) {
+            return Self::Compute;
+        }
         if kind != CommandKind::Kernel {
             return match kind.is_upload() {
                 Some(true) => Self::Upload,

@@ -213,8 +213,11 @@ impl ProfileCatalog {
         !self.devices.is_empty() && apis.all(|api| api == "cuda" || api == "hip")
     }
 
-    /// A kernel's launch shape and SIMD width, or a transfer's size.
+    /// A kernel's launch shape and SIMD width, or the size of a draw or a transfer.
     pub fn shape_of(&self, work: &Work) -> String {
+        if work.kind == CommandKind::Draw {
+            return format!("vertices {} instances {}", work.global[0], work.global[1]);
+        }
         if work.kind != CommandKind::Kernel {
             return format!("{} bytes", work.bytes);
         }

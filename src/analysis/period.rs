@@ -1,7 +1,9 @@
 //! Chooses the step that a program repeats, among the loops of its commands.
 //!
 //! Loops nest, as layers, tokens and requests do. If one goes round as often as a range that the
-//! program calls a step, that decides. Otherwise the step is the innermost loop in which the host
+//! program calls a step, that decides. Next comes a zone that repeats, such as a frame.
+//!
+//! Otherwise the step is the innermost loop in which the host
 //! deals with the device each time round: it waits, copies or launches a graph. Failing that it is
 //! the outermost, unless that looks like the layers of a single pass.
 
@@ -11,11 +13,12 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::ProfileCatalog;
+use super::frames::{FrameFinder, Frames};
 use super::join::without_numbers;
 use super::loops::{self, Item, Loop};
 use super::step_finder::{StepMarker, signature};
 use crate::profile::{
-    Command, Definition, DeviceId, LabelId, Outcome, ProcessId, QueueId, Span, SpanKind,
+    Command, Definition, DeviceId, LabelId, Outcome, ProcessId, QueueId, Span, SpanKind, ZoneId,
 };
 
 /// How many commands of a queue are looked at, and how many of all queues wait for that at once.
@@ -99,6 +102,8 @@ pub(super) struct Periods {
     step_names: Vec<String>,
     step_labels: HashMap<LabelId, usize>,
     step_ranges: HashMap<ProcessId, BTreeMap<usize, StepRange>>,
+    has_zones: bool,
+    frames: FrameFinder,
     commands: u64,
     waiting: usize,
 }
@@ -106,6 +111,7 @@ pub(super) struct Periods {
 impl Periods {
     pub fn add_definitions(&mut self, definitions: &[Definition]) {
         for definition in definitions {
+            self.has_zones |= matches!(definition, Definition::Zone(_));
             let Definition::Label(label) = definition else { continue };
             let lower_case = label.text.to_ascii_lowercase();
             if !STEP_WORDS.iter().any(|word| lower_case.contains(word)) || label.text.contains("::")
@@ -139,6 +145,9 @@ impl Periods {
     }
 
     pub fn add_commands(&mut self, commands: &[Command]) {
+        if self.has_zones {
+            self.frames.add(commands);
+        }
         for run in commands.chunk_by(|a, b| a.queue == b.queue) {
             self.commands += run.len() as u64;
             let queue = self.queues.entry(run[0].queue).or_default();
@@ -184,7 +193,15 @@ impl Periods {
                 step_ranges: self.step_ranges.get(&info.process),
             });
         }
-        devices.into_values().filter_map(choose).collect()
+        for candidates in devices.values_mut() {
+            candidates.sort_by_key(|it| (Reverse(it.queue.commands), it.id));
+        }
+        let is_busiest = |queue| {
+            let candidates = catalog.queues.get(&queue).and_then(|it| devices.get(&it.device));
+            candidates.is_some_and(|candidates| candidates[0].id == queue)
+        };
+        let frames = self.frames.by_device(catalog, is_busiest);
+        devices.iter().filter_map(|(id, candidates)| choose(candidates, frames.get(id))).collect()
     }
 }
 
@@ -316,15 +333,23 @@ impl Candidate<'_> {
             second: (!is_one_command).then_some(second),
             is_sampled: self.queue.not_sampled > 0,
             has_counted: self.queue.has_counted,
+            zone: ZoneId(0),
         }
     }
 }
 
-/// The marker of one device, from its busiest queue as a rule.
-fn choose(mut candidates: Vec<Candidate>) -> Option<StepMarker> {
-    candidates.sort_by_key(|it| (Reverse(it.queue.commands), it.id));
+/// The marker of one device, from its busiest queue as a rule. That is the first.
+fn choose(candidates: &[Candidate], frames: Option<&Frames>) -> Option<StepMarker> {
     let (busiest, others) = candidates.split_first()?;
-    if let Some(chosen) = busiest.named_as_step().or_else(|| busiest.innermost_with_host()) {
+    let named = busiest.named_as_step();
+    // Where a range and a zone agree, the zone tells better when a step begins.
+    if let Some(&Frames { queue, zone, runs }) = frames
+        && named.is_none_or(|it| it.rounds.abs_diff(runs) <= runs / 10 + 1)
+    {
+        let (first, second, is_sampled, has_counted) = Default::default();
+        return Some(StepMarker { queue, first, second, is_sampled, has_counted, zone });
+    }
+    if let Some(chosen) = named.or_else(|| busiest.innermost_with_host()) {
         return Some(busiest.marker(chosen));
     }
     let outermost = busiest.outermost()?;

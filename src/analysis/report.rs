@@ -45,12 +45,14 @@ pub enum Grouping {
     Module,
     /// Each line of your own code
     Line,
+    /// Each GPU zone, as a tree
+    Zone,
 }
 
 impl Grouping {
     pub(super) fn layer(self) -> Option<Layer> {
         match self {
-            Self::Device | Self::Queue | Self::Process => None,
+            Self::Device | Self::Queue | Self::Process | Self::Zone => None,
             Self::Range => Some(Layer::Range),
             Self::Op => Some(Layer::Operator),
             Self::Module => Some(Layer::Module),
@@ -78,6 +80,9 @@ pub struct Report {
     pub start_ns: u64,
     /// The rows of each group, largest total first.
     pub commands: Vec<ReportRow>,
+    /// The GPU zones, each before those inside it. They are no part of `commands`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<super::ZoneRow>,
     /// By range, operator, module or line: one for each name, most GPU time first.
     pub groups: Vec<Group>,
     /// By range or module: one for each path, each before those inside it.
@@ -137,6 +142,9 @@ pub struct ReportRow {
     /// What the hardware counters say of it, under `record --counters`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counters: Option<Box<super::Readings>>,
+    /// The numbers that the program has attached to its calls, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub numbers: Vec<super::NumberMean>,
     /// What tells its code from that of other rows of its name, such as `40 registers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
@@ -232,6 +240,13 @@ impl Report {
             return Ok(report);
         }
         Self::of(&Profile::of_inputs(inputs)?, options)
+    }
+
+    /// The sum of the durations of its commands, and of the zones that hold no timed work.
+    pub fn gpu_ns(&self) -> u64 {
+        let commands = self.commands.iter().filter(|row| row.is_device_time());
+        let zones = self.zones.iter().map(|zone| zone.work_ns);
+        commands.map(|row| row.total_ns).chain(zones).fold(0, u64::saturating_add)
     }
 
     /// Whether it leaves out what a flight recorder has folded, which has no times and no lines.

@@ -261,7 +261,7 @@ impl Profile {
         let since_ns = Some(since_ns).filter(|&ns| ns != 0);
         let sight = self.catalog.in_flight.get(&queue.process);
         let last_seen_ns = sight.map(|sight| sight.faulted_ns.unwrap_or(sight.host_ns));
-        let name = self.catalog.name_of(&command.work);
+        let name = self.catalog.name_of_command(&command);
         Running {
             short_name: names.short(&name, command.work.kind).into(),
             name: name.into_owned(),

@@ -8,6 +8,8 @@ use super::groups::{GroupSums, ProductSums};
 use super::interval::{Activity, Interval, Launch};
 use super::join::{Join, Layer, Locator, ROOT, launch_ns};
 use super::memory::Allocations;
+use super::nesting::{Nesting, ZoneRun, ZoneRuns};
+use super::numbers::{NumberReader, Numbers};
 use super::selection::{Choice, Exclusion, Selector};
 use super::step_finder::{StepFinder, StepMarker};
 use super::tallies::{RowGroup, is_device_work};
@@ -17,7 +19,7 @@ use super::window::Window;
 use super::{Grouping, Names, Profile, ProfileCatalog, ReportOptions, Tallies, Timeline, folded};
 use crate::Result;
 use crate::pipeline::{Deliver, pipeline};
-use crate::profile::{Chunk, Command, QueueId};
+use crate::profile::{Chunk, Command, CommandKind, QueueId, ZoneId};
 
 /// A sort lets intervals go in bursts. The parcels that wait hold enough for the scan to go on
 /// meanwhile.
@@ -35,6 +37,8 @@ pub(super) struct Scan<'a> {
     join: &'a Join,
     ranges: Locator<'a>,
     finders: HashMap<QueueId, StepFinder>,
+    zone_runs: ZoneRuns<'a>,
+    numbers: Option<NumberReader<'a>>,
     /// By row.
     activities: Vec<Activity>,
     intervals: Vec<Interval>,
@@ -56,6 +60,8 @@ impl<'a> Scan<'a> {
         options: &ReportOptions,
         choice: &'a Choice<'a>,
         join: &'a Join,
+        nesting: &'a Nesting,
+        numbers: Option<&'a Numbers>,
     ) -> Self {
         let finder = |&marker: &StepMarker| (marker.queue, StepFinder::new(marker));
         let layer = options.group_by.and_then(Grouping::layer);
@@ -70,6 +76,8 @@ impl<'a> Scan<'a> {
             join,
             ranges: join.locator(Layer::Range),
             finders: profile.step_markers.iter().map(finder).collect(),
+            zone_runs: nesting.runs(),
+            numbers: numbers.map(Numbers::reader),
             activities: Vec::new(),
             intervals: Vec::new(),
             tallies: Tallies::new(options),
@@ -97,10 +105,7 @@ impl<'a> Scan<'a> {
                 let command = folded::example_of(total);
                 let row =
                     self.tallies.add_total(total, &command, self.row_group(total.queue), catalog);
-                if row as usize == self.activities.len() {
-                    self.activities
-                        .push(Activity::of(command.work.kind, &catalog.name_of(&command.work)));
-                }
+                note_activity(&mut self.activities, row, &command, catalog);
             }
         }
         if let Some(groups) = &mut self.groups {
@@ -153,7 +158,8 @@ impl<'a> Scan<'a> {
                     self.tallies.bound_memory(commands.len());
                 }
                 Chunk::Counters(samples) => {
-                    self.counter_samples += samples.len() as u64;
+                    let counters = samples.iter().filter(|it| self.catalog.number_of(it).is_none());
+                    self.counter_samples += counters.count() as u64;
                     if let Some(counted) = &mut self.counted {
                         counted.add_samples(samples)?;
                     }
@@ -179,7 +185,9 @@ impl<'a> Scan<'a> {
             Grouping::Device => Some((device.0, self.names.device(device))),
             Grouping::Queue => Some((id.0, self.names.queue(id))),
             Grouping::Process => Some((process.0, self.names.process(process))),
-            Grouping::Range | Grouping::Op | Grouping::Module | Grouping::Line => None,
+            Grouping::Range | Grouping::Op | Grouping::Module | Grouping::Line | Grouping::Zone => {
+                None
+            }
         }
     }
 
@@ -203,6 +211,8 @@ impl<'a> Scan<'a> {
             let ran = start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
             let launch = Launch::of(command, process, self.join);
             let is_device_work = is_device_work(command);
+            let is_zone = command.work.kind == CommandKind::Zone;
+            let zone_run = if is_zone { self.zone_runs.next()? } else { ZoneRun::default() };
 
             let exclusion = self.selector.exclusion(command, process, ran)?;
             let (mut row, mut node) = (None, None);
@@ -212,23 +222,32 @@ impl<'a> Scan<'a> {
                 let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
                 self.tallies.shortfalls.keep(command.outcome, phases.faults, is_unplaced);
                 let number = self.tallies.add_one(command, phases, start_ns, group, catalog);
-                if number as usize == self.activities.len() {
-                    self.activities
-                        .push(Activity::of(command.work.kind, &catalog.name_of(&command.work)));
+                note_activity(&mut self.activities, number, command, catalog);
+                if is_zone || command.zone != ZoneId(0) {
+                    let (ns, run) = (phases.execute_ns.unwrap_or(0), ran.map(|_| zone_run));
+                    self.tallies.add_to_zone(command, 1, ns, run, group, catalog);
                 }
-                let gpu_ns = phases.execute_ns.filter(|_| is_device_work).unwrap_or(0);
+                let is_gpu_time = is_device_work && !zone_run.holds_work;
+                let gpu_ns = phases.execute_ns.filter(|_| is_gpu_time).unwrap_or(0);
                 if let Some(groups) = &mut self.groups {
                     node = Some(groups.add(command, launch.thread, number, gpu_ns)?);
                 }
-                if let Some(products) = self.products.as_mut().filter(|_| is_device_work) {
+                if let Some(products) = self.products.as_mut().filter(|_| is_gpu_time) {
                     products.add(command, launch.thread, phases.execute_ns)?;
                 }
                 row = Some(number);
             }
+            if let Some(numbers) = &mut self.numbers {
+                let samples = numbers.next(command)?;
+                if let Some(row) = row {
+                    self.tallies.add_numbers(row, samples, catalog);
+                }
+            }
             if let Some(counted) = &mut self.counted {
                 counted.add(command, phases.execute_ns, row, node);
             }
-            if let Some(step_ns) = finder.as_mut().and_then(|finder| finder.add(command, start_ns))
+            let first_ns = start_ns.map(|ns| ns.saturating_sub(zone_run.early_ns));
+            if let Some(step_ns) = finder.as_mut().and_then(|finder| finder.add(command, first_ns))
                 && step_ns < window.to_ns
             {
                 // Intervals that are already in order cost next to nothing to sort.
@@ -240,19 +259,27 @@ impl<'a> Scan<'a> {
                 continue;
             }
 
-            kept += u64::from(row.is_some());
+            kept += u64::from(row.is_some() && !is_zone);
             let is_outside = exclusion == Some(Exclusion::Range);
             let activity = if is_outside { Activity::OutsideRange } else { Activity::Other };
             let unknown = Interval { launch, activity, ..Interval::default() };
             let Some((start_ns, end_ns)) = ran else {
-                unplaced += u64::from(row.is_some());
-                self.unknown.add_untimed(command, unknown, intervals);
+                if command.zone == ZoneId(0)
+                    || !self.zone_runs.is_inside_timed_zone(command, catalog)
+                {
+                    unplaced += u64::from(row.is_some() && !is_zone);
+                    self.unknown.add_untimed(command, unknown, intervals);
+                }
                 continue;
             };
             if is_in_order {
                 self.unknown.end_earlier(command, start_ns, intervals);
             }
-            if let Some(row) = row {
+            if zone_run.holds_work && window.meets(start_ns, end_ns) {
+                let row = self.unknown.row_of(command);
+                let activity = if is_outside { activity } else { Activity::AroundWork };
+                intervals.push(Interval { start_ns, end_ns, row, activity, ..unknown });
+            } else if let Some(row) = row {
                 let range = match launch_ns(command) {
                     Some(ns) => self.ranges.at(launch.thread, ns)?.node,
                     None => ROOT,
@@ -267,20 +294,33 @@ impl<'a> Scan<'a> {
                     activity: self.activities[row as usize],
                 });
             } else if window.meets(start_ns, end_ns) {
-                let row = self.unknown.row_of(&command.work);
+                let row = self.unknown.row_of(command);
                 intervals.push(Interval { start_ns, end_ns, row, ..unknown });
             } else if self.keeps_edges && start_ns >= window.to_ns {
                 if after.is_none_or(|nearest| start_ns < nearest.start_ns) {
-                    let (row, activity) =
-                        (self.unknown.row_of(&command.work), Activity::AfterWindow);
+                    let (row, activity) = (self.unknown.row_of(command), Activity::AfterWindow);
                     after = Some(Interval { start_ns, end_ns, row, activity, ..unknown });
                 }
             } else if self.keeps_edges && before.is_none_or(|nearest| end_ns > nearest.end_ns) {
-                let (row, activity) = (self.unknown.row_of(&command.work), Activity::BeforeWindow);
+                let (row, activity) = (self.unknown.row_of(command), Activity::BeforeWindow);
                 before = Some(Interval { start_ns, end_ns, row, activity, ..unknown });
             }
         }
         intervals.extend(before.into_iter().chain(after));
         Ok((kept, unplaced))
+    }
+}
+
+/// Learns the activity of a row that is new. The rows that it passes over are those of zones.
+#[inline]
+fn note_activity(
+    activities: &mut Vec<Activity>,
+    row: u32,
+    command: &Command,
+    catalog: &ProfileCatalog,
+) {
+    if row as usize >= activities.len() {
+        activities.resize(row as usize, Activity::Compute);
+        activities.push(Activity::of(command.work.kind, &catalog.name_of(&command.work)));
     }
 }

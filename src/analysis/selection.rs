@@ -8,14 +8,14 @@ use wildmatch::WildMatch;
 use super::join::{Join, Layer, Locator, NodeId, Thread, Tree, launch_ns, name_in_path};
 use super::window::Window;
 use super::{Profile, ProfileCatalog};
-use crate::profile::{Command, CommandKind, KernelId, ProcessId, Span, SpanKind, Work};
+use crate::profile::{Command, CommandKind, ProcessId, Span, SpanKind};
 use crate::short_name::matches_kernel;
 use crate::{Error, Result};
 
 /// Which commands to read. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
-    /// Globs, one of which a command's name must match, whole or short.
+    /// Globs, one of which a command's name must match, whole or short. A zone's whole name is its path.
     pub names: Vec<String>,
     /// Globs, one of which must match a range around the command's launch: its name, or its path
     /// such as `step/forward`.
@@ -173,7 +173,7 @@ impl SpanSelector<'_> {
 pub(super) struct Selector<'a> {
     choice: &'a Choice<'a>,
     ranges: Option<(Locator<'a>, &'a [bool])>,
-    matches: HashMap<(KernelId, CommandKind), bool>,
+    matches: HashMap<(u32, CommandKind), bool>,
 }
 
 impl Selector<'_> {
@@ -189,7 +189,7 @@ impl Selector<'_> {
         if self.ranges.is_some() && !self.is_in_range(thread, launch_ns(command))? {
             return Ok(Some(Exclusion::Range));
         }
-        if !self.choice.globs.is_empty() && !self.matches(&command.work) {
+        if !self.choice.globs.is_empty() && !self.matches(command) {
             return Ok(Some(Exclusion::Name));
         }
         let (window, enqueued) = (self.choice.window, command.host.enqueue_begin_ns);
@@ -200,8 +200,8 @@ impl Selector<'_> {
     }
 
     /// The same for commands that a flight recorder has folded.
-    pub fn exclusion_of_folded(&mut self, work: &Work) -> Option<Exclusion> {
-        if !self.choice.globs.is_empty() && !self.matches(work) {
+    pub fn exclusion_of_folded(&mut self, example: &Command) -> Option<Exclusion> {
+        if !self.choice.globs.is_empty() && !self.matches(example) {
             return Some(Exclusion::Name);
         }
         if self.ranges.is_some() || self.choice.window != Window::ALL {
@@ -217,9 +217,15 @@ impl Selector<'_> {
         Ok(is_chosen[locator.at(thread, ns)?.node as usize])
     }
 
-    fn matches(&mut self, work: &Work) -> bool {
+    fn matches(&mut self, command: &Command) -> bool {
         let Choice { catalog, globs, .. } = self.choice;
-        *self.matches.entry((work.kernel, work.kind)).or_insert_with(|| {
+        let work = &command.work;
+        *self.matches.entry((command.name_id(), work.kind)).or_insert_with(|| {
+            if work.kind == CommandKind::Zone {
+                let (name, path) =
+                    (catalog.zone_name(command.zone), catalog.zone_path(command.zone));
+                return globs.iter().any(|glob| glob.matches(&name) || glob.matches(&path));
+            }
             let in_cuda_words = work.kind.cuda_name().filter(|_| catalog.speaks_cuda());
             matches_kernel(globs, &catalog.name_of(work))
                 || in_cuda_words.is_some_and(|name| matches_kernel(globs, name))

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::ProfileCatalog;
 use super::profile::Visitor;
 use crate::Result;
-use crate::profile::{Chunk, Command, CommandKind, Recording, Work};
+use crate::profile::{Chunk, Command, Recording, Work};
 
 /// The first call of one kernel on one queue.
 struct FirstCall {
@@ -81,5 +81,5 @@ fn for_each_command(
 
 /// Formats name transfers differently, so those are all alike here.
 fn name_of(work: &Work, catalog: &ProfileCatalog) -> String {
-    if work.kind == CommandKind::Kernel { catalog.name_of(work).into() } else { String::new() }
+    if work.kind.has_kernel() { catalog.name_of(work).into() } else { String::new() }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::profile::{Command, QueueId};
+use crate::profile::{Command, CommandKind, QueueId, ZoneId};
 
 /// Halves of pairs that never find their other half must not pile up.
 const MAX_THREADS: usize = 64;
@@ -12,7 +12,7 @@ const MAX_UNPAIRED: usize = 1 << 16;
 /// What tells one kind of command from another.
 #[inline]
 pub(super) fn signature(command: &Command) -> u32 {
-    command.work.kernel.0 << 6 | command.work.kind as u32
+    command.name_id() << 6 | command.work.kind as u32
 }
 
 /// A step begins wherever a thread launches `first` and then `second` on `queue`.
@@ -27,6 +27,9 @@ pub(super) struct StepMarker {
     /// Some were counted for their hardware counters, and are stored apart from their neighbours.
     #[serde(default)]
     pub has_counted: bool,
+    /// If it is not zero, a step begins with each run of this zone on `queue` instead.
+    #[serde(default)]
+    pub zone: ZoneId,
 }
 
 pub(super) struct StepFinder {
@@ -45,6 +48,10 @@ impl StepFinder {
     /// When a step began, if this command shows one.
     #[inline]
     pub fn add(&mut self, command: &Command, start_ns: Option<u64>) -> Option<u64> {
+        if self.marker.zone != ZoneId(0) {
+            let is_run = command.work.kind == CommandKind::Zone && command.zone == self.marker.zone;
+            return start_ns.filter(|_| is_run);
+        }
         let own = signature(command);
         let launched_ns = Some(command.host.enqueue_begin_ns).filter(|&ns| ns != 0);
         let ns = if self.marker.is_sampled { launched_ns } else { start_ns.or(launched_ns) };

@@ -9,11 +9,16 @@ use super::caveats::Shortfalls;
 use super::code::{Code, variants};
 use super::durations::Durations;
 use super::launches::Launches;
+use super::nesting::ZoneRun;
+use super::numbers::Means;
 use super::readings::Readings;
 use super::sampling::{Chosen, SampledSum};
+use super::zones::Zones;
 use super::{Caveats, Names, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
-use crate::profile::{Command, CommandKind, CommandTotal, Notice, Outcome, ProgramInfo, Work};
+use crate::profile::{
+    Command, CommandKind, CommandTotal, CounterSample, Notice, Outcome, ProgramInfo, Work, ZoneId,
+};
 use crate::short_name::short_name;
 
 /// Past this many rows, further shapes of a kernel share one.
@@ -34,7 +39,9 @@ pub struct Tallies {
     /// Caches of `rows`, by group and by what the command does.
     row_of_name: HashMap<(u32, u64), u32>,
     row_of_shape: HashMap<(u32, Work), u32>,
+    row_of_zone: HashMap<(u32, ZoneId), u32>,
     recent: Recent,
+    zones: Zones,
     pub(super) shortfalls: Shortfalls,
     unchecked: usize,
 }
@@ -61,6 +68,8 @@ struct RowKey {
     code: Code,
     shape: Option<String>,
     encloses: bool,
+    /// For a zone, the row of the one around it.
+    parent: Option<u32>,
 }
 
 #[derive(Default)]
@@ -78,6 +87,7 @@ pub(super) struct Tally {
     slowest_at_ns: Option<u64>,
     peers: Peers,
     counters: Option<Box<Readings>>,
+    numbers: Means,
     launches: Launches,
     execute: SampledSum,
     queued: SampledSum,
@@ -130,6 +140,7 @@ impl Tallies {
             for command in run {
                 let phases = map.measure(&command.ticks, &command.host);
                 self.add_one(command, &phases, None, None, catalog);
+                self.add_to_zone(command, 1, phases.execute_ns.unwrap_or(0), None, None, catalog);
                 self.shortfalls.keep(command.outcome, phases.faults, false);
             }
         }
@@ -142,12 +153,15 @@ impl Tallies {
     }
 
     pub(super) fn report_with(&mut self, caveats: Caveats) -> Report {
-        let mut rows: Vec<_> = (self.rows.iter())
-            .map(|(key, &row)| {
-                let group = key.group.as_ref().map(|group| group.0);
-                (group, self.tallies[row as usize].row(key.clone(), self.histogram_bins))
-            })
-            .collect();
+        let (mut rows, mut zones) = (Vec::new(), BTreeMap::new());
+        for (key, &number) in &self.rows {
+            let row = self.tallies[number as usize].row(key.clone(), self.histogram_bins);
+            if key.kind == CommandKind::Zone {
+                zones.insert(number, row);
+            } else {
+                rows.push((key.group.as_ref().map(|group| group.0), row));
+            }
+        }
         rows.sort_by_key(|(group, row)| (*group, !row.is_device_time(), Reverse(row.total_ns)));
         let mut commands: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
         fill_shares(&mut commands);
@@ -159,6 +173,7 @@ impl Tallies {
             complete,
             dropped,
             commands,
+            zones: self.zones.tree(zones),
             untimed,
             notices,
             ..Report::default()
@@ -176,9 +191,10 @@ impl Tallies {
         catalog: &ProfileCatalog,
     ) -> u32 {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
+        let name_id = command.name_id();
         let name =
-            u64::from(work.kernel.0) << 32 | (work.kind as u64) << 1 | u64::from(encloses(command));
-        let slot = usize::from((work.kernel.0 as u8).wrapping_sub(work.kind as u8));
+            u64::from(name_id) << 32 | (work.kind as u64) << 1 | u64::from(encloses(command));
+        let slot = usize::from((name_id as u8).wrapping_sub(work.kind as u8));
         let row = match self.recent.0[slot] {
             (recent_number, recent_name, row) if (recent_number, recent_name) == (number, name) => {
                 row
@@ -197,6 +213,81 @@ impl Tallies {
         row
     }
 
+    /// Counts `count` commands like `command`, which took `ns` together, in the tree of zones.
+    /// `run` is `None` unless they have a place in time, and only matters for a run of a zone.
+    #[inline]
+    pub(super) fn add_to_zone(
+        &mut self,
+        command: &Command,
+        count: u64,
+        ns: u64,
+        run: Option<ZoneRun>,
+        group: RowGroup<'_>,
+        catalog: &ProfileCatalog,
+    ) {
+        if command.work.kind == CommandKind::Zone {
+            let row = self.zone_row(command.zone, group, catalog);
+            self.zones.add_runs(row, ns, run);
+        } else if command.zone != ZoneId(0) && !encloses(command) {
+            let row = self.zone_row(command.zone, group, catalog);
+            self.zones.add_commands(row, count, ns, run.is_some());
+        }
+    }
+
+    /// Zones of one path share a row. It comes after those of the zones around it.
+    #[inline(never)]
+    fn zone_row(&mut self, zone: ZoneId, group: RowGroup<'_>, catalog: &ProfileCatalog) -> u32 {
+        let number = group.map_or(0, |group| group.0);
+        if let Some(&row) = self.row_of_zone.get(&(number, zone)) {
+            return row;
+        }
+        let mut around: Vec<_> = catalog.zone_lineage(zone).skip(1).map(|it| it.id).collect();
+        let mut parent = None;
+        while let Some(id) = around.pop() {
+            parent = Some(self.zone_row_inside(parent, id, group, catalog));
+        }
+        self.zone_row_inside(parent, zone, group, catalog)
+    }
+
+    fn zone_row_inside(
+        &mut self,
+        parent: Option<u32>,
+        zone: ZoneId,
+        group: RowGroup<'_>,
+        catalog: &ProfileCatalog,
+    ) -> u32 {
+        *self.row_of_zone.entry((group.map_or(0, |group| group.0), zone)).or_insert_with(|| {
+            let key = RowKey {
+                group: group.map(|(number, name)| (number, name.into())),
+                name: catalog.zone_path(zone),
+                kind: CommandKind::Zone,
+                code: Code::default(),
+                shape: None,
+                encloses: false,
+                parent,
+            };
+            let row = *self.rows.entry(key).or_insert_with(|| {
+                self.tallies.push(Tally::default());
+                self.tallies.len() as u32 - 1
+            });
+            self.zones.define(row, &catalog.zone_name(zone), parent);
+            row
+        })
+    }
+
+    pub(super) fn add_numbers(
+        &mut self,
+        row: u32,
+        samples: &[CounterSample],
+        catalog: &ProfileCatalog,
+    ) {
+        for sample in samples {
+            if let Some(series) = catalog.series.get(&sample.series) {
+                self.tallies[row as usize].numbers.add(series, sample.value);
+            }
+        }
+    }
+
     /// Adds commands that were folded, of which `command` is one. They have lost their shapes.
     /// Returns the number of their row.
     pub(super) fn add_total(
@@ -209,6 +300,7 @@ impl Tallies {
         let shape = Some("folded".into()).filter(|_| self.by_shape && !total.encloses);
         let row = self.row_with(command, shape, group, catalog);
         self.tallies[row as usize].add_total(total);
+        self.add_to_zone(command, total.calls, total.durations.total_ns, None, group, catalog);
         row
     }
 
@@ -221,7 +313,7 @@ impl Tallies {
         catalog: &ProfileCatalog,
     ) -> u32 {
         let (work, number) = (&command.work, group.map_or(0, |group| group.0));
-        let by_shape = self.by_shape && !encloses(command);
+        let by_shape = self.by_shape && !encloses(command) && work.kind != CommandKind::Zone;
         let is_full = self.rows.len() >= MAX_SHAPE_ROWS;
         let shaped = by_shape.then(|| self.row_of_shape.get(&(number, *work))).flatten();
         let named =
@@ -247,6 +339,9 @@ impl Tallies {
         catalog: &ProfileCatalog,
     ) -> u32 {
         let work = &command.work;
+        if work.kind == CommandKind::Zone {
+            return self.zone_row(command.zone, group, catalog);
+        }
         let key = RowKey {
             group: group.map(|(number, name)| (number, name.into())),
             name: catalog.name_of(work).into_owned(),
@@ -254,6 +349,7 @@ impl Tallies {
             code: Code::of(work.kernel, catalog),
             shape,
             encloses: encloses(command),
+            parent: None,
         };
         *self.rows.entry(key).or_insert_with(|| {
             let program = catalog.program_of(work).map(ProgramInfo::identity);
@@ -295,7 +391,8 @@ impl Tallies {
     /// The rows whose slowest call took ten times as long as others of its shape.
     pub(super) fn outliers(&mut self, names: &Names<'_>) -> Vec<Outlier> {
         let mut outliers = Vec::new();
-        for (key, &row) in &self.rows {
+        // A slow call also slows each zone around it, which is no further finding.
+        for (key, &row) in self.rows.iter().filter(|(_, row)| !self.zones.holds_work(**row)) {
             let Tally { durations, peers, slowest, slowest_at_ns, .. } =
                 &mut self.tallies[row as usize];
             let Some(slowest_ns) = durations.max().filter(|_| peers.count >= 10) else { continue };
@@ -417,7 +514,7 @@ impl Tally {
     }
 
     fn row(&mut self, key: RowKey, bins: usize) -> ReportRow {
-        let RowKey { group, name, kind, code, shape, encloses } = key;
+        let RowKey { group, name, kind, code, shape, encloses, parent: _ } = key;
         let (timed, unseen) = (self.durations.count(), self.not_sampled);
         let total_ns = self.execute.estimate(unseen);
         let interval = (unseen > 0).then(|| self.execute.interval(unseen));
@@ -432,6 +529,7 @@ impl Tally {
             local_bytes: code.local_bytes,
             occupancy: self.launches.occupancy(),
             counters: self.counters.clone(),
+            numbers: self.numbers.to_vec(),
             variant: None,
             shape,
             group: group.map(|(_, name)| name),

@@ -13,7 +13,7 @@ use super::caveats::{FOLDED, WINDOW};
 use super::interval::{FIRST_UNKNOWN_ROW, Interval};
 use super::{Profile, backlog};
 use crate::Result;
-use crate::profile::{Command, CommandKind, KernelId, Notice, Outcome, QueueId, Work};
+use crate::profile::{Command, CommandKind, Notice, Outcome, QueueId};
 
 /// Past this many on one queue, commands that wait for an end share one.
 const MAX_OPEN: usize = 1 << 12;
@@ -93,9 +93,9 @@ impl BlindSpots {
 /// Gives the intervals of the commands that a report leaves out or cannot time.
 #[derive(Default)]
 pub(super) struct UnknownCommands {
-    rows: HashMap<(KernelId, CommandKind), u32>,
+    rows: HashMap<(u32, CommandKind), u32>,
     /// By row, from [`FIRST_UNKNOWN_ROW`].
-    works: Vec<Work>,
+    examples: Vec<Command>,
     /// Commands that the host never saw finished. Until a later command on an in-order queue
     /// ends one, its `end_ns` is its enqueue.
     open: HashMap<QueueId, VecDeque<Interval>>,
@@ -103,10 +103,10 @@ pub(super) struct UnknownCommands {
 
 impl UnknownCommands {
     /// The row that stands for a command that is left out or untimed.
-    pub fn row_of(&mut self, work: &Work) -> u32 {
-        *self.rows.entry((work.kernel, work.kind)).or_insert_with(|| {
-            self.works.push(*work);
-            FIRST_UNKNOWN_ROW.saturating_add(self.works.len() as u32 - 1)
+    pub fn row_of(&mut self, command: &Command) -> u32 {
+        *self.rows.entry((command.name_id(), command.work.kind)).or_insert_with(|| {
+            self.examples.push(*command);
+            FIRST_UNKNOWN_ROW.saturating_add(self.examples.len() as u32 - 1)
         })
     }
 
@@ -119,7 +119,7 @@ impl UnknownCommands {
         intervals: &mut Vec<Interval>,
     ) {
         let enqueued_ns = command.host.enqueue_begin_ns;
-        let row = self.row_of(&command.work);
+        let row = self.row_of(command);
         let mut interval = Interval { start_ns: enqueued_ns, end_ns: enqueued_ns, row, ..interval };
         let done_ns = command.host.seen_done_ns;
         if done_ns > enqueued_ns && command.outcome != Outcome::Unfinished {
@@ -166,7 +166,7 @@ impl UnknownCommands {
     }
 
     /// The command that a row stands for.
-    pub fn work_of(&self, row: u32) -> Option<&Work> {
-        self.works.get(row.checked_sub(FIRST_UNKNOWN_ROW)? as usize)
+    pub fn example_of(&self, row: u32) -> Option<&Command> {
+        self.examples.get(row.checked_sub(FIRST_UNKNOWN_ROW)? as usize)
     }
 }

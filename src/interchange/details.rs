@@ -1,4 +1,4 @@
-//! Arguments and stacks as exports show them: with texts in place of ids.
+//! Arguments, numbers and stacks as exports show them: with texts in place of ids.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::analysis::ProfileCatalog;
-use crate::profile::{Argument, ArgumentValue, StackId};
+use crate::profile::{Argument, ArgumentValue, Command, CounterSample, QueueId, SeriesId, StackId};
 
 /// An argument under its name. As JSON it is the bare value.
 pub struct NamedValue<'a> {
@@ -19,10 +19,48 @@ pub fn named_values<'a>(
     arguments: &'a [Argument],
     catalog: &'a ProfileCatalog,
 ) -> Vec<NamedValue<'a>> {
+    distinct(arguments.iter().map(|it| (catalog.text_of(it.name).unwrap_or("unnamed"), &it.value)))
+}
+
+/// The numbers of the commands that an export is about to be given.
+#[derive(Default)]
+pub struct PendingNumbers(HashMap<(QueueId, u64), Vec<(SeriesId, ArgumentValue)>>);
+
+impl PendingNumbers {
+    /// Hardware counters are passed over.
+    pub fn replace(&mut self, samples: &[CounterSample], catalog: &ProfileCatalog) {
+        self.0.clear();
+        for it in samples.iter().filter(|sample| catalog.number_of(sample).is_some()) {
+            let value = ArgumentValue::Float(it.value);
+            self.0.entry((it.queue, it.command)).or_default().push((it.series, value));
+        }
+    }
+
+    pub fn values_of(&self, command: &Command) -> impl Iterator<Item = (SeriesId, f64)> {
+        let numbers = self.0.get(&(command.queue, command.id)).into_iter().flatten();
+        numbers.filter_map(|(series, value)| match value {
+            ArgumentValue::Float(value) => Some((*series, *value)),
+            _ => None,
+        })
+    }
+
+    /// `None` if the command has no number.
+    #[inline]
+    pub fn of<'a>(
+        &'a self,
+        command: &Command,
+        catalog: &'a ProfileCatalog,
+    ) -> Option<ArgumentsJson<'a>> {
+        let numbers = self.0.get(&(command.queue, command.id))?.iter();
+        let named = numbers.filter_map(|(id, value)| Some((&*catalog.series.get(id)?.name, value)));
+        Some(ArgumentsJson(distinct(named)))
+    }
+}
+
+fn distinct<'a>(values: impl Iterator<Item = (&'a str, &'a ArgumentValue)>) -> Vec<NamedValue<'a>> {
     let mut uses: HashMap<&str, u32> = HashMap::default();
-    let mut named = Vec::with_capacity(arguments.len());
-    for Argument { name, value } in arguments {
-        let name = catalog.text_of(*name).unwrap_or("unnamed");
+    let mut named = Vec::with_capacity(values.size_hint().0);
+    for (name, value) in values {
         let count = uses.entry(name).or_default();
         *count += 1;
         let name = if *count == 1 { name.into() } else { format!("{name} #{count}").into() };
@@ -44,8 +82,8 @@ impl Serialize for NamedValue<'_> {
     }
 }
 
-/// The arguments of a span, as a JSON object.
-pub struct ArgumentsJson<'a>(Vec<NamedValue<'a>>);
+/// The arguments of a span or the numbers of a command, as a JSON object.
+pub struct ArgumentsJson<'a>(pub Vec<NamedValue<'a>>);
 
 impl<'a> ArgumentsJson<'a> {
     /// `None` if there is no argument.

@@ -41,12 +41,18 @@ pub fn write(
         submissions,
     };
     writer.begin()?;
-    let mut unwritten = 0;
+    let (mut unwritten, mut zones) = (0, 0);
     let mut caveats = profile.for_each_part(selection, |part| {
         match part {
             Part::Commands(commands) => {
-                for run in commands.chunk_by(|a, b| is_adrift(a) == is_adrift(b)) {
-                    writer.commands(run)?;
+                // IREE would add a zone's time to that of its contents.
+                let is_zone =
+                    |timed: &TimedCommand<'_>| timed.command.work.kind == CommandKind::Zone;
+                zones += commands.iter().filter(|timed| is_zone(timed)).count();
+                for stretch in commands.split(is_zone) {
+                    for run in stretch.chunk_by(|a, b| is_adrift(a) == is_adrift(b)) {
+                        writer.commands(run)?;
+                    }
                 }
             }
             Part::Other(Chunk::Memory(events)) => writer.memory(events)?,
@@ -63,6 +69,11 @@ pub fn write(
         caveats.notices.push(Notice::Note {
             text: format!("{count} spans, metrics and counters are not written as ireeprof"),
         });
+    }
+    if zones > 0 {
+        let text =
+            format!("{} runs of zones are not written as ireeprof", text::count(zones as u64));
+        caveats.notices.push(Notice::Note { text });
     }
     Ok(caveats)
 }
@@ -182,7 +193,7 @@ impl Writer<'_> {
                 ];
                 record(&mut submissions, BYTES, fields);
             }
-            if work.kind == CommandKind::Kernel {
+            if work.kind.has_kernel() {
                 use dispatch::*;
                 let [executable, ordinal] = self.function(work)?;
                 let size = work.local.map(|size| u64::from(size.max(1)));

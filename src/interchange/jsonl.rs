@@ -6,14 +6,14 @@ use std::num::NonZero;
 use serde::Serialize;
 use serde_json::json;
 
-use super::details::{ArgumentsJson, StackJson};
-use super::rows::{self, NUMBER_COLUMNS, Row, Rows, TEXT_COLUMNS};
+use super::details::{ArgumentsJson, PendingNumbers, StackJson};
+use super::rows::{self, NUMBER_COLUMNS, RARE_COLUMNS, Row, Rows, TEXT_COLUMNS};
 use super::span_paths::{Paths, SpanPaths};
 use super::stack_text;
 use crate::Result;
 use crate::analysis::join::Join;
 use crate::analysis::{Caveats, Names, Part, Profile, ProfileCatalog, Selection};
-use crate::profile::{Chunk, ProcessId, SeriesId};
+use crate::profile::{Chunk, CommandKind, ProcessId, SeriesId};
 
 pub fn write(
     profile: &Profile,
@@ -25,17 +25,32 @@ pub fn write(
     let mut paths = SpanPaths::new(catalog, &join);
     let mut rows = Rows::new(profile, &names, &join, |text| json!(text).to_string());
     let key = |column: &str| format!(",\"{column}\":");
-    let keys = Keys { texts: TEXT_COLUMNS.map(key), numbers: NUMBER_COLUMNS.map(key) };
+    let keys = Keys {
+        texts: TEXT_COLUMNS.map(key),
+        rare_texts: RARE_COLUMNS.map(key),
+        numbers: NUMBER_COLUMNS.map(key),
+    };
     let mut line = Vec::new();
+    let mut numbers = PendingNumbers::default();
     write_notices(&profile.abnormal_ends(), output)?;
     let caveats = profile.for_each_part(selection, |part| match part {
         Part::Commands(commands) => commands.iter().try_for_each(|timed| {
             line.clear();
-            let stack = StackJson::of(timed.command.stack, catalog);
-            keys.write(&rows.row(timed)?, rows.texts(), stack, &mut line)?;
+            // Zones have a type of their own, so that a sum over commands counts nothing twice.
+            line.extend_from_slice(match timed.command.work.kind {
+                CommandKind::Zone => br#"{"type":"zone""#,
+                _ => br#"{"type":"command""#,
+            });
+            keys.write(&rows.row(timed)?, rows.texts(), &mut line)?;
+            write_if_known(r#","stack":"#, StackJson::of(timed.command.stack, catalog), &mut line)?;
+            write_if_known(r#","numbers":"#, numbers.of(timed.command, catalog), &mut line)?;
+            line.extend_from_slice(b"}\n");
             Ok(output.write_all(&line)?)
         }),
         Part::Other(chunk) => {
+            if let Chunk::Counters(samples) = chunk {
+                numbers.replace(samples, catalog);
+            }
             write_others(chunk, catalog, &names, &join, &mut paths, &mut line, output)
         }
         Part::EarlierMemory(_) => Ok(()),
@@ -58,18 +73,12 @@ fn write_notices(texts: &[String], output: &mut dyn Write) -> io::Result<()> {
 
 struct Keys {
     texts: [String; TEXT_COLUMNS.len()],
+    rare_texts: [String; RARE_COLUMNS.len()],
     numbers: [String; NUMBER_COLUMNS.len()],
 }
 
 impl Keys {
-    fn write(
-        &self,
-        row: &Row,
-        texts: &[String],
-        stack: Option<StackJson<'_>>,
-        line: &mut Vec<u8>,
-    ) -> io::Result<()> {
-        line.extend_from_slice(br#"{"type":"command""#);
+    fn write(&self, row: &Row, texts: &[String], line: &mut Vec<u8>) -> io::Result<()> {
         for (key, text) in self.texts.iter().zip(row.texts) {
             line.extend_from_slice(key.as_bytes());
             line.extend_from_slice(text.map_or("null", |text| &texts[text as usize]).as_bytes());
@@ -78,13 +87,20 @@ impl Keys {
             line.extend_from_slice(key.as_bytes());
             serde_json::to_writer(&mut *line, &number)?;
         }
-        if let Some(stack) = stack {
-            line.extend_from_slice(br#","stack":"#);
-            serde_json::to_writer(&mut *line, &stack)?;
+        for (key, text) in self.rare_texts.iter().zip(row.rare_texts) {
+            if let Some(text) = text {
+                line.extend_from_slice(key.as_bytes());
+                line.extend_from_slice(texts[text as usize].as_bytes());
+            }
         }
-        line.extend_from_slice(b"}\n");
         Ok(())
     }
+}
+
+fn write_if_known(key: &str, value: Option<impl Serialize>, line: &mut Vec<u8>) -> io::Result<()> {
+    let Some(value) = value else { return Ok(()) };
+    line.extend_from_slice(key.as_bytes());
+    Ok(serde_json::to_writer(line, &value)?)
 }
 
 #[derive(Serialize)]
@@ -96,6 +112,8 @@ enum Other<'a> {
         #[serde(flatten)]
         owner: Owner<'a>,
         thread: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        thread_name: Option<&'a str>,
         start_ns: u64,
         end_ns: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -188,6 +206,7 @@ fn write_others(
                 kind: span.kind.name(),
                 owner: owner(span.process),
                 thread: span.thread,
+                thread_name: catalog.thread_name(span.process, span.thread),
                 start_ns: span.begin_ns,
                 end_ns: span.end_ns,
                 path: own.as_deref(),
@@ -214,6 +233,9 @@ fn write_others(
             write(Other::Metric { quantity, time_ns: sample.host_ns, value: sample.value })
         }),
         Chunk::Counters(samples) => samples.iter().try_for_each(|sample| {
+            if catalog.number_of(sample).is_some() {
+                return Ok(());
+            }
             write(Other::Counter {
                 quantity: quantity(sample.series),
                 queue: sample.queue.0,

@@ -34,6 +34,9 @@ pub enum Format {
     /// One row for each range, wait or operator of the host, as Parquet
     #[cfg(feature = "parquet")]
     ParquetSpans,
+    /// One row for each run of a GPU zone, as Parquet
+    #[cfg(feature = "parquet")]
+    ParquetZones,
     /// One page for a browser, which works offline
     Html,
     /// IREE's profile, for iree-profile
@@ -81,7 +84,13 @@ pub fn export(
         Format::Chrome => trace::draw(profile, selection, trace::Chrome::new(), output),
         Format::Jsonl => jsonl::write(profile, selection, output),
         #[cfg(feature = "parquet")]
-        Format::Parquet => parquet::write_commands(profile, selection, output),
+        Format::Parquet => {
+            parquet::write_commands(profile, selection, parquet::Runs::Commands, output)
+        }
+        #[cfg(feature = "parquet")]
+        Format::ParquetZones => {
+            parquet::write_commands(profile, selection, parquet::Runs::Zones, output)
+        }
         #[cfg(feature = "parquet")]
         Format::ParquetSpans => parquet::write_spans(profile, selection, output),
         Format::Html => html::write(profile, selection, output),

@@ -9,7 +9,7 @@ use crate::analysis::join::{Join, Layer, Locator, NodeId, ROOT, Thread};
 use crate::analysis::{Names, Profile, ProfileCatalog, TimedCommand};
 use crate::clock::{Faults, HostTime};
 use crate::profile::{
-    Command, CommandKind, KernelId, Outcome, ProcessId, ProgramInfo, QueueId, StackId, Work,
+    Command, CommandKind, KernelId, Outcome, ProcessId, ProgramInfo, QueueId, StackId, ZoneId,
 };
 
 /// The columns that hold text.
@@ -32,6 +32,9 @@ pub const TEXT_COLUMNS: [&str; 17] = [
     "line",
     "shapes",
 ];
+
+/// Further columns of text. JSONL has them only where they are known.
+pub const RARE_COLUMNS: [&str; 2] = ["zone_path", "thread_name"];
 
 /// The columns that hold whole numbers.
 pub const NUMBER_COLUMNS: [&str; 25] = [
@@ -70,6 +73,7 @@ pub fn join(profile: &Profile) -> Result<Join> {
 /// A command. Each text is an index into [`Rows::texts`], and `None` is unknown.
 pub struct Row {
     pub texts: [Option<u32>; TEXT_COLUMNS.len()],
+    pub rare_texts: [Option<u32>; RARE_COLUMNS.len()],
     pub numbers: [Option<u64>; NUMBER_COLUMNS.len()],
 }
 
@@ -85,7 +89,9 @@ pub struct Rows<'a, T> {
     range_paths: HashMap<NodeId, Option<u32>>,
     stacks: HashMap<StackId, Option<u32>>,
     variants: HashMap<KernelId, Option<String>>,
-    works: HashMap<(KernelId, CommandKind), WorkCells>,
+    works: HashMap<(u32, CommandKind), WorkCells>,
+    zone_paths: HashMap<ZoneId, Option<u32>>,
+    thread_names: HashMap<Thread, Option<u32>>,
     queues: HashMap<QueueId, QueueCells>,
     endings: HashMap<(Outcome, Faults), [Option<u32>; 2]>,
 }
@@ -145,6 +151,8 @@ impl<'a, T> Rows<'a, T> {
             stacks: HashMap::default(),
             variants,
             works: HashMap::default(),
+            zone_paths: HashMap::default(),
+            thread_names: HashMap::default(),
             queues: HashMap::default(),
             endings: HashMap::default(),
         }
@@ -159,7 +167,7 @@ impl<'a, T> Rows<'a, T> {
         let TimedCommand { command, phases, placement } = timed;
         let (work, host) = (&command.work, &command.host);
         let WorkCells { texts: [name, kind, program, variant, short_name], simd_width } =
-            self.work(work);
+            self.work(command);
         let queue = self.queue(command.queue);
         let [host_name, process, device, queue_name] = queue.texts;
         let [outcome, faults] = self.ending(command.outcome, phases.faults);
@@ -171,6 +179,10 @@ impl<'a, T> Rows<'a, T> {
             texts: [
                 name, kind, program, host_name, process, device, queue_name, outcome, faults,
                 variant, short_name, range, range_path, op, module, line, shapes,
+            ],
+            rare_texts: [
+                self.zone_path(command.zone),
+                self.thread_name(Thread { process: queue.process, id: command.thread }),
             ],
             numbers: [
                 queue.pid,
@@ -250,10 +262,29 @@ impl<'a, T> Rows<'a, T> {
         *path.or_insert_with(|| self.texts.add(self.join.tree(Layer::Range).path(node).as_deref()))
     }
 
-    fn work(&mut self, work: &Work) -> WorkCells {
-        *self.works.entry((work.kernel, work.kind)).or_insert_with(|| {
-            let (name, kernel) =
-                (self.catalog.name_of(work), self.catalog.kernels.get(&work.kernel));
+    #[inline]
+    fn zone_path(&mut self, zone: ZoneId) -> Option<u32> {
+        if zone == ZoneId(0) {
+            return None;
+        }
+        let path = self.zone_paths.entry(zone);
+        *path.or_insert_with(|| self.texts.add(Some(&self.catalog.zone_path(zone))))
+    }
+
+    #[inline]
+    fn thread_name(&mut self, thread: Thread) -> Option<u32> {
+        let name = self.catalog.thread_name(thread.process, thread.id)?;
+        *self.thread_names.entry(thread).or_insert_with(|| self.texts.add(Some(name)))
+    }
+
+    fn work(&mut self, command: &Command) -> WorkCells {
+        let work = &command.work;
+        *self.works.entry((command.name_id(), work.kind)).or_insert_with(|| {
+            let kernel = self.catalog.kernels.get(&work.kernel);
+            let name = match work.kind {
+                CommandKind::Zone => self.catalog.zone_name(command.zone),
+                _ => self.catalog.name_of(work),
+            };
             let program = self.catalog.program_of(work).map(ProgramInfo::identity);
             let variant = self.variants.get(&work.kernel).and_then(Option::as_deref);
             let short_name = self.names.short(&name, work.kind);

@@ -217,6 +217,14 @@ impl Default for Command {
     }
 }
 
+impl Command {
+    /// With its kind, this tells its name: the id of its kernel, or for a run of a zone that zone's.
+    #[inline]
+    pub(crate) fn name_id(&self) -> u32 {
+        if self.work.kind == CommandKind::Zone { self.zone.0 } else { self.work.kernel.0 }
+    }
+}
+
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

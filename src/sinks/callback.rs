@@ -3,7 +3,9 @@
 use super::placing::Placing;
 use crate::analysis::TimedCommand;
 use crate::clock::{Phases, Placement};
-use crate::profile::{Chunk, Command, Ending, Outcome, ProgramInfo, QueueInfo, SessionInfo};
+use crate::profile::{
+    Chunk, Command, CommandKind, Ending, Outcome, ProgramInfo, QueueInfo, SessionInfo,
+};
 use crate::{ProfileSink, Result};
 
 /// A command that has finished or failed, with its times on the host clock.
@@ -13,7 +15,7 @@ pub struct FinishedCommand<'a> {
     pub queue: &'a QueueInfo,
     /// Its number on that queue.
     pub id: u64,
-    /// Its kernel's name, or the kind of transfer.
+    /// Its kernel's name, the kind of transfer, or a zone's path.
     pub name: &'a str,
     /// The program of its kernel.
     pub program: Option<&'a ProgramInfo>,
@@ -25,7 +27,8 @@ pub struct FinishedCommand<'a> {
     pub record: &'a Command,
 }
 
-/// A sink that calls `callback` with each command that has finished or failed.
+/// A sink that calls `callback` with each command that has finished or failed. Zones hold
+/// commands, so they go to [`on_zone`] instead.
 ///
 /// The calls come at each flush, on the thread that drains, once the clocks have been sampled.
 /// The callback must not flush or stop the profile.
@@ -46,11 +49,17 @@ pub struct FinishedCommand<'a> {
 /// # Ok::<(), gpuscope::Error>(())
 /// ```
 pub fn on_command(callback: impl FnMut(&FinishedCommand<'_>) + Send) -> impl ProfileSink {
-    Callback { callback, placing: Placing::default() }
+    Callback { callback, wants_zones: false, placing: Placing::default() }
+}
+
+/// Like [`on_command`], for each run of a zone.
+pub fn on_zone(callback: impl FnMut(&FinishedCommand<'_>) + Send) -> impl ProfileSink {
+    Callback { callback, wants_zones: true, placing: Placing::default() }
 }
 
 struct Callback<F> {
     callback: F,
+    wants_zones: bool,
     placing: Placing,
 }
 
@@ -58,14 +67,15 @@ impl<F: FnMut(&FinishedCommand<'_>)> Callback<F> {
     fn call(&mut self, is_last: bool) {
         self.placing.release(is_last, |commands, catalog, timeline| {
             for TimedCommand { command: record, phases, placement } in timeline.time(commands) {
-                if record.outcome == Outcome::Unfinished {
+                let is_zone = record.work.kind == CommandKind::Zone;
+                if record.outcome == Outcome::Unfinished || is_zone != self.wants_zones {
                     continue;
                 }
                 let undefined = QueueInfo { id: record.queue, ..QueueInfo::default() };
                 (self.callback)(&FinishedCommand {
                     queue: catalog.queues.get(&record.queue).unwrap_or(&undefined),
                     id: record.id,
-                    name: &catalog.name_of(&record.work),
+                    name: &catalog.name_of_command(record),
                     program: catalog.program_of(&record.work),
                     times: placement,
                     phases,

@@ -7,6 +7,7 @@
 //! | [`Tee`] | Gives the profile to several sinks |
 //! | [`LiveStatistics`] | Keeps the kernel table up to date |
 //! | [`on_command`] | Calls a function with each finished command, on the host clock |
+//! | [`on_zone`] | The same, with each run of a zone |
 //! | [`AsyncBridge`] | Queues the profile for an [`AsyncProfileSink`], on any executor |
 
 mod asynchronous;
@@ -18,7 +19,7 @@ mod tee;
 
 pub use async_trait::async_trait;
 pub use asynchronous::{AsyncBridge, AsyncProfileSink};
-pub use callback::{FinishedCommand, on_command};
+pub use callback::{FinishedCommand, on_command, on_zone};
 pub use statistics::LiveStatistics;
 pub use tee::Tee;
 

@@ -38,7 +38,8 @@ impl LiveStatistics {
 
     /// The table as of the last flush. It starts afresh with each profile.
     ///
-    /// Busy time and findings need a whole profile, and are left empty.
+    /// Busy time, findings and numbers need a whole profile, and are left empty. A zone's self time
+    /// is its total less those of its contents, and so too low where they overlap.
     pub fn report(&self) -> Report {
         let state = &mut *lock(&self.state);
         let mut report = state.tallies.report(state.notices.clone());

@@ -129,6 +129,11 @@ impl<const N: usize> Sorter<N> {
     /// Every row, to be taken in order.
     pub fn merge(&mut self, scratch: &Scratch) -> Result<Merge<N>> {
         self.store(scratch)?;
+        Ok(self.merge_stored())
+    }
+
+    /// The same, once no row waits.
+    pub fn merge_stored(&self) -> Merge<N> {
         let mut merge = Merge { readers: Vec::new(), heads: BinaryHeap::new() };
         for (run, pages) in self.runs.iter().enumerate() {
             // A run is not read until its turn comes, so runs that hardly overlap take little memory.
@@ -141,7 +146,7 @@ impl<const N: usize> Sorter<N> {
                 next: 0,
             });
         }
-        Ok(merge)
+        merge
     }
 }
 

@@ -30,6 +30,7 @@ with sync_playwright() as playwright:
         "status": page.inner_text("#status"),
         "remarks": texts("#remarks li"),
         "names": texts("#kernels td:first-child"),
+        "zones": texts("#zones td:first-child"),
         "cut_names": page.locator("#kernels td:first-child").evaluate_all(
             "cells => cells.filter(it => it.scrollWidth > it.clientWidth).length"
         ),
@@ -38,7 +39,8 @@ with sync_playwright() as playwright:
         "pictures": page.evaluate("[...document.images].map(it => it.naturalWidth > 0)"),
         "overflows": page.evaluate("document.documentElement.scrollWidth > innerWidth"),
     }
-    page.click("#kernels th:has-text('Total')")
+    if page.is_visible("#kernels"):
+        page.click("#kernels th:has-text('Total')")
     seen["ascending"] = texts("#kernels td:first-child")
 
     canvas = page.locator("#timeline canvas")

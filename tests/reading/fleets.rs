@@ -13,7 +13,7 @@ use crate::common::{installed, repository, succeed};
 use crate::{export, folder, list, pick, report, rows};
 
 /// The rows of a query, as objects.
-fn duckdb(folder: &Path, sql: &str) -> Value {
+pub fn duckdb(folder: &Path, sql: &str) -> Value {
     let script = "import duckdb, json, sys; duckdb.sql('set enable_progress_bar = false'); \
                   r = duckdb.sql(sys.argv[1]); \
                   print(json.dumps([dict(zip(r.columns, row)) for row in r.fetchall()]))";
@@ -126,8 +126,8 @@ fn parquet_holds_the_rows_of_jsonl_and_what_is_missing() {
     for (build, dropped) in [(varied(), "3"), (hostile(), "0"), (Build::new(), "0")] {
         let profile = build.save(&folder, "a.gscope");
         export(&[&profile], "parquet", &[]);
-        // JSONL has whole stacks, and no key where there is none.
-        let sql = "select 'command' as type, * exclude (stack) from 'a.out.parquet'";
+        // JSONL has whole stacks, and no key for what few commands have.
+        let sql = "select 'command' as type, * exclude (stack, zone_path, thread_name, numbers) from 'a.out.parquet'";
         let found = duckdb(folder.path(), sql);
         assert_eq!(list(&found), rows(&[&profile], "command", &[]));
         export(&[&profile], "parquet-spans", &[]);

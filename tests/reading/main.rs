@@ -33,6 +33,8 @@ mod terminals;
 mod traces;
 mod verdicts;
 mod whole_diffs;
+mod zone_exports;
+mod zones;
 
 use std::path::{Path, PathBuf};
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::build::{Build, T0, hostile, hostile_names, varied};
 use crate::common::{gpuscope, installed, repository, succeed};
-use crate::{export, folder, pick};
+use crate::{export, folder, list, pick};
 
 /// What a browser sees. The page must raise no error, fetch nothing and run nobody's script.
 fn browse(page: &Path) -> Value {
@@ -86,6 +86,19 @@ fn hostile_names_are_text_in_a_browser() {
     );
     names.reverse();
     assert_eq!(seen["ascending"], json!(names));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn zones_show_as_a_tree_and_their_names_as_text() {
+    let folder = folder();
+    let seen = browse(&export(
+        &[&crate::zone_exports::hostile_zones().save(&folder, "a.gscope")],
+        "html",
+        &[],
+    ));
+    assert_eq!(list(&seen["sections"])[..3], ["Timeline", "GPU zones", "Numbers"]);
+    assert_eq!(seen["zones"][2], hostile_names()[2]);
 }
 
 #[test]

@@ -55,10 +55,26 @@ pub(super) fn subjects(sides: &Sides, judge: &Judge) -> Result<Vec<Subject>> {
     Ok(of_reports(sides, &reports.iter().collect::<Vec<_>>()))
 }
 
+/// Zones, by their paths. Each run of one has a duration, so they are compared as kernels are.
+pub(super) fn zones(sides: &Sides) -> Vec<Subject> {
+    let rows = sides
+        .runs
+        .iter()
+        .map(|run| run.report.zones.iter().map(|zone| &zone.row).filter(|row| row.calls > 0));
+    of_rows(sides, rows)
+}
+
 fn of_reports(sides: &Sides, reports: &[&Report]) -> Vec<Subject> {
+    of_rows(sides, reports.iter().map(|report| report.commands.iter()))
+}
+
+fn of_rows<'a>(
+    sides: &Sides,
+    runs: impl Iterator<Item = impl Iterator<Item = &'a ReportRow>>,
+) -> Vec<Subject> {
     let mut kernels: BTreeMap<(&str, CommandKind), RowsByRun> = BTreeMap::new();
-    for (run, report) in reports.iter().enumerate() {
-        for row in &report.commands {
+    for (run, rows) in runs.enumerate() {
+        for row in rows {
             kernels.entry((&row.name, row.kind)).or_default().entry(run).or_default().push(row);
         }
     }
@@ -68,7 +84,8 @@ fn of_reports(sides: &Sides, reports: &[&Report]) -> Vec<Subject> {
         let mut subject = Subject::new(name, Role::Decides);
         subject.kind = Some(kind);
         subject.short_name = match runs.values().flatten().next() {
-            Some(row) if kind != CommandKind::Kernel => row.short_name.clone(),
+            _ if kind == CommandKind::Zone => name.into(),
+            Some(row) if !kind.has_kernel() => row.short_name.clone(),
             _ => short_names[name].clone(),
         };
         let mix = Mix::finest(sides, runs);

@@ -1,4 +1,4 @@
-//! Compares two sets of runs: as a whole, then by range and operator, then by kernel.
+//! Compares two sets of runs: as a whole, then by range, operator and zone, then by kernel.
 //!
 //! Each thing that is compared is a [`Subject`], with one number from each run, and only the
 //! variation between runs counts as noise. The subjects that can fail a comparison are tested as
@@ -155,6 +155,9 @@ pub struct Comparison {
     pub operators: Vec<Change>,
     /// The GPU time of each shape of matrix product.
     pub products: Vec<Change>,
+    /// Each run of a GPU zone, with all that is inside it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<Change>,
     /// How many kernels are slower.
     pub regressions: usize,
     /// Each kernel, and each kind of transfer.
@@ -179,8 +182,9 @@ impl Sides<'_> {
         let report = &self.runs[run].report;
         let Some(steps) = report.steps.as_ref().filter(|_| self.is_per_step) else { return 1.0 };
         // A flight recorder's rows hold the whole run, and its steps only the recent part.
-        let calls: f64 = report.commands.iter().map(|row| row.calls as f64).sum();
-        let folded: f64 = report.commands.iter().map(|row| row.folded as f64).sum();
+        let rows = || report.commands.iter().chain(report.zones.iter().map(|zone| &zone.row));
+        let calls: f64 = rows().map(|row| row.calls as f64).sum();
+        let folded: f64 = rows().map(|row| row.folded as f64).sum();
         (steps.count as f64 * calls / (calls - folded).max(1.0)).max(1.0)
     }
 
@@ -199,7 +203,7 @@ impl Sides<'_> {
             .runs
             .iter()
             .enumerate()
-            .map(|(at, run)| runs::gpu_ns(&run.report) / self.periods(at));
+            .map(|(at, run)| run.report.gpu_ns() as f64 / self.periods(at));
         self.options.min_stake * gpu_times.sum::<f64>() / self.runs.len() as f64
     }
 }
@@ -220,14 +224,19 @@ impl Comparison {
         let judge = Judge::new(&sides);
 
         let mut kernels = kernels::subjects(&sides, &judge)?;
+        let mut zones = kernels::zones(&sides);
         let mut groups = Groups::of(&sides, judge.has_enough_runs())?;
-        let mut parts = kernels.iter().chain(&groups.ranges).chain(&groups.operators);
+        let mut parts = kernels.iter().chain(&zones).chain(&groups.ranges).chain(&groups.operators);
         if !parts.any(Subject::is_timed_on_both_sides) {
             return Err(nothing_in_common(&sides, broken_runs));
         }
         let mut whole = Whole::of(&sides)?;
-        let mut all: Vec<_> =
-            whole.subjects().chain(groups.subjects()).chain(&mut kernels).collect();
+        let mut all: Vec<_> = whole
+            .subjects()
+            .chain(groups.subjects())
+            .chain(&mut kernels)
+            .chain(&mut zones)
+            .collect();
         judge.decide(&mut all, Role::Decides);
         judge.decide(&mut all, Role::Explains);
 
@@ -236,7 +245,7 @@ impl Comparison {
             groups.excuse_moved_work(whole.has_like_gpu_times());
         }
         groups.doubt_other_calls(options.threshold);
-        let mut parts = kernels.iter().chain(&groups.ranges).chain(&groups.operators);
+        let mut parts = kernels.iter().chain(&zones).chain(&groups.ranges).chain(&groups.operators);
         let is_slower = overall.verdict == Verdict::Regression
             || parts.any(|it| it.role == Role::Decides && it.verdict == Verdict::Regression);
         groups.settle(overall.verdict, is_slower);
@@ -263,6 +272,7 @@ impl Comparison {
             modules: by_stake(&groups.modules),
             operators: by_stake(&groups.operators),
             products: by_stake(&groups.products),
+            zones: by_stake(&zones),
             regressions: kernels.iter().filter(|it| it.verdict == Verdict::Regression).count(),
             commands: by_stake(&kernels),
             remarks,

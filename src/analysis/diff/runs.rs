@@ -165,8 +165,7 @@ impl SeenRuns {
 
     /// This also knows a copy in a format that names no host.
     fn add_times(&mut self, run: &ComparedRun) -> Result<()> {
-        let totals = run.report.commands.iter().map(|row| row.total_ns);
-        let total_ns = totals.fold(0, u64::saturating_add);
+        let total_ns = run.report.gpu_ns();
         if total_ns != 0
             && let Some(first) =
                 self.times.insert((run.report.start_ns, total_ns), run.name.clone())
@@ -175,12 +174,6 @@ impl SeenRuns {
         }
         Ok(())
     }
-}
-
-/// The sum of the durations of a report's commands.
-pub(super) fn gpu_ns(report: &Report) -> f64 {
-    let rows = report.commands.iter().filter(|row| row.is_device_time());
-    rows.map(|row| row.total_ns as f64).sum()
 }
 
 fn same_run(first: &str, second: &str) -> Error {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::measures::{Measure, sampling_variance};
-use super::runs::gpu_ns;
 use super::subject::{Role, Subject};
 use super::{Change, ComparedRun, Sides, Statistic, Verdict};
 use crate::Result;
@@ -238,12 +237,14 @@ fn launches(report: &Report) -> f64 {
 
 /// The sum of a report's durations, for each of its `periods`.
 fn gpu_time(sides: &Sides, run: usize, report: &Report, periods: f64) -> Measure {
-    let rows = || report.commands.iter().filter(|row| row.is_device_time());
+    let zones = report.zones.iter().filter(|zone| zone.work_ns > zone.row.total_ns / 2);
+    let commands = report.commands.iter().filter(|row| row.is_device_time());
+    let rows = || commands.clone().chain(zones.clone().map(|zone| &zone.row));
     let if_each_took = |call_ns: fn(&ReportRow) -> Option<u64>| {
         let totals = rows().map(|row| call_ns(row).unwrap_or(0) as f64 * row.calls as f64);
         totals.sum::<f64>() / periods
     };
-    let total_ns = gpu_ns(report);
+    let total_ns = report.gpu_ns() as f64;
     let median_ns = if_each_took(|row| row.p50_ns);
     let is_median = sides.options.statistic == Statistic::Median;
     let mut measure = Measure::new(run, if is_median { median_ns } else { total_ns / periods }, 1);

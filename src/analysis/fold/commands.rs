@@ -11,8 +11,8 @@ use crate::analysis::{ProfileCatalog, folded};
 use crate::clock::Phases;
 use crate::profile::*;
 
-/// What makes commands one total. The last part is whether they enclose others.
-type Key = (QueueId, KernelId, CommandKind, bool);
+/// What makes commands one total. The flag is whether they enclose others.
+type Key = (QueueId, KernelId, CommandKind, bool, ZoneId);
 
 struct Total {
     key: Key,
@@ -59,11 +59,13 @@ impl<'a> CommandTotals<'a> {
     #[inline]
     fn place_of(&mut self, command: &Command) -> u32 {
         let Work { kernel, kind, .. } = command.work;
-        let own = (command.queue, kernel, kind, encloses(command));
+        let own = (command.queue, kernel, kind, encloses(command), command.zone);
         if let Some(&place) = self.places.get(&own) {
             return place;
         }
-        let key = (self.stand_ins.queue(command.queue), self.stand_ins.kernel(kernel), kind, own.3);
+        let (queue, zone) =
+            (self.stand_ins.queue(command.queue), self.stand_ins.zone(command.zone));
+        let key = (queue, self.stand_ins.kernel(kernel), kind, own.3, zone);
         let place = *self.places.entry(key).or_insert_with(|| {
             let (tally, shortfalls) = Default::default();
             self.totals.push(Total { key, first_ns: u64::MAX, last_ns: 0, tally, shortfalls });
@@ -82,11 +84,12 @@ impl<'a> CommandTotals<'a> {
     pub fn finish(self) -> Vec<Definition> {
         let mut definitions = self.stand_ins.into_definitions();
         for Total { key, first_ns, last_ns, tally, shortfalls } in self.totals {
-            let (queue, kernel, kind, encloses) = key;
+            let (queue, kernel, kind, encloses, zone) = key;
             definitions.push(Definition::CommandTotal(Box::new(CommandTotal {
                 queue,
                 kind: kind as u8,
                 kernel,
+                zone,
                 encloses,
                 first_ns: first_ns.min(last_ns),
                 last_ns,

@@ -9,9 +9,9 @@ use std::ops::RangeInclusive;
 use foldhash::{HashMap, HashSet};
 
 use crate::Result;
-use crate::analysis::Profile;
 use crate::analysis::join::launch_ns;
 use crate::analysis::running::is_unwatched;
+use crate::analysis::{Profile, ProfileCatalog};
 use crate::profile::*;
 
 /// Clock samples this near to an event stay with it.
@@ -35,6 +35,8 @@ pub struct Keeping {
     pinned_ns: Vec<u64>,
     /// The allocations and releases of the memory that was in use in a time that stays.
     memory: HashSet<Allocation>,
+    /// If the profile has numbers, the commands that stay.
+    commands: HashSet<(QueueId, u64)>,
 }
 
 /// A queue with an unfinished command that stays, or whose last launches no one has watched.
@@ -133,7 +135,22 @@ impl Keeping {
             keeping.pinned_ns.extend(launches.map(|launch| launch.host_ns));
         }
         keeping.pinned_ns.sort_unstable();
+        if catalog.has_numbers() {
+            keeping.list_commands(profile)?;
+        }
         Ok(keeping)
+    }
+
+    fn list_commands(&mut self, profile: &Profile) -> Result<()> {
+        profile.for_each_chunk_but_spans(|chunk| {
+            let Chunk::Commands(commands) = chunk else { return Ok(()) };
+            for command in commands {
+                if self.keeps(command) {
+                    self.commands.insert((command.queue, command.id));
+                }
+            }
+            Ok(())
+        })
     }
 
     fn survey(&mut self, command: &Command) {
@@ -203,10 +220,13 @@ impl Keeping {
     }
 
     /// Takes out what goes, and the totals that are about to be written anew.
-    pub fn apply(&self, records: &mut Batch) {
+    pub fn apply(&self, records: &mut Batch, catalog: &ProfileCatalog) {
         let is_near =
             |ns: u64| self.meets(ns.saturating_sub(MARGIN_NS), ns.saturating_add(MARGIN_NS));
         records.commands.retain(|command| self.keeps(command));
+        records.counters.retain(|it| {
+            catalog.number_of(it).is_none() || self.commands.contains(&(it.queue, it.command))
+        });
         records.spans.retain(|span| self.meets(span.begin_ns, span.end_ns));
         records.memory.retain(|it| self.memory.contains(&(it.process, it.allocation, it.host_ns)));
         records.clocks.retain(|reading| is_near(reading.sample.host_after_ns));
@@ -214,6 +234,11 @@ impl Keeping {
         records.definitions.retain(|definition| match definition {
             Definition::CommandTotal(_) | Definition::RangeTotal(_) => false,
             Definition::InFlight(sight) => self.keeps_sight(sight),
+            Definition::Thread(it) => {
+                let sight = catalog.in_flight.get(&it.process);
+                catalog.thread_name(it.process, it.thread) == Some(&it.name)
+                    && sight.is_none_or(|sight| !sight.has_ended || self.keeps_sight(sight))
+            }
             _ => true,
         });
     }

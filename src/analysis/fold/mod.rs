@@ -27,8 +27,9 @@ use self::output::Output;
 use self::ranges::RangeTotals;
 pub(crate) use self::ranges::{OTHER_RANGES, pattern_of};
 use super::Profile;
+use crate::analysis::nesting::Nesting;
 use crate::analysis::sampling::Chosen;
-use crate::profile::{AnyId, Batch, Chunk, Definition, Notice};
+use crate::profile::{AnyId, Batch, Chunk, CommandKind, Definition, Notice};
 use crate::{ProfileSink, Result, text};
 
 /// What to fold.
@@ -53,6 +54,8 @@ pub(crate) fn fold(
     let join = ranges::join(profile, &keeping)?;
     let mut ranges = RangeTotals::new(&join, &profile.catalog);
     let mut commands = CommandTotals::new(&profile.catalog, folding.retired);
+    let nesting = Nesting::of(profile)?;
+    let mut zone_runs = nesting.runs();
     sink.begin(&profile.info)?;
     let mut output = Output::new(sink, folding.retired);
     let mut notices = Vec::new();
@@ -70,13 +73,18 @@ pub(crate) fn fold(
         notices.append(&mut records.notices);
         for run in records.commands.chunk_by(|a, b| a.queue == b.queue) {
             let map = timeline.map_of(run[0].queue);
-            for command in run.iter().filter(|command| !keeping.keeps(command)) {
+            for command in run {
+                let holds_work =
+                    command.work.kind == CommandKind::Zone && zone_runs.next()?.holds_work;
+                if keeping.keeps(command) {
+                    continue;
+                }
                 let phases = map.measure(&command.ticks, &command.host);
                 let total = commands.add(command, &phases, Chosen::of(command, catalog));
-                ranges.add(command, total, phases.execute_ns)?;
+                ranges.add(command, total, phases.execute_ns.filter(|_| !holds_work))?;
             }
         }
-        keeping.apply(&mut records);
+        keeping.apply(&mut records, catalog);
         output.write(records)
     })?;
 

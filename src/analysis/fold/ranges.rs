@@ -162,7 +162,7 @@ impl Paths {
     }
 
     fn finish(mut self) -> Vec<RangeTotal> {
-        if self.totals[OUTSIDE].commands == 0 {
+        if self.totals[OUTSIDE].commands == 0 && self.totals[OUTSIDE].gpu_ns == 0 {
             self.totals.remove(OUTSIDE);
         }
         self.totals

@@ -1,6 +1,6 @@
 //! Keeps the number of totals from growing with each process and queue that comes and goes.
 //!
-//! Equal kernels of different processes share a total. Once many queues have ended, one stands for
+//! Equal kernels and zones of different processes share a total. Once many queues have ended, one stands for
 //! all those of a process and a device. Once many processes have, one stands for all those of a name
 //! and a rank.
 
@@ -24,6 +24,8 @@ pub struct StandIns<'a> {
     merges_processes: bool,
     /// By their descriptions with no ids, and their programs.
     kernels: HashMap<(KernelInfo, Option<ProgramKey>), KernelId>,
+    /// By their names, innermost first.
+    zones: HashMap<Vec<&'a str>, ZoneId>,
     queues: HashMap<(ProcessId, DeviceId), QueueId>,
     processes: HashMap<(String, Option<u32>), ProcessId>,
     last_id: u32,
@@ -42,6 +44,7 @@ impl<'a> StandIns<'a> {
             merges_queues: ended(IdKind::Queue) > MOST_ENDED_QUEUES,
             merges_processes: ended(IdKind::Process) > MOST_ENDED_PROCESSES,
             kernels: HashMap::default(),
+            zones: HashMap::default(),
             queues: queues.map(|it| ((it.process, it.device), it.id)).collect(),
             processes: processes.map(|it| ((it.name.clone(), it.rank), it.id)).collect(),
             last_id: ids.max().unwrap_or(FIRST_ID),
@@ -59,6 +62,11 @@ impl<'a> StandIns<'a> {
             .map(|program| (program.identity(), program.target.clone()));
         let description = KernelInfo { id: KernelId(0), program: ProgramId(0), ..kernel.clone() };
         *self.kernels.entry((description, program)).or_insert(id)
+    }
+
+    pub fn zone(&mut self, id: ZoneId) -> ZoneId {
+        let names: Vec<_> = self.catalog.zone_lineage(id).map(|zone| zone.name.as_str()).collect();
+        if names.is_empty() { id } else { *self.zones.entry(names).or_insert(id) }
     }
 
     pub fn queue(&mut self, id: QueueId) -> QueueId {

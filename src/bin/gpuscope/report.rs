@@ -5,11 +5,13 @@ mod devices;
 pub mod groups;
 mod kernels;
 mod lines;
+mod numbers;
 mod readings;
 pub mod sources;
 mod spreadsheet;
 mod steps;
 mod tables;
+mod zones;
 
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -54,7 +56,7 @@ pub struct View {
     /// Split rows by launch shape or byte count, and show them all
     #[arg(short, long)]
     verbose: bool,
-    /// Give each device, queue or process its own rows, or add up time by range, operator, module or line
+    /// Give each device, queue or process its own rows, or add up time by range, operator, module, line or GPU zone
     #[arg(long, alias = "group-by", value_enum, value_name = "GROUP")]
     by: Option<Grouping>,
     /// Show this many rows of a table, and sum the rest. CSV and JSON always hold them all
@@ -96,6 +98,12 @@ impl View {
                 report.remarks().iter().for_each(|remark| tell(printable(remark)));
                 if counters.map_or(Ok(false), |it| it.print_csv_if_chosen())? {
                     return Ok(());
+                }
+                if self.by == Some(Grouping::Zone) {
+                    return Ok(spreadsheet::write_zones(report)?);
+                }
+                if self.by.is_none() && !report.zones.is_empty() {
+                    tell("GPU zones have a table of their own: give --by zone");
                 }
                 Ok(spreadsheet::write_csv(report)?)
             }

@@ -12,7 +12,9 @@ use crate::analysis::{self, Profile, Selection, TimedCommand};
 use crate::counters::expr::machine::Shape;
 use crate::counters::expr::{Dimension, Fact};
 use crate::counters::input::excerpt;
-use crate::profile::{Chunk, Command, DeviceInfo, KernelInfo, QueueId, Series, SeriesId};
+use crate::profile::{
+    Chunk, Command, CounterSample, DeviceInfo, KernelInfo, QueueId, Series, SeriesId,
+};
 use crate::{At, Error, Result};
 
 type Samples = Vec<(SeriesId, u32, f64)>;
@@ -39,17 +41,21 @@ impl Results {
                 .at(name)
                 .with_remedy("see them with `gpuscope report FILE --metric '*'`"));
         }
+        let catalog = &profile.catalog;
+        let is_counter = |sample: &&CounterSample| catalog.number_of(sample).is_none();
         // A small file can hold very many samples, so they are counted before any is kept.
         let mut count = 0;
         profile.for_each_chunk(|chunk| {
-            count += if let Chunk::Counters(chunk) = chunk { chunk.len() } else { 0 };
+            if let Chunk::Counters(chunk) = chunk {
+                count += chunk.iter().filter(is_counter).count();
+            }
             self.check_room(count).at(name)
         })?;
         let mut samples: HashMap<(QueueId, u64), Samples> = HashMap::default();
         let mut instances: BTreeMap<SeriesId, BTreeSet<u32>> = BTreeMap::new();
         profile.for_each_chunk(|chunk| {
             let Chunk::Counters(chunk) = chunk else { return Ok(()) };
-            for sample in chunk {
+            for sample in chunk.iter().filter(is_counter) {
                 samples.entry((sample.queue, sample.command)).or_default().push((
                     sample.series,
                     sample.instance,
@@ -66,7 +72,6 @@ impl Results {
 
         let mut columns: HashMap<SeriesId, BTreeMap<u32, usize>> = HashMap::default();
         let mut machines: BTreeMap<(&str, Option<&str>), Machine> = BTreeMap::new();
-        let catalog = &profile.catalog;
         for (id, instances) in instances {
             let Some(series) = catalog.series.get(&id) else { continue };
             self.describe_series(series, machines.entry(device_of(series)).or_default())

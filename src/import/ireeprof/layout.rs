@@ -167,7 +167,7 @@ pub fn kind_of(operation: u64) -> (CommandKind, Option<&'static str>) {
 pub fn operation_of(kind: CommandKind) -> u64 {
     use CommandKind::*;
     match kind {
-        Kernel => operation::DISPATCH,
+        Kernel | Draw => operation::DISPATCH,
         Barrier => operation::BARRIER,
         CommandBuffer => operation::EXECUTE,
         HostFunction => operation::HOST_CALL,

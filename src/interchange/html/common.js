@@ -7,6 +7,8 @@
  * @typedef {{name: string, full_name: string | null, variant: string | null, calls: number, timed: number,
  *   total_ns: number, estimated: boolean, share: Maybe, mean_ns: Maybe, min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe,
  *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[], counters: Counters | null, no_verdict: string | null}} Kernel
+ * @typedef {{name: string, depth: number, calls: number, total_ns: number, self_ns: Maybe, share: number, mean_ns: Maybe,
+ *   min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe, max_ns: Maybe, histogram: number[]}} Zone
  * @typedef {{verdict: string, dram_gb_per_s: Maybe, dram_percent: number, compute_percent: number}} Counters
  * @typedef {{name: string, device: string, unit: string, points: number[][]}} Metric
  * @typedef {{device: string, method: string, frequency_hz: Maybe, contradictions: number,
@@ -29,7 +31,9 @@
  * @property {Listed<{name: string, calls: number, gpu_ns: number, tflop_per_s: number}>} products
  * @property {Listed<{cause: string, ns: number}>} idle
  * @property {Listed<Kernel>} kernels
- * @property {{step_ns: Maybe, lanes: {name: string, device: string, cells: number[]}[]}} queues
+ * @property {Listed<Zone>} zones
+ * @property {Listed<{owner: string, name: string, unit: string, calls: number, mean: number}>} numbers
+ * @property {{step_ns: Maybe, lanes: {name: string, device: string, depth: Maybe, cells: number[]}[]}} queues
  * @property {Listed<Metric>} metrics
  * @property {Listed<Clock>} clocks
  * @property {Listed<string>} topology
@@ -57,6 +61,12 @@ const PALETTE = ["#4374e8", "#ee8434", "#1fa987", "#d9508a", "#8a63d9", "#d3a418
 
 /** @param {number} row */
 const colourOf = (row) => PALETTE[row] ?? `hsl(${(row * 137.5) % 360} 28% 58%)`;
+
+/**
+ * Darker than the kernels' colours, so that no zone is taken for a kernel.
+ * @param {number} row
+ */
+const zoneColourOf = (row) => `hsl(${(215 + row * 137.5) % 360} 32% 42%)`;
 
 /** @param {string} name */
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);

@@ -12,14 +12,16 @@ use self::overview::Overview;
 use crate::analysis::names::{shortened, shortened_path};
 use crate::analysis::{
     Caveats, Grouping, Names, Profile, Readings, Report, ReportOptions, ReportRow, Selection,
+    ZoneRow,
 };
 use crate::clock::{ClockMap, SegmentFit};
 use crate::{Result, text};
 
 /// The bytes that each part of the data may take. With the page itself they come to under 5 MB.
 mod budget {
-    pub const QUEUES: usize = 2_300_000;
+    pub const QUEUES: usize = 2_100_000;
     pub const KERNELS: usize = 1_000_000;
+    pub const ZONES: usize = 140_000;
     pub const TOPOLOGY: usize = 600_000;
     pub const METRICS: usize = 450_000;
     pub const CLOCKS: usize = 250_000;
@@ -102,6 +104,8 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
         ("devices", listed(budget::LIST, devices)),
         ("gaps", listed(budget::LIST, gaps)),
         ("kernels", listed(budget::KERNELS, report.commands.iter().map(kernel))),
+        ("zones", listed(budget::ZONES, report.zones.iter().map(zone))),
+        ("numbers", listed(budget::LIST, numbers(&report).into_iter())),
         ("queues", overview.queues(&Names::of(profile), budget::QUEUES)),
         ("metrics", overview.metrics(budget::METRICS)),
         ("clocks", listed(budget::CLOCKS, clocks)),
@@ -127,7 +131,6 @@ pub fn write(profile: &Profile, selection: &Selection, output: &mut dyn Write) -
 
 fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
     let rows = || report.commands.iter().filter(|row| !row.encloses);
-    let device_times = rows().filter(|row| row.is_device_time()).map(|row| row.total_ns);
     let sum = |part: fn(&ReportRow) -> u64| rows().map(part).fold(0, u64::saturating_add);
     let first = report.devices.iter().map(|device| device.from_ns).min();
     let last = report.devices.iter().map(|device| device.to_ns).max();
@@ -139,7 +142,7 @@ fn summary(profile: &Profile, report: &Report, bound_ns: Option<u64>) -> Value {
         "processes": profile.catalog.processes.len(),
         "calls": sum(|row| row.calls),
         "timed": sum(|row| row.timed),
-        "total_ns": device_times.fold(0, u64::saturating_add),
+        "total_ns": report.gpu_ns(),
         "estimated": rows().any(|row| row.estimated),
         "bytes": sum(|row| row.bytes),
         "span_ns": first.zip(last).map(|(first, last)| last - first),
@@ -183,6 +186,29 @@ fn kernel(row: &ReportRow) -> Value {
         "counters": row.counters.as_deref().and_then(roofline_point),
         "no_verdict": row.counters.as_ref().and_then(|it| it.why.as_deref()).map(label),
     })
+}
+
+fn zone(zone: &ZoneRow) -> Value {
+    let row = &zone.row;
+    json!({
+        "name": label(&row.short_name), "depth": zone.depth, "calls": row.calls, "total_ns": row.total_ns,
+        "self_ns": (row.timed > 0).then_some(zone.self_ns), "share": row.share as f32,
+        "mean_ns": row.mean_ns, "min_ns": row.min_ns, "p50_ns": row.p50_ns, "p99_ns": row.p99_ns,
+        "max_ns": row.max_ns, "histogram": row.histogram,
+    })
+}
+
+/// Those of the zones, and then those of the kernels.
+fn numbers(report: &Report) -> Vec<Value> {
+    let zones = report.zones.iter().map(|zone| (&zone.row.name, &zone.row));
+    let mut rows = Vec::new();
+    for (owner, row) in zones.chain(report.commands.iter().map(|row| (&row.short_name, row))) {
+        for it in &row.numbers {
+            let [owner, name, unit] = [owner, &it.name, &it.unit].map(|text| label(text));
+            rows.push(json!({"owner": owner, "name": name, "unit": unit, "calls": it.count, "mean": it.mean}));
+        }
+    }
+    rows
 }
 
 /// The cells of a table of the metrics that were asked for by name.

@@ -7,11 +7,13 @@ use super::coarse::{Cell, Coarse};
 use super::{encode, label};
 use crate::Result;
 use crate::analysis::code::Code;
-use crate::analysis::{Moments, Names, Part, Profile, Report, Selection};
-use crate::profile::{Chunk, QueueId, SeriesId};
+use crate::analysis::{Moments, Names, Part, Profile, ProfileCatalog, Report, Selection};
+use crate::profile::{Chunk, Command, CommandKind, QueueId, SeriesId, ZoneId};
 
 /// Further queues share one lane.
 const MAX_QUEUES: usize = 128;
+/// Each depth of zones has a lane above its queue's. Further ones are only in the table.
+const MAX_ZONE_LANES: usize = 64;
 const MAX_COMMAND_CELLS: usize = 80_000;
 const MAX_SERIES: usize = 48;
 const MAX_METRIC_CELLS: usize = 12_000;
@@ -58,10 +60,40 @@ impl Cell for Values {
     }
 }
 
+/// Finds the lane and the row of each run of a zone.
+struct ZoneLanes<'a> {
+    rows: HashMap<&'a str, usize>,
+    /// Each zone's depth and row.
+    places: HashMap<ZoneId, (usize, usize)>,
+    /// By queue and depth.
+    numbers: HashMap<(QueueId, usize), usize>,
+}
+
+impl<'a> ZoneLanes<'a> {
+    fn new(report: &'a Report) -> Self {
+        let rows = report.zones.iter().map(|zone| zone.row.name.as_str()).zip(0..).collect();
+        Self { rows, places: HashMap::default(), numbers: HashMap::default() }
+    }
+
+    fn lane_and_row(&mut self, run: &Command, catalog: &ProfileCatalog) -> Option<(usize, usize)> {
+        let (depth, row) = *self.places.entry(run.zone).or_insert_with(|| {
+            let row = self.rows.get(&*catalog.zone_path(run.zone)).copied();
+            (catalog.zones_around(run).count(), row.unwrap_or(self.rows.len()))
+        });
+        Some((zone_lane(number_of(&mut self.numbers, (run.queue, depth)))?, row))
+    }
+}
+
+/// The lanes of zones come after those of commands.
+fn zone_lane(number: usize) -> Option<usize> {
+    (number < MAX_ZONE_LANES).then_some(MAX_QUEUES + 1 + number)
+}
+
 pub struct Overview<'a> {
     profile: &'a Profile,
     commands: Coarse<Commands>,
     queues: HashMap<QueueId, usize>,
+    zone_lanes: HashMap<(QueueId, usize), usize>,
     values: Coarse<Values>,
     series: HashMap<SeriesId, usize>,
 }
@@ -75,6 +107,7 @@ impl<'a> Overview<'a> {
         let keys =
             report.commands.iter().map(|row| (row.name.clone(), row.kind, Code::of_row(row)));
         let (row_of_key, catalog): (HashMap<_, _>, _) = (keys.zip(0..).collect(), &profile.catalog);
+        let mut zones = ZoneLanes::new(report);
         profile.for_each_part_placing(selection, Moments::StartAndEnd, |part| {
             match part {
                 Part::Commands(run) => {
@@ -84,11 +117,19 @@ impl<'a> Overview<'a> {
                         else {
                             continue;
                         };
-                        let row = *rows.entry((work.kernel, work.kind)).or_insert_with(|| {
+                        let row_of_work = || {
                             let code = Code::of(work.kernel, catalog);
                             let key = (catalog.name_of(work).into_owned(), work.kind, code);
                             row_of_key.get(&key).copied().unwrap_or(row_of_key.len())
-                        });
+                        };
+                        let place = match work.kind {
+                            CommandKind::Zone => zones.lane_and_row(timed.command, catalog),
+                            kind => Some((
+                                lane,
+                                *rows.entry((work.kernel, kind)).or_insert_with(row_of_work),
+                            )),
+                        };
+                        let Some((lane, row)) = place else { continue };
                         let busy_ns = end_ns - start_ns;
                         commands.push(
                             lane,
@@ -122,7 +163,7 @@ impl<'a> Overview<'a> {
         })?;
         commands.settle();
         values.settle();
-        Ok(Self { profile, commands, queues, values, series })
+        Ok(Self { profile, commands, queues, zone_lanes: zones.numbers, values, series })
     }
 
     /// Each lane's cells are one flat list: start since the last, length, busy, count and row.
@@ -130,12 +171,18 @@ impl<'a> Overview<'a> {
         let (catalog, start_ns) = (&self.profile.catalog, self.profile.start_ns);
         let device_of =
             |id: &QueueId| catalog.queues.get(id).map(|it| it.device).unwrap_or_default();
-        let mut order: Vec<_> =
-            self.queues.iter().filter(|(_, lane)| **lane <= MAX_QUEUES).collect();
-        order.sort_by_key(|(id, lane)| (**lane == MAX_QUEUES, device_of(id), **id));
+        // Each lane's queue, its number, and the depth of its zones.
+        let shown = self.queues.iter().filter(|(_, lane)| **lane <= MAX_QUEUES);
+        let mut order: Vec<_> = shown.map(|(id, &lane)| (id, lane, None)).collect();
+        for ((id, depth), &number) in &self.zone_lanes {
+            order.extend(zone_lane(number).map(|lane| (id, lane, Some(*depth))));
+        }
+        order.sort_by_key(|&(id, lane, depth)| {
+            (lane == MAX_QUEUES, device_of(id), *id, depth.unwrap_or(usize::MAX))
+        });
         let others = self.queues.len().saturating_sub(MAX_QUEUES);
         within(bytes, &mut self.commands, |commands| {
-            let lanes = order.iter().filter_map(|&(id, &lane)| {
+            let lanes = order.iter().filter_map(|&(id, lane, depth)| {
                 let (mut last_ns, mut cells) = (start_ns, Vec::new());
                 for cell in commands.lanes.get(lane).filter(|cells| !cells.is_empty())? {
                     let since =
@@ -153,7 +200,7 @@ impl<'a> Overview<'a> {
                     MAX_QUEUES => (format!("{others} more queues"), String::new()),
                     _ => (label(names.queue(*id)), label(names.device(device_of(id)))),
                 };
-                Some(json!({"name": name, "device": device, "cells": cells}))
+                Some(json!({"name": name, "device": device, "depth": depth, "cells": cells}))
             });
             json!({"step_ns": commands.step_ns(), "lanes": lanes.collect::<Vec<_>>()})
         })

@@ -57,11 +57,14 @@ function showSummary() {
   const untimed = summary.calls - summary.timed;
   const names = plural(kernels.items.length + kernels.omitted, "name");
   const { steps } = summary;
+  const zones = data.zones.items;
   const tiles = [
-    ["Commands", count(summary.calls), untimed ? `${count(untimed)} untimed` : `${names}, all timed`],
+    summary.calls === 0 && zones.length > 0
+      ? ["Zone runs", count(zones.reduce((sum, zone) => sum + zone.calls, 0)), plural(zones.length, "zone")]
+      : ["Commands", count(summary.calls), untimed ? `${count(untimed)} untimed` : `${names}, all timed`],
     ["Elapsed", duration(summary.span_ns), "first start to last end"],
     ...(steps ? [["Median step", duration(steps.median_ns), `${plural(steps.count, "step")}, mean ${duration(steps.mean_ns)}`]] : []),
-    ["Device time", (summary.estimated ? "~" : "") + duration(summary.total_ns), "all durations added up"],
+    ["Device time", (summary.estimated ? "~" : "") + duration(summary.total_ns), zones.length ? "innermost durations added up" : "all durations added up"],
     ["Busy", whole ? atLeast + percent(busy / whole) : "–", deviceCount > 1 ? "over all devices" : "of the device's time"],
     ...(summary.bytes ? [["Transferred", bytes(summary.bytes), "by all transfers"]] : []),
     summary.bound_ns === null
@@ -81,7 +84,7 @@ function showSummary() {
 }
 
 /**
- * @param {Kernel} kernel
+ * @param {Kernel | Zone} kernel
  * @param {string} colour
  */
 function histogram({ histogram: bins, min_ns, max_ns }, colour) {
@@ -167,6 +170,30 @@ function showKernels() {
   }
   search.oninput = fill;
   fill();
+}
+
+function showZones() {
+  const rows = data.zones.items.map((zone, index) => {
+    const colour = zoneColourOf(index);
+    const swatch = element("span", "swatch");
+    Object.assign(swatch.style, { background: colour, marginLeft: `${Math.min(zone.depth, 16) * 16}px` });
+    const total = (zone.self_ns === null ? "≥ " : "") + duration(zone.total_ns);
+    const share = element("span", "", percent(zone.share), bar(Math.min(1, zone.share), colour));
+    const times = [zone.mean_ns, zone.min_ns, zone.p50_ns, zone.p99_ns, zone.max_ns].map((ns) => duration(ns));
+    const name = element("span", "name", swatch, zone.name);
+    return tableRow(name, count(zone.calls), total, duration(zone.self_ns), share, ...times, histogram(zone, colour));
+  });
+  const header = ["Zone", "Calls", "Total", "Self", "Share", "Mean", "Min", "Median", "p99", "Max", "Durations, min to max"];
+  fillTable("#zones", header, data.zones, rows);
+  if (rows.length > 0 && data.kernels.items.length === 0) select("#kernels").hidden = true;
+}
+
+function showNumbers() {
+  const rows = data.numbers.items.map(({ owner, name, unit, calls, mean }) => {
+    const value = mean.toLocaleString("en-US", { maximumSignificantDigits: 6 });
+    return tableRow(element("span", "name", owner), name, count(calls), `${value} ${unit}`);
+  });
+  fillTable("#numbers", ["Zone or kernel", "Number", "Calls", "Mean"], data.numbers, rows);
 }
 
 function showLines() {
@@ -298,6 +325,8 @@ function showTopology() {
 
 showSummary();
 showKernels();
+showZones();
+showNumbers();
 showRoofline();
 showOtherCounters();
 showLines();

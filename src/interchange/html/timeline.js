@@ -1,10 +1,11 @@
 /**
  * @typedef {{start: number, length: number, busy: number, count: number, row: number}} Cell
  * @typedef {{top: number, height: number, name: string, detail: string, cells?: Cell[],
- *   metric?: Metric}} Lane
+ *   holdsZones?: boolean, metric?: Metric}} Lane
  */
 
 const AXIS_HEIGHT = 22;
+const ZONE_HEIGHT = 30;
 
 /** @param {number[]} numbers */
 function unpackCells(numbers) {
@@ -27,8 +28,10 @@ class Timeline {
 
   constructor() {
     const laneHeight = Math.max(30, Math.min(64, 400 / data.queues.lanes.length)) | 0;
-    for (const { name, device, cells } of data.queues.lanes) {
-      this.addLane({ name, detail: device, cells: unpackCells(cells) }, laneHeight);
+    for (const { name, device, depth, cells } of data.queues.lanes) {
+      const holdsZones = depth !== null;
+      const detail = holdsZones ? `zones, level ${depth + 1}` : device;
+      this.addLane({ name, detail, holdsZones, cells: unpackCells(cells) }, holdsZones ? ZONE_HEIGHT : laneHeight);
     }
     for (const metric of data.metrics.items) {
       this.addLane({ name: metric.name.replaceAll("_", " "), detail: metric.device, metric }, 40);
@@ -141,11 +144,12 @@ class Timeline {
     const cells = near(0).length ? near(0) : near(2 * pixel);
     if (cells.length === 0) return "";
     const cell = cells.reduce((a, b) => (a.busy >= b.busy ? a : b));
-    const name = (data.kernels.items[cell.row]?.name ?? "another kernel").slice(0, 300);
+    const [rows, noun, other] = lane?.holdsZones ? [data.zones, "zones", "zone"] : [data.kernels, "commands", "kernel"];
+    const name = (rows.items[cell.row]?.name ?? `another ${other}`).slice(0, 300);
     const when = `at ${duration(cell.start, Math.max(1, pixel))}`;
     return cell.count === 1
       ? `${name}\n${duration(cell.length)} ${when}`
-      : `${count(cell.count)} commands take ${duration(cell.busy)} ${when}\nThe longest is ${name}`;
+      : `${count(cell.count)} ${noun} take ${duration(cell.busy)} ${when}\nThe longest is ${name}`;
   }
 
   draw() {
@@ -184,7 +188,8 @@ class Timeline {
    * @param {Lane} lane
    * @param {Cell[]} cells
    */
-  drawCommands(pen, { top, height }, cells) {
+  drawCommands(pen, { top, height, holdsZones }, cells) {
+    const [rows, colour] = holdsZones ? [data.zones, zoneColourOf] : [data.kernels, colourOf];
     const { width } = this.plot;
     const { from, to } = this.view;
     const scale = width / (to - from);
@@ -197,12 +202,12 @@ class Timeline {
       const [x, end] = [(cell.start - from) * scale, (cell.start + cell.length - from) * scale];
       if (cell.count === 1 && (isSparse || end - x >= 3)) {
         const [shownX, shownWidth] = [Math.max(x, 0), Math.min(end, width) - Math.max(x, 0)];
-        pen.fillStyle = colourOf(cell.row);
+        pen.fillStyle = colour(cell.row);
         pen.beginPath();
         pen.roundRect(shownX, top, Math.max(0.75, shownWidth - 0.5), height, shownWidth > 8 ? 2 : 0);
         pen.fill();
         pen.fillStyle = "#fff";
-        const name = shownWidth > 36 && data.kernels.items[cell.row]?.name;
+        const name = shownWidth > 36 && rows.items[cell.row]?.name;
         if (name) pen.fillText(fitted(pen, name, shownWidth - 10), shownX + 5, top + height / 2);
         continue;
       }
@@ -218,7 +223,7 @@ class Timeline {
       const tall = Math.max(2, Math.min(1, busy) * height);
       let bottom = top + height;
       for (const [row, part] of [...parts].sort(([a], [b]) => a - b)) {
-        pen.fillStyle = colourOf(row);
+        pen.fillStyle = colour(row);
         pen.fillRect(column * COLUMN, bottom, COLUMN, (-tall * part) / busy);
         bottom -= (tall * part) / busy;
       }

@@ -24,6 +24,8 @@ pub struct Table<'a> {
     /// The rows that are not written yet.
     texts: Vec<Column<u32>>,
     numbers: Vec<Column<i64>>,
+    /// A last column, whose texts seldom repeat and so are in no list.
+    own_texts: Option<Column<ByteArray>>,
     rows: usize,
 }
 
@@ -51,7 +53,13 @@ impl<T> Column<T> {
 
 impl<'a> Table<'a> {
     /// Numbers are signed, because Spark has no unsigned type.
-    pub fn new(name: &str, texts: &[&str], numbers: &[&str], output: Output<'a>) -> Result<Self> {
+    pub fn new(
+        name: &str,
+        texts: &[&str],
+        numbers: &[&str],
+        own_texts: Option<&str>,
+        output: Output<'a>,
+    ) -> Result<Self> {
         let mut fields = String::new();
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
@@ -66,6 +74,9 @@ impl<'a> Table<'a> {
                 .set_column_dictionary_enabled(column.into(), false)
                 .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED);
         }
+        if let Some(column) = own_texts {
+            fields += &format!("optional binary {column} (STRING);");
+        }
         let schema = parse_message_type(&format!("message {name} {{ {fields} }}"))?;
         Ok(Self {
             file: SerializedFileWriter::new(
@@ -75,6 +86,7 @@ impl<'a> Table<'a> {
             )?,
             texts: texts.iter().map(|_| Column::default()).collect(),
             numbers: numbers.iter().map(|_| Column::default()).collect(),
+            own_texts: own_texts.map(|_| Column::default()),
             rows: 0,
         })
     }
@@ -84,11 +96,15 @@ impl<'a> Table<'a> {
         &mut self,
         texts: impl Iterator<Item = Option<u32>>,
         numbers: &[Option<u64>],
+        own_text: Option<ByteArray>,
         all_texts: &[ByteArray],
     ) -> Result<()> {
         self.texts.iter_mut().zip(texts).for_each(|(column, text)| column.push(text));
         for (column, number) in self.numbers.iter_mut().zip(numbers) {
             column.push(number.and_then(|number| number.try_into().ok()));
+        }
+        if let Some(column) = &mut self.own_texts {
+            column.push(own_text);
         }
         self.rows += 1;
         if self.rows == GROUP_ROWS {
@@ -123,6 +139,10 @@ impl<'a> Table<'a> {
         }
         for column in &mut self.numbers {
             write_column::<Int64Type>(&mut group, &column.values, &column.levels)?;
+            column.clear();
+        }
+        if let Some(column) = &mut self.own_texts {
+            write_column::<ByteArrayType>(&mut group, &column.values, &column.levels)?;
             column.clear();
         }
         self.rows = 0;

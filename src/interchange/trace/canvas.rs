@@ -37,10 +37,11 @@ pub enum Category {
     Span,
     Notice,
     GpuRange,
+    Zone,
 }
 
 impl Category {
-    pub const NAMES: [&str; 5] = ["command", "launch", "span", "notice", "gpu_range"];
+    pub const NAMES: [&str; 6] = ["command", "launch", "span", "notice", "gpu_range", "zone"];
 }
 
 /// The keys of a slice's numbers.
@@ -66,7 +67,7 @@ pub struct Slice<'a> {
     pub arrow: Arrow,
     pub texts: [Option<TextId>; TEXT_KEYS.len()],
     pub numbers: [Option<u64>; NUMBER_KEYS.len()],
-    /// A span's own arguments, from [`Canvas::encode_argument`].
+    /// A span's own arguments or a command's numbers, from [`Canvas::encode_argument`].
     pub arguments: &'a [u8],
 }
 

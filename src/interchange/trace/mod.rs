@@ -7,18 +7,22 @@ mod nested;
 mod perfetto;
 mod protobuf;
 mod tracks;
+mod zone_lanes;
+mod zoned;
 
 use std::io::{self, Write};
 
 use foldhash::HashMap;
 
-use self::canvas::{Arrow, Canvas, Category, Slice, TextId, Track, TrackId};
+use self::canvas::{Arrow, Canvas, Category, NUMBER_KEYS, Slice, TEXT_KEYS, Track, TrackId};
 pub use self::chrome::Chrome;
 use self::gpu_ranges::GpuRanges;
 use self::nested::{NestedSlice, NestedSlices, NestingLane};
 pub use self::perfetto::Perfetto;
 use self::tracks::{Owner, Strip, Text, Tracks};
-use super::details::named_values;
+use self::zone_lanes::ZoneLanes;
+use self::zoned::{CommandSlice, ZonedSlices};
+use super::details::{ArgumentsJson, PendingNumbers, named_values};
 use crate::Result;
 use crate::analysis::join::{Join, Layer, Locator, ROOT, Thread};
 use crate::analysis::{
@@ -47,7 +51,10 @@ pub fn draw(
         tracks: Tracks::new(canvas, catalog, &names, &join),
         gpu_ranges: GpuRanges::new(&join),
         callers: CALLERS.map(|layer| join.locator(layer)),
+        catalog,
         nested: NestedSlices::default(),
+        zoned: ZonedSlices::default(),
+        numbers: PendingNumbers::default(),
         output,
         arrows: 0,
         launches: HashMap::default(),
@@ -66,16 +73,18 @@ pub fn draw(
                 let queue = catalog.queues.get(&commands[0].command.queue);
                 scene.commands(queue.map(|queue| queue.process).unwrap_or_default(), commands)?
             }
-            Part::Other(Chunk::Spans(spans)) => scene.spans(spans, catalog, &join)?,
+            Part::Other(Chunk::Spans(spans)) => scene.spans(spans, &join)?,
             Part::Other(Chunk::Metrics(samples)) => samples.iter().try_for_each(|sample| {
                 scene.counter(Owner::Metric(sample.series), sample.host_ns, sample.value)
             })?,
+            Part::Other(Chunk::Counters(samples)) => scene.numbers.replace(samples, catalog),
             Part::Other(Chunk::Memory(events)) => scene.memory(events, true)?,
             Part::EarlierMemory(events) => scene.memory(events, false)?,
             Part::Other(_) => {}
         }
         Ok(())
     })?;
+    scene.draw_zoned()?;
     scene.draw_nested()?;
     if scene.undrawable > 0 {
         let count = crate::text::count(scene.undrawable);
@@ -93,7 +102,10 @@ struct Scene<'a, C> {
     tracks: Tracks<'a, C>,
     gpu_ranges: GpuRanges<'a>,
     callers: [Locator<'a>; CALLERS.len()],
+    catalog: &'a ProfileCatalog,
     nested: NestedSlices,
+    zoned: ZonedSlices,
+    numbers: PendingNumbers,
     output: &'a mut (dyn Write + Send),
     arrows: u64,
     /// The lane on which each graph launch was drawn.
@@ -141,7 +153,10 @@ impl<C: Canvas> Scene<'_, C> {
             0 => (self.tracks.lane(strip, begin_ns, end_ns), Some(end_ns)),
             launch => (self.graph_launch(strip, (process, launch), begin_ns, end_ns), None),
         };
-        let name = self.tracks.text(Text::Launch(command.work.kernel, command.work.kind));
+        let name = self.tracks.text(match command.work.kind {
+            CommandKind::Zone => Text::ZoneLaunch(command.zone),
+            kind => Text::Launch(command.work.kernel, kind),
+        });
         let [line, stack] = self.tracks.stack_texts(command.stack);
         self.tracks.canvas.slice(&Slice {
             arrow: arrow.map_or(Arrow::None, Arrow::Leaves),
@@ -181,55 +196,90 @@ impl<C: Canvas> Scene<'_, C> {
         timed: &TimedCommand<'_>,
         arrow: Option<u64>,
     ) -> Result<()> {
-        let Command { id, queue, launch, work, .. } = timed.command;
         let Some((begin_ns, end_ns)) = timed.ran() else { return Ok(()) };
         if !self.is_drawable(begin_ns, end_ns) {
             return Ok(());
         }
-        self.tracks.bound_texts();
-        let known = |value: u64| (value != 0).then_some(value);
-        let texts = self.tracks.command_texts(work);
-        let shape = (work.kind == CommandKind::Kernel).then(|| self.tracks.shape(work));
-        let [line, stack] = self.tracks.stack_texts(timed.command.stack);
-        let [op, module, shapes] = self.caller_texts(process, timed.command)?;
-        let slice = Slice {
-            track: self.tracks.lane(Strip::Queue(*queue), begin_ns, end_ns),
-            category: Category::Command,
-            name: texts.short_name,
-            begin_ns,
-            end_ns: Some(end_ns),
-            arrow: arrow.map_or(Arrow::None, Arrow::Arrives),
-            texts: [shape, texts.full_name, line, stack, op, module, shapes],
-            numbers: [Some(*id), timed.placement.error_ns(), known(work.bytes), known(*launch)],
-            arguments: &[],
-        };
-        self.tracks.canvas.slice(&slice);
+        let command = *timed.command;
+        let mut callers = [ROOT; CALLERS.len()];
+        for (node, locator) in callers.iter_mut().zip(&mut self.callers) {
+            *node = locator.node_of(&command, Thread { process, id: command.thread })?;
+        }
+        let error_ns = timed.placement.error_ns();
+        let slice = CommandSlice { command, begin_ns, end_ns, error_ns, arrow, callers };
+        if command.zone != ZoneId(0) {
+            let depth = self.catalog.zones_around(&command).count();
+            return self.zoned.add(&slice, depth, self.numbers.values_of(&command));
+        }
+        let track = self.tracks.lane(Strip::Queue(command.queue), begin_ns, end_ns);
+        self.draw_command(track, &slice);
         Ok(())
     }
 
     #[inline]
-    fn caller_texts(
-        &mut self,
-        process: ProcessId,
-        command: &Command,
-    ) -> Result<[Option<TextId>; CALLERS.len()]> {
-        let mut texts = [None; CALLERS.len()];
-        for (place, layer) in CALLERS.into_iter().enumerate() {
-            let node =
-                self.callers[place].node_of(command, Thread { process, id: command.thread })?;
-            if node != ROOT {
-                texts[place] = Some(self.tracks.text(Text::Value(layer, node)));
+    fn draw_command(&mut self, track: TrackId, slice: &CommandSlice) {
+        let Command { id, launch, work, stack, zone, .. } = &slice.command;
+        self.tracks.bound_texts();
+        let known = |value: u64| (value != 0).then_some(value);
+        let (category, name, full_name) = if work.kind == CommandKind::Zone {
+            (Category::Zone, self.tracks.text(Text::Zone(*zone)), None)
+        } else {
+            let texts = self.tracks.command_texts(work);
+            (Category::Command, texts.short_name, texts.full_name)
+        };
+        let shape = work.kind.has_kernel().then(|| self.tracks.shape(work));
+        let [line, stack] = self.tracks.stack_texts(*stack);
+        let [op, module, shapes] = std::array::from_fn(|place| {
+            let node = slice.callers[place];
+            (node != ROOT).then(|| self.tracks.text(Text::Value(CALLERS[place], node)))
+        });
+        let mut arguments = Vec::new();
+        if let Some(ArgumentsJson(numbers)) = self.numbers.of(&slice.command, self.catalog) {
+            for mut number in numbers {
+                // A slice has one value for each key, and the others are ours.
+                if NUMBER_KEYS.iter().chain(&TEXT_KEYS).any(|key| number.name == *key) {
+                    number.name.to_mut().push_str(" (number)");
+                }
+                C::encode_argument(&number, &mut arguments);
             }
         }
-        Ok(texts)
+        self.tracks.canvas.slice(&Slice {
+            track,
+            category,
+            name,
+            begin_ns: slice.begin_ns,
+            end_ns: Some(slice.end_ns),
+            arrow: slice.arrow.map_or(Arrow::None, Arrow::Arrives),
+            texts: [shape, full_name, line, stack, op, module, shapes],
+            numbers: [Some(*id), slice.error_ns, known(work.bytes), known(*launch)],
+            arguments: &arguments,
+        });
     }
 
-    fn spans(&mut self, spans: &[Span], catalog: &ProfileCatalog, join: &Join) -> Result<()> {
+    /// Call it after the last command.
+    fn draw_zoned(&mut self) -> Result<()> {
+        let mut queues: HashMap<QueueId, ZoneLanes> = HashMap::default();
+        std::mem::take(&mut self.zoned).for_each(|slice, numbers| {
+            let &CommandSlice { command, begin_ns, end_ns, .. } = slice;
+            let own = if command.work.kind == CommandKind::Zone { command.zone } else { ZoneId(0) };
+            let around = self.catalog.zones_around(&command).map(|zone| zone.id);
+            let (lanes, strip) =
+                (queues.entry(command.queue).or_default(), Strip::Queue(command.queue));
+            let track =
+                lanes.take(own, around, [begin_ns, end_ns], || self.tracks.separate_lane(strip));
+            let track = track.unwrap_or_else(|| self.tracks.lane(strip, begin_ns, end_ns));
+            self.numbers.replace(numbers, self.catalog);
+            self.draw_command(track, slice);
+            Ok(self.send(SEND_BYTES)?)
+        })
+    }
+
+    fn spans(&mut self, spans: &[Span], join: &Join) -> Result<()> {
         let mut arguments = Vec::new();
         for span in spans {
             if self.is_drawable(span.begin_ns, span.end_ns) {
                 arguments.clear();
-                for argument in named_values(&span.arguments, catalog) {
+                for argument in named_values(&span.arguments, self.catalog) {
                     C::encode_argument(&argument, &mut arguments);
                 }
                 // A sample's own name is its innermost function, which is mostly a library's.

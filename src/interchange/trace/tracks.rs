@@ -40,6 +40,8 @@ pub enum Strip {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Text {
     Launch(KernelId, CommandKind),
+    Zone(ZoneId),
+    ZoneLaunch(ZoneId),
     GraphLaunch,
     Label(LabelId),
     Range(NodeId),
@@ -163,20 +165,26 @@ impl<'a, C: Canvas> Tracks<'a, C> {
         let device_of = |id| {
             Owner::Device(self.catalog.queues.get(&id).map(|it| it.device).unwrap_or_default())
         };
+        let of_thread = |what: &str, process, thread| {
+            (
+                format!("{what} of {}", self.thread_name(process, thread)),
+                Owner::Thread(process, thread),
+            )
+        };
         let (name, owner) = match strip {
             Strip::Queue(id) => (self.names.queue(id).into(), device_of(id)),
             Strip::QueueRanges(id) => (format!("{}: ranges", self.names.queue(id)), device_of(id)),
-            Strip::Calls(process, thread) => {
-                (format!("calls of thread {thread}"), Owner::Thread(process, thread))
-            }
-            Strip::Ranges(process, thread) => {
-                (format!("ranges of thread {thread}"), Owner::Thread(process, thread))
-            }
-            Strip::Samples(process, thread) => {
-                (format!("samples of thread {thread}"), Owner::Thread(process, thread))
-            }
+            Strip::Calls(process, thread) => of_thread("calls", process, thread),
+            Strip::Ranges(process, thread) => of_thread("ranges", process, thread),
+            Strip::Samples(process, thread) => of_thread("samples", process, thread),
         };
         (name, self.track(owner))
+    }
+
+    fn thread_name(&self, process: ProcessId, thread: u32) -> String {
+        self.catalog
+            .thread_name(process, thread)
+            .map_or_else(|| format!("thread {thread}"), String::from)
     }
 
     /// Perfetto shows the lanes of one name and parent as one track.
@@ -212,7 +220,7 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             Owner::Thread(id, thread) => {
                 self.track(Owner::Process(id));
                 let (pid, tid) = (self.pids[&id], self.unused(true, thread));
-                self.declare(&format!("thread {thread}"), Track::Thread { pid, tid })
+                self.declare(&self.thread_name(id, thread), Track::Thread { pid, tid })
             }
             Owner::Device(id) => {
                 // From the top down, and bounded, because a damaged file can hold a cycle.
@@ -298,6 +306,8 @@ impl<'a, C: Canvas> Tracks<'a, C> {
                 let verb = if self.names.queue_word() == "stream" { "launch" } else { "enqueue" };
                 format!("{verb} {}", self.names.short(&name, kind)).into()
             }
+            Text::Zone(zone) => catalog.zone_name(zone),
+            Text::ZoneLaunch(zone) => format!("enqueue {}", catalog.zone_name(zone)).into(),
             Text::Range(node) => self.join.tree(Layer::Range).name(node).unwrap_or_default().into(),
             Text::Line(stack) => stack_text::line(stack, self.join).unwrap_or_default().into(),
             Text::Value(layer, node) => self.join.tree(layer).name(node).unwrap_or_default().into(),

@@ -58,12 +58,13 @@ fn sections(comparison: &Comparison, top: usize) -> Vec<Section> {
             sections.push(Section { title, rows, has_calls: false });
         }
     }
-    // Ranges lie inside each other, so their stakes do not add up.
+    // Ranges and zones lie inside each other, so their stakes do not add up.
     for (title, changes, adds_up) in [
         (format!("GPU time by range, a {period}"), ranges, false),
         (format!("Module, a {period}"), modules, true),
         (format!("Operator, a {period}"), operators, true),
         (format!("Matrix product, a {period}"), products, true),
+        (format!("Zone, a {call}"), &comparison.zones, false),
         (format!("Kernel, a {call}"), commands, true),
     ] {
         if !changes.is_empty() {
@@ -180,7 +181,11 @@ fn conclusion(comparison: &Comparison) -> String {
     let overall = comparison.overall.verdict;
     let is_open = overall == Verdict::Inconclusive
         || overall != Verdict::Improvement
-            && comparison.commands.iter().any(|it| it.verdict == Verdict::Inconclusive);
+            && comparison
+                .commands
+                .iter()
+                .chain(&comparison.zones)
+                .any(|it| it.verdict == Verdict::Inconclusive);
     let lead = if !comparison.broken_runs.is_empty() {
         "Failed, as a run died or is incomplete"
     } else if !comparison.passed {
@@ -194,6 +199,7 @@ fn conclusion(comparison: &Comparison) -> String {
     for (title, changes) in [
         ("Ranges", &comparison.ranges),
         ("Operators", &comparison.operators),
+        ("Zones", &comparison.zones),
         ("Kernels", &comparison.commands),
     ] {
         if !changes.is_empty() {

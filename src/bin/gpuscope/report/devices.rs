@@ -12,6 +12,8 @@ use crate::table::{Stream, Table};
 const MOST_CAUSES: usize = 6;
 const UPPER_LIMITS: &str = "≤ counts as unknown, not idle: work that was launched during a pause may have run in it. \
                             Under CUDA and OpenCL, a wait for all queues at the start of the region rules that out.";
+const INSIDE_ZONES: &str =
+    "Time inside a zone that its timed contents do not cover counts as unknown, not idle.";
 
 pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
     let mut sections = Vec::new();
@@ -23,8 +25,11 @@ pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
     if !shown.is_empty() {
         sections.push(devices(report, shown, rest).fitted_to(stream));
     }
-    let lines = shown.iter().flat_map(|device| details(report, device));
-    let lines: Vec<_> = lines.map(|line| paragraph("", &printable(&line), stream)).collect();
+    let mut lines: Vec<_> = shown.iter().flat_map(|device| details(report, device)).collect();
+    if report.zones.iter().any(|zone| zone.self_ns > zone.work_ns) {
+        lines.push(INSIDE_ZONES.into());
+    }
+    let lines: Vec<_> = lines.iter().map(|line| paragraph("", &printable(line), stream)).collect();
     sections.push(lines.join("\n"));
     if !report.idle.is_empty() {
         sections.push(causes(report).fitted_to(stream));

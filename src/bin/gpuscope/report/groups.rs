@@ -32,7 +32,7 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
         _ => ("Range", "A program marks them with NVTX, ROCTX or record_function."),
     };
     if report.groups.is_empty() {
-        if report.commands.is_empty() {
+        if report.commands.is_empty() && report.zones.is_empty() {
             return Vec::new();
         }
         return vec![format!("The profile holds no {}. {hint}", title.to_lowercase())];
@@ -50,7 +50,8 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
         [] => top_of_list(&report.groups, top, matters),
         tree => top_of_tree(tree, top, matters),
     };
-    let outside = report.ungrouped.clone().filter(|outside| outside.commands > 0);
+    let outside =
+        report.ungrouped.clone().filter(|outside| outside.commands > 0 || outside.gpu_ns > 0);
     let name = format!("(no {})", title.to_lowercase());
     shown.extend(outside.map(|outside| Group { name, ..outside }));
 

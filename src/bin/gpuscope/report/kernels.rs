@@ -5,7 +5,7 @@ use gpuscope::profile::CommandKind;
 use gpuscope::text::{count, duration, printable};
 
 use super::cells::{others, percent, sum, top_and_rest};
-use super::readings;
+use super::{numbers, readings};
 use crate::table::{Stream, Table};
 
 /// In a narrower terminal, occupancy gets a table of its own.
@@ -26,6 +26,11 @@ pub fn sections(report: &Report, top: usize, stream: Stream) -> Vec<String> {
         }
         let counted = shown.iter().filter_map(|row| Some((label(row), row.counters.as_deref()?)));
         sections.extend(readings::sections("Kernel", &Vec::from_iter(counted), stream));
+        sections.extend(numbers::section(
+            "Kernel",
+            shown.iter().map(|row| (label(row), row)),
+            stream,
+        ));
         // Some APIs tell only when a command ran.
         if rows.iter().any(|row| row.queued_ns.is_some()) {
             sections.push(submission(&rows).fitted_to(stream));

@@ -1,8 +1,9 @@
-//! A report as CSV: its rows alone, or its groups.
+//! A report as CSV: its rows alone, its groups or its zones.
 
+use std::collections::BTreeSet;
 use std::io;
 
-use gpuscope::analysis::Report;
+use gpuscope::analysis::{Report, ReportRow};
 use gpuscope::text::spreadsheet_text;
 use serde::Serialize;
 
@@ -66,7 +67,44 @@ pub fn write_csv(report: &Report) -> io::Result<()> {
         let outside = Some(outside).filter(|it| it.commands > 0 || it.own_ns() > 0);
         return write_rows(report, &columns, report.groups.iter().chain(outside));
     }
-    write_rows(report, &COLUMNS, &report.commands)
+    let numbers = number_columns(report.commands.iter());
+    let columns: Vec<_> = COLUMNS.into_iter().chain(numbers.iter().map(String::as_str)).collect();
+    write_rows(report, &columns, &report.commands)
+}
+
+pub fn write_zones(report: &Report) -> io::Result<()> {
+    const COLUMNS: [&str; 18] = [
+        "name",
+        "short_name",
+        "depth",
+        "calls",
+        "timed",
+        "commands",
+        "total_ns",
+        "self_ns",
+        "work_ns",
+        "share",
+        "mean_ns",
+        "min_ns",
+        "max_ns",
+        "p50_ns",
+        "p99_ns",
+        "complete",
+        "dropped",
+        "abnormal_end",
+    ];
+    let numbers = number_columns(report.zones.iter().map(|zone| &zone.row));
+    let columns: Vec<_> = COLUMNS.into_iter().chain(numbers.iter().map(String::as_str)).collect();
+    write_rows(report, &columns, &report.zones)
+}
+
+fn number_columns<'a>(rows: impl Iterator<Item = &'a ReportRow>) -> BTreeSet<String> {
+    rows.flat_map(|row| &row.numbers).map(|it| number_column(&it.name, &it.unit)).collect()
+}
+
+/// No other column has a space in its name.
+fn number_column(name: &str, unit: &str) -> String {
+    if unit.is_empty() { format!("mean {name}") } else { format!("mean {name} ({unit})") }
 }
 
 fn write_rows(
@@ -97,6 +135,10 @@ fn write_rows(
         }
         for metric in counters["metrics"].as_array().into_iter().flatten() {
             fields[metric["name"].as_str().unwrap_or_default()] = metric["value"].clone();
+        }
+        for number in fields["numbers"].take().as_array().into_iter().flatten() {
+            let [name, unit] = ["name", "unit"].map(|key| number[key].as_str().unwrap_or_default());
+            fields[number_column(name, unit)] = number["mean"].clone();
         }
         writer.write_record(columns.iter().map(|&column| match &fields[column] {
             serde_json::Value::Null => String::new(),

@@ -3,7 +3,7 @@
 use gpuscope::analysis::{Grouping, Report};
 use gpuscope::profile::Notice;
 
-use super::{devices, groups, kernels, steps};
+use super::{devices, groups, kernels, steps, zones};
 use crate::output::{marked, marked_paragraphs};
 use crate::table::Stream;
 
@@ -11,6 +11,9 @@ use crate::table::Stream;
 pub const USUAL_ROWS: usize = 15;
 
 const ONLY_RECENT: &str = "this covers only the recent work that record --last has kept in full";
+
+const NO_ZONE: &str =
+    "The profile holds no GPU zone. A program that embeds gpuscope can mark them.";
 
 /// What the tables show.
 #[derive(Clone, Copy, Default)]
@@ -33,14 +36,26 @@ pub fn tables(report: &Report, layout: Layout, stream: Stream) -> String {
             sections.extend(groups::sections(report, by, layout.top, stream));
             sections.push(findings);
         }
+        None if layout.by == Some(Grouping::Zone) => {
+            sections.extend(zones::sections(report, layout.top.unwrap_or(usize::MAX), stream));
+            if report.zones.is_empty() && !report.commands.is_empty() {
+                sections.push(NO_ZONE.into());
+            }
+            sections.push(findings);
+        }
         None => {
             sections.extend(steps::overview(report, stream));
             sections.push(findings);
             sections.extend(steps::slow_steps(report, stream));
+            sections.extend(zones::sections(
+                report,
+                layout.top.unwrap_or(zones::USUAL_ROWS),
+                stream,
+            ));
             sections.extend(kernels::sections(report, layout.top.unwrap_or(USUAL_ROWS), stream));
         }
     }
-    if report.commands.is_empty() {
+    if report.commands.is_empty() && report.zones.is_empty() {
         let is_selection = report.notices.iter().any(|it| matches!(it, Notice::Excluded { .. }));
         let text =
             if is_selection { "No command is selected." } else { "The profile holds no command." };
