@@ -52,6 +52,8 @@ fn main() -> Result<()> {
     let [build_ns, local_bytes] =
         tape.ask(CHANNEL, "build", || Ok(driver.insert(Driver::open()?).build))?;
     let profiler = Profiler::new();
+    // Under `gpuscope record`, that recording gets its work too.
+    profiler.join_recording();
     let queue = profiler.device(&sampled.name, DeviceClock::sampled(&sampled)).queue("main");
     let program =
         ProgramInfo { name: "example".into(), build_ns: Some(build_ns), ..Default::default() };

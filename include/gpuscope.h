@@ -735,6 +735,14 @@ gpuscope_status gpuscope_session_start_sized(const struct gpuscope_profiler *pro
                                              struct gpuscope_session **session,
                                              size_t options_size);
 
+// Joins the recording, if this process runs under `gpuscope record`. Otherwise it does nothing.
+//
+// The recorder then gets all that is recorded, with or without a session, until the process exits.
+// `backends` samples the devices that have a `sampled_clock`. It and `has_joined` can be null.
+gpuscope_status gpuscope_profiler_join_recording(const struct gpuscope_profiler *profiler,
+                                                 const struct gpuscope_backends *backends,
+                                                 bool *has_joined);
+
 // Stops recording until `gpuscope_session_resume`. The profile says that it was paused.
 gpuscope_status gpuscope_session_pause(const struct gpuscope_session *session);
 

@@ -9,6 +9,7 @@
 #![cfg(target_os = "linux")]
 
 pub(crate) mod cuda;
+pub(crate) mod embedded;
 pub(crate) mod hsa;
 pub(crate) mod nvtx;
 pub(crate) mod opencl;

@@ -10,6 +10,7 @@ use super::api::{Api, CHANNEL, Loader, entry, failed, lacks_entry};
 use super::write_queue::WriteQueue;
 use crate::backends::host;
 use crate::clock::{ClockSample, SampledDevice};
+use crate::embed::joined::agent::untraced;
 use crate::{ClockSource, Result};
 
 /// Whether to trust `clGetDeviceAndHostTimer`, by its first answer, and if not, why not.
@@ -90,9 +91,9 @@ impl ClockSource for OpenClClock {
             }
             let queue = match self.queues.entry(index) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => place.insert(WriteQueue::new(loader, index)?),
+                Entry::Vacant(place) => place.insert(untraced(|| WriteQueue::new(loader, index))?),
             };
-            queue.sample(loader).ok_or_else(lacks_entry)?
+            untraced(|| queue.sample(loader)).ok_or_else(lacks_entry)?
         })
     }
 }

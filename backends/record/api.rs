@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::footprints::Footprint;
-use super::output::Output;
+use super::output::{Mark, Output};
 use super::protocol::wire::MessageSet;
 use crate::backends::privacy::Scrubber;
 
@@ -25,6 +25,9 @@ pub trait TracedApi: Default + Send + 'static {
 
     /// Turns one message into records. The messages of one stream come in order.
     fn translate(&mut self, message: Self::Message, output: &mut Output<'_>);
+
+    /// Sees the records that the process's APIs have written `since` the last call, and may take some.
+    fn review(&mut self, _since: Mark, _output: &mut Output<'_>) {}
 
     /// Writes a copy of each command that is not known to have finished, as `Outcome::Unfinished`,
     /// and of each open range. They go into a snapshot, and the recording goes on.

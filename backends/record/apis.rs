@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::api::{Injection, TracedApi};
 use super::footprints::Footprint;
-use super::output::Output;
+use super::output::{Mark, Output};
 use super::protocol::messages::Message as CommonMessage;
 use super::protocol::wire::{MessageSet, kind_of};
 use crate::backends::privacy::Scrubber;
@@ -121,6 +121,8 @@ pub(super) trait Translator: Send {
     /// Returns false if the message is garbled.
     fn receive(&mut self, message: Received<'_>, output: &mut Output<'_>) -> Result<bool>;
 
+    fn review_records(&mut self, since: Mark, output: &mut Output<'_>);
+
     fn copy_in_flight(&self, output: &mut Output<'_>);
 
     fn end(self: Box<Self>, output: &mut Output<'_>);
@@ -131,6 +133,10 @@ impl<A: TracedApi> Translator for A {
         let Some(message) = message.decode(A::scrub)? else { return Ok(false) };
         self.translate(message, output);
         Ok(true)
+    }
+
+    fn review_records(&mut self, since: Mark, output: &mut Output<'_>) {
+        self.review(since, output);
     }
 
     fn copy_in_flight(&self, output: &mut Output<'_>) {

@@ -18,6 +18,7 @@ use super::apis::TracedApis;
 use super::footprints::{Footprint, UNTRACED_APIS};
 use super::gaps::{Gap, Gaps, why_unreached};
 use super::procfs::{self, Stat};
+use super::protocol::control::REPORTS_ITSELF;
 use super::protocol::wire::kind_of;
 use super::tree::Tree;
 use crate::profile::Notice;
@@ -134,8 +135,8 @@ impl Census {
             }
         }
         for (pid, member) in std::mem::take(&mut self.ended) {
-            self.announced.remove(&pid);
             self.count(pid, member);
+            self.announced.remove(&pid);
         }
     }
 
@@ -156,7 +157,13 @@ impl Census {
                 self.gaps.add_forked_child(gap);
             }
         }
+        let reports_itself =
+            self.announced.get(&pid).is_some_and(|apis| apis.contains(&kind_of(REPORTS_ITSELF)));
         for gap in member.gaps {
+            let gap = match gap {
+                Gap::UntracedApi(api) if reports_itself => Gap::SelfReported(api),
+                other => other,
+            };
             self.gaps.add(gap, pid, &member.name);
         }
     }
@@ -289,7 +296,7 @@ impl Member {
         self.gaps.retain(|gap| match gap {
             Gap::Unreached { api, .. } => kind_of(api) != announced,
             Gap::Hidden => false,
-            Gap::UntracedApi(_) | Gap::StillRunning => true,
+            Gap::UntracedApi(_) | Gap::SelfReported(_) | Gap::StillRunning => true,
         });
     }
 }

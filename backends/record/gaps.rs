@@ -20,6 +20,8 @@ const MOST_NAMED: usize = 4;
 pub(super) enum Gap {
     /// It uses an API that gpuscope does not trace.
     UntracedApi(&'static str),
+    /// It uses such an API, and its own profiler has reported work.
+    SelfReported(&'static str),
     /// It uses a traced API, to which the agent has not attached.
     Unreached { api: &'static str, why: String },
     /// Its mappings cannot be read.
@@ -58,7 +60,11 @@ impl Gaps {
     pub fn notices(&self) -> Vec<Notice> {
         // A parent can turn out to be traced after all, and then so are its children.
         let real = self.0.iter().filter(|(_, tally)| tally.count > 0);
-        real.map(|(gap, tally)| Notice::Incomplete { cause: cause(gap, tally) }).collect()
+        let notice = |(gap, tally): (&Gap, &Tally)| match gap {
+            Gap::SelfReported(_) => Notice::Note { text: cause(gap, tally) },
+            _ => Notice::Incomplete { cause: cause(gap, tally) },
+        };
+        real.map(notice).collect()
     }
 }
 
@@ -74,6 +80,11 @@ fn cause(gap: &Gap, tally: &Tally) -> String {
     }
     match gap {
         Gap::UntracedApi(api) => format!("{who} used {api}, which gpuscope does not trace"),
+        Gap::SelfReported(api) => {
+            format!(
+                "{who} used {api}, of which the profile has what the program's own profiler reported"
+            )
+        }
         Gap::Unreached { api, why } => format!("{who} used {api} and could not be traced: {why}"),
         Gap::Hidden => {
             format!("{who} ran as another user or hid its memory, so any GPU work of it is missing")

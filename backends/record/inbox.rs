@@ -45,6 +45,14 @@ struct Sender {
     streams: BTreeMap<u64, Chain>,
 }
 
+/// What needs time to follow an order, by pid, process key and id, with the last that it followed.
+type Followers = BTreeMap<(Pid, u64, u64), Switch>;
+
+/// An `exec` gives a process a new key, and ends its followers without a word.
+fn forget_before_exec(followers: &mut Followers, pid: Pid, key: u64) {
+    followers.retain(|&(other_pid, other_key, _), _| other_pid != pid || other_key == key);
+}
+
 pub(super) struct Inbox {
     pub workspace: Arc<Workspace>,
     program: Pid,
@@ -55,8 +63,7 @@ pub(super) struct Inbox {
     /// The number of each process's key.
     numbers: HashMap<u64, u64>,
     last_number: u64,
-    /// The processes that need time to follow an order, each with the last that it has followed.
-    followers: BTreeMap<Pid, Switch>,
+    followers: Followers,
     choices: Vec<(Pid, Choice)>,
     has_lost_ring: bool,
     has_backlog: bool,
@@ -116,9 +123,11 @@ impl Inbox {
             Ok(paths) => paths.iter().any(|path| agent == Path::new(path)),
             Err(_) => !procfs::has_exited(pid),
         };
-        self.followers.retain(|&pid, followed| *followed >= switch || has_agent(pid));
+        self.followers.retain(|&(pid, ..), followed| *followed >= switch || has_agent(pid));
         let behind = self.followers.iter().filter(|(_, followed)| **followed < switch);
-        behind.map(|(&pid, _)| pid).collect()
+        let mut pids: Vec<_> = behind.map(|(&(pid, ..), _)| pid).collect();
+        pids.dedup();
+        pids
     }
 
     /// The pauses and resumptions that processes have chosen since the last call.
@@ -139,11 +148,16 @@ impl Inbox {
         let mut census = lock(&self.census);
         self.listener.accept(|Arrival { pid, greeting, file }| match greeting {
             Greeting::Attached(api) => announcements.push((pid, api)),
-            Greeting::Followed(switch) => {
-                self.followers.insert(pid, switch);
+            Greeting::Followed { process_key, id, switch } => {
+                forget_before_exec(&mut self.followers, pid, process_key);
+                self.followers.insert((pid, process_key, id), switch);
+                self.followers.retain(|_, followed| *followed != Switch::ALL);
             }
             Greeting::Chose(choice) => self.choices.push((pid, choice)),
-            Greeting::Ring(place) => rings.push((pid, place, file.as_ref().and_then(Ring::map))),
+            Greeting::Ring(place) => {
+                forget_before_exec(&mut self.followers, pid, place.process_key);
+                rings.push((pid, place, file.as_ref().and_then(Ring::map)));
+            }
         });
         census.take_announcements(announcements);
         drop(census);
@@ -195,7 +209,7 @@ impl Inbox {
                 sender.alive_ns = Some(now_ns);
             }
         }
-        self.followers.retain(|&pid, _| !procfs::has_exited(pid));
+        self.followers.retain(|&(pid, ..), _| !procfs::has_exited(pid));
     }
 
     /// Call it after a delivery. Every ring that was made before `began_ns` has been taken.

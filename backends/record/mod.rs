@@ -109,6 +109,7 @@ traced_apis! {
     roctx::Roctx,
     package::Package,
     torch::Torch,
+    embedded::Embedded,
 }
 
 #[cfg(target_os = "linux")]
@@ -140,7 +141,7 @@ pub mod seam {
     pub use super::api::{Injection, TracedApi};
     pub use super::apis::TracedApis;
     pub use super::footprints::Footprint;
-    pub use super::output::{Output, ProcessFacts};
+    pub use super::output::{Mark, Output, ProcessFacts};
     pub use super::recorder::record_apis;
     pub use crate::backends::privacy::Scrubber;
 }

@@ -20,8 +20,11 @@ pub(super) struct IdAllocator {
     last_stack: u32,
     last_label: u32,
     last_series: u32,
+    last_zone: u32,
     /// Processes that use one device share its id.
     devices: HashMap<String, DeviceId>,
+    /// In the order of their ids.
+    device_infos: Vec<DeviceInfo>,
     /// They also share its sampled clock, by its driver uid.
     sampled_clocks: HashMap<(DeviceId, u32), ClockId>,
     labels: HashMap<String, LabelId>,
@@ -104,6 +107,7 @@ impl IdAllocator {
     pub fn scratch_copy(&self) -> Self {
         Self {
             devices: self.devices.clone(),
+            device_infos: self.device_infos.clone(),
             sampled_clocks: self.sampled_clocks.clone(),
             labels: HashMap::default(),
             retirement: None,
@@ -150,7 +154,21 @@ pub struct Output<'a> {
     pub(super) ids: &'a mut IdAllocator,
 }
 
+/// A place in a batch: how many records of some types it held.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub(super) definitions: usize,
+    pub(super) commands: usize,
+    pub(super) memory: usize,
+}
+
 impl Output<'_> {
+    /// Where the next records will go.
+    pub(super) fn mark(&self) -> Mark {
+        let Batch { definitions, commands, memory, .. } = &self.batch;
+        Mark { definitions: definitions.len(), commands: commands.len(), memory: memory.len() }
+    }
+
     /// Defines a device, unless some process has already defined one with this `identity`.
     pub fn define_device(&mut self, identity: String, device: DeviceInfo) -> DeviceId {
         if let Some(&id) = self.ids.devices.get(&identity) {
@@ -158,8 +176,15 @@ impl Output<'_> {
         }
         let id = DeviceId(self.ids.devices.len() as u32 + 1);
         self.ids.devices.insert(identity, id);
-        self.batch.definitions.push(Definition::Device(DeviceInfo { id, ..device }));
+        let device = DeviceInfo { id, ..device };
+        self.ids.device_infos.push(device.clone());
+        self.batch.definitions.push(Definition::Device(device));
         id
+    }
+
+    /// A device that any process has defined.
+    pub(super) fn device(&self, id: DeviceId) -> Option<&DeviceInfo> {
+        self.ids.device_infos.get(id.0.checked_sub(1)? as usize)
     }
 
     /// Defines a clock. With a driver uid, the session samples it from a backend, once for all processes.
@@ -217,6 +242,14 @@ impl Output<'_> {
     pub fn define_series(&mut self, series: Series) -> SeriesId {
         let id = SeriesId(next(&mut self.ids.last_series));
         self.batch.definitions.push(Definition::Series(Series { id, ..series }));
+        id
+    }
+
+    /// Defines a zone.
+    pub(super) fn define_zone(&mut self, zone: ZoneInfo) -> ZoneId {
+        let id = ZoneId(next(&mut self.ids.last_zone));
+        self.ids.own(self.process.id, (IdKind::Zone, id.0));
+        self.batch.definitions.push(Definition::Zone(ZoneInfo { id, ..zone }));
         id
     }
 

@@ -156,6 +156,7 @@ impl Translation {
         let topology = self.topology.as_ref();
         let output =
             &mut Output { process: &mut traced.facts, batch, topology, ids: &mut self.ids };
+        let since = output.mark();
         let mut unknown = 0;
         let mut is_garbled = false;
         for &(kind, message) in messages {
@@ -184,6 +185,9 @@ impl Translation {
                 None => unknown += 1,
             }
         }
+        for translator in &mut traced.translators {
+            translator.review_records(since, output);
+        }
         if unknown > 0 {
             output.report_dropped(unknown, UNKNOWN_MESSAGES);
             self.has_reported_loss = true;
@@ -199,7 +203,9 @@ impl Translation {
         let topology = self.topology.as_ref();
         let output =
             &mut Output { process: &mut traced.facts, batch, topology, ids: &mut self.ids };
-        for translator in traced.translators {
+        let since = output.mark();
+        for mut translator in traced.translators {
+            translator.review_records(since, output);
             translator.end(output);
         }
         self.ids.retire_process(traced.facts.id);

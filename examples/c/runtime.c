@@ -137,6 +137,8 @@ int main(int argc, char **argv) {
   gpuscope_kernel_resources resources = GPUSCOPE_UNKNOWN_RESOURCES;
   resources.local_bytes = (int64_t)answer[1];
   check(gpuscope_profiler_create(0, &profiler));
+  // Under `gpuscope record`, that recording gets its work too.
+  check(gpuscope_profiler_join_recording(profiler, NULL, NULL));
   check(gpuscope_device_create(profiler, &(gpuscope_device_info){.name = sampled->name, .sampled_clock = sampled}, &device));
   check(gpuscope_queue_create(device, "main", false, &queue));
   check(gpuscope_program_create(profiler, &(gpuscope_program_info){.name = "example", .build_ns = answer[0]}, &program));

@@ -188,6 +188,34 @@ pub unsafe extern "C" fn gpuscope_session_start_sized(
     }
 }
 
+/// Joins the recording, if this process runs under `gpuscope record`. Otherwise it does nothing.
+///
+/// The recorder then gets all that is recorded, with or without a session, until the process exits.
+/// `backends` samples the devices that have a `sampled_clock`. It and `has_joined` can be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_profiler_join_recording(
+    profiler: *const gpuscope_profiler,
+    backends: *const gpuscope_backends,
+    has_joined: *mut bool,
+) -> gpuscope_status {
+    call(|| {
+        // SAFETY: the API's contract.
+        let (profiler, backends) =
+            unsafe { (handles::get(profiler)?, handles::get_optional(backends)?) };
+        let is_joined = profiler.0.join(|| {
+            let probe = lock(&backends?.probe);
+            let clock = probe.first(|backend| backend.clock());
+            // With no clock source, the profile says which clock lacked one.
+            Some(clock.map_or_else(|_| Session::new(), |(_, it)| Session::new().with_clock(it)))
+        });
+        if !has_joined.is_null() {
+            // SAFETY: the API's contract.
+            unsafe { has_joined.write(is_joined) };
+        }
+        Ok(())
+    })
+}
+
 fn stopped() -> Error {
     Error::failed_precondition("the session has stopped")
 }

@@ -1,6 +1,7 @@
 //! The definitions behind a profiler's handles. Each profile gets those that are alive in it.
 
 use std::collections::BTreeMap;
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
@@ -48,17 +49,32 @@ pub(super) struct Definitions {
     registered: u64,
     /// What the running profile has not been given yet. `None` between profiles.
     unsent: Option<Vec<Definition>>,
+    /// The way to a recording that the profiler has joined.
+    copies: Option<Sender<Vec<Definition>>>,
 }
 
 impl Definitions {
     /// Gives definitions to this profile and to later ones, and returns their serial.
     pub fn add(&mut self, definitions: Vec<Definition>) -> u64 {
-        if let Some(unsent) = &mut self.unsent {
-            unsent.extend_from_slice(&definitions);
-        }
+        self.add_to_this_profile(&definitions);
+        self.copies.take_if(|copies| copies.send(definitions.clone()).is_err());
         self.registered += 1;
         self.alive.insert(self.registered, definitions);
         self.registered
+    }
+
+    pub fn add_to_this_profile(&mut self, definitions: &[Definition]) {
+        if let Some(unsent) = &mut self.unsent {
+            unsent.extend_from_slice(definitions);
+        }
+    }
+
+    /// Sends those that are alive, and later each new one.
+    pub fn copy_to(&mut self, copies: Sender<Vec<Definition>>) {
+        self.forget_ended_threads();
+        if copies.send(self.alive.values().flatten().cloned().collect()).is_ok() {
+            self.copies = Some(copies);
+        }
     }
 
     fn forget_ended_threads(&mut self) {

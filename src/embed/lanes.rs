@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Host;
 use super::event::{Event, Slot};
+use super::joined::{Joint, Ring};
 use super::ring::{Reader, Writer, ring};
 use super::spans::Thread;
 use crate::lock;
@@ -22,12 +23,13 @@ pub(super) struct Lane {
 pub(super) struct Lanes {
     /// Tells this profiler from every other that the process has had. Never zero.
     pub key: u64,
-    capacity: usize,
+    pub capacity: usize,
     host: Arc<dyn Host>,
     /// New lanes wait here, so that a thread's first record never waits for a drain.
     arrivals: Mutex<Vec<Lane>>,
     known: Mutex<Vec<Lane>>,
     rings_made: AtomicU64,
+    pub joint: Joint,
 }
 
 /// The writing end of one thread's ring.
@@ -82,6 +84,12 @@ fn replace_current(next: Option<Keyed>) -> Option<Keyed> {
     })
 }
 
+/// Makes the calling thread's next record begin a new ring. It is for a forked child.
+pub(super) fn forget_outlets() {
+    replace_current(None);
+    let _ = PARKED.try_with(|parked| parked.0.try_borrow_mut().map(|mut outlets| outlets.clear()));
+}
+
 impl Drop for Parked {
     fn drop(&mut self) {
         replace_current(None);
@@ -99,6 +107,7 @@ impl Lanes {
             arrivals: Mutex::default(),
             known: Mutex::default(),
             rings_made: AtomicU64::new(0),
+            joint: Joint::default(),
         }
     }
 
@@ -156,10 +165,27 @@ impl Lanes {
     #[cold]
     fn new_lane(&self, capacity: usize) -> Outlet {
         let (writer, reader) = ring(capacity);
-        let number = self.rings_made.fetch_add(1, Ordering::Relaxed);
         let thread = self.host.thread_id();
-        lock(&self.arrivals).push(Lane { reader, thread: Thread::new(thread, number) });
+        if !self.joint.is_joined() {
+            let mut arrivals = lock(&self.arrivals);
+            // Joining takes over the lanes that have arrived by then.
+            if !self.joint.is_joined() {
+                arrivals.push(self.lane(reader, thread));
+                return Outlet { writer, thread };
+            }
+        }
+        self.joint.add_ring(Ring::new(reader, thread, capacity));
         Outlet { writer, thread }
+    }
+
+    fn lane(&self, reader: Reader<Slot>, thread: u32) -> Lane {
+        let number = self.rings_made.fetch_add(1, Ordering::Relaxed);
+        Lane { reader, thread: Thread::new(thread, number) }
+    }
+
+    /// Adds a ring that holds copies of a thread's events.
+    pub fn add(&self, reader: Reader<Slot>, thread: u32) {
+        lock(&self.arrivals).push(self.lane(reader, thread));
     }
 
     /// Visits each lane, and frees those for which `keep` is false.

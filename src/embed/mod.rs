@@ -38,6 +38,7 @@ mod definitions;
 mod device;
 mod event;
 mod host;
+pub(crate) mod joined;
 mod label;
 mod lanes;
 mod number;

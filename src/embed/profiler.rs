@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::Host;
 use super::definitions::Definitions;
 use super::event::Event;
+use super::joined::Switches;
 use super::lanes::Lanes;
 use crate::profile::{ClockReading, Pause};
 use crate::{Families, lock};
@@ -43,7 +44,7 @@ pub(super) struct Shared {
     profiled: AtomicU32,
     pub lanes: Lanes,
     pub host: Arc<dyn Host>,
-    definitions: Mutex<Definitions>,
+    pub definitions: Mutex<Definitions>,
     /// `None` between profiles.
     profile: Mutex<Option<ProfileState>>,
 }
@@ -90,7 +91,9 @@ impl Profiler {
         }))
     }
 
-    /// Whether a profile is running and not paused. A runtime can skip its own timing if not.
+    /// Whether a profile, or a recording that it has joined, is running and not paused.
+    ///
+    /// A runtime can skip its own timing if not.
     #[inline]
     pub fn is_recording(&self) -> bool {
         self.records(Families::all())
@@ -138,11 +141,27 @@ impl Profiler {
     ) -> T {
         let mut profile = lock(&self.0.profile);
         let result = change(&mut profile);
-        let families = profile.as_ref().map_or(0, |profile| profile.families.bits());
-        self.0.profiled.store(families, Ordering::Release);
-        let running = profile.as_ref().filter(|profile| profile.paused_since_ns.is_none());
-        self.0.recording.store(running.map_or(0, |it| it.families.bits()), Ordering::Release);
+        let mut switches = Switches::default();
+        if let Some(profile) = &*profile {
+            switches.profiled = profile.families;
+            if profile.paused_since_ns.is_none() {
+                switches.recording = profile.families;
+            }
+        }
+        if !self.0.lanes.joint.switch_own(switches) {
+            self.set_switches(switches);
+        }
         result
+    }
+
+    pub(super) fn switches(&self) -> Switches {
+        let read = |word: &AtomicU32| Families::from_bits_retain(word.load(Ordering::Relaxed));
+        Switches { recording: read(&self.0.recording), profiled: read(&self.0.profiled) }
+    }
+
+    pub(super) fn set_switches(&self, switches: Switches) {
+        self.0.profiled.store(switches.profiled.bits(), Ordering::Release);
+        self.0.recording.store(switches.recording.bits(), Ordering::Release);
     }
 
     /// Between profiles nothing drains the rings, so nothing else frees those of ended threads.

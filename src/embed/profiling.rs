@@ -13,6 +13,8 @@ use crate::{At, Error, Families, ProfileSink, Result, Session, lock};
 
 /// Unwritten records pile up behind a sink that fails, so after this long the profile is ended.
 const SINK_PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const DRAIN_EVERY: Duration = Duration::from_millis(2);
+pub(super) const FLUSH_EVERY: Duration = Duration::from_millis(100);
 
 /// Who empties the rings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,10 +33,7 @@ pub enum Draining {
 
 impl Default for Draining {
     fn default() -> Self {
-        Self::Background {
-            drain_every: Duration::from_millis(2),
-            flush_every: Duration::from_millis(100),
-        }
+        Self::Background { drain_every: DRAIN_EVERY, flush_every: FLUSH_EVERY }
     }
 }
 
@@ -55,10 +54,14 @@ pub struct ProfilingOptions {
 }
 
 /// A running profile. [`stop`](Self::stop) ends it; so does dropping it, which hides any error.
+///
+/// It belongs to the process that started it. In a forked child, nothing that is done to it has any
+/// effect.
 #[must_use = "the profile ends when this is dropped"]
 pub struct Profiling {
     profiler: Profiler,
     session: Arc<Mutex<Session>>,
+    pid: u32,
     /// Dropping the sender stops the thread.
     drainer: Option<(Sender<()>, JoinHandle<Result<()>>)>,
 }
@@ -89,7 +92,8 @@ impl Profiler {
         };
         session.begin(&info, SharingReadings { profiler: self.clone(), sink })?;
         let session = Arc::new(Mutex::new(session));
-        let mut profiling = Profiling { profiler: self.clone(), session, drainer: None };
+        let mut profiling =
+            Profiling { profiler: self.clone(), session, pid: std::process::id(), drainer: None };
         if let Draining::Background { drain_every, flush_every } = options.draining
             && !self.0.host.is_taped()
         {
@@ -115,22 +119,31 @@ pub(super) fn already_running() -> Error {
 impl Profiling {
     /// See [`Profiler::pause`].
     pub fn pause(&self) {
-        self.profiler.pause();
+        if !self.is_inherited() {
+            self.profiler.pause();
+        }
     }
 
     /// See [`Profiler::resume`].
     pub fn resume(&self) {
-        self.profiler.resume();
+        if !self.is_inherited() {
+            self.profiler.resume();
+        }
     }
 
     /// Gives the sink all that has been recorded so far, and samples the clocks and the metrics.
     pub fn flush(&self) -> Result<()> {
+        if self.is_inherited() {
+            return Ok(());
+        }
         lock(&self.session).flush()
     }
 
     /// Adds the caller's own notices or attachments.
     pub fn add(&self, records: Batch) {
-        lock(&self.session).add(records);
+        if !self.is_inherited() {
+            lock(&self.session).add(records);
+        }
     }
 
     /// Ends the profile once the sink has all of it. The error is the one that cut it short.
@@ -138,7 +151,16 @@ impl Profiling {
         self.finish()
     }
 
+    /// A forked child lacks the thread, can find the locks held, and shares the file.
+    fn is_inherited(&self) -> bool {
+        self.pid != std::process::id()
+    }
+
     fn finish(&mut self) -> Result<()> {
+        if self.is_inherited() {
+            std::mem::forget((self.session.clone(), self.drainer.take()));
+            return Ok(());
+        }
         let panicked = |_| Err(Error::internal("a sink or a source panicked"));
         let drained = self.drainer.take().map_or(Ok(()), |(stop, thread)| {
             drop(stop);

@@ -14,6 +14,12 @@ const KERNELS: Families = Families::QUEUE_EVENTS.union(Families::DISPATCH_EVENTS
 
 pub(super) const ANY_COMMAND: Families = KERNELS.union(Families::DEVICE_QUEUE_EVENTS);
 
+/// A profile wants commands of this kind if it has one of these.
+#[inline(always)]
+pub(super) fn families_of(kind: CommandKind) -> Families {
+    if kind == CommandKind::Kernel { KERNELS } else { ANY_COMMAND }
+}
+
 /// A queue or stream of the runtime. Clones name the same queue, and any thread can use them.
 #[derive(Clone)]
 pub struct Queue {
@@ -143,7 +149,7 @@ impl WithNumbers<'_> {
         read: impl FnOnce() -> (Grid, Run),
     ) {
         let Self { queue: Queue { id: queue, profiler, .. }, numbers } = self;
-        let families = if kind == CommandKind::Kernel { KERNELS } else { ANY_COMMAND };
+        let families = families_of(kind);
         if ticket.state == TicketState::LeftOut || !profiler.profiles(families) {
             return;
         }

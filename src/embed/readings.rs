@@ -18,6 +18,7 @@ impl<S: ProfileSink> ProfileSink for SharingReadings<S> {
     fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
         self.sink.write(chunk)?;
         if let Chunk::Clocks(readings) = chunk {
+            self.profiler.0.lanes.joint.share_readings(readings);
             self.profiler.change_profile(|profile| {
                 if let Some(profile) = profile {
                     profile.readings.extend_from_slice(readings);

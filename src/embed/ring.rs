@@ -103,9 +103,15 @@ impl<T: Copy> Writer<T> {
         self.end.set(ring.read.0.load(Ordering::Acquire) + ring.slots.len() as u64);
         let is_full = self.end.get() - self.next.get() < count;
         if is_full {
-            ring.dropped.store(ring.dropped.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+            self.count_dropped(1);
         }
         !is_full
+    }
+
+    /// Tells the reader of items that never reached this ring.
+    pub fn count_dropped(&self, count: u64) {
+        let dropped = &self.ring.dropped;
+        dropped.store(dropped.load(Ordering::Relaxed) + count, Ordering::Relaxed);
     }
 
     /// Touches the free slots, so that no later push meets a page fault.

@@ -97,6 +97,7 @@ impl ActivitySource for Source {
 
 impl Source {
     fn drain(&mut self, batch: &mut Batch, is_last: bool) {
+        self.profiler.0.lanes.joint.split();
         let first_reading = batch.clocks.len();
         let Self { spans, commands, .. } = self;
         let mut dropped = 0;

@@ -29,12 +29,12 @@ impl Ticket {
         if !profiler.records(super::queue::ANY_COMMAND) {
             return Self { state: TicketState::LeftOut, ..Self::default() };
         }
-        let host_ns = profiler.now_ns();
-        let thread = profiler.0.lanes.with_outlet(1, |outlet| {
+        profiler.0.lanes.with_outlet(1, |outlet| {
+            // After the ring is made, which in a forked child begins the recording anew.
+            let host_ns = profiler.now_ns();
             outlet.push(|| Event::Ticket { host_ns });
-            outlet.thread
-        });
-        Self { host_ns, thread, state: TicketState::Recorded }
+            Self { host_ns, thread: outlet.thread, state: TicketState::Recorded }
+        })
     }
 
     /// Whether its commands belong in the profile. If not, they need no timestamps.

@@ -61,6 +61,13 @@ macro_rules! records {
                 })*
             }
 
+            /// Removes and returns its first `count` records, definitions first.
+            pub(crate) fn split_off_front(&mut self, count: usize) -> Self {
+                let mut front = Self::default();
+                $(front.$field = self.$field.drain(..self.$field.len().min(count - front.len())).collect();)*
+                front
+            }
+
             /// Its chunks that are not empty, definitions first.
             pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> {
                 [$((!self.$field.is_empty()).then(|| Chunk::$variant(&self.$field)),)*]

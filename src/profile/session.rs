@@ -28,6 +28,8 @@ pub struct Session {
 
 /// The state of one profile.
 struct Active {
+    /// The process that began it.
+    pid: u32,
     sink: Box<dyn ProfileSink>,
     /// Whether the last call to the sink failed.
     has_sink_failed: bool,
@@ -164,6 +166,7 @@ impl Session {
             return Err(Error::unimplemented(format!("no source supplies {missing}")));
         }
         let mut active = Active {
+            pid: std::process::id(),
             sink: Box::new(sink),
             has_sink_failed: false,
             is_tolerant: self.is_tolerant,
@@ -248,6 +251,10 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        // A forked child must not end its parent's profile, nor switch off its parent's sources.
+        if self.active.as_ref().is_some_and(|active| active.pid != std::process::id()) {
+            return std::mem::forget((self.active.take(), std::mem::take(&mut self.sources)));
+        }
         // The sink may be what panicked, and a second panic would abort the process.
         if std::thread::panicking() {
             return;

@@ -97,11 +97,15 @@ impl Decoder {
 
     /// Gives the decoded records to `sink`.
     pub fn write_to(&mut self, sink: &mut dyn ProfileSink) -> Result<()> {
-        self.records.chunks().try_for_each(|chunk| sink.write(chunk))?;
+        self.for_each_chunk(|chunk| sink.write(chunk))
+    }
+
+    pub fn for_each_chunk(&mut self, mut take: impl FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
+        self.records.chunks().try_for_each(&mut take)?;
         for start in (0..self.command_count).step_by(CHUNK_COMMANDS) {
             let end = (start + CHUNK_COMMANDS).min(self.command_count);
             self.commands.unpack(start..end, &mut self.records.commands);
-            sink.write(Chunk::Commands(&self.records.commands))?;
+            take(Chunk::Commands(&self.records.commands))?;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ pub(crate) mod draft;
 mod frames;
 mod json;
 pub(crate) mod live;
+pub(crate) mod packet;
 mod player;
 mod provisional;
 mod reader;

@@ -102,3 +102,21 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
+
+/// Builds some of the package's examples, and returns their folder.
+#[cfg(feature = "cli")]
+pub fn built_examples(names: &[&str]) -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.arg("build").args(names.iter().flat_map(|&name| ["--example", name]));
+    if !cfg!(debug_assertions) {
+        cargo.arg("--release");
+    }
+    // The build would otherwise see a changed environment, and start again.
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"CARGO_PKG") {
+            cargo.env_remove(name);
+        }
+    }
+    succeed(&mut cargo);
+    PathBuf::from(env!("CARGO_BIN_EXE_gpuscope")).with_file_name("examples")
+}

@@ -131,6 +131,26 @@ fn both_runtimes_run_on_opencl_and_replay_each_others_fixtures() {
 }
 
 #[test]
+#[ignore = "needs the examples, the C libraries, a C compiler and OpenCL"]
+fn under_the_recorder_both_runtimes_count_once_and_their_clock_probes_not_at_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let c =
+        compile(folder.path(), &repository("examples/c/runtime.c"), &["-lgpuscope", "-lOpenCL"]);
+    for runtime in [example("opencl_runtime"), Command::new(&c)] {
+        let mut record = common::gpuscope();
+        record.current_dir(&folder).args(["record", "-o", "one.gscope", "--"]);
+        succeed(record.arg(runtime.get_program()).arg("own.gscope"));
+        for file in ["one.gscope", "own.gscope"] {
+            let path = folder.path().join(file);
+            let profile = Profile::open(&path).unwrap();
+            let (devices, queues) = (&profile.catalog.devices, &profile.catalog.queues);
+            assert!(profile.is_complete() && devices.len() == 1 && queues.len() == 1);
+            assert_eq!(records(&path).commands.len(), 6, "{file}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs the examples, the C libraries, a C compiler and valgrind"]
 fn the_kept_fixture_gives_one_answer_and_the_c_runtime_is_clean_under_valgrind() {
     let folder = tempfile::tempdir().unwrap();

@@ -24,6 +24,7 @@ mod linux {
     mod hangs;
     mod harmless;
     mod identity;
+    mod joined;
     mod lines;
     mod losses;
     mod operators;

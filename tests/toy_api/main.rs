@@ -7,10 +7,9 @@ mod toy;
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::LazyLock;
 
-use common::{gpuscope, json, succeed};
+use common::{gpuscope, json};
 use gpuscope::analysis::Profile;
 use gpuscope::backends::record::seam::{TracedApis, record_apis};
 use gpuscope::backends::record::{RecordOptions, record};
@@ -22,21 +21,8 @@ use gpuscope::sinks::{FileSink, MemorySink, Tee};
 use gpuscope::{ClockSource, Error, ProfileSink, Result};
 
 /// Holds the toy's agent and its program, which are built as examples.
-static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--example", "toy_agent", "--example", "toy_program"]);
-    if !cfg!(debug_assertions) {
-        cargo.arg("--release");
-    }
-    // The build would otherwise see a changed environment, and start again.
-    for (name, _) in std::env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"CARGO_PKG") {
-            cargo.env_remove(name);
-        }
-    }
-    succeed(&mut cargo);
-    PathBuf::from(env!("CARGO_BIN_EXE_gpuscope")).with_file_name("examples")
-});
+static EXAMPLES: LazyLock<PathBuf> =
+    LazyLock::new(|| common::built_examples(&["toy_agent", "toy_program"]));
 
 fn builtin_apis() -> TracedApis {
     let mut apis = TracedApis::builtin().unwrap();

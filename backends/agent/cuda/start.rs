@@ -58,7 +58,7 @@ fn start(process: &'static Process) -> Result<(), String> {
     if is_hooked {
         Tracer::start(process, driver, collector);
     } else {
-        follower = Some(Follower::new(process.link));
+        follower = Some(Follower::new(process));
         note_missing_hooks(process);
         // CUPTI records the runtime's calls of the driver only if it is there from the start.
         collector.attach();

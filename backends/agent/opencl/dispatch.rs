@@ -30,8 +30,10 @@ pub(super) use copies_of;
 
 static TABLES: [OnceLock<Dispatch>; MAX_TABLES] = [const { OnceLock::new() }; MAX_TABLES];
 static ANY_DRIVER_HOOKED: AtomicBool = AtomicBool::new(false);
+static ANY_CALL_HIDDEN: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
+    static ARE_CALLS_HIDDEN: Cell<bool> = const { Cell::new(false) };
     static IS_INSIDE_LAYER: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -57,6 +59,19 @@ pub struct Dispatch {
 unsafe impl Send for Dispatch {}
 // SAFETY: as above.
 unsafe impl Sync for Dispatch {}
+
+/// While it is on, this thread's calls are passed straight on.
+pub fn hide_calls(is_hidden: bool) {
+    ANY_CALL_HIDDEN.store(true, Relaxed);
+    ARE_CALLS_HIDDEN.set(is_hidden);
+}
+
+/// It is out of line, so that other programs are spared the thread-local.
+#[cold]
+#[inline(never)]
+fn are_calls_hidden() -> bool {
+    ARE_CALLS_HIDDEN.get()
+}
 
 pub fn empty_table() -> cl_icd_dispatch {
     // SAFETY: every entry can be null.
@@ -96,10 +111,12 @@ impl Dispatch {
         (0..MAX_TABLES).filter_map(Self::at).any(|table| table.position == Position::Layer)
     }
 
-    /// Whether a layer of ours, higher in this very call, has already seen it.
+    /// Whether gpuscope itself makes this call: a layer of ours, higher in this very call, or the
+    /// library inside the program.
     #[inline(always)]
     pub fn is_reentry(&self) -> bool {
         self.position == Position::Driver && IS_INSIDE_LAYER.get()
+            || ANY_CALL_HIDDEN.load(Relaxed) && are_calls_hidden()
     }
 
     /// While the guard lives, this thread's calls count as re-entries at a driver's hooks.

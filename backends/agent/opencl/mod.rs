@@ -45,3 +45,5 @@ mod unrecorded;
 mod watcher;
 
 use crate::protocol::wire;
+
+pub use dispatch::hide_calls;

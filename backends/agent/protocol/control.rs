@@ -9,6 +9,9 @@ pub const CONTROL_FILE: &str = "control";
 /// The socket, beside the agent's own file. Each connection carries one [`Greeting`].
 pub const SOCKET_FILE: &str = "socket";
 
+/// What a process announces, in place of an API's name, once its own profiler reports GPU work.
+pub const REPORTS_ITSELF: &str = "its own profiler";
+
 /// One page that the recorder and all its agents map.
 #[repr(C)]
 pub struct Control {
@@ -86,8 +89,12 @@ pub enum Greeting {
     Ring(RingPlace),
     /// An API's runtime has loaded the agent. The number is the `kind_of` the API's name.
     Attached(u32),
-    /// The process needs time to follow an order, and has followed those up to this one.
-    Followed(Switch),
+    /// A part of the process needs time to follow an order, and has followed those up to this one.
+    Followed {
+        process_key: u64,
+        id: u64,
+        switch: Switch,
+    },
     Chose(Choice),
 }
 
@@ -113,7 +120,9 @@ impl Greeting {
         match self {
             Self::Ring(ring) => [password, Self::RING, ring.process_key, ring.stream, ring.index],
             Self::Attached(api) => [password, Self::ATTACHED, api.into(), 0, 0],
-            Self::Followed(switch) => [password, Self::FOLLOWED, switch.0, 0, 0],
+            Self::Followed { process_key, id, switch } => {
+                [password, Self::FOLLOWED, switch.0, id, process_key]
+            }
             Self::Chose(Choice { switch, is_recording, host_ns }) => {
                 [password, Self::CHOSE, switch.0, is_recording.into(), host_ns]
             }
@@ -128,7 +137,9 @@ impl Greeting {
                 Some(Self::Ring(RingPlace { process_key, stream, index }))
             }
             [_, Self::ATTACHED, api, ..] => Some(Self::Attached(api as u32)),
-            [_, Self::FOLLOWED, switch, ..] => Some(Self::Followed(Switch(switch))),
+            [_, Self::FOLLOWED, switch, id, process_key] => {
+                Some(Self::Followed { process_key, id, switch: Switch(switch) })
+            }
             [_, Self::CHOSE, switch, is_recording, host_ns] => Some(Self::Chose(Choice {
                 switch: Switch(switch),
                 is_recording: is_recording != 0,

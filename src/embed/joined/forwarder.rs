@@ -1,0 +1,223 @@
+//! The thread that drains a mirror into the agent, and follows the recorder's orders.
+
+use std::mem::{replace, take};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use foldhash::HashSet;
+
+use super::agent::Link;
+use super::splitter::Splitter;
+use crate::embed::Profiler;
+use crate::embed::profiling::{DRAIN_EVERY, FLUSH_EVERY};
+use crate::embed::readings::SharingReadings;
+use crate::profile::{Batch, Chunk, ClockId, Definition, Ending, Notice, SessionInfo, Span};
+use crate::store::packet::{MAX_RECORDS, pack};
+use crate::{ActivitySource, Error, Families, ProfileSink, Result, Session, lock};
+
+pub(super) struct Forwarder {
+    link: Link,
+    splitter: Arc<Mutex<Splitter>>,
+    mirror: Profiler,
+    session: Session,
+    unsent: Unsent,
+    /// As the recorder last heard of them.
+    open_ranges: Vec<Span>,
+    has_announced_work: bool,
+}
+
+impl Forwarder {
+    /// Starts the mirror, which the splitter already feeds. It calls no source of `session`.
+    pub fn new(
+        link: Link,
+        splitter: Arc<Mutex<Splitter>>,
+        mirror: Profiler,
+        session: Option<Session>,
+    ) -> Result<Self> {
+        let mut source = MirrorSource {
+            source: mirror.source(),
+            splitter: splitter.clone(),
+            described: Batch::default(),
+            has_clock_source: session.is_some(),
+            sampled_clocks: HashSet::default(),
+        };
+        source.source.describe(&mut source.described)?;
+        source.source.start(Families::TIMELINE)?;
+        let session = session.unwrap_or_default().with_first_activity(Box::new(source));
+        let session = session.tolerating_failures();
+        let (unsent, open_ranges, has_announced_work) = Default::default();
+        let forwarder =
+            Self { link, splitter, mirror, session, unsent, open_ranges, has_announced_work };
+        forwarder.follow();
+        // The recorder must know of the profiler even if the process is killed at once.
+        forwarder.send_batch(&Batch::default(), false);
+        Ok(forwarder)
+    }
+
+    /// Forwards until `stopped` is disconnected, or the profiler or the recording has gone.
+    pub fn run(mut self, stopped: &Receiver<()>) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.forward(stopped)));
+        let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("a source panicked")));
+        if let Err(error) = outcome {
+            lock(&self.unsent.0).notices.push(failure(&error));
+        }
+        lock(&self.splitter).detach_mirror();
+        self.send(true, true);
+        // Ending it now would call the source that has just failed.
+        if self.session.is_active() {
+            std::mem::forget(self.session);
+        }
+    }
+
+    fn forward(&mut self, stopped: &Receiver<()>) -> Result<()> {
+        let info = SessionInfo { families: Families::TIMELINE, ..SessionInfo::default() };
+        let sink = SharingReadings { profiler: self.mirror.clone(), sink: self.unsent.clone() };
+        self.session.begin(&info, sink)?;
+        let mut flushed_at = Instant::now();
+        while stopped.recv_timeout(DRAIN_EVERY) == Err(RecvTimeoutError::Timeout)
+            && !lock(&self.splitter).is_abandoned()
+        {
+            self.follow();
+            let is_flush = flushed_at.elapsed() >= FLUSH_EVERY || self.session.has_new_clock();
+            if is_flush {
+                flushed_at = Instant::now();
+                self.session.flush()?;
+            } else {
+                self.session.drain()?;
+            }
+            if !self.send(is_flush, false) {
+                break;
+            }
+        }
+        self.session.end()
+    }
+
+    fn follow(&self) {
+        self.link.follow(&mut |is_recording| lock(&self.splitter).switch_mirror(is_recording));
+    }
+
+    /// Sends what is new. The recorder tells the time by messages, so one is due at each flush.
+    /// Returns false once the recording is over.
+    fn send(&mut self, is_due: bool, is_last: bool) -> bool {
+        let mut records = take(&mut *lock(&self.unsent.0));
+        // The session's end has cut those that were open.
+        let open_ranges = if is_last { Vec::new() } else { lock(&self.splitter).open_ranges() };
+        if !is_due && records.is_empty() && open_ranges == self.open_ranges {
+            return true;
+        }
+        self.open_ranges = open_ranges;
+        if !records.commands.is_empty() && !replace(&mut self.has_announced_work, true) {
+            self.link.announce_work();
+        }
+        while records.len() > MAX_RECORDS {
+            self.send_batch(&records.split_off_front(MAX_RECORDS), false);
+        }
+        self.send_batch(&records, is_last)
+    }
+
+    fn send_batch(&self, records: &Batch, is_last: bool) -> bool {
+        let open_ranges = Batch { spans: self.open_ranges.clone(), ..Batch::default() };
+        send(self.link, records, &open_ranges, is_last)
+    }
+}
+
+fn send(link: Link, records: &Batch, open_ranges: &Batch, is_last: bool) -> bool {
+    // The recorder reports an empty packet as damage.
+    let [records, open_ranges] = [records, open_ranges].map(|it| pack(it).unwrap_or_default());
+    link.send(&records, &open_ranges, is_last)
+}
+
+fn failure(error: &Error) -> Notice {
+    let cause = format!("a profiler of the program failed, and recorded nothing further: {error}");
+    Notice::Incomplete { cause }
+}
+
+/// Ends a profiler's part in the recording before it has begun.
+pub(super) fn give_up(link: Link, error: &Error) {
+    let records = Batch { notices: vec![failure(error)], ..Batch::default() };
+    send(link, &records, &Batch::default(), true);
+}
+
+/// The mirror's source, which has been started already.
+struct MirrorSource {
+    source: Box<dyn ActivitySource>,
+    splitter: Arc<Mutex<Splitter>>,
+    described: Batch,
+    has_clock_source: bool,
+    /// Those that a session of the program's own would sample.
+    sampled_clocks: HashSet<ClockId>,
+}
+
+impl MirrorSource {
+    fn learn_clocks(&mut self, batch: &mut Batch) {
+        for definition in &mut batch.definitions {
+            if let Definition::Clock(clock) = definition
+                && clock.driver_uid.is_some()
+            {
+                self.sampled_clocks.insert(clock.id);
+                clock.driver_uid = clock.driver_uid.filter(|_| self.has_clock_source);
+            }
+        }
+    }
+
+    fn drain(
+        &mut self,
+        batch: &mut Batch,
+        drain: impl FnOnce(&mut dyn ActivitySource, &mut Batch) -> Result<()>,
+    ) -> Result<()> {
+        // While it is locked, no event reaches the mirror ahead of its definitions.
+        let mut splitter = lock(&self.splitter);
+        splitter.split();
+        let drained = drain(self.source.as_mut(), batch);
+        let readings = splitter.take_readings();
+        drop(splitter);
+        self.learn_clocks(batch);
+        batch.clocks.extend(readings.iter().filter(|it| self.sampled_clocks.contains(&it.clock)));
+        drained
+    }
+}
+
+impl ActivitySource for MirrorSource {
+    fn families(&self) -> Families {
+        Families::TIMELINE
+    }
+
+    fn describe(&mut self, batch: &mut Batch) -> Result<()> {
+        batch.append(&mut self.described);
+        self.learn_clocks(batch);
+        Ok(())
+    }
+
+    fn start(&mut self, _: Families) -> Result<()> {
+        Ok(())
+    }
+
+    fn collect(&mut self, batch: &mut Batch) -> Result<()> {
+        self.drain(batch, |source, batch| source.collect(batch))
+    }
+
+    fn stop(&mut self, batch: &mut Batch) -> Result<()> {
+        self.drain(batch, |source, batch| source.stop(batch))
+    }
+}
+
+/// Gathers the records of one drain, so that a command travels with its numbers.
+#[derive(Clone, Default)]
+struct Unsent(Arc<Mutex<Batch>>);
+
+impl ProfileSink for Unsent {
+    fn begin(&mut self, _: &SessionInfo) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        lock(&self.0).push(chunk);
+        Ok(())
+    }
+
+    fn end(&mut self, _: &Ending) -> Result<()> {
+        Ok(())
+    }
+}
