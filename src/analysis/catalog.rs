@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::names::shortened;
 use crate::profile::*;
 
 /// A zone that lies deeper is put beside its parent.
 const MAX_ZONE_DEPTH: usize = 64;
+/// A zone's name stands in the path of each zone inside it, where it is cut to this length.
+const MAX_OUTER_CHARACTERS: usize = 256;
 
 /// The definitions of a profile. A damaged file can lack any of them, so every lookup can fail.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -101,7 +104,10 @@ impl ProfileCatalog {
 
     /// The names of a zone and of those around it, outermost first, joined by `/`.
     pub fn zone_path(&self, id: ZoneId) -> String {
-        let around = self.zone_lineage(id).skip(1).map(|zone| zone.name.as_str().into());
+        let around = self
+            .zone_lineage(id)
+            .skip(1)
+            .map(|zone| shortened(&zone.name, MAX_OUTER_CHARACTERS).into());
         let mut names: Vec<_> = [self.zone_name(id)].into_iter().chain(around).collect();
         names.reverse();
         names.join("/")

@@ -25,35 +25,36 @@ pub struct NumberMean {
     pub mean: f64,
 }
 
-/// The means of one row, by name and unit. Each process has series of its own.
+impl NumberMean {
+    /// Adds `count` values with this mean. A sum could overflow.
+    fn add(&mut self, count: u64, mean: f64) {
+        self.count += count;
+        let weight = count as f64 / self.count as f64;
+        self.mean += mean * weight - self.mean * weight;
+    }
+}
+
+/// The means of one row.
 #[derive(Default)]
-pub(super) struct Means(BTreeMap<String, Vec<NumberMean>>);
+pub(super) struct Means(BTreeMap<SeriesId, NumberMean>);
 
 impl Means {
     pub fn add(&mut self, series: &Series, value: f64) {
-        if !value.is_finite() {
-            return;
+        if value.is_finite() {
+            let (name, unit) = (&series.name, &series.unit);
+            let new = || NumberMean { name: name.clone(), unit: unit.clone(), count: 0, mean: 0.0 };
+            self.0.entry(series.id).or_insert_with(new).add(1, value);
         }
-        let Series { name, unit, .. } = series;
-        if !self.0.contains_key(name) {
-            self.0.insert(name.clone(), Vec::new());
-        }
-        let Some(means) = self.0.get_mut(name) else { return };
-        let number = match means.iter().position(|it| it.unit == *unit) {
-            Some(place) => &mut means[place],
-            None => {
-                let (name, unit) = (name.clone(), unit.clone());
-                means.push_mut(NumberMean { name, unit, count: 0, mean: 0.0 })
-            }
-        };
-        number.count += 1;
-        // A sum could overflow.
-        let count = number.count as f64;
-        number.mean += value / count - number.mean / count;
     }
 
+    /// By name and unit, since each process has series of its own.
     pub fn to_vec(&self) -> Vec<NumberMean> {
-        self.0.values().flatten().cloned().collect()
+        let mut means: BTreeMap<_, NumberMean> = BTreeMap::new();
+        for it in self.0.values() {
+            let mean = means.entry((&it.name, &it.unit));
+            mean.and_modify(|mean| mean.add(it.count, it.mean)).or_insert_with(|| it.clone());
+        }
+        means.into_values().collect()
     }
 }
 

@@ -90,6 +90,10 @@ fn every_record() -> MemorySink {
         {"type": "stack", "id": 2, "frame": 1, "prefix": 1},
         {"type": "series", "id": 1, "device": "gpu", "pci_address": "0000:03:00.0", "name": "socket_power", "unit": "W"},
         {"type": "series", "id": 2, "name": "TCC_HIT", "attributes": {"architecture": "gfx942"}},
+        {"type": "series", "id": 3, "name": "triangles", "attributes": {"number": "true"}},
+        {"type": "zone", "id": 1, "name": "frame"},
+        {"type": "zone", "id": 2, "name": "shadows", "parent": 1},
+        {"type": "thread", "process": 1, "thread": 7, "name": "render"},
     ]);
     let mut batch =
         Batch { definitions: serde_json::from_value(definitions).unwrap(), ..Batch::default() };
@@ -118,8 +122,13 @@ fn every_record() -> MemorySink {
                 seen_done_ns: ns + 2000,
             },
             stack: StackId(number),
-            ..Command::default()
+            zone: ZoneId(id as u32 % 3),
         });
+        if let Some(&inside) = batch.commands.last().filter(|it| it.zone != ZoneId(0)) {
+            let (command, series) = (id + 10, SeriesId(3));
+            batch.commands.push(Command { id: command, work: Work::zone(), ..inside });
+            batch.counters.push(CounterSample { series, queue, command, instance: 0, value: 9.0 });
+        }
         let sample = ClockSample {
             device_ticks: tick,
             cpu_ns: ns,

@@ -370,6 +370,51 @@ fn a_filter_keeps_what_it_names_and_counts_the_rest() {
 }
 
 #[test]
+fn numbers_go_wherever_their_commands_go() {
+    let run = |families, kernels: &[&str]| {
+        let mut source = described_source();
+        source.expect_start().returning(|_| Ok(()));
+        source.expect_collect().returning(|_| Ok(()));
+        source.expect_stop().returning(|batch| {
+            let series = SeriesId(1);
+            batch
+                .definitions
+                .push(Definition::Series(Series { id: series, ..Series::number("rays", "") }));
+            let works = [
+                launch(1).work,
+                Work::draw(KernelId(2), 3, 1),
+                Work::zone(),
+                Work::transfer(CommandKind::CopyBuffer, 8),
+            ];
+            for (id, work) in (1..).zip(works) {
+                batch.commands.push(Command { work, ..launch(id) });
+                batch.counters.push(CounterSample {
+                    series,
+                    queue: QueueId(1),
+                    command: id,
+                    instance: 0,
+                    value: 1.0,
+                });
+            }
+            Ok(())
+        });
+        let filter =
+            Filter { kernels: kernels.iter().map(|&glob| glob.into()).collect(), devices: vec![] };
+        let (mut session, sink) =
+            (session(source, working_clock()).with_filter(filter), MemorySink::new());
+        session.begin(&info(families), sink.clone()).and_then(|()| session.end()).unwrap();
+        let records = sink.records();
+        let ids: Vec<_> = records.commands.iter().map(|command| command.id).collect();
+        assert_eq!(Vec::from_iter(records.counters.iter().map(|it| it.command)), ids);
+        ids
+    };
+    assert_eq!(run(Families::TIMELINE, &[]), [1, 2, 3, 4]);
+    assert_eq!(run(Families::TIMELINE, &["gemm"]), [1, 3, 4]);
+    assert_eq!(run(Families::DISPATCH_EVENTS, &[]), [1, 2, 3]);
+    assert_eq!(run(Families::DEVICE_QUEUE_EVENTS, &[]), [3, 4]);
+}
+
+#[test]
 fn kernel_resources_belong_to_executable_metadata() {
     let (mut session, sink) = (session(launching_source(), working_clock()), MemorySink::new());
     session.begin(&info(Families::DISPATCH_EVENTS), sink.clone()).unwrap();

@@ -289,6 +289,28 @@ fn arguments_come_back_in_order_even_if_they_fill_several_blocks() {
 }
 
 #[test]
+fn zones_come_back_and_take_a_column_only_where_there_are_any() {
+    let mut batch = commands(1..=3);
+    let columns_of_shapes = |batch: &Batch| {
+        let bytes = file_of(std::slice::from_ref(batch));
+        assert!(read(&bytes).unwrap() == *batch);
+        let block = bytes.windows(5).position(|it| it == b"\xF5BLK\x05").unwrap();
+        // LZ4 opens with a token, and perhaps one more byte of length, before the table's counts.
+        let table = block + 29 + usize::from(bytes[block + 28] >= 0xF0);
+        bytes[table + 4]
+    };
+    assert_eq!(columns_of_shapes(&batch), 13);
+    batch.commands[0] = Command { work: Work::zone(), zone: ZoneId(2), ..command(1) };
+    batch.commands[1] =
+        Command { work: Work::draw(KernelId(1), 3, 2), zone: ZoneId(2), ..command(2) };
+    batch.definitions = vec![
+        Definition::Zone(ZoneInfo { id: ZoneId(2), name: "pass".into(), parent: ZoneId(1) }),
+        Definition::Thread(ThreadInfo { process: ProcessId(1), thread: 77, name: "render".into() }),
+    ];
+    assert_eq!(columns_of_shapes(&batch), 14);
+}
+
+#[test]
 fn arguments_past_the_limits_are_counted() {
     let many = span_with((0..1030).map(ArgumentValue::Unsigned));
     let long = span_with([1.into(), "x".repeat((1 << 20) + 1).into()]);
