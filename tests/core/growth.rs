@@ -113,9 +113,9 @@ fn a_new_kind_of_span_or_argument_costs_only_itself() {
 
 #[test]
 fn new_definitions_and_fields_are_counted_and_are_no_damage() {
-    let lines = br#"{"type":"zone","id":1}
+    let lines = br#"{"type":"nebula","id":1}
 {"type":"label","id":1,"text":"step","colour":"red"}
-{"type":"zone","id":2}
+{"type":"nebula","id":2}
 {"type":"label","id":2}
 "#;
     let records = read(DEFINITIONS, 4, lines);
@@ -131,7 +131,7 @@ fn new_definitions_and_fields_are_counted_and_are_no_damage() {
 
 #[test]
 fn a_known_definition_that_is_malformed_is_still_damage() {
-    let records = read(DEFINITIONS, 2, b"{\"type\":\"zone\"}\n{\"type\":\"label\",\"id\":\"x\"}\n");
+    let records = read(DEFINITIONS, 2, b"{\"type\":\"nebula\"}\n{\"type\":\"label\",\"id\":\"x\"}\n");
     let [Notice::Dropped { count: 2, cause }] = &records.notices[..] else { panic!("{records:?}") };
     assert!(cause.contains("cannot be read"), "{cause}");
 }
