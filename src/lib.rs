@@ -42,7 +42,7 @@
 //! use gpuscope::clock::{ClockSample, SampledDevice};
 //! use gpuscope::embed::{DeviceClock, ProfilingOptions};
 //! use gpuscope::{ClockSource, Profiler, Result, Session};
-//! # fn read_counter(_: u32) -> Result<u64> { Ok(host::now_ns() / 10) }
+//! # fn read_counter(uid: u32) -> Result<u64> { Ok(if uid == 7 { host::now_ns() / 10 } else { 0 }) }
 //!
 //! struct MyDriver;
 //!
@@ -62,6 +62,8 @@
 //! # let sink = gpuscope::sinks::MemorySink::new();
 //! let profiling = profiler.start_with(ProfilingOptions { session, ..Default::default() }, sink)?;
 //! # profiling.stop()?;
+//! # use gpuscope::mock::conformance::{Conformance, HostTimes};
+//! # Conformance::new(HostTimes::Live).clock(&mut MyDriver).assert_passed();
 //! # Ok::<(), gpuscope::Error>(())
 //! ```
 //!
@@ -78,7 +80,8 @@
 //!
 //! impl TopologyFacts for TwoGpus {
 //!     fn devices(&mut self) -> Result<Vec<Device>> {
-//!         Ok(vec![Device { name: "my gpu".into(), ..Default::default() }; 2])
+//!         let sources = vec!["my driver".into()];
+//!         Ok(vec![Device { name: "my gpu".into(), sources, ..Default::default() }; 2])
 //!     }
 //!
 //!     fn pair(&mut self, from: usize, to: usize) -> Result<Vec<PairFacts>> {
@@ -89,6 +92,8 @@
 //!
 //! let topology = Topology::discover(&mut TwoGpus)?;
 //! assert_eq!(topology.known_edge(0, 1)?.link_class, LinkClass::PcieSameRoot);
+//! # use gpuscope::mock::conformance::{Conformance, HostTimes};
+//! # Conformance::new(HostTimes::Live).topology(&mut TwoGpus).assert_passed();
 //! # Ok::<(), gpuscope::Error>(())
 //! ```
 //!

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::clock::{ClockSample, SampledDevice};
 use crate::embed::{DeviceClock, Draining, Host, ProfilerOptions, ProfilingOptions, Run};
-use crate::profile::{Process, Ticks};
+use crate::profile::{HostInfo, Process, Ticks};
 use crate::{ClockSource, Error, Profiler, Result, Session};
 
 /// A device counter with a chosen rate and drift, and the host clock beside it.
@@ -157,6 +157,10 @@ impl Host for SimulatedClock {
 
     fn process(&self) -> Process {
         Process { pid: 1, name: "simulation".into(), ..Process::default() }
+    }
+
+    fn info(&self) -> Option<HostInfo> {
+        Some(HostInfo { host_ns: self.now_ns(), ..HostInfo::default() })
     }
 }
 

@@ -30,6 +30,7 @@ impl Survey {
             pass = Pass { timeline, ..Pass::default() };
             recording.play(&mut pass)?;
         }
+        pass.timeline.settle_wraps(recording)?;
         let timeline = pass.timeline.timeline_since(0);
         let (mut catalog, clock_notices) = pass.timeline.into_parts();
         catalog.join_apis();
@@ -93,6 +94,7 @@ fn lower(least: &mut Option<u64>, times: impl IntoIterator<Item = u64>) {
 impl ProfileSink for Pass {
     fn begin(&mut self, info: &SessionInfo) -> Result<()> {
         self.info = info.clone();
+        self.timeline.begin(info);
         Ok(())
     }
 

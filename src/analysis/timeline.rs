@@ -5,8 +5,17 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::ProfileCatalog;
-use crate::clock::{ClockMap, Correlator, FrequencyEstimator, Phases, Placement, Timebase};
-use crate::profile::{Chunk, Clock, ClockId, Command, Definition, Notice, QueueId, Ticks};
+use crate::clock::{
+    ClockMap, Correlator, FrequencyEstimator, Phases, Placement, QueueOrder, Timebase,
+};
+use crate::profile::{
+    Chunk, Clock, ClockId, Command, Definition, Ending, Notice, QueueId, Recording, SessionInfo,
+    Ticks,
+};
+use crate::{ProfileSink, Result};
+
+/// A program can start threads without end. Forgetting an order only widens bounds.
+const MAX_ORDERS: usize = 1 << 12;
 
 /// A command with its durations, and the means to place it.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +54,10 @@ pub struct LiveTimeline {
     /// Rates that an earlier pass measured, for clocks that state none.
     measured_rates: BTreeMap<ClockId, f64>,
     notices: Vec<Notice>,
+    /// When the profile began, or zero if that is unknown.
+    began_ns: u64,
+    /// For queues on counters that wrap. Records keep their order only within a thread.
+    orders: BTreeMap<(QueueId, u32), QueueOrder>,
 }
 
 enum Evidence {
@@ -61,6 +74,11 @@ impl LiveTimeline {
     /// The definitions so far.
     pub fn catalog(&self) -> &ProfileCatalog {
         &self.catalog
+    }
+
+    /// Takes in the beginning of the profile.
+    pub fn begin(&mut self, info: &SessionInfo) {
+        self.began_ns = info.host.as_ref().map_or(0, |host| host.host_ns);
     }
 
     /// Takes in the definitions and the evidence of a chunk.
@@ -90,18 +108,58 @@ impl LiveTimeline {
             }
             Chunk::Commands(commands) => {
                 for run in commands.chunk_by(|a, b| a.queue == b.queue) {
-                    let clock = self.catalog.queues.get(&run[0].queue).map(|queue| queue.clock);
-                    if let Some(Evidence::Correlating(correlator)) =
-                        clock.and_then(|clock| self.clocks.get_mut(&clock))
-                    {
-                        run.iter().for_each(|command| {
-                            correlator.add_command(&command.ticks, &command.host)
-                        });
+                    if let Some(correlator) = self.correlator_of(run[0].queue) {
+                        run.iter().for_each(|it| correlator.add_brackets_of(&it.ticks, &it.host));
                     }
+                    self.add_lags(run);
                 }
             }
             _ => {}
         }
+    }
+
+    fn correlator_of(&mut self, queue: QueueId) -> Option<&mut Correlator> {
+        match self.clocks.get_mut(&self.catalog.queues.get(&queue)?.clock)? {
+            Evidence::Correlating(correlator) => Some(correlator),
+            _ => None,
+        }
+    }
+
+    /// Works out in which wraps of their counter some commands of one queue can lie.
+    fn add_lags(&mut self, run: &[Command]) {
+        let Some(queue) = self.catalog.queues.get(&run[0].queue) else { return };
+        let Some(Evidence::Correlating(correlator)) = self.clocks.get_mut(&queue.clock) else {
+            return;
+        };
+        if !correlator.wraps() {
+            return;
+        }
+        for Command { id, thread, ticks, host, .. } in run {
+            if self.orders.len() > MAX_ORDERS {
+                self.orders.clear();
+            }
+            let order = self.orders.entry((queue.id, *thread)).or_default();
+            let follows_ns = order.advance(*id, host).filter(|_| !queue.out_of_order);
+            if let Some(earliest_start_ns) = correlator.add_lag(ticks, host, follows_ns) {
+                order.add_start(earliest_start_ns);
+            }
+        }
+    }
+
+    /// Goes over the commands again if some seemed to fit several wraps. A recording can hold them
+    /// ahead of the clock samples that rule the others out.
+    pub(super) fn settle_wraps(&mut self, recording: &mut dyn Recording) -> Result<()> {
+        let mut is_in_doubt = false;
+        for evidence in self.clocks.values_mut() {
+            if let Evidence::Correlating(correlator) = evidence {
+                is_in_doubt |= correlator.forget_long_lags();
+            }
+        }
+        if !is_in_doubt {
+            return Ok(());
+        }
+        self.orders.clear();
+        recording.play_without_spans(&mut LagPass(self))
     }
 
     /// The mappings for host times from `since_ns` on, by the evidence so far.
@@ -159,7 +217,11 @@ impl LiveTimeline {
             _ if clock.is_host_clock && clock.has_unknown_error => Evidence::Imported,
             _ if clock.is_host_clock => Evidence::HostClock,
             None => Evidence::Measuring(FrequencyEstimator::new(clock.valid_bits)),
-            Some(Ok(timebase)) => Evidence::Correlating(Box::new(Correlator::new(timebase))),
+            Some(Ok(timebase)) => {
+                let mut correlator = Correlator::new(timebase);
+                correlator.begin_at(self.began_ns);
+                Evidence::Correlating(Box::new(correlator))
+            }
             Some(Err(error)) => {
                 self.notices.push(Notice::Note {
                     text: format!("clock {} is unusable: {error}", clock.id.0),
@@ -167,6 +229,25 @@ impl LiveTimeline {
                 Evidence::Unusable
             }
         }
+    }
+}
+
+struct LagPass<'a>(&'a mut LiveTimeline);
+
+impl ProfileSink for LagPass<'_> {
+    fn begin(&mut self, _: &SessionInfo) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        if let Chunk::Commands(commands) = chunk {
+            commands.chunk_by(|a, b| a.queue == b.queue).for_each(|run| self.0.add_lags(run));
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, _: &Ending) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::segment::{Bracket, Segment};
 use super::timebase::MAX_NS;
+use super::wraps::{Wraps, slack_ns};
 use super::{ClockMap, ClockSample, DriftLimit, HostTimestamps, Ticks, Timebase};
 
 const MAX_SEGMENTS: usize = 256;
@@ -34,6 +35,8 @@ pub struct Correlator {
     /// The host clock and the system clock, in nanoseconds, at the last sample.
     last_system: Option<(u64, u64)>,
     suspends: Vec<Suspend>,
+    /// `None` for a counter that is too wide to wrap.
+    wraps: Option<Wraps>,
 }
 
 impl Correlator {
@@ -45,6 +48,10 @@ impl Correlator {
     /// For a clock that keeps to `limit`.
     pub fn with_limit(timebase: Timebase, limit: DriftLimit) -> Self {
         let limit = limit.within_reason();
+        let wraps = timebase.wrap_ns().map(|wrap_ns| {
+            // Twice the drift, since it is a share of the true length. The nominal one is a tick short.
+            Wraps::new(2 * (limit.drift_ns(wrap_ns as i64) as u64 + timebase.resolution_ns()))
+        });
         Self {
             timebase,
             limit,
@@ -52,7 +59,20 @@ impl Correlator {
             rejected: 0,
             last_system: None,
             suspends: Vec::new(),
+            wraps,
         }
+    }
+
+    /// Says when the profile began, which is taken to be no later than its commands.
+    pub(crate) fn begin_at(&mut self, host_ns: u64) {
+        if let Some(wraps) = self.wraps.as_mut().filter(|_| (1..MAX_NS).contains(&host_ns)) {
+            wraps.add_time(host_ns as i64, host_ns as i64);
+        }
+    }
+
+    /// Whether its counter is narrow enough to wrap.
+    pub(crate) fn wraps(&self) -> bool {
+        self.wraps.is_some()
     }
 
     /// Adds a reading of the counter itself.
@@ -74,6 +94,56 @@ impl Correlator {
     /// that call and the moment that the host saw it finished.
     #[inline]
     pub fn add_command(&mut self, ticks: &Ticks, host: &HostTimestamps) {
+        self.add_brackets_of(ticks, host);
+        if self.wraps() {
+            self.add_lag(ticks, host, None);
+        }
+    }
+
+    /// Whether some command has seemed to fit several wraps. If so it forgets all lags, which the
+    /// caller must add again: they are shorter once all the other evidence is in.
+    pub(crate) fn forget_long_lags(&mut self) -> bool {
+        let wraps = self.wraps.as_mut().zip(self.timebase.wrap_ns());
+        wraps.is_some_and(|(wraps, wrap_ns)| wraps.forget_long_lags(wrap_ns))
+    }
+
+    /// Notes how late a command on a wrapping counter was seen finished, at most, and returns its
+    /// earliest start. `follows_ns` is the earliest start of one that ran before it.
+    pub(crate) fn add_lag(
+        &mut self,
+        ticks: &Ticks,
+        host: &HostTimestamps,
+        follows_ns: Option<i64>,
+    ) -> Option<i64> {
+        let (seen_ns, wrap_ns) = (host.seen_done_ns, self.timebase.wrap_ns()?);
+        let execute_ns = self.timebase.measure(ticks, host).execute_ns? as i64;
+        if !(1..MAX_NS).contains(&seen_ns) {
+            return None;
+        }
+        let end_from =
+            |floor_ns| self.earliest_ns(ticks.ended, floor_ns).filter(|&ns| ns <= seen_ns as i64);
+        let floor_ns = self.wraps.as_ref()?.floor_ns(host, wrap_ns);
+        let by_order_ns = follows_ns.map(|ns| ns - slack_ns(wrap_ns));
+        // A command that fits no wrap after the one ahead of it was recorded out of its order.
+        let end_ns = floor_ns.max(by_order_ns).and_then(end_from).or_else(|| end_from(floor_ns?));
+        self.wraps.as_mut()?.add_lag(seen_ns, end_ns, wrap_ns);
+        Some(end_ns? - execute_ns - self.limit.drift_ns(execute_ns))
+    }
+
+    /// A host time, from `floor_ns` on, before which the counter cannot have read `ticks`.
+    fn earliest_ns(&self, ticks: u64, floor_ns: i64) -> Option<i64> {
+        // A segment is over once another has begun.
+        let beginnings = self.segments.iter().map(|segment| segment.began_by);
+        let since_ns = beginnings.filter(|&ns| ns <= floor_ns).max().unwrap_or(i64::MIN);
+        (self.segments.iter())
+            .filter(|segment| segment.began_by.max(segment.lasted_until) >= since_ns)
+            .filter_map(|segment| segment.earliest_ns(ticks, floor_ns, &self.timebase, &self.limit))
+            .min()
+    }
+
+    /// [`add_command`](Self::add_command) is this and [`add_lag`](Self::add_lag).
+    #[inline]
+    pub(crate) fn add_brackets_of(&mut self, ticks: &Ticks, host: &HostTimestamps) {
         if host.enqueue_begin_ns == 0 || self.timebase.measure(ticks, host).execute_ns.is_none() {
             return;
         }
@@ -104,6 +174,7 @@ impl Correlator {
             host_ns,
             self.rejected,
             &self.suspends,
+            self.wraps.clone(),
         )
     }
 
@@ -119,6 +190,9 @@ impl Correlator {
         }
         let earliest = earliest_ns as i64 - self.timebase.resolution_ns() as i64;
         let bracket = Bracket { ticks, earliest, latest: latest_ns as i64, from_event };
+        if let Some(wraps) = &mut self.wraps {
+            wraps.add_time(bracket.earliest, bracket.latest);
+        }
         let agreeing = (self.segments.iter_mut())
             .filter_map(|segment| {
                 Some((segment.admit(&bracket, &self.timebase, &self.limit)?, segment))

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::curve::Curve;
 use super::segment::Segment;
 use super::timebase::MAX_NS;
+use super::wraps::{Wraps, slack_ns};
 use super::{
     Drift, DriftLimit, Faults, FitPoint, HostTimestamps, Phases, Suspend, Ticks, Timebase,
 };
@@ -30,13 +31,18 @@ impl HostTime {
     }
 
     #[inline]
-    fn earliest(&self) -> i64 {
+    pub(super) fn earliest(&self) -> i64 {
         (self.ns as i64).saturating_sub(self.error_ns as i64)
     }
 
     #[inline]
-    fn latest(&self) -> i64 {
+    pub(super) fn latest(&self) -> i64 {
         (self.ns as i64).saturating_add(self.error_ns as i64)
+    }
+
+    /// A bound stays short of the one that means "unknown".
+    fn widened(self, by_ns: u64) -> Self {
+        Self { ns: self.ns, error_ns: self.error_ns.saturating_add(by_ns).min(4 * MAX_NS) }
     }
 
     /// Keeps the estimate, and widens the bound to hold `other`.
@@ -135,6 +141,8 @@ pub struct ClockMap {
     segments: Vec<SegmentFit>,
     contradictions: u64,
     suspends: Vec<Suspend>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wraps: Option<Wraps>,
 }
 
 impl ClockMap {
@@ -160,6 +168,7 @@ impl ClockMap {
         since_ns: u64,
         mut contradictions: u64,
         suspends: &[Suspend],
+        wraps: Option<Wraps>,
     ) -> Self {
         let mut strongest_first: Vec<&Segment> = candidates.iter().collect();
         strongest_first.sort_by_key(|segment| Reverse((segment.events > 0, segment.evidence())));
@@ -189,6 +198,7 @@ impl ClockMap {
             segments,
             contradictions,
             suspends: suspends.to_vec(),
+            wraps,
         }
     }
 
@@ -273,6 +283,8 @@ impl ClockMap {
 
     /// A command's moments on the host clock. A command with no duration has no place.
     ///
+    /// If its ticks fit several wraps of the counter, the bounds cover them all.
+    ///
     /// `cursor` only saves time: start it at zero and pass it again with the next command.
     #[inline]
     pub fn place(
@@ -283,6 +295,11 @@ impl ClockMap {
         cursor: &mut usize,
     ) -> Placement {
         let Some(execute_ns) = phases.execute_ns else { return Placement::default() };
+        if let Some(wrap_ns) = self.timebase.and_then(|timebase| timebase.wrap_ns()) {
+            return self
+                .place_among_wraps(ticks, host, phases, wrap_ns, cursor)
+                .unwrap_or_default();
+        }
         let window = Window::of(host);
         let mut locate = |ticks: u64, near: Option<i64>| {
             self.locate(ticks, near, window, cursor).map(|(time, _)| time)
@@ -296,11 +313,84 @@ impl ClockMap {
         let ended = started.and_then(|started| {
             locate(ticks.ended, Some((started.ns.min(MAX_NS) + execute_ns) as i64))
         });
-        let mut placement = Placement { queued, submitted, started: ended.and(started), ended };
-        if let Some(wrap) = self.timebase.and_then(|timebase| timebase.wrap_ns()) {
-            placement.allow_for_later_wraps(window, wrap);
+        Placement { queued, submitted, started: ended.and(started), ended }
+    }
+
+    /// Puts a command in the first wrap that fits after its enqueue, or else in the last before the
+    /// host saw it finished.
+    fn place_among_wraps(
+        &self,
+        ticks: &Ticks,
+        host: &HostTimestamps,
+        phases: &Phases,
+        wrap_ns: u64,
+        cursor: &mut usize,
+    ) -> Option<Placement> {
+        // A map that was stored with no such limits has the beginning of time for one.
+        let from_the_beginning = Wraps::default();
+        let wraps = self.wraps.as_ref().unwrap_or(&from_the_beginning);
+        let (execute_ns, seen) = (phases.execute_ns? as i64, Window::of(host));
+        let is_enqueued = seen.earliest != i64::MIN;
+        let floor = wraps.floor_ns(host, wrap_ns).unwrap_or(0);
+        let earliest_end = wraps.earliest_end_ns(host.seen_done_ns).unwrap_or(i64::MIN);
+        let earliest = floor.max(earliest_end.saturating_sub(execute_ns + execute_ns / 1024));
+        let latest = match seen.latest {
+            i64::MAX => wraps.lasted_until_ns.saturating_add(slack_ns(wrap_ns)),
+            latest => latest,
+        };
+        if earliest.unsigned_abs().max(latest.unsigned_abs()) > 2 * MAX_NS {
+            return None;
         }
-        placement
+
+        let mut locate = |ticks: u64, near: i64, window: Window| {
+            self.locate(ticks, Some(near), window, cursor).map(|(time, _)| time)
+        };
+        let (reach, wrap) = (reach_ns(wrap_ns), wrap_ns as i64);
+        let (window, tries) = if is_enqueued {
+            (Window { earliest, ..seen }, [earliest + reach, earliest + reach + wrap])
+        } else {
+            let last = latest - execute_ns - reach;
+            (Window { earliest, latest }, [last, last - wrap])
+        };
+        let (started, ended) = tries.into_iter().find_map(|near| {
+            let started = locate(ticks.started, near, window)?;
+            Some((
+                started,
+                locate(ticks.ended, started.ns.min(MAX_NS) as i64 + execute_ns, window)?,
+            ))
+        })?;
+
+        let doubt_ns = |time: HostTime, (earliest, latest): (i64, i64)| {
+            // Across a jump the wraps are not evenly spaced, so any time in the window can be the one.
+            let is_long = latest.saturating_sub(earliest) > wrap / 2;
+            if is_long && self.has_jump_between(earliest, latest) {
+                return (time.ns as i64).abs_diff(earliest).max((time.ns as i64).abs_diff(latest));
+            }
+            wraps.doubt_ns(time, (earliest, latest), wrap_ns)
+        };
+        let run_doubt_ns = doubt_ns(started, (earliest, latest - execute_ns + execute_ns / 1024));
+        let (started, ended) = (started.widened(run_doubt_ns), ended.widened(run_doubt_ns));
+        let mut placement =
+            Placement { started: Some(started), ended: Some(ended), ..Placement::default() };
+        if phases.faults.contains(Faults::INCONSISTENT_SUBMIT) {
+            return Some(placement);
+        }
+
+        let near = if is_enqueued { floor + reach } else { started.ns.min(MAX_NS) as i64 - reach };
+        let mut before = |ticks: u64, by_ns: i64| {
+            let time = locate(ticks, near, seen)?;
+            Some(time.widened(doubt_ns(time, (floor, by_ns.min(latest)))))
+        };
+        let returned = Some(host.enqueue_end_ns).filter(|ns| (1..MAX_NS).contains(ns));
+        placement.queued = before(ticks.queued, returned.map_or(started.latest(), |ns| ns as i64));
+        placement.submitted = before(ticks.submitted, started.latest());
+        Some(placement)
+    }
+
+    fn has_jump_between(&self, earliest: i64, latest: i64) -> bool {
+        let is_within =
+            |it: &&SegmentFit| it.window.earliest <= latest && earliest <= it.window.latest;
+        self.segments.iter().filter(is_within).count() > 1
     }
 
     /// The start that [`place`](Self::place) gives, without its bound and at a fraction of the cost.
@@ -330,8 +420,7 @@ impl ClockMap {
     /// enqueue, or else in the last before the host saw it finished.
     #[inline]
     fn likely_start(&self, window: Window, execute_ns: u64) -> Option<i64> {
-        // A little under half a wrap, so that an error near the window's edge does not cost a wrap.
-        let reach = self.timebase?.wrap_ns().map_or(0, |wrap| (wrap / 2 - wrap / 64) as i64);
+        let reach = self.timebase?.wrap_ns().map_or(0, reach_ns);
         match window {
             Window { earliest: i64::MIN, latest: i64::MAX } => None,
             Window { earliest: i64::MIN, latest } => Some(latest - execute_ns as i64 - reach),
@@ -401,17 +490,7 @@ impl ClockMap {
     }
 }
 
-impl Placement {
-    /// A command that waited longer than a wrap may have run in any of the later ones.
-    fn allow_for_later_wraps(&mut self, window: Window, wrap_ns: u64) {
-        let Some(ended) = self.ended.filter(|_| window.latest != i64::MAX) else { return };
-        let spare_ns = window.latest.saturating_sub(ended.earliest()).max(0) as u64;
-        if spare_ns >= wrap_ns {
-            for time in
-                [&mut self.submitted, &mut self.started, &mut self.ended].into_iter().flatten()
-            {
-                time.error_ns = time.error_ns.saturating_add(spare_ns);
-            }
-        }
-    }
+/// A little under half a wrap, so that an error near a window's edge does not cost a wrap.
+fn reach_ns(wrap_ns: u64) -> i64 {
+    (wrap_ns / 2 - wrap_ns / 64) as i64
 }

@@ -24,6 +24,7 @@ mod segment;
 pub(crate) mod source;
 pub(crate) mod timebase;
 mod timestamps;
+mod wraps;
 
 pub use correlator::{Correlator, Suspend};
 pub use corridor::DriftLimit;
@@ -37,3 +38,4 @@ pub use source::{ClockSample, ClockSource, SampledDevice};
 pub(crate) use timebase::FrequencyEstimator;
 pub use timebase::Timebase;
 pub use timestamps::{HostTimestamps, Ticks};
+pub(crate) use wraps::QueueOrder;

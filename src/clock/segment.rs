@@ -113,14 +113,40 @@ impl Segment {
         let expected = (bracket.earliest + bracket.latest) / 2 - self.origin_host - anchor.middle();
         let position = timebase.position(self.origin_ticks, bracket.ticks, expected)?;
         let drift = limit.drift_ns(position - anchor.lower.position);
-        // Past a quarter of a wrap, drift could be mistaken for a wrap.
-        if timebase.wrap_ns().is_some_and(|wrap| drift > wrap as i64 / 4) {
+        let cell = self.cell(position, bracket);
+        // With this much play, the tick could as well be from another wrap.
+        let play = drift + (cell.width() + anchor.width()) / 2;
+        if timebase.wrap_ns().is_some_and(|wrap| play > wrap as i64 / 2) {
             return None;
         }
-        let cell = self.cell(position, bracket);
         let gap =
             (cell.lower.offset - anchor.upper.offset).max(anchor.lower.offset - cell.upper.offset);
         (gap <= drift + DriftLimit::SMALLEST_JUMP_NS as i64).then_some(position)
+    }
+
+    /// A host time, from `floor_ns` on, before which a wrapping counter cannot have read `ticks`.
+    pub fn earliest_ns(
+        &self,
+        ticks: u64,
+        floor_ns: i64,
+        timebase: &Timebase,
+        limit: &DriftLimit,
+    ) -> Option<i64> {
+        let since_origin = floor_ns - self.origin_host;
+        let before =
+            self.cells.partition_point(|it| it.upper.position + it.upper.offset < since_origin);
+        let near = &self.cells[before.saturating_sub(1)];
+        let margin = |position: i64, bound: Point| {
+            limit.drift_ns(position - bound.position)
+                + (DriftLimit::SMALLEST_JUMP_NS + timebase.resolution_ns()) as i64
+        };
+        let mut position =
+            timebase.position(self.origin_ticks, ticks, since_origin - near.middle())?;
+        if position + near.upper.offset + margin(position, near.upper) < since_origin {
+            position += timebase.wrap_ns()? as i64;
+        }
+        let earliest = position + near.lower.offset - margin(position, near.lower);
+        Some(floor_ns.max(self.origin_host + earliest))
     }
 
     #[inline]

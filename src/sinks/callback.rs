@@ -87,8 +87,8 @@ impl<F: FnMut(&FinishedCommand<'_>)> Callback<F> {
 }
 
 impl<F: FnMut(&FinishedCommand<'_>) + Send> ProfileSink for Callback<F> {
-    fn begin(&mut self, _: &SessionInfo) -> Result<()> {
-        self.placing = Placing::default();
+    fn begin(&mut self, info: &SessionInfo) -> Result<()> {
+        self.placing = Placing::new(info);
         Ok(())
     }
 

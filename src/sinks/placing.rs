@@ -1,7 +1,7 @@
 //! Holds the commands of a live stream until the clock samples that follow them have arrived.
 
 use crate::analysis::{LiveTimeline, ProfileCatalog, Timeline};
-use crate::profile::{Chunk, Command};
+use crate::profile::{Chunk, Command, SessionInfo};
 
 /// More commands than this do not wait for a flush.
 const MAX_WAITING: usize = 1 << 16;
@@ -15,6 +15,13 @@ pub(super) struct Placing {
 }
 
 impl Placing {
+    /// For the profile that `info` begins.
+    pub fn new(info: &SessionInfo) -> Self {
+        let mut placing = Self::default();
+        placing.timeline.begin(info);
+        placing
+    }
+
     /// Takes in a chunk, and says whether [`release`](Self::release) is due.
     pub fn add(&mut self, chunk: Chunk<'_>) -> bool {
         self.timeline.add(chunk);

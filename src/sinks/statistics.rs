@@ -60,9 +60,10 @@ impl State {
 }
 
 impl ProfileSink for LiveStatistics {
-    fn begin(&mut self, _: &SessionInfo) -> Result<()> {
+    fn begin(&mut self, info: &SessionInfo) -> Result<()> {
         let options = ReportOptions { by_shape: self.by_shape, ..ReportOptions::default() };
-        *lock(&self.state) = State { tallies: Tallies::new(&options), ..State::default() };
+        let (placing, tallies) = (Placing::new(info), Tallies::new(&options));
+        *lock(&self.state) = State { placing, tallies, ..State::default() };
         Ok(())
     }
 

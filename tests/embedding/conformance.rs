@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpuscope::backends::replay::Tape;
 use gpuscope::backends::{OpenOptions, Registry};
-use gpuscope::clock::ClockSample;
+use gpuscope::clock::{ClockSample, SampledDevice};
 use gpuscope::mock::conformance::{CheckResult, Conformance, HostTimes};
 use gpuscope::mock::*;
 use gpuscope::profile::{Command, MetricValue, Series};
@@ -121,6 +121,33 @@ fn each_breach_of_a_clocks_contract_is_found() {
     let expected =
         ["clock: driver uids are distinct", "clock: an unknown device gives no valid sample"];
     assert_eq!(failures(HostTimes::Recorded, |suite| suite.clock(&mut careless)), expected);
+}
+
+#[test]
+fn a_counter_that_wraps_during_the_suite_passes_if_its_width_is_stated() {
+    let rate = ["clock: the counter advances at its stated rate"];
+    for (frequency_hz, valid_bits, expected) in [
+        (Some(1e9), Some(32), &[][..]),
+        (None, Some(32), &[]),
+        (Some(1e9), None, &rate),
+        (None, None, &rate),
+        (Some(1e9), Some(8), &rate),
+        (Some(2e9), Some(32), &rate),
+    ] {
+        let mut real = SimulatedClock::new(1e9).wrapping_at(32).starting_at((1 << 32) - 15_000_000);
+        let device =
+            SampledDevice { frequency_hz, valid_bits, ..real.devices().unwrap().remove(0) };
+        let mut source = MockClockSource::new();
+        source.expect_devices().return_const(Ok(vec![device]));
+        source.expect_sample().returning(move |uid| {
+            real.advance(Duration::from_millis(10));
+            real.sample(uid)
+        });
+        let broken = failures(HostTimes::Recorded, |suite| suite.clock(&mut source));
+        assert_eq!(broken, expected, "{frequency_hz:?} Hz, {valid_bits:?} bits");
+    }
+    let mut itself = SimulatedClock::new(1e9).wrapping_at(32).starting_at((1 << 32) - 1000);
+    Conformance::new(HostTimes::Recorded).clock(&mut itself).assert_passed();
 }
 
 #[test]

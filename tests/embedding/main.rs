@@ -4,6 +4,7 @@
 mod common;
 
 mod allocations;
+mod bounds;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod c_programs;
 #[cfg(feature = "code-objects")]

@@ -80,16 +80,29 @@ fn are_in_order(samples: &[ClockSample]) -> Result<()> {
 
 fn keeps_its_rate(device: &SampledDevice, samples: &[ClockSample]) -> Result<()> {
     let ticks: Vec<_> = samples.iter().map(|sample| sample.device_ticks).collect();
+    let valid_bits = device.valid_bits.unwrap_or(64);
     let Some(frequency_hz) = device.frequency_hz else {
-        return require(ticks.is_sorted() && ticks.first() < ticks.last(), || {
-            format!("it reads {ticks:?}")
+        // Any rate would do to check the width.
+        let may_wrap = Timebase::new(1e9, valid_bits, 0).map(|_| valid_bits < 64)?;
+        let moves = ticks.iter().any(|tick| Some(tick) != ticks.first());
+        return require(moves && (may_wrap || ticks.is_sorted()), || {
+            format!("it reads {ticks:?}{}", advice(valid_bits, &ticks))
         });
     };
-    let mut correlator = Correlator::new(Timebase::new(frequency_hz, 64, device.resolution_ns)?);
+    let timebase = Timebase::new(frequency_hz, valid_bits, device.resolution_ns)?;
+    let mut correlator = Correlator::new(timebase);
     samples.iter().for_each(|sample| correlator.add_sample(sample));
     let map = correlator.map();
     require(map.segments().len() == 1 && map.contradictions() == 0, || {
         let times: Vec<_> = samples.iter().map(|sample| sample.host_after_ns).collect();
-        format!("at {frequency_hz} Hz it reads {ticks:?} at {times:?} ns")
+        let advice = advice(valid_bits, &ticks);
+        format!("at {frequency_hz} Hz it reads {ticks:?} at {times:?} ns{advice}")
     })
+}
+
+fn advice(valid_bits: u8, ticks: &[u64]) -> &'static str {
+    if valid_bits == 64 && !ticks.is_sorted() {
+        return "; if it wraps, state its width in `valid_bits`";
+    }
+    ""
 }
