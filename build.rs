@@ -10,6 +10,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=backends/agent");
+    println!("cargo::rerun-if-changed=src/fnv.rs");
     println!("cargo::rerun-if-changed=src/profile/pytorch.rs");
     if env::var_os("CARGO_FEATURE_RECORD").is_some() && env::var("CARGO_CFG_TARGET_OS")? == "linux"
     {

@@ -161,6 +161,7 @@ pub mod clock;
 pub mod counters;
 pub mod embed;
 mod error;
+mod fnv;
 #[cfg(feature = "interchange")]
 pub mod import;
 #[cfg(feature = "interchange")]

@@ -7,6 +7,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ProfileCatalog, SessionOrigin};
+use crate::fnv::fnv1a;
 use crate::profile::Notice;
 use crate::text;
 
@@ -131,14 +132,8 @@ fn is_one_launch(ranks: &[Rank<'_>]) -> bool {
 /// the run's id before it, and that is `none` by default. A token is a hash, so each port is tried.
 fn is_only_a_port(job: &str) -> bool {
     let Ok(token) = u32::from_str_radix(job, 16) else { return false };
-    (1024..=u16::MAX).any(|port| {
-        token == job_hash(&port.to_string()) || token == job_hash(&format!("none\n{port}"))
-    })
-}
-
-/// FNV-1a, as the recorder makes its tokens. A reader can be built without the recorder.
-fn job_hash(name: &str) -> u32 {
-    name.bytes().fold(0x811C_9DC5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    (1024..=u16::MAX)
+        .any(|port| token == fnv1a(&port.to_string()) || token == fnv1a(&format!("none\n{port}")))
 }
 
 fn allowed_gap_ns(a: &SessionOrigin, b: &SessionOrigin) -> u64 {

@@ -107,6 +107,8 @@ fn a_rank_may_begin_late_only_if_its_job_names_one_launch() {
         builds[1].info.host.as_mut().unwrap().host_ns += seconds * 1_000_000_000;
         faults_of(&builds)
     };
+    // Profiles store these tokens, so the hash stays FNV-1a: two of its published values.
+    assert_eq!(["a", "foobar"].map(kind_of), [0xe40c_292c, 0xbf9c_f968]);
     let mpirun = Some("prterun-alpha-4242@1");
     assert_eq!(late(mpirun, 2), [""; 0]);
     assert_eq!(late(mpirun, 86_400).len(), 1);

@@ -24,17 +24,9 @@ impl Header {
     }
 }
 
-/// FNV-1a, which unlike the hashing crates works at compile time. No one has to number messages,
-/// and the recorder refuses an API whose kinds clash with another's.
-pub const fn kind_of(name: &str) -> u32 {
-    let mut hash: u32 = 0x811C_9DC5;
-    let mut index = 0;
-    while index < name.len() {
-        hash = (hash ^ name.as_bytes()[index] as u32).wrapping_mul(0x0100_0193);
-        index += 1;
-    }
-    hash
-}
+/// A hash of a name. No one has to number messages, and the recorder refuses an API whose kinds
+/// clash with another's.
+pub use crate::fnv::fnv1a as kind_of;
 
 /// Where words are written.
 pub trait Put {
