@@ -18,34 +18,62 @@ impl Topology {
     /// in sum. Links are ranked by copy cost, then route, weight and bandwidth.
     ///
     /// The answer is exact for up to 20 GPUs. For more, it is the best that a bounded search finds.
+    ///
+    /// Each partition of a card is a GPU, and those of one card are linked best. For whole cards,
+    /// use [`best_cards`](Self::best_cards).
     pub fn best_gpus(&self, count: usize) -> Result<Vec<usize>> {
-        let gpus: Vec<_> = self.ids_of(DeviceKind::Gpu).collect();
-        if !(1..=gpus.len()).contains(&count) {
-            let usable = gpus.len();
-            return Err(Error::out_of_range(format!("cannot choose {count} of {usable} GPUs")));
+        let gpus: Vec<_> = self.ids_of(DeviceKind::Gpu).map(|id| vec![id]).collect();
+        Ok(self.best_groups(&gpus, count, "GPUs")?.concat())
+    }
+
+    /// Like [`best_gpus`](Self::best_gpus), for `count` cards: the ids of the GPUs of each. The link
+    /// between two cards is the worst between their partitions.
+    pub fn best_cards(&self, count: usize) -> Result<Vec<Vec<usize>>> {
+        let mut cards = self.cards();
+        for card in &mut cards {
+            card.retain(|&id| self.devices[id].kind == DeviceKind::Gpu);
         }
-        let ranks = Ranks::new(self, &gpus);
-        let seeds = (0..gpus.len()).step_by(gpus.len().div_ceil(MAX_SEEDS));
+        cards.retain(|card| !card.is_empty());
+        self.best_groups(&cards, count, "cards")
+    }
+
+    fn best_groups(
+        &self,
+        groups: &[Vec<usize>],
+        count: usize,
+        noun: &str,
+    ) -> Result<Vec<Vec<usize>>> {
+        if !(1..=groups.len()).contains(&count) {
+            let usable = groups.len();
+            return Err(Error::out_of_range(format!("cannot choose {count} of {usable} {noun}")));
+        }
+        let ranks = Ranks::new(self, groups);
+        let seeds = (0..groups.len()).step_by(groups.len().div_ceil(MAX_SEEDS));
         let best = seeds.map(|seed| ranks.grow(seed, count)).min().unwrap_or_default();
         let mut search = Search { ranks: &ranks, count, steps_left: SEARCH_STEPS, best };
         search.extend(&mut Vec::new(), (0, 0));
-        let chosen: Vec<_> = search.best.1.iter().map(|&index| gpus[index]).collect();
-        for &from in &chosen {
-            let mut others = chosen.iter().filter(|&&to| to != from);
-            others.try_for_each(|&to| self.known_edge(from, to).map(drop))?;
+        let chosen: Vec<_> = search.best.1.iter().map(|&index| groups[index].clone()).collect();
+        for from in &chosen {
+            for to in chosen.iter().filter(|&to| to != from) {
+                pairs(from, to).try_for_each(|(&a, &b)| self.known_edge(a, b).map(drop))?;
+            }
         }
         Ok(chosen)
     }
 }
 
-/// For each pair of GPUs, the place of its worse direction among the machine's kinds of link.
+fn pairs<'a, T>(from: &'a [T], to: &'a [T]) -> impl Iterator<Item = (&'a T, &'a T)> {
+    from.iter().flat_map(move |a| to.iter().map(move |b| (a, b)))
+}
+
+/// For each pair of GPUs or cards, the place of its worst link among the machine's kinds of link.
 struct Ranks {
     gpus: usize,
     ranks: Vec<u32>,
 }
 
 impl Ranks {
-    fn new(topology: &Topology, gpus: &[usize]) -> Self {
+    fn new(topology: &Topology, groups: &[Vec<usize>]) -> Self {
         let one_way = |from, to| {
             let edge = topology.edge(from, to);
             let key = edge.map(|edge| {
@@ -53,13 +81,15 @@ impl Ranks {
             });
             (key.is_none(), key)
         };
-        let pairs = gpus.iter().flat_map(|&a| gpus.iter().map(move |&b| (a, b)));
-        let keys: Vec<_> = pairs.map(|(a, b)| one_way(a, b).max(one_way(b, a))).collect();
+        let worst = |(from, to): (&Vec<usize>, &Vec<usize>)| {
+            pairs(from, to).map(|(&a, &b)| one_way(a, b).max(one_way(b, a))).max()
+        };
+        let keys: Vec<_> = pairs(groups, groups).map(worst).collect();
         let mut kinds = keys.clone();
         kinds.sort_unstable();
         kinds.dedup();
         let rank = |key| kinds.partition_point(|kind| kind < key) as u32;
-        Self { gpus: gpus.len(), ranks: keys.iter().map(rank).collect() }
+        Self { gpus: groups.len(), ranks: keys.iter().map(rank).collect() }
     }
 
     fn add_pair(&self, (worst, sum): Score, a: usize, b: usize) -> Score {

@@ -58,6 +58,17 @@ fn the_best_gpus_are_named() {
 }
 
 #[test]
+fn the_best_cards_are_named_with_their_partitions() {
+    let text = stdout(&mut replay("partitions", &["--best-cards", "2"]));
+    assert!(text.starts_with("gpu0-2\ngpu3-4\n\n"), "{text}");
+    let answer = json(&mut replay("partitions", &["--best-cards", "2", "--format", "json"]));
+    assert_eq!(answer["cards"], serde_json::json!([[1, 2, 3], [4, 5]]));
+    assert_eq!(answer["worst_edge"]["route"], "direct_fabric");
+    let too_many = failure(&mut replay("partitions", &["--best-cards", "3"]), 1);
+    assert!(too_many.contains("cannot choose 3 of 2 cards"), "{too_many}");
+}
+
+#[test]
 fn a_disagreement_shows_both_views() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("edited.jsonl");

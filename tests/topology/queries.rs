@@ -129,6 +129,29 @@ fn the_best_gpus_are_not_the_first_ones() {
 }
 
 #[test]
+fn the_best_cards_are_whole_where_the_best_gpus_are_partitions_of_one() {
+    let mut machine = TopologyBuilder::new();
+    let cpu = machine.cpu();
+    let cards: Vec<Vec<usize>> =
+        (0..6).map(|_| (0..4).map(|_| machine.gpu(cpu)).collect()).collect();
+    for (from, to) in (1..=24).flat_map(|from| (1..from).map(move |to| (from, to))) {
+        let (from_card, to_card) = ((from - 1) / 4, (to - 1) / 4);
+        machine.device_mut(from).unwrap().card = Some(from_card as u32);
+        machine.device_mut(to).unwrap().card = Some(to_card as u32);
+        // The first card has no fabric, and one partition of the second lacks it.
+        if from_card == to_card || (to_card > 0 && to != 8) {
+            let weight = if from_card == to_card { 13 } else { 15 };
+            machine.link(from, to, Hop::new(LinkKind::Xgmi, weight));
+        }
+    }
+    let topology = discover(&mut machine);
+    assert_eq!(topology.best_gpus(4).unwrap(), cards[0]);
+    assert_eq!(topology.best_cards(4).unwrap(), cards[2..]);
+    assert_eq!(topology.best_cards(7).unwrap_err().to_string(), "cannot choose 7 of 6 cards");
+    assert_eq!(discover(&mut two_sockets()).best_cards(2).unwrap(), [[4], [5]]);
+}
+
+#[test]
 fn facts_are_asked_in_order_once_each_and_never_about_a_hidden_device() {
     let (mut facts, mut order) = (MockTopologyFacts::new(), mockall::Sequence::new());
     let hidden = Device { hidden: Some("denied".into()), ..Device::default() };

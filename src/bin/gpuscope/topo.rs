@@ -47,8 +47,11 @@ pub struct Args {
     /// Choose the N GPUs that are best connected to each other
     #[arg(long, value_name = "N", conflicts_with = "explain", value_parser = clap::value_parser!(u16).range(1..))]
     best: Option<u16>,
+    /// Like --best, for N whole cards, where --best would take the partitions of one
+    #[arg(long, value_name = "N", conflicts_with_all = ["explain", "best"], value_parser = clap::value_parser!(u16).range(1..))]
+    best_cards: Option<u16>,
     /// Give each partition its own row, in place of one row a card
-    #[arg(long, conflicts_with_all = ["explain", "best"])]
+    #[arg(long, conflicts_with_all = ["explain", "best", "best_cards"])]
     partitions: bool,
 }
 
@@ -92,9 +95,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let pair = args.explain.iter().map(|name| topology.find(name)).collect::<Result<Vec<_>>>()?;
     let as_json = args.format == Format::Json;
     write_file(&args.output, args.replay.as_slice(), |output| {
-        let text = match (&pair[..], args.best, args.format) {
+        let text = match (&pair[..], args.best, args.best_cards, args.format) {
             (&[from, to], ..) => answers::explain(&topology, from, to, as_json)?,
-            (_, Some(count), _) => answers::best(&topology, count.into(), as_json)?,
+            (_, Some(count), ..) => answers::best(&topology, count.into(), as_json)?,
+            (.., Some(count), _) => answers::best_cards(&topology, count.into(), as_json)?,
             (.., Format::Table) => overview::render(&topology, &source, args.partitions),
             (.., Format::Svg) => svg(&topology),
             (.., Format::Json) => {
@@ -112,7 +116,9 @@ impl Args {
     fn mistake(&self) -> Option<&'static str> {
         let reads_dump =
             |name: &String| ["kfd", "hsa"].iter().any(|known| name.eq_ignore_ascii_case(known));
-        if self.format == Format::Svg && (self.best.is_some() || !self.explain.is_empty()) {
+        if self.format == Format::Svg
+            && (self.best.or(self.best_cards).is_some() || !self.explain.is_empty())
+        {
             Some("--explain and --best print a table or JSON, not a picture")
         } else if self.sysfs.is_some() && !self.backend.as_ref().is_none_or(reads_dump) {
             Some("--sysfs is for the kfd and hsa backends")

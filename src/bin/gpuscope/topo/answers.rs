@@ -1,4 +1,4 @@
-//! The answers to `--explain` and `--best`.
+//! The answers to `--explain`, `--best` and `--best-cards`.
 
 use gpuscope::Result;
 use gpuscope::topology::{Capabilities, CopyMethod, Edge, Topology};
@@ -83,14 +83,38 @@ pub fn explain(topology: &Topology, from: usize, to: usize, as_json: bool) -> Re
 
 pub fn best(topology: &Topology, count: usize, as_json: bool) -> Result<String> {
     let gpus = topology.best_gpus(count)?;
-    let pairs = gpus.iter().flat_map(|&from| gpus.iter().map(move |&to| (from, to)));
-    let edges =
-        pairs.filter(|(from, to)| from != to).filter_map(|(from, to)| topology.edge(from, to));
-    let worst = edges.max_by_key(|edge| (edge.copy_cost, edge.route, edge.weight));
+    let worst = worst_edge(topology, gpus.chunks(1));
     if as_json {
         return Ok(format!("{:#}", json!({"gpus": gpus, "worst_edge": worst})));
     }
-    let worst =
-        worst.map(|edge| format!("\n\n{}", side_by_side(&[("Their worst link".into(), edge)])));
-    Ok(topology.group_label(&gpus) + &worst.unwrap_or_default())
+    Ok(topology.group_label(&gpus) + &describe_worst(worst))
+}
+
+pub fn best_cards(topology: &Topology, count: usize, as_json: bool) -> Result<String> {
+    let cards = topology.best_cards(count)?;
+    let worst = worst_edge(topology, cards.iter().map(Vec::as_slice));
+    if as_json {
+        return Ok(format!("{:#}", json!({"cards": cards, "worst_edge": worst})));
+    }
+    let labels: Vec<_> = cards.iter().map(|card| topology.group_label(card)).collect();
+    Ok(labels.join("\n") + &describe_worst(worst))
+}
+
+/// The worst edge from a GPU of one group to a GPU of another.
+fn worst_edge<'a>(
+    topology: &'a Topology,
+    groups: impl Iterator<Item = &'a [usize]> + Clone,
+) -> Option<&'a Edge> {
+    let mut edges: Vec<&Edge> = Vec::new();
+    for group in groups.clone() {
+        for &to in groups.clone().filter(|&other| other != group).flatten() {
+            edges.extend(group.iter().filter_map(|&from| topology.edge(from, to)));
+        }
+    }
+    edges.into_iter().max_by_key(|edge| (edge.copy_cost, edge.route, edge.weight))
+}
+
+fn describe_worst(worst: Option<&Edge>) -> String {
+    let describe = |edge| format!("\n\n{}", side_by_side(&[("Their worst link".into(), edge)]));
+    worst.map(describe).unwrap_or_default()
 }
