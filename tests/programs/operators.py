@@ -111,6 +111,15 @@ def paused():
     steps(3)
 
 
+def resumed():
+    with contextlib.ExitStack() as recording:
+        hook = model.blocks[0].up.register_forward_hook(lambda *_: recording.enter_context(profiler()))
+        model(data)
+        hook.remove()
+        model(data)
+        wait()
+
+
 def long():
     for _ in range(300):
         steps(1)

@@ -40,9 +40,10 @@ wire::messages! {
 
     Event "torch_end" TorchEnd {
         call: u64,
-        /// For a backward operator, the nesting in which its forward one was called.
+        /// The modules to put around it: those of a backward operator's forward one, or those that
+        /// began during a pause.
         nesting: u64,
-        /// The nesting that is open around it, as when a module starts a backward pass.
+        /// The nesting that has spans around it, as when a module starts a backward pass.
         within: u64,
         host_ns: u64,
     }

@@ -32,6 +32,13 @@ struct Site {
     nesting: u64,
 }
 
+/// The modules of `nesting`, but for those of `within`, which have their spans.
+#[derive(Clone, Copy, Default)]
+struct Inferred {
+    nesting: u64,
+    within: u64,
+}
+
 struct Open {
     /// What its end will be known by.
     key: usize,
@@ -40,8 +47,10 @@ struct Open {
     signature: Signature,
     /// What holds inside a module or a backward operator. A module has no stack of its own.
     site: Option<Site>,
-    /// For a backward operator, the nesting that was already open around it.
-    within: Option<u64>,
+    /// The modules that the recorder has to put around it, since they have no span there.
+    inferred: Option<Inferred>,
+    /// It, or a call around it, began during a pause.
+    has_gap: bool,
     /// That of its caller, if it is known and no Python runs inside it.
     stack: u64,
     has_captured: bool,
@@ -151,13 +160,14 @@ impl Tracer {
     }
 
     fn begin_backward(&self, open: &mut Vec<Open>, key: usize, call: &Call<'_>, sequence: u64) {
-        let within = site_within(open).nesting;
         let is_wrapped = open.last().is_some_and(|outer| outer.signature.name.starts_with(ENGINE));
+        let within = recorded_nesting(&open[..open.len() - usize::from(is_wrapped)]);
         let shared = &mut lock(&self.shared);
         self.push(shared, open, key, kind::OPERATOR, call.name, Some(call));
         let Some(&site) = shared.forward.get(call.forward_thread, sequence) else { return };
         let Some(whole) = open.iter_mut().nth_back(is_wrapped.into()) else { return };
-        (whole.site, whole.within) = (Some(site), Some(within));
+        whole.site = Some(site);
+        whole.inferred = Some(Inferred { nesting: site.nesting, within });
         python::stand_in(site.stack);
     }
 
@@ -199,9 +209,13 @@ impl Tracer {
         if open.len() == MOST_OPEN {
             self.send_end(&open.remove(0), &mut shared.stream);
         }
-        let (site, within, stack, has_captured) = Default::default();
+        let is_in_gap = open.last().is_some_and(|outer| outer.has_gap);
+        // A range can outlast the modules around it, so they go around its operators instead.
+        let inferred = if is_in_gap && kind != kind::RANGE { begun_in_pause(open) } else { None };
+        let has_gap = is_in_gap || call == 0;
+        let (site, stack, has_captured) = Default::default();
         let place = open.len();
-        open.push(Open { key, call, signature, site, within, stack, has_captured });
+        open.push(Open { key, call, signature, site, inferred, has_gap, stack, has_captured });
         &mut open[place]
     }
 
@@ -223,8 +237,7 @@ impl Tracer {
         if ended.call == 0 {
             return;
         }
-        let nesting = ended.within.and(ended.site).map_or(0, |site| site.nesting);
-        let within = ended.within.unwrap_or(0);
+        let Inferred { nesting, within } = ended.inferred.unwrap_or_default();
         stream.send(&TorchEnd { call: ended.call, nesting, within, host_ns: os::now_ns() });
     }
 
@@ -272,6 +285,20 @@ impl Shared {
 #[inline]
 fn site_within(open: &[Open]) -> Site {
     open.iter().rev().find_map(|it| it.site).unwrap_or_default()
+}
+
+/// The innermost nesting that the profile will have spans of, around the next call.
+#[inline]
+fn recorded_nesting(open: &[Open]) -> u64 {
+    let nesting = |it: &Open| it.site.map(|it| it.nesting).or(it.inferred.map(|it| it.nesting));
+    open.iter().rev().filter(|it| it.call != 0).find_map(nesting).unwrap_or(0)
+}
+
+/// The modules around the next call that began during a pause, if any.
+#[cold]
+fn begun_in_pause(open: &[Open]) -> Option<Inferred> {
+    let (nesting, within) = (site_within(open).nesting, recorded_nesting(open));
+    (nesting != within).then_some(Inferred { nesting, within })
 }
 
 extern "C" fn flush_at_exit() {

@@ -117,7 +117,7 @@ impl Torch {
         self.signatures.insert(id, Signature { kind, name, label, arguments }.into());
     }
 
-    /// Puts the modules of its forward operator around a backward one, but for those that are open.
+    /// Puts the modules that a call belongs to around it, but for those that have their own spans.
     #[inline]
     fn wrap_in_modules(&self, operator: &Span, end: &TorchEnd, output: &mut Output<'_>) {
         if end.nesting == 0 {

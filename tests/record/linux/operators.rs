@@ -156,6 +156,21 @@ fn a_pause_leaves_out_its_operators() {
 
 #[test]
 #[ignore = "needs PyTorch"]
+fn resuming_inside_a_forward_pass_leaves_the_tree_of_modules_whole() {
+    let modules = by(&record(&["--paused"], "resumed"), Grouping::Module);
+    let counts = |name| {
+        let Group { calls, commands, .. } = group(&modules, name);
+        (calls, commands)
+    };
+    // The first pass is recorded from the end of `blocks.0.up` on.
+    let names = ["Net", "blocks.0", "blocks.0.up", "blocks.0.down", "blocks.1", "head"];
+    assert_eq!(names.map(counts), [(1, 9), (1, 3), (1, 1), (2, 2), (2, 4), (2, 2)]);
+    let roots = modules.tree.iter().filter(|group| group.depth == Some(0));
+    assert_eq!(Vec::from_iter(roots.map(|group| &group.name)), ["Net"]);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
 fn the_nodes_of_a_graph_lead_to_where_they_were_captured() {
     let run = record(&["--paused"], "graph");
     assert_ten_steps(&run);
