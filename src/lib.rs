@@ -134,6 +134,8 @@
 //! A [backend](backends) supplies a clock source, topology facts and metrics for one driver.
 //! [`Registry::probe`](backends::Registry::probe) opens those that work on this machine, and says
 //! why the others do not. A fixture replays what a real machine answered through the same code.
+//! `examples/backend.rs` is a whole backend, and [`Tape::profiler`](backends::replay::Tape::profiler)
+//! replays a runtime's own profile byte for byte.
 //!
 //! # Features
 //!
@@ -187,6 +189,8 @@ pub mod store;
 #[doc(hidden)]
 pub mod text;
 pub mod topology;
+#[cfg(any(feature = "counters", feature = "interchange"))]
+mod vgprs;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

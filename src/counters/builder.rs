@@ -48,6 +48,8 @@ pub struct CatalogBuilder {
     pub(super) symbols: Symbols,
     /// The definitions were in the layout that has no version number.
     pub(super) unversioned_schema: bool,
+    /// Why each panel file that is left out could not be read.
+    pub(super) unread_panels: Vec<Error>,
     counters: Vec<Counter>,
     metrics: Vec<Metric>,
     metric_of: HashMap<Symbol, usize>,
@@ -268,6 +270,7 @@ impl CatalogBuilder {
             blocks: self.blocks,
             pass_cap: self.pass_cap,
             unversioned_schema: self.unversioned_schema,
+            unread_panels: self.unread_panels,
             symbols: self.symbols,
             counters: self.counters,
             metrics,

@@ -182,12 +182,19 @@ pub struct Catalog {
     pub(super) rules: Rules,
     pub(super) oracle: Option<Box<dyn PassOracle>>,
     pub(super) unversioned_schema: bool,
+    pub(super) unread_panels: Vec<Error>,
     pub(super) symbols: Symbols,
     pub(super) counters: Vec<Counter>,
     pub(super) metrics: Vec<Metric>,
 }
 
 impl Catalog {
+    /// What its users must be told: each panel file that is left out, and why.
+    pub fn notes(&self) -> Vec<String> {
+        let note = |error| format!("the rows of a panel file are left out: {error}");
+        self.unread_panels.iter().map(note).collect()
+    }
+
     /// The API.
     pub fn api(&self) -> Api {
         self.api
@@ -290,6 +297,10 @@ impl Catalog {
 
     /// Makes the names that are like `name` the remedy of `error`, if there are any.
     pub(super) fn with_suggestions(&self, error: Error, name: &str) -> Error {
+        if let Some(unread) = self.unread_panels.first() {
+            return error
+                .with_remedy(format!("it may be in a panel file that is left out: {unread}"));
+        }
         let similar = self.suggestions(name);
         if similar.is_empty() {
             return error;

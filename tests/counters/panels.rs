@@ -131,3 +131,57 @@ fn any_architecture_that_the_definitions_name_is_listed_and_evaluated() {
         assert_eq!((plans(""), plans("--limit SQ=8")), (has_limits, true), "{target}");
     }
 }
+
+#[test]
+fn a_panel_file_that_is_not_yaml_costs_only_its_rows() {
+    let broken = panel(&[("Lost", "SUM(TCC_MISS)")]).replace('}', "]");
+    let panels =
+        folder(&[("a.yaml", broken.clone()), ("b.yaml", panel(&[("Good", "SUM(TCC_HIT)")]))]);
+    let catalog = with_panels("gfx942", &panels).unwrap();
+    assert_eq!(evaluate(&catalog, &two_dispatches(), "Good", &[]).unwrap().numbers(), [40.0]);
+    assert!(matches!(&catalog.notes()[..], [note] if note.contains("a.yaml:6: ")));
+    assert!(catalog.select(&["Lost"]).unwrap_err().remedy().unwrap().contains("a.yaml:6: "));
+
+    for arguments in [&["list"][..], &["plan", "--all"], &["eval", "results", "--all"]] {
+        let mut command = crate::common::gpuscope();
+        command.current_dir(fixture("")).arg("counters").args(arguments);
+        command.args(["--arch", "gfx942", "--defs", "counter_defs.yaml", "--panels"]);
+        let output = crate::common::succeed(command.arg(panels.path()));
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(text.contains("1:Good") && text.contains("a.yaml:6: "), "{text}");
+    }
+    let alone = with_panels("gfx942", &folder(&[("a.yaml", broken)])).unwrap_err();
+    assert!(alone.to_string().contains("a.yaml:6: "), "{alone}");
+}
+
+/// A row for the first of two kernels, which have these vector and accumulation registers.
+fn registers(architecture: &str, row: &str, counts: [(u32, u32); 2]) -> Result<Outcome, String> {
+    let rows = panel(&[("Vector", "AVG(Arch_VGPR)"), ("Accumulation", "AVG(Accum_VGPR)")]);
+    let definitions = std::fs::read_to_string(fixture("counter_defs.yaml")).unwrap();
+    let files =
+        folder(&[("panel.yaml", rows), ("defs.yaml", definitions.replace("gfx942", architecture))]);
+    let mut request = request(architecture, &files.path().join("defs.yaml"));
+    request.panels = Some(files.path().join("panel.yaml"));
+
+    let [(a, b), (c, d)] = counts;
+    let csv = format!("Kernel_Name,Arch_VGPR,Accum_VGPR,TCC_HIT\nk,{a},{b},1\nother,{c},{d},1");
+    let mut results = read_csv(csv).unwrap();
+    results.retain_kernels(|name| name == "k");
+    evaluate(&open(&request).unwrap(), &results, row, &[])
+}
+
+#[test]
+fn vector_registers_that_rocprofiler_halved_are_doubled_or_unknown() {
+    // gfx950 allocates eight at a time, so 12 is half of a count.
+    let halved = registers("gfx950", "Vector", [(32, 0), (12, 0)]).unwrap();
+    assert!(halved.numbers() == [64.0] && halved.notes[0].contains("doubled"), "{halved:?}");
+    let apart = registers("gfx950", "Accumulation", [(32, 0), (12, 0)]).unwrap_err();
+    assert!(apart.contains("among the vector ones"), "{apart}");
+
+    let unknown = registers("gfx950", "Vector", [(32, 0), (16, 0)]).unwrap_err();
+    assert!(unknown.contains("nothing shows whether"), "{unknown}");
+    for (architecture, accumulation) in [("gfx950", 4), ("gfx942", 0)] {
+        let right = registers(architecture, "Vector", [(32, 0), (12, accumulation)]).unwrap();
+        assert_eq!((right.numbers(), right.notes.len()), (vec![32.0], 0));
+    }
+}

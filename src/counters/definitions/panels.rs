@@ -119,7 +119,16 @@ pub(in crate::counters) fn read(
     }
     let mut reader = Reader { builder, per, rows: 0, has_ratios_of_sums: false };
     for file in &files {
-        let File { panel: Some(panel) } = yaml::read(file)? else { continue };
+        let panel = match yaml::read(file) {
+            Ok(File { panel: Some(panel) }) => panel,
+            Ok(File { panel: None }) => continue,
+            // A file that is not understood costs only its rows. One that passes a limit is an error.
+            Err(error) if error.kind() == ErrorKind::InvalidArgument => {
+                reader.builder.unread_panels.push(error);
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
         for table in panel.sources.iter().filter_map(|source| source.metric_table.as_ref()) {
             reader.table(file, &panel, table)?;
         }
@@ -127,13 +136,12 @@ pub(in crate::counters) fn read(
     if reader.has_ratios_of_sums {
         define(&mut reader.builder.symbols, "busySimds", BUSY_SIMDS_BY_SUMS)?;
     }
-    match reader.rows {
-        0 => Err(Error::invalid_argument(format!(
-            "it holds no panel with metrics for {architecture}"
-        ))
-        .at(path.display())),
-        _ => Ok(()),
+    if reader.rows > 0 {
+        return Ok(());
     }
+    let nothing = format!("it holds no panel with metrics for {architecture}");
+    let nothing = Error::invalid_argument(nothing).at(path.display());
+    Err(builder.unread_panels.first().cloned().unwrap_or(nothing))
 }
 
 fn define(symbols: &mut Symbols, variable: &str, formula: &str) -> Result<()> {

@@ -154,6 +154,10 @@ impl<'a> Evaluator<'a> {
         Ok(Self { catalog, results, metrics, setups })
     }
 
+    pub(crate) fn catalog(&self) -> &Catalog {
+        self.catalog
+    }
+
     /// The other architectures than the catalog's that the results have. Their dispatches are left out.
     pub fn foreign_architectures(&self) -> impl Iterator<Item = &str> {
         self.setups.foreign.iter().map(String::as_str)
@@ -322,6 +326,9 @@ impl<'a> Evaluator<'a> {
             if let Some(counter) = reader.estimated {
                 let name = &self.catalog.symbols.names[counter];
                 notes.push(format!("an estimate: the results have only the sum of {name}, so its instances are taken as equal"));
+            }
+            if reader.has_doubled_vgprs {
+                notes.push(crate::vgprs::why_doubled(&self.catalog.gpu.architecture));
             }
             if binding.runs.iter().any(|&run| part.runs[run].rows.len() != dispatches) {
                 notes.push(

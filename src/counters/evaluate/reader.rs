@@ -15,6 +15,7 @@ use crate::counters::expr::machine::{Array, Inputs, Missing, Outcome, Value};
 use crate::counters::expr::{Fact, Op, Statistic};
 use crate::counters::results::Order;
 use crate::counters::symbols::{Meaning, Symbol};
+use crate::vgprs::{self, Verdict};
 
 /// A kernel's dispatches in one run.
 pub(super) struct Rows<'a> {
@@ -47,6 +48,8 @@ pub(super) struct Reader<'a> {
     pub left_out: usize,
     /// A counter whose least or greatest instance was taken to be their mean.
     pub estimated: Option<Symbol>,
+    /// It has read a count of vector registers that rocprofiler had halved.
+    pub has_doubled_vgprs: bool,
     /// A counter whose number of instances is not known, and was needed.
     guessed: Option<Symbol>,
     is_second_guess: bool,
@@ -71,6 +74,7 @@ impl<'a> Reader<'a> {
             blank: BTreeSet::new(),
             left_out: 0,
             estimated: None,
+            has_doubled_vgprs: false,
             guessed: None,
             is_second_guess: false,
         }
@@ -91,6 +95,7 @@ impl<'a> Reader<'a> {
             reader.channel = self.channel;
             let outcome = reader.field(field);
             self.left_out = self.left_out.max(blank.len() + reader.left_out);
+            self.has_doubled_vgprs |= reader.has_doubled_vgprs;
             return outcome;
         }
         let reason = cells.contains(&Cell::Empty).then(|| self.why_empty(field, !blank.is_empty()));
@@ -170,6 +175,27 @@ impl<'a> Reader<'a> {
         numbers
     }
 
+    /// Corrects the counts of vector or accumulation registers of a run's dispatches.
+    fn correct_vgprs(&mut self, run: usize, fact: Fact, counts: &mut [f64]) -> Outcome<()> {
+        let processor = &self.catalog.gpu.architecture;
+        for ((order, _), count) in self.runs[run].rows.iter().zip(counts) {
+            match self.setup.vgprs[order.lane] {
+                Verdict::Right => {}
+                Verdict::Unknown => return Err(Missing(vgprs::why_unknown(processor))),
+                Verdict::Halved if fact == Fact::VGPRS => {
+                    *count *= 2.0;
+                    self.has_doubled_vgprs = true;
+                }
+                Verdict::Halved => {
+                    return Err(Missing(format!(
+                        "this rocprofv3 counted {processor}'s accumulation registers among the vector ones"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn lacks(&self, symbol: Symbol, index: Option<u32>) -> Missing {
         let index = index.map_or(String::new(), |index| format!("[{index}]"));
         Missing(format!("the results lack {}{index}", self.catalog.symbols.names[symbol]))
@@ -193,11 +219,15 @@ impl Inputs for Reader<'_> {
     }
 
     fn fact(&mut self, fact: Fact) -> Outcome {
-        let numbers = self.column(self.within.unwrap_or(self.binding.runs[0]), fact.0);
-        match numbers.iter().all(|number| number.is_nan()) {
-            true => Err(Missing(format!("the results lack a usable {}", fact.name()))),
-            false => Ok(Value::Array(Array { numbers, ..Array::default() })),
+        let run = self.within.unwrap_or(self.binding.runs[0]);
+        let mut numbers = self.column(run, fact.0);
+        if numbers.iter().all(|number| number.is_nan()) {
+            return Err(Missing(format!("the results lack a usable {}", fact.name())));
         }
+        if [Fact::VGPRS, Fact::ACCUMULATION_VGPRS].contains(&fact) {
+            self.correct_vgprs(run, fact, &mut numbers)?;
+        }
+        Ok(Value::Array(Array { numbers, ..Array::default() }))
     }
 
     fn name(&mut self, symbol: Symbol) -> Outcome {

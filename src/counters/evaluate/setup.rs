@@ -1,6 +1,7 @@
 //! The kinds of GPU in the results, each with its own constants.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -9,9 +10,10 @@ use crate::counters::catalog::Body;
 use crate::counters::constants::{CHANNELS, DIES};
 use crate::counters::expr::Op;
 use crate::counters::input::too_many;
-use crate::counters::results::Lane;
+use crate::counters::results::{Lane, Process};
 use crate::counters::symbols::{Meaning, Symbol};
 use crate::counters::{Catalog, Constants, Gpu, Hardware, Results};
+use crate::vgprs::{Evidence, Verdict};
 use crate::{Error, Result};
 
 const MAX_SETUPS: usize = 64;
@@ -23,6 +25,8 @@ pub(super) struct Setup {
     pub given: HashMap<Symbol, f64>,
     /// By run.
     pub views: Vec<View>,
+    /// What to make of each lane's counts of vector registers.
+    pub vgprs: Arc<[Verdict]>,
 }
 
 pub(super) struct Setups {
@@ -79,6 +83,8 @@ impl Setups {
             }
             setups.add(catalog, results, layered(&Constants::default()), &used)?;
         }
+        let vgprs = judge_vgprs(catalog, results, &setups.of_lane);
+        setups.all.iter_mut().for_each(|setup| setup.vgprs = vgprs.clone());
         Ok(setups)
     }
 
@@ -103,9 +109,31 @@ impl Setups {
             return Err(too_many("kinds of GPU", MAX_SETUPS));
         }
         let views = view::views(catalog, results, &constants);
-        self.all.push(Setup { constants, given, views });
+        self.all.push(Setup { constants, given, views, vgprs: Arc::default() });
         Ok(self.all.len() - 1)
     }
+}
+
+/// One release of rocprofiler has written all the passes of a folder, so they are judged together.
+fn judge_vgprs(catalog: &Catalog, results: &Results, setups: &[Option<usize>]) -> Arc<[Verdict]> {
+    let processes = || results.lanes.iter().map(|lane| &results.processes[lane.process]);
+    let mut of_folder: HashMap<usize, Evidence> = HashMap::default();
+    let mut mixed_folders = BTreeSet::new();
+    for (process, setup) in processes().zip(setups) {
+        of_folder.entry(process.folder).or_default().merge(process.vgprs.unwrap_or_default());
+        if setup.is_none() {
+            mixed_folders.insert(process.folder);
+        }
+    }
+    // The counts of another architecture prove nothing.
+    for folder in mixed_folders {
+        of_folder.insert(folder, Evidence::default());
+    }
+    let verdict = |process: &Process| match process.vgprs {
+        Some(_) => of_folder[&process.folder].verdict(&catalog.gpu.architecture),
+        None => Verdict::Right,
+    };
+    processes().map(verdict).collect()
 }
 
 /// The lane that describes each lane's GPU. Where a pass does not, another pass on that GPU may.

@@ -25,6 +25,7 @@ impl Fact {
     pub const GROUP_SIZE: Self = Self(3);
     pub const LOCAL_BYTES: Self = Self(4);
     pub const VGPRS: Self = Self(6);
+    pub const ACCUMULATION_VGPRS: Self = Self(7);
 
     pub fn named(name: &str) -> Option<Self> {
         NAMES

@@ -6,6 +6,7 @@ use super::Results;
 use crate::counters::Constants;
 use crate::counters::input::file_name;
 use crate::profile::processor_of;
+use crate::vgprs::Evidence;
 
 /// What is known of the GPU that ran a dispatch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,6 +51,8 @@ pub(in crate::counters) struct Process {
     pub is_in_workload: bool,
     /// The start of its first and of its last dispatch, on its host's clock.
     pub span_ns: Option<(i64, i64)>,
+    /// What its counts of registers show of rocprofiler. A profile's counts are not in doubt.
+    pub vgprs: Option<Evidence>,
 }
 
 impl Process {
@@ -101,6 +104,7 @@ impl Results {
             pid: pid.parse().ok(),
             is_in_workload: false,
             span_ns: None,
+            vgprs: Some(Evidence::default()),
         };
         self.processes.push(process);
         self.processes.len() - 1

@@ -261,8 +261,15 @@ impl Results {
             tables.push(Table { run, ..Table::default() });
             tables.len() - 1
         });
-        tables[index].order.push(order);
-        tables[index].numbers.extend(row);
+        let table = &mut tables[index];
+        let first = table.numbers.len();
+        table.order.push(order);
+        table.numbers.extend(row);
+        if let Some(evidence) = &mut self.processes[self.lanes[order.lane].process].vgprs {
+            // A blank becomes zero, which shows nothing.
+            let count = |fact: Fact| table.numbers[first + fact.0] as u64;
+            evidence.add(count(Fact::VGPRS), count(Fact::ACCUMULATION_VGPRS));
+        }
         Ok(())
     }
 

@@ -155,7 +155,9 @@ impl Results {
             let queue = catalog.queues.get(&id).cloned().unwrap_or_default();
             let process = *processes.entry(queue.process).or_insert_with(|| {
                 let rank = catalog.process_of(id).and_then(|process| process.rank);
-                self.add_process(Path::new(name), "", rank.or(profile.info.rank))
+                let process = self.add_process(Path::new(name), "", rank.or(profile.info.rank));
+                self.processes[process].vgprs = None;
+                process
             });
             let gpu = catalog.devices.get(&queue.device).map_or(String::new(), name_of_gpu);
             lanes.insert(id, self.add_lane(process, &gpu, machine));

@@ -82,6 +82,7 @@ impl<'a> Evaluation<'a> {
     }
 
     pub(super) fn with_notes(evaluator: Evaluator<'a>, mut notes: Vec<String>) -> Self {
+        notes.extend(evaluator.catalog().notes());
         for other in evaluator.foreign_architectures() {
             notes.push(format!(
                 "the dispatches on {other} are left out; evaluate them with --arch {other}"

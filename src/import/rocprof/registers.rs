@@ -2,11 +2,12 @@
 
 use crate::import::trace::Trace;
 use crate::profile::{Notice, processor_of};
+use crate::vgprs::{self, Verdict};
 
 /// Vector and accumulation registers share one file on the GPUs that have both.
 pub fn add_up(trace: &mut Trace, vector: Option<u64>, accumulation: Option<u64>) -> Option<u32> {
     let accumulation = accumulation.unwrap_or(0);
-    trace.facts.counts_accumulation_registers |= accumulation > 0;
+    trace.facts.vgprs.add(vector.unwrap_or(0), accumulation);
     vector?.checked_add(accumulation)?.try_into().ok()
 }
 
@@ -16,8 +17,7 @@ pub fn correct(trace: &mut Trace) {
     let devices = facts.streams.keys.iter().filter_map(|key| facts.devices.get(&key.device));
     let processors =
         Vec::from_iter(devices.filter_map(|it| Some(processor_of(it.architecture.as_ref()?))));
-    let counts = || facts.kernels.iter().filter_map(|kernel| kernel.vgprs);
-    if counts().next().is_none() {
+    if facts.kernels.iter().all(|kernel| kernel.vgprs.is_none()) {
         return;
     }
     let Some(first) = processors.first() else {
@@ -28,33 +28,22 @@ pub fn correct(trace: &mut Trace) {
         // The two kinds of registers have a file each, and rocprofv3 gives one count for both.
         return change(trace, |count| Some(count / 2));
     }
-    // Until May 2026 it took gfx950's blocks to be half their size, and gave no accumulation
-    // registers. It does the same with any chip that it does not know.
-    let block_of = |processor: &String| match processor.as_str() {
-        "gfx950" => Some((processor.clone(), 8)),
-        "gfx1250" | "gfx1251" => Some((processor.clone(), 16)),
-        _ => None,
-    };
-    let Some((processor, block)) = processors.iter().find_map(block_of) else { return };
-    if is_alone && facts.counts_accumulation_registers {
+    let Some(processor) = processors.iter().find(|it| vgprs::block_of(it).is_some()) else {
         return;
+    };
+    // The counts of unlike GPUs are mixed, and prove nothing about either.
+    let verdict = if is_alone { facts.vgprs.verdict(processor) } else { Verdict::Unknown };
+    match verdict {
+        Verdict::Right => {}
+        Verdict::Halved => {
+            change(trace, |count| count.checked_mul(2));
+            note(trace, vgprs::why_doubled(processor));
+        }
+        Verdict::Unknown => {
+            change(trace, |_| None);
+            note(trace, format!("there is no occupancy: {}", vgprs::why_unknown(processor)));
+        }
     }
-    if is_alone && counts().any(|count| !count.is_multiple_of(block)) {
-        change(trace, |count| count.checked_mul(2));
-        return note(
-            trace,
-            format!(
-                "this rocprofv3 gave half of {processor}'s vector registers, so they are doubled"
-            ),
-        );
-    }
-    change(trace, |_| None);
-    note(
-        trace,
-        format!(
-            "there is no occupancy: some releases of rocprofv3 give half of {processor}'s vector registers, and nothing shows whether this one did"
-        ),
-    );
 }
 
 fn change(trace: &mut Trace, corrected: fn(u32) -> Option<u32>) {

@@ -47,8 +47,8 @@ pub struct Facts {
     /// The pid of each run. It owns the events that name none.
     pub run_pids: BTreeMap<u32, u32>,
     pub kernels: Vec<KernelInfo>,
-    /// Some kernel has accumulation registers, so the tool knew how its GPU counts them.
-    pub counts_accumulation_registers: bool,
+    /// Whether the tool knew how the GPU counts its registers.
+    pub vgprs: crate::vgprs::Evidence,
     pub threads: Numbered<ThreadKey>,
     pub streams: Numbered<StreamKey>,
     /// Where allocations number their devices otherwise than commands do, the number of the commands.

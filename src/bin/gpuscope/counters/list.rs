@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::options::{CatalogArgs, gpu_at_hand, registry, request};
 use super::values::trimmed_table;
-use crate::output::{TableOrJson, print, print_json};
+use crate::output::{TableOrJson, print, print_json, tell};
 use crate::table::table;
 
 /// List a GPU's metrics, or search their names and descriptions
@@ -45,6 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return print_blocks(catalog, args.format).map(|()| ExitCode::SUCCESS);
     }
     let metrics = search.metrics()?;
+    catalog.notes().iter().for_each(tell);
     let obstacle =
         |metric: &Metric| catalog.scheduler().check(metric).err().map(|error| error.to_string());
     match args.format {

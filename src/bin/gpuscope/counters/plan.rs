@@ -83,6 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         no_pass_cap: args.catalog.no_pass_cap,
     };
     let planned = wanted.plan(&catalog)?;
+    catalog.notes().iter().for_each(tell);
 
     let mut command = None;
     if !catalog.knows_slots() {
