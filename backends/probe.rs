@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::backend::Backend;
-use crate::ErrorKind::{Unavailable, Unimplemented};
+use crate::ErrorKind::{DataLoss, Unavailable, Unimplemented};
 use crate::topology::combine::Combined;
 use crate::{At, Error, Result, TopologyFacts};
 
@@ -55,12 +55,14 @@ impl Probe {
 
     /// The first answer to `ask` from an open backend, with that backend's name.
     ///
-    /// The error lists why each backend had none.
+    /// The error lists why each backend had none. One whose answer is lost ends the search, since
+    /// it might have had one.
     pub fn first<T>(&self, mut ask: impl FnMut(&dyn Backend) -> Result<T>) -> Result<(&str, T)> {
         let mut refused = Vec::new();
         for Opened { name, backend } in &self.opened {
             match ask(backend.as_ref()) {
                 Ok(answer) => return Ok((name, answer)),
+                Err(error) if error.kind() == DataLoss => return Err(error.at(name)),
                 Err(error) => refused.push(Refusal { name: name.clone(), error }),
             }
         }

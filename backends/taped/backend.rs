@@ -151,6 +151,17 @@ impl TapedBackend {
         self.channel.tape.ask_fact(&self.channel.name, query, live)
     }
 
+    /// Only one backend gives the clock or the topology. If a fixture does not say whether this one
+    /// has it, the next must not answer in its place.
+    fn require_recorded(&self, source: &str) -> Result<()> {
+        let Channel { tape, name, .. } = &self.channel;
+        if tape.origin().is_none() || tape.has_reply(name, source) {
+            return Ok(());
+        }
+        Err(Error::data_loss(format!("the fixture does not hold the {source} of {name}"))
+            .with_remedy(format!("capture it again, and ask for the {source} meanwhile")))
+    }
+
     /// Opens one of its sources: the real one, if it is to run again, or else one that `wrap`
     /// makes of its channel.
     fn source<S: ?Sized>(
@@ -204,6 +215,7 @@ impl Backend for TapedBackend {
     }
 
     fn clock(&self) -> Result<Box<dyn ClockSource>> {
+        self.require_recorded("clock")?;
         let mut source = self.source("clock", |it| it.clock(), |taped| Ok(Box::new(taped)))?;
         // A session need not list the devices, but `gpuscope clock` on its fixture does.
         let _ = source.devices();
@@ -211,6 +223,7 @@ impl Backend for TapedBackend {
     }
 
     fn topology(&self) -> Result<Box<dyn TopologyFacts>> {
+        self.require_recorded("topology")?;
         self.source("topology", |it| it.topology(), |taped| Ok(Box::new(taped)))
     }
 

@@ -15,7 +15,7 @@ use gpuscope::profile::{Filter, MemorySink, SessionInfo};
 use gpuscope::topology::{Access, Device, Hop, LinkKind, PairFacts, Topology};
 use gpuscope::{ActivitySource, ClockSource, Profiler, Result, TopologyFacts};
 
-use crate::common::{gpuscope, json, repository, stdout};
+use crate::common::{failure, gpuscope, json, repository, stdout};
 
 #[derive(Clone)]
 struct Acme {
@@ -175,6 +175,29 @@ fn it_never_answers_for_a_fixture_of_another_machine() {
     let tape = Tape::open(&repository("fixtures/nvidia/h100.jsonl")).unwrap();
     let probe = Capture::new(false).registry.probe_all(&OpenOptions { tape, ..Default::default() });
     assert_eq!(probe.topology().unwrap().0, "nvidia");
+}
+
+#[test]
+fn no_later_backend_answers_what_it_was_not_asked_during_the_capture() {
+    let mut registry = Registry::empty();
+    for name in ["acme", "other"] {
+        let acme = Acme { tape: Tape::default(), runtime: Profiler::new(), calls: Arc::default() };
+        registry.register(name, move |_| Ok(Box::new(acme.clone())));
+    }
+    let fixture = tempfile::NamedTempFile::new().unwrap();
+    let tape = Tape::capture(Origin::Synthetic { about: "two".into() }, fixture.reopen().unwrap());
+    let probe = registry.probe_all(&OpenOptions { tape: tape.clone(), ..Default::default() });
+    let other = &probe.opened[1].backend;
+    other.clock().unwrap().sample(3).unwrap();
+    Topology::discover(other.topology().unwrap().as_mut()).unwrap();
+    tape.finish().unwrap();
+
+    for (command, source) in [("clock", "clock"), ("topo", "topology")] {
+        let mut replay = gpuscope();
+        replay.env("GPUSCOPE_BACKEND", "replay").env("GPUSCOPE_FIXTURE", fixture.path());
+        let message = failure(replay.arg(command), 1);
+        assert!(message.contains(&format!("not hold the {source} of backend acme")), "{message}");
+    }
 }
 
 /// A backend whose activity fails to open, or else fails at the call of this name.
