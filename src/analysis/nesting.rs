@@ -5,11 +5,11 @@
 //! What that grows by during a run is the covered part of the run. Contents that overlap count
 //! once, and what sticks out of a run does not count.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Profile, ProfileCatalog};
 use crate::Result;
-use crate::profile::{Command, CommandKind, DeviceId, ProcessId, QueueId, ZoneId};
+use crate::profile::{Command, CommandKind, DeviceId, Outcome, ProcessId, QueueId, ZoneId};
 use crate::store::scratch::{Merge, Scratch, Sorter};
 
 /// At one time, runs end first. Then they start, and then commands do.
@@ -37,6 +37,8 @@ pub(super) struct Nesting {
     runs: Sorter<4>,
     /// The queues on which each zone has a run with a place in time.
     queues: HashMap<ZoneId, Vec<QueueId>>,
+    /// The queues and zones of launches that were not sampled.
+    not_sampled: HashSet<(QueueId, ZoneId)>,
 }
 
 /// Gives the runs of a [`Nesting`] in the order of the profile.
@@ -48,11 +50,12 @@ pub(super) struct ZoneRuns<'a> {
 impl Nesting {
     /// A profile with no zone is not read.
     pub fn of(profile: &Profile) -> Result<Self> {
-        let (scratch, runs, queues) = Default::default();
-        let mut nesting = Self { scratch, runs, queues };
+        let (scratch, runs, queues, not_sampled) = Default::default();
+        let mut nesting = Self { scratch, runs, queues, not_sampled };
         if !profile.catalog.zones.is_empty() {
             let mut events = nesting.gather(profile)?;
             let mut coverage = Coverage::new(&profile.catalog, &nesting.queues);
+            nesting.not_sampled.iter().for_each(|&(queue, zone)| coverage.estimate(queue, zone));
             events.for_each(&nesting.scratch, |event| match coverage.add(event) {
                 Some(run) => nesting.runs.add(run, &nesting.scratch),
                 None => Ok(()),
@@ -67,10 +70,13 @@ impl Nesting {
         let mut events = Sorter::default();
         let mut place = 0;
         profile.for_each_command(|timed| {
-            let Command { queue, zone, work, .. } = *timed.command;
+            let Command { queue, zone, work, outcome, .. } = *timed.command;
             let event =
                 |ns, kind, place, end_ns| [ns, kind, place, queue.0.into(), zone.0.into(), end_ns];
             if work.kind != CommandKind::Zone {
+                if outcome == Outcome::NotSampled {
+                    self.not_sampled.insert((queue, zone));
+                }
                 if let Some((start_ns, end_ns)) = timed.ran()
                     && (zone != ZoneId(0) || work.kind.has_kernel())
                 {
@@ -156,12 +162,21 @@ struct Coverage<'a> {
     /// The kernels and draws that name no zone.
     loose: HashMap<(ProcessId, DeviceId), Covered>,
     open: HashMap<u64, OpenRun>,
+    /// By owner, the zones that hold launches which were not sampled. Zero stands for every zone.
+    estimated: HashSet<((ProcessId, DeviceId), ZoneId)>,
 }
 
 impl<'a> Coverage<'a> {
     fn new(catalog: &'a ProfileCatalog, queues: &'a HashMap<ZoneId, Vec<QueueId>>) -> Self {
-        let (contents, loose, open) = Default::default();
-        Self { catalog, queues, contents, loose, open }
+        let (contents, loose, open, estimated) = Default::default();
+        Self { catalog, queues, contents, loose, open, estimated }
+    }
+
+    /// A launch that was not sampled counts with its kernel's mean, and can lie in any run.
+    fn estimate(&mut self, queue: QueueId, zone: ZoneId) {
+        let owner = self.owner_of(queue);
+        self.estimated.insert((owner, zone));
+        self.estimated.extend(self.catalog.zone_lineage(zone).map(|around| (owner, around.id)));
     }
 
     /// Returns the row of a run that has ended.
@@ -188,7 +203,9 @@ impl<'a> Coverage<'a> {
         }
         let start = self.open.remove(&place)?;
         let covered_ns = contents_ns.saturating_sub(start.contents_ns);
-        let holds_work = covered_ns > 0 || loose_ns > start.loose_ns;
+        let holds_work = covered_ns > 0
+            || loose_ns > start.loose_ns
+            || [zone, ZoneId(0)].iter().any(|&zone| self.estimated.contains(&(owner, zone)));
         Some([place, covered_ns, holds_work.into(), start.early_ns])
     }
 

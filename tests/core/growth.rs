@@ -131,7 +131,8 @@ fn new_definitions_and_fields_are_counted_and_are_no_damage() {
 
 #[test]
 fn a_known_definition_that_is_malformed_is_still_damage() {
-    let records = read(DEFINITIONS, 2, b"{\"type\":\"nebula\"}\n{\"type\":\"label\",\"id\":\"x\"}\n");
+    let records =
+        read(DEFINITIONS, 2, b"{\"type\":\"nebula\"}\n{\"type\":\"label\",\"id\":\"x\"}\n");
     let [Notice::Dropped { count: 2, cause }] = &records.notices[..] else { panic!("{records:?}") };
     assert!(cause.contains("cannot be read"), "{cause}");
 }

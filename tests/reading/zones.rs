@@ -241,6 +241,25 @@ fn zones_over_traced_kernels_add_no_gpu_time() {
 }
 
 #[test]
+fn zones_over_launches_that_were_not_sampled_add_nothing_to_the_estimate() {
+    for is_in_zone in [false, true] {
+        let mut build = Build::new();
+        let (pass, work) = (build.zone("pass", ZoneId(0)), build.kernel("traced"));
+        for index in 0..10 {
+            let at = index * PERIOD;
+            build.run_zone(pass, 1, at, at + 1000 * US);
+            let launch =
+                build.inside(if is_in_zone { pass } else { ZoneId(0) }, 2, work, at, at + 300 * US);
+            launch.outcome = Outcome::Sampled;
+            if index % 2 == 1 {
+                (launch.outcome, launch.ticks) = (Outcome::NotSampled, Ticks::default());
+            }
+        }
+        assert_eq!(whole(&build).gpu_ns(), 3000 * US);
+    }
+}
+
+#[test]
 fn one_slow_call_is_one_finding() {
     for holds_a_dispatch in [false, true] {
         let mut build = Build::new();

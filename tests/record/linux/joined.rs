@@ -125,6 +125,12 @@ fn a_flight_recorder_folds_it_into_exact_totals() {
     run.assert_timed(&[("own", 41)]);
     assert_eq!(count(&run.records(), CommandKind::Kernel), 1);
     assert_eq!(run.ranges()["early"], [1, 40, 200_000]);
+    assert_eq!((zoned(&run), run.records().counters.len()), ([1, 1, 1], 1));
+    let report = run.report();
+    let zone = &report.zones[0];
+    assert_eq!((zone.row.calls, zone.row.folded, zone.commands), (41, 40, 41));
+    assert_eq!(report.gpu_ns(), report.commands[0].total_ns);
+    assert_eq!(zone.self_ns, zone.row.total_ns - report.gpu_ns());
 }
 
 #[test]
