@@ -9,8 +9,8 @@ use crate::clock::{
     ClockMap, Correlator, FrequencyEstimator, Phases, Placement, QueueOrder, Timebase,
 };
 use crate::profile::{
-    Chunk, Clock, ClockId, Command, Definition, Ending, Notice, QueueId, Recording, SessionInfo,
-    Ticks,
+    Chunk, Clock, ClockId, Command, CommandKind, Definition, Ending, Notice, QueueId, Recording,
+    SessionInfo, Ticks,
 };
 use crate::{ProfileSink, Result};
 
@@ -131,15 +131,16 @@ impl LiveTimeline {
         let Some(Evidence::Correlating(correlator)) = self.clocks.get_mut(&queue.clock) else {
             return;
         };
-        if !correlator.wraps() {
-            return;
-        }
-        for Command { id, thread, ticks, host, .. } in run {
+        let Some(timebase) = correlator.wrapping_timebase() else { return };
+        for Command { id, thread, work, ticks, host, .. } in run {
             if self.orders.len() > MAX_ORDERS {
                 self.orders.clear();
             }
             let order = self.orders.entry((queue.id, *thread)).or_default();
-            let follows_ns = order.advance(*id, host).filter(|_| !queue.out_of_order);
+            let is_held_back =
+                work.kind != CommandKind::Zone && order.is_held_back(ticks, host, &timebase);
+            let follows_ns =
+                order.advance(*id, host).filter(|_| !queue.out_of_order && !is_held_back);
             if let Some(earliest_start_ns) = correlator.add_lag(ticks, host, follows_ns) {
                 order.add_start(earliest_start_ns);
             }

@@ -70,9 +70,9 @@ impl Correlator {
         }
     }
 
-    /// Whether its counter is narrow enough to wrap.
-    pub(crate) fn wraps(&self) -> bool {
-        self.wraps.is_some()
+    /// Its counter, if that is narrow enough to wrap.
+    pub(crate) fn wrapping_timebase(&self) -> Option<Timebase> {
+        self.wraps.as_ref().map(|_| self.timebase)
     }
 
     /// Adds a reading of the counter itself.
@@ -95,7 +95,7 @@ impl Correlator {
     #[inline]
     pub fn add_command(&mut self, ticks: &Ticks, host: &HostTimestamps) {
         self.add_brackets_of(ticks, host);
-        if self.wraps() {
+        if self.wraps.is_some() {
             self.add_lag(ticks, host, None);
         }
     }

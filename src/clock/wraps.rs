@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::timebase::MAX_NS;
-use super::{HostTime, HostTimestamps};
+use super::{HostTime, HostTimestamps, Ticks, Timebase};
 
 const MAX_STRETCHES: usize = 64;
 
@@ -23,6 +23,8 @@ pub(super) fn slack_ns(wrap_ns: u64) -> i64 {
 pub(crate) struct QueueOrder {
     last_id: u64,
     last_enqueue_ns: u64,
+    /// The start of the last command that was no zone, and had no enqueue time.
+    last_started_ticks: Option<u64>,
     /// A command has started no earlier than this.
     started_ns: Option<i64>,
     /// The same, of the commands that were enqueued before the last one.
@@ -46,6 +48,26 @@ impl QueueOrder {
             self.started_before_enqueue_ns = self.started_ns;
         }
         self.started_before_enqueue_ns
+    }
+
+    /// Whether the next command, which is no zone, seems to end shortly before the last one began.
+    /// Then it was held back, and with no enqueue time nothing says for how many wraps.
+    pub fn is_held_back(
+        &mut self,
+        ticks: &Ticks,
+        host: &HostTimestamps,
+        timebase: &Timebase,
+    ) -> bool {
+        if host.enqueue_begin_ns != 0 || ticks.started == 0 {
+            return false;
+        }
+        let slack = timebase.wrap_ns().map_or(0, slack_ns) as u64;
+        let early_ns = self.last_started_ticks.and_then(|it| timebase.elapsed_ns(ticks.ended, it));
+        if early_ns.is_some_and(|ns| (1..=slack).contains(&ns)) {
+            return true;
+        }
+        self.last_started_ticks = Some(ticks.started);
+        false
     }
 
     /// Notes the earliest start of the command that it has moved on to.

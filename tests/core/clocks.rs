@@ -161,6 +161,29 @@ fn a_jump_starts_a_segment_and_an_event_across_it_has_no_duration() {
 }
 
 #[test]
+fn a_late_readback_across_a_jump_of_a_narrow_counter_stays_inside_its_bound() {
+    let before = TrueClock { valid_bits: 32, ..TrueClock::default() };
+    let after = TrueClock { ticks_at_start: before.ticks_at_start + SECOND, ..before };
+    let clock_at = |at: u64| if at < START + 6 * SECOND { before } else { after };
+    let times = Vec::from_iter((1..150).map(|step| START + step * 100 * MILLISECOND));
+    let mut correlator = before.correlator();
+    times.iter().for_each(|&at| correlator.add_sample(&clock_at(at).sample(at, 400, 400)));
+    let map = correlator.map();
+    assert_eq!(map.segments().len(), 2);
+
+    for at in times.into_iter().map(|at| at + 777).filter(|at| at / SECOND != START / SECOND + 5) {
+        let (ticks, prompt) = clock_at(at).command(at, 10_000);
+        assert_placed(&map, &(ticks, prompt), at, 10_000);
+        for (lag, enqueue_begin_ns) in [3, 9].into_iter().flat_map(|it| [(it, 0), (it, at - 700)]) {
+            let seen_done_ns = at + lag * SECOND;
+            let late = HostTimestamps { enqueue_begin_ns, enqueue_end_ns: 0, seen_done_ns };
+            let started = time(&map, &(ticks, late)).1.started;
+            assert!(started.is_none_or(|it| it.contains(at + 5000)), "{started:?} for {late:?}");
+        }
+    }
+}
+
+#[test]
 fn a_suspend_is_marked_and_leaves_launch_delays_alone() {
     let before = TrueClock::default();
     // The device's counter runs on through the suspend, or stops with the host's.

@@ -203,6 +203,18 @@ fn the_order_of_a_queue_picks_the_wraps_of_a_long_backlog() {
 }
 
 #[test]
+fn a_command_that_is_held_back_while_later_ones_are_recorded_stays_inside_its_bound() {
+    let prompt = |number: u64| Truth::new(number * 10 * MILLISECOND, 0, MILLISECOND, MILLISECOND);
+    for (enqueue, late) in ENQUEUES.into_iter().flat_map(|it| [(it, 440), (it, 500), (it, 900)]) {
+        let mut commands = Vec::from_iter((2..1000).map(prompt));
+        commands.insert(late, Truth { read_back: commands[late - 1].read_back, ..prompt(1) });
+        let [stored, _] = Runtime::sampled(enqueue).place(&narrow_clock(), &commands);
+        assert!(stored[late].unwrap().error_ns > WRAP);
+        assert!(widest(&stored[late + 1..]) < 10 * MICROSECOND, "{enqueue:?}, {late}");
+    }
+}
+
+#[test]
 fn after_an_idle_wrap_only_an_enqueue_time_tells_a_prompt_readback_from_a_late_one() {
     let commands =
         [SECOND, 7 * SECOND].map(|at| Truth::new(at, MICROSECOND, MICROSECOND, MICROSECOND));
