@@ -29,12 +29,12 @@ impl Ticket {
         if !profiler.records(super::queue::ANY_COMMAND) {
             return Self { state: TicketState::LeftOut, ..Self::default() };
         }
-        profiler.0.lanes.with_outlet(1, |outlet| {
-            // After the ring is made, which in a forked child begins the recording anew.
-            let host_ns = profiler.now_ns();
-            outlet.push(|| Event::Ticket { host_ns });
-            Self { host_ns, thread: outlet.thread, state: TicketState::Recorded }
-        })
+        let thread = profiler.0.lanes.with_outlet(1, |outlet| outlet.thread);
+        // After the ring is made, which in a forked child begins the recording anew. The host is
+        // the user's code, and so is not called while the outlet is borrowed.
+        let host_ns = profiler.now_ns();
+        profiler.push(|| Event::Ticket { host_ns });
+        Self { host_ns, thread, state: TicketState::Recorded }
     }
 
     /// Whether its commands belong in the profile. If not, they need no timestamps.
