@@ -5,6 +5,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
+use gpuscope::analysis::{Profile, Report};
 use gpuscope::backends::host;
 use gpuscope::backends::replay::{Origin, Tape};
 use gpuscope::clock::SampledDevice;
@@ -78,8 +79,8 @@ fn a_replay_is_the_same_file_however_its_threads_race() {
         let replayed = thread::scope(|scope| scope.spawn(on_another_thread).join().unwrap());
         assert!(replayed == captured, "it differs when thread {slowest} is last");
     }
-    let profile = gpuscope::analysis::Profile::open(&folder.path().join("replayed.gscope"));
-    let report = gpuscope::analysis::Report::of(&profile.unwrap(), &Default::default()).unwrap();
+    let profile = Profile::open(folder.path().join("replayed.gscope"));
+    let report = Report::of(&profile.unwrap(), &Default::default()).unwrap();
     assert_eq!((report.commands[0].total_ns, report.complete), (2 * 3 * 20 * 9, true));
 }
 
@@ -94,7 +95,7 @@ fn the_process_is_the_fixtures_and_the_host_name_is_in_neither() {
     std::fs::write(&fixture, text.replace(&own_pid, r#""pid":4000000000"#)).unwrap();
 
     replay(folder.path(), 20, 0).unwrap();
-    let profile = gpuscope::analysis::Profile::open(&folder.path().join("replayed.gscope"));
+    let profile = Profile::open(folder.path().join("replayed.gscope"));
     let pids: Vec<_> = profile.unwrap().catalog.processes.values().map(|it| it.pid).collect();
     assert_eq!(pids, [4_000_000_000]);
 }
