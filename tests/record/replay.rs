@@ -46,6 +46,18 @@ fn the_demo_gives_its_golden_outputs() {
 }
 
 #[test]
+fn a_joined_runtimes_commands_count_once_and_in_their_zones() {
+    let sink = replay(&fixture("embedding/joined")).unwrap();
+    let records = sink.records();
+    assert!(records.commands.iter().all(|command| command.zone.0 != 0));
+    assert_eq!((records.commands.len(), records.counters.len()), (10, 5));
+    let report = report(sink);
+    let calls = report.commands.iter().map(|row| (row.name.as_str(), row.calls));
+    assert_eq!(calls.collect::<BTreeSet<_>>(), [("own", 2), ("real", 3)].into());
+    assert!(report.complete && report.devices.len() == 2);
+}
+
+#[test]
 fn a_cuda_graph_is_31_commands_of_one_launch() {
     let sink = replay(&fixture("nvidia/graph")).unwrap();
     let (records, catalog) = (sink.records(), Profile::read(sink.clone()).unwrap().catalog);
@@ -206,8 +218,8 @@ proptest! {
 
     #[test]
     fn any_numbers_in_a_fixture_give_a_report_or_an_error(
-        name in prop::sample::select(vec!["demo", "nvidia/graph"]),
-        changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![Just(0), Just(u64::MAX), Just(1 << 63), any::<u64>()]), 1..40),
+        name in prop::sample::select(vec!["demo", "nvidia/graph", "embedding/joined"]),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![0..4u64, Just(u64::MAX), Just(1 << 63), any::<u64>()]), 1..40),
     ) {
         let text = fixture(name);
         let mut pieces: Vec<String> = text.split_inclusive([':', ',', '[']).map(String::from).collect();

@@ -111,7 +111,7 @@ impl Ids {
         let Some(info) = self.queue_infos.get(&queue) else { return };
         self.devices.insert(info.device, device);
         if let Some(clock) = clock {
-            self.clocks.insert(info.clock, clock);
+            self.clocks.entry(info.clock).or_insert(clock);
         }
     }
 

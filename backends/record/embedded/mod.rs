@@ -23,12 +23,12 @@ use crate::backends::privacy::Scrubber;
 use crate::profile::NEVER_ENDED;
 use profiler::Profiler;
 use received::Received;
-use traced::Traced;
+use traced::{MOST_REMEMBERED, Traced};
 
 /// How long a command waits for its twin.
 const HOLD_NS: u64 = 1_000_000_000;
 /// How often twins are looked for.
-const SETTLE_EVERY_NS: u64 = 50_000_000;
+const SETTLE_EVERY_NS: u64 = 200_000_000;
 
 #[derive(Clone, Default)]
 pub(super) struct Embedded {
@@ -95,7 +95,8 @@ impl TracedApi for Embedded {
         self.now_ns = self.now_ns.max(traced_ns.unwrap_or(self.heard_ns));
         self.traced.hold(since, self.now_ns, output);
 
-        let is_crowded = self.profilers.values().any(Profiler::is_crowded);
+        let is_crowded = self.traced.held().len() > MOST_REMEMBERED
+            || self.profilers.values().any(Profiler::is_crowded);
         if !self.is_traced {
             self.settle(u64::MAX, output);
         } else if is_crowded || self.now_ns.saturating_sub(self.settled_ns) >= SETTLE_EVERY_NS {

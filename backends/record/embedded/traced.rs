@@ -125,7 +125,9 @@ impl Traced {
     /// Writes the commands that had arrived by `due_ns`.
     pub fn release(&mut self, due_ns: u64, output: &mut Output<'_>) {
         let mut released = 0;
-        let surplus = self.held().len().saturating_sub(MOST_REMEMBERED);
+        // A crowd is halved, so that twins are not looked for again for each new command.
+        let held = self.held().len();
+        let surplus = if held > MOST_REMEMBERED { held - MOST_REMEMBERED / 2 } else { 0 };
         for entry in self.held() {
             if entry.arrived_ns > due_ns && released >= surplus {
                 break;
