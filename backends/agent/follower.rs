@@ -22,11 +22,6 @@ impl Follower {
         follower
     }
 
-    /// Whether there is an order to follow.
-    pub fn has_request(&self) -> bool {
-        self.process.link.switch() != self.acknowledged
-    }
-
     /// If there is a new order or choice, has `apply` make it hold, and then tells the recorder.
     /// `apply` is given whether to record, which may be as it was.
     pub fn follow(&mut self, apply: impl FnOnce(bool)) {

@@ -18,7 +18,6 @@ pub(crate) mod roctx;
 pub(crate) mod torch;
 
 pub(crate) mod callback_slot;
-#[allow(dead_code, reason = "only an API that has to be switched needs it")]
 #[path = "../../src/fnv.rs"]
 pub(crate) mod fnv;
 pub(crate) mod follower;

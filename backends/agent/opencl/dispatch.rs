@@ -29,12 +29,19 @@ macro_rules! copies_of {
 pub(super) use copies_of;
 
 static TABLES: [OnceLock<Dispatch>; MAX_TABLES] = [const { OnceLock::new() }; MAX_TABLES];
-static ANY_DRIVER_HOOKED: AtomicBool = AtomicBool::new(false);
-static ANY_CALL_HIDDEN: AtomicBool = AtomicBool::new(false);
+/// A driver is hooked, or calls have been hidden.
+static ANY_CALL_PASSES: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    static ARE_CALLS_HIDDEN: Cell<bool> = const { Cell::new(false) };
-    static IS_INSIDE_LAYER: Cell<bool> = const { Cell::new(false) };
+    static THREAD: Cell<ThreadState> = const { Cell::new(ThreadState::Outside) };
+}
+
+#[derive(Clone, Copy)]
+enum ThreadState {
+    Outside,
+    InsideLayer,
+    /// The library inside the program is making calls of its own.
+    Hidden,
 }
 
 /// Where in the path of a call our hooks sit.
@@ -62,15 +69,8 @@ unsafe impl Sync for Dispatch {}
 
 /// While it is on, this thread's calls are passed straight on.
 pub fn hide_calls(is_hidden: bool) {
-    ANY_CALL_HIDDEN.store(true, Relaxed);
-    ARE_CALLS_HIDDEN.set(is_hidden);
-}
-
-/// It is out of line, so that other programs are spared the thread-local.
-#[cold]
-#[inline(never)]
-fn are_calls_hidden() -> bool {
-    ARE_CALLS_HIDDEN.get()
+    ANY_CALL_PASSES.store(true, Relaxed);
+    THREAD.set(if is_hidden { ThreadState::Hidden } else { ThreadState::Outside });
 }
 
 pub fn empty_table() -> cl_icd_dispatch {
@@ -97,7 +97,7 @@ impl Dispatch {
         // SAFETY: a table is an array of addresses, and both have this many.
         unsafe { ptr::copy_nonoverlapping(table.cast::<usize>(), (&raw mut next).cast(), entries) };
         if position == Position::Driver {
-            ANY_DRIVER_HOOKED.store(true, Relaxed);
+            ANY_CALL_PASSES.store(true, Relaxed);
         }
         Some(place.get_or_init(|| Self { hooks: make_hooks(index, &next), next, position }))
     }
@@ -111,23 +111,25 @@ impl Dispatch {
         (0..MAX_TABLES).filter_map(Self::at).any(|table| table.position == Position::Layer)
     }
 
-    /// Whether gpuscope itself makes this call: a layer of ours, higher in this very call, or the
-    /// library inside the program.
-    #[inline(always)]
-    pub fn is_reentry(&self) -> bool {
-        self.position == Position::Driver && IS_INSIDE_LAYER.get()
-            || ANY_CALL_HIDDEN.load(Relaxed) && are_calls_hidden()
-    }
-
     /// While the guard lives, this thread's calls count as re-entries at a driver's hooks.
+    ///
+    /// `None` for a call that must be passed straight on: such a re-entry, or a hidden one.
     #[inline(always)]
-    pub fn enter(&self) -> ReentryGuard {
-        // Most processes hook no driver, and are spared the thread-local.
-        if !ANY_DRIVER_HOOKED.load(Relaxed) || self.position == Position::Driver {
-            return ReentryGuard { has_marked_thread: false };
+    pub fn enter(&self) -> Option<ReentryGuard> {
+        // Most processes hook no driver and hide no call, and are spared the thread-local.
+        if !ANY_CALL_PASSES.load(Relaxed) {
+            return Some(ReentryGuard { has_marked_thread: false });
         }
-        let was_inside = IS_INSIDE_LAYER.replace(true);
-        ReentryGuard { has_marked_thread: !was_inside }
+        let has_marked_thread = match THREAD.get() {
+            ThreadState::Hidden => return None,
+            ThreadState::InsideLayer if self.position == Position::Driver => return None,
+            ThreadState::InsideLayer => false,
+            ThreadState::Outside => self.position == Position::Layer,
+        };
+        if has_marked_thread {
+            THREAD.set(ThreadState::InsideLayer);
+        }
+        Some(ReentryGuard { has_marked_thread })
     }
 }
 
@@ -139,7 +141,7 @@ impl Drop for ReentryGuard {
     #[inline(always)]
     fn drop(&mut self) {
         if self.has_marked_thread {
-            IS_INSIDE_LAYER.set(false);
+            THREAD.set(ThreadState::Outside);
         }
     }
 }

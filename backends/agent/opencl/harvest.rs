@@ -44,7 +44,7 @@ pub struct Harvester {
     had_overlapping_calls: bool,
     /// The watcher's stops as soon as one of the program's threads wants the lock.
     yields_to_program: bool,
-    _reentry: ReentryGuard,
+    _reentry: Option<ReentryGuard>,
 }
 
 /// Harvests after a wait that does not say which commands are done.

@@ -30,10 +30,7 @@ macro_rules! hook {
                     let ($dispatch, next): (_, Next) = $resolve;
                     let Some($next) = next else { return Failure::VALUE };
                     let $forward = || $next($($argument),*);
-                    if $dispatch.is_reentry() {
-                        return $forward();
-                    }
-                    let _reentry = $dispatch.enter();
+                    let Some(_reentry) = $dispatch.enter() else { return $forward() };
                     $body
                 }
             }
