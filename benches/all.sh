@@ -49,10 +49,7 @@ analysis() {
   cargo bench --quiet --bench analysis -- "${peer[0]}" "$work"/{2,20}m.gscope --rounds 2
 }
 
-embedding() {
-  cargo rustc --quiet --release --lib --no-default-features --features capi --crate-type cdylib,staticlib
-  cargo bench --quiet --bench embedding -- --noplot
-}
+embedding() { benches/embedding.sh; }
 
 # It reads a recording of `analysis`.
 package() {

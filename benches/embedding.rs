@@ -1,28 +1,34 @@
-//! What recording a dispatch costs, from Rust and from C, beside a ring behind a mutex.
+//! What recording a dispatch or a zone costs, from Rust and from C, beside a GPU zone of Tracy's and
+//! a ring behind a mutex. `benches/embedding.sh` builds what it needs, and runs it.
 //!
-//! ```text
-//! cargo rustc --release --lib --no-default-features --features capi --crate-type cdylib,staticlib
-//! cargo bench --bench embedding
-//! ```
-//!
-//! Records go in bursts of half a ring, with every field set, while the default background thread
-//! drains. Each burst must arrive whole before the next, so no dropped record is ever timed.
+//! Records go in bursts of half a ring while the default background thread drains. Each burst must
+//! arrive whole before the next, so no dropped record is ever timed.
 
 use std::hint::black_box;
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command as Process, ExitCode, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
-use gpuscope::embed::{DeviceClock, Draining, Grid, ProfilingOptions, Queue, Run};
+use gpuscope::embed::{DeviceClock, Draining, Grid, ProfilingOptions, Queue, Run, Zone};
 use gpuscope::profile::{Chunk, Command, Ending, SessionInfo, Ticks, Work};
 use gpuscope::sinks::FileSink;
 use gpuscope::{Kernel, ProfileSink, Profiler, Result};
 
 const BURST: u64 = 1 << 15;
+
+/// What is timed, each with its letter in `embedding/record.c`. The first has every field set. The
+/// last reads the host clock too, as each of Tracy's zones does.
+const CALLS: [(u8, &str); 4] = [
+    (b'b', "a dispatch"),
+    (b'l', "a late dispatch in a zone"),
+    (b'z', "a zone"),
+    (b't', "a zone with its own ticket"),
+];
 
 fn work_items(n: u64) -> u64 {
     1024 + n % 16
@@ -72,6 +78,7 @@ struct Runtime {
     profiler: Profiler,
     queue: Queue,
     kernel: Kernel,
+    zone: Zone,
 }
 
 impl Runtime {
@@ -82,12 +89,34 @@ impl Runtime {
         this.queue.dispatch(&this.kernel, Grid::linear(work_items(n), 64), run(n));
     }
 
+    #[inline(always)]
+    fn zone(&self, run: Run) {
+        let this = black_box(self);
+        this.queue.zone(&this.zone, run);
+    }
+
     fn burst(&self) -> Duration {
-        time(|| {
-            for n in 1..BURST + 1 {
-                self.dispatch(n);
+        time_burst(|n| self.dispatch(n))
+    }
+
+    /// A burst of each of [`CALLS`].
+    fn burst_of(&self, request: u8) -> Duration {
+        match request {
+            b'l' => {
+                let ticket = self.queue.ticket();
+                time_burst(|n| {
+                    let this = black_box(self);
+                    let run =
+                        Run::ticks(n, n + 1).with_ticket(*black_box(&ticket)).inside(&this.zone);
+                    this.queue.dispatch(&this.kernel, Grid::linear(work_items(n), 64), run);
+                })
             }
-        })
+            b'z' => time_burst(|n| self.zone(Run::ticks(n, n + 1))),
+            b't' => {
+                time_burst(|n| self.zone(Run::ticks(n, n + 1).with_ticket(self.queue.ticket())))
+            }
+            _ => self.burst(),
+        }
     }
 }
 
@@ -112,32 +141,53 @@ impl MutexRing {
     }
 }
 
-/// The program `embedding/record.c`, running.
-struct C(Child, BufReader<ChildStdout>);
+/// A running program that answers each letter with a line of times.
+struct Program(Child, BufReader<ChildStdout>);
 
-impl C {
-    fn linked_to(library: &str) -> Self {
-        let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        let (library, program) = (scratch.join("../release").join(library), scratch.join("record"));
-        assert!(library.exists(), "build {} first: see the top of this file", library.display());
-        let mut cc = Process::new("cc");
-        cc.current_dir(env!("CARGO_MANIFEST_DIR")).args([
-            "-O2",
-            "-Iinclude",
-            "benches/embedding/record.c",
-        ]);
-        assert!(
-            cc.arg(library)
-                .args(["-lpthread", "-ldl", "-lm", "-o"])
-                .arg(&program)
-                .status()
-                .unwrap()
-                .success()
-        );
-        let mut child =
-            Process::new(program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+/// What a C program pays, in nanoseconds.
+struct CostsInC {
+    off_guarded: f64,
+    off_called: f64,
+    /// For each of [`CALLS`].
+    on: [f64; 4],
+    tail: [u128; 2],
+}
+
+fn path_in(variable: &str) -> PathBuf {
+    let path = std::env::var_os(variable);
+    path.unwrap_or_else(|| panic!("{variable} is not set: run benches/embedding.sh")).into()
+}
+
+impl Program {
+    fn start(command: &mut Process) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());
         Self(child, answers)
+    }
+
+    /// `embedding/record.c`.
+    fn linked_to(library: &str) -> Self {
+        let libraries = path_in("GPUSCOPE_C_PREFIX").join("lib");
+        let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("record");
+        let mut cc = Process::new("cc");
+        cc.current_dir(env!("CARGO_MANIFEST_DIR"));
+        cc.args(["-O2", "-Iinclude", "benches/embedding/record.c"]).arg(libraries.join(library));
+        cc.args(["-lpthread", "-ldl", "-lm", "-o"]).arg(&program);
+        assert!(cc.status().unwrap().success());
+        Self::start(Process::new(program).env("LD_LIBRARY_PATH", libraries))
+    }
+
+    /// `embedding/tracy`, on a free port.
+    fn tracy() -> Self {
+        let port =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
+        Self::start(
+            Process::new(path_in("GPUSCOPE_TRACY_ZONES")).env("TRACY_PORT", port.to_string()),
+        )
+    }
+
+    fn finish(mut self) {
+        assert!(self.0.wait().unwrap().success());
     }
 
     fn ask(&mut self, request: u8) -> Vec<Duration> {
@@ -147,16 +197,40 @@ impl C {
         line.split_whitespace().map(|ns| Duration::from_nanos(ns.parse().unwrap())).collect()
     }
 
-    /// The cost when off and guarded, when off and called regardless, and when on; and the tail.
-    fn measure(mut self, criterion: &mut Criterion, name: &str) -> ([f64; 3], [u128; 2]) {
-        let guarded = measure(criterion, &format!("off/c {name}, guarded"), || self.ask(b'g')[0]);
-        let called = measure(criterion, &format!("off/c {name}, called"), || self.ask(b'b')[0]);
+    fn measure(mut self, criterion: &mut Criterion, name: &str) -> CostsInC {
+        let off_guarded =
+            measure(criterion, &format!("off/c {name}, guarded"), || self.ask(b'g')[0]);
+        let off_called = measure(criterion, &format!("off/c {name}, called"), || self.ask(b'b')[0]);
         self.ask(b's');
-        let on = measure(criterion, &format!("on/c {name}"), || self.ask(b'b')[0]);
+        let on = CALLS.map(|(request, call)| {
+            measure(criterion, &format!("on/c {name}, {call}"), || self.ask(request)[0])
+        });
         let tail = percentiles(|| self.ask(b'e'));
-        assert!(self.0.wait().unwrap().success());
-        ([guarded, called, on], tail)
+        self.finish();
+        CostsInC { off_guarded, off_called, on, tail }
     }
+}
+
+#[inline(always)]
+fn time_burst(call: impl Fn(u64)) -> Duration {
+    let start = Instant::now();
+    for n in 1..BURST + 1 {
+        call(n);
+    }
+    start.elapsed()
+}
+
+/// The median nanoseconds of a zone of Tracy's: through `tracy-client`, and with no lock.
+fn tracy_zones() -> [f64; 2] {
+    let mut tracy = Program::tracy();
+    // Each burst waits long for Tracy's thread, so these are counted, and not left to criterion.
+    let costs = [b'z', b'u'].map(|request| {
+        let mut bursts: Vec<_> = (0..101).map(|_| tracy.ask(request)[0]).collect();
+        bursts.sort_unstable();
+        bursts[bursts.len() / 2].as_nanos() as f64 / BURST as f64
+    });
+    tracy.finish();
+    costs
 }
 
 fn time(work: impl FnOnce()) -> Duration {
@@ -239,7 +313,8 @@ fn main() -> Result<ExitCode> {
     let criterion = &mut criterion.measurement_time(Duration::from_secs(2)).configure_from_args();
     let profiler = Profiler::new();
     let queue = profiler.device("gpu", DeviceClock::nanoseconds()).queue("main");
-    let runtime = Runtime { kernel: profiler.program("blas").kernel("saxpy")?, profiler, queue };
+    let (kernel, zone) = (profiler.program("blas").kernel("saxpy")?, profiler.zone("pass"));
+    let runtime = Runtime { profiler, queue, kernel, zone };
     let rust_burst = || runtime.burst();
     let rust_off = measure(criterion, "off/rust", rust_burst);
 
@@ -247,7 +322,10 @@ fn main() -> Result<ExitCode> {
     let profiling = runtime.profiler.start(arrivals.clone())?;
     let attach = || runtime.profiler.attach_thread();
     attach();
-    let rust = measure(criterion, "on/rust", || (rust_burst(), arrivals.wait_for(BURST)).0);
+    let rust = CALLS.map(|(request, call)| {
+        let burst = || (runtime.burst_of(request), arrivals.wait_for(BURST)).0;
+        measure(criterion, &format!("on/rust, {call}"), burst)
+    });
     let rust_two = measure_two(
         criterion,
         "two threads/rust",
@@ -271,34 +349,45 @@ fn main() -> Result<ExitCode> {
     let ring = MutexRing(Mutex::new((vec![Command::default(); 2 * BURST as usize], 0)));
     let mutex_two = measure_two(criterion, "two threads/mutex ring", || {}, || ring.burst(), || {});
 
-    let ([_, _, c_static], static_tail) =
-        C::linked_to("libgpuscope.a").measure(criterion, "static");
-    let ([c_off, c_off_called, c_shared], shared_tail) =
-        C::linked_to("libgpuscope.so").measure(criterion, "shared");
+    let c_static = Program::linked_to("libgpuscope.a").measure(criterion, "static");
+    let c_shared = Program::linked_to("libgpuscope.so").measure(criterion, "shared");
+    let [tracy, tracy_unlocked] = tracy_zones();
 
-    let targets = [
-        ("a dispatch from Rust, ns", rust, 10.0),
-        ("a dispatch from C, static, ns", c_static, 15.0),
-        ("a dispatch from C, shared, ns", c_shared, 15.0),
-        ("two threads, over a mutex ring", rust_two / mutex_two, 0.25),
-        ("profiling off in Rust, ns", rust_off, 1.0),
-        ("profiling off in C, guarded, ns", c_off, 1.0),
+    let mut targets = vec![
+        ("two threads, over a mutex ring".to_owned(), rust_two / mutex_two, 0.25),
+        ("profiling off in Rust, ns".to_owned(), rust_off, 1.0),
+        ("profiling off in C, guarded, ns".to_owned(), c_shared.off_guarded, 1.0),
     ];
-    for (name, value, most) in targets {
-        println!(
-            "{name:32}{value:7.2}  target {most:5}  {}",
-            if value <= most { "met" } else { "MISSED" }
-        );
+    let callers =
+        [("Rust", rust, 10.0), ("static C", c_static.on, 15.0), ("shared C", c_shared.on, 15.0)];
+    for (caller, costs, most) in callers {
+        for ((request, call), cost) in CALLS.into_iter().zip(costs) {
+            // A ticket serves a whole submission, so it is no part of a command's own cost.
+            if request != b't' {
+                targets.push((format!("{call} from {caller}, ns"), cost, most));
+            }
+            targets.push((
+                format!("{call} from {caller}, {cost:.1} ns, over Tracy"),
+                cost / tracy,
+                0.5,
+            ));
+        }
+    }
+    for (name, value, most) in &targets {
+        let verdict = if value <= most { "met" } else { "MISSED" };
+        println!("{name:64}{value:7.2}  target {most:5}  {verdict}");
     }
     println!(
-        "two threads: {rust_two:.2} ns beside {mutex_two:.2} ns; off in C with no guard: {c_off_called:.2} ns"
+        "a zone of Tracy's: {tracy:.1} ns, and {tracy_unlocked:.1} ns in its calls that take no lock"
     );
+    println!("two threads: {rust_two:.2} ns beside {mutex_two:.2} ns");
+    println!("off in C with no guard: {:.2} ns", c_shared.off_called);
     println!("the draining thread writes a record to a file in {drain:.1} ns");
     for (name, [median, tail]) in [
         ("no call", percentiles(|| time_each(|n| _ = black_box(n)))),
         ("Rust", rust_tail),
-        ("C, static", static_tail),
-        ("C, shared", shared_tail),
+        ("C, static", c_static.tail),
+        ("C, shared", c_shared.tail),
     ] {
         println!("single calls with their clock reads, {name}: p50 {median} ns, p99.9 {tail} ns");
     }

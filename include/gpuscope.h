@@ -29,6 +29,9 @@ static inline bool gpuscope_is_recording(const uint32_t *profiler_switch) {
 #endif
 }
 
+// The most numbers that one command can carry.
+#define GPUSCOPE_MAX_NUMBERS 64
+
 // The first part of this header's release.
 #define GPUSCOPE_VERSION_MAJOR 0
 
@@ -240,6 +243,9 @@ typedef struct gpuscope_kernel gpuscope_kernel;
 // The name of a range or of an argument.
 typedef struct gpuscope_label gpuscope_label;
 
+// The name and unit of a number that commands can carry, such as their triangles.
+typedef struct gpuscope_number gpuscope_number;
+
 // A runtime's way into gpuscope. It records nothing until a session starts.
 typedef struct gpuscope_profiler gpuscope_profiler;
 
@@ -257,6 +263,9 @@ typedef struct gpuscope_tape gpuscope_tape;
 
 // A machine's usable devices, and the edge of each ordered pair. A device's id is its index.
 typedef struct gpuscope_topology gpuscope_topology;
+
+// A named part of the work on a GPU, such as a frame or a pass, at its place among the others.
+typedef struct gpuscope_zone gpuscope_zone;
 
 // Which backends to open. All zeros probes each that this build has.
 typedef struct gpuscope_open_options {
@@ -299,6 +308,73 @@ typedef struct gpuscope_time {
   // The bound.
   uint64_t error_ns;
 } gpuscope_time;
+
+// The moment of an enqueue, from `gpuscope_queue_ticket`. Copy it to any thread, and leave its
+// fields alone. All zeros is no ticket. It never grows.
+typedef struct gpuscope_ticket {
+  // When it was taken.
+  uint64_t host_ns;
+  // The thread that took it.
+  uint32_t thread;
+  // What `gpuscope_ticket_is_recorded` reads.
+  uint32_t state;
+} gpuscope_ticket;
+
+// The shape of a launch. Unused dimensions are zero.
+typedef struct gpuscope_grid {
+  // Work-items in each dimension.
+  uint64_t global[3];
+  // The work-group size. All zero if the driver chose it.
+  uint32_t local[3];
+} gpuscope_grid;
+
+// How and when a command ran. Zero means unknown in every field.
+//
+// Its start and end give it a duration. It gets a place on the host clock too if its device's
+// clock is sampled, or if it has `enqueue_begin_ns`.
+typedef struct gpuscope_run {
+  // The raw tick at which the host put it on the queue.
+  uint64_t queued;
+  // The raw tick at which the runtime handed it to the device.
+  uint64_t submitted;
+  // The raw tick at which the device began it.
+  uint64_t started;
+  // The raw tick at which the device finished it.
+  uint64_t ended;
+  // `gpuscope_now_ns()` just before the enqueue call.
+  uint64_t enqueue_begin_ns;
+  // `gpuscope_now_ns()` just after it. The `queued` tick must lie between the two.
+  uint64_t enqueue_end_ns;
+  // A host time at which it was known to have finished. With zero, its drain's time serves.
+  uint64_t seen_done_ns;
+  // The runtime's own number for it. If a queue's commands have none, they count from 1.
+  uint64_t id;
+  // Shared by the commands of one call, such as a graph launch.
+  uint64_t launch;
+  // A `gpuscope_outcome`.
+  uint32_t outcome;
+} gpuscope_run;
+
+// One named number of a command. It never grows.
+typedef struct gpuscope_number_value {
+  // Its name and unit.
+  const struct gpuscope_number *number;
+  // Its value.
+  double value;
+} gpuscope_number_value;
+
+// What a command belongs to, and what it carries. Unset fields are zero.
+typedef struct gpuscope_details {
+  // Gives it the thread, the range and the recording state of the ticket's moment. The ticket's
+  // time stands for `enqueue_begin_ns`.
+  struct gpuscope_ticket ticket;
+  // The innermost zone that holds it. A run of a zone ignores this.
+  const struct gpuscope_zone *inside;
+  // Its named numbers.
+  const struct gpuscope_number_value *numbers;
+  // How many those are, up to `GPUSCOPE_MAX_NUMBERS`.
+  size_t number_count;
+} gpuscope_details;
 
 // How one device reaches memory that another owns.
 typedef struct gpuscope_edge {
@@ -374,41 +450,6 @@ typedef struct gpuscope_kernel_resources {
   int64_t kernarg_bytes;
 } gpuscope_kernel_resources;
 
-// The shape of a launch. Unused dimensions are zero.
-typedef struct gpuscope_grid {
-  // Work-items in each dimension.
-  uint64_t global[3];
-  // The work-group size. All zero if the driver chose it.
-  uint32_t local[3];
-} gpuscope_grid;
-
-// How and when a command ran. Zero means unknown in every field.
-//
-// Its start and end give it a duration. It gets a place on the host clock too if its device's
-// clock is sampled, or if it has `enqueue_begin_ns`.
-typedef struct gpuscope_run {
-  // The raw tick at which the host put it on the queue.
-  uint64_t queued;
-  // The raw tick at which the runtime handed it to the device.
-  uint64_t submitted;
-  // The raw tick at which the device began it.
-  uint64_t started;
-  // The raw tick at which the device finished it.
-  uint64_t ended;
-  // `gpuscope_now_ns()` just before the enqueue call.
-  uint64_t enqueue_begin_ns;
-  // `gpuscope_now_ns()` just after it. The `queued` tick must lie between the two.
-  uint64_t enqueue_end_ns;
-  // A host time at which it was known to have finished. With zero, its drain's time serves.
-  uint64_t seen_done_ns;
-  // The runtime's own number for it. If a queue's commands have none, they count from 1.
-  uint64_t id;
-  // Shared by the commands of one call, such as a graph launch.
-  uint64_t launch;
-  // A `gpuscope_outcome`.
-  uint32_t outcome;
-} gpuscope_run;
-
 // Reads a device's counter. Zero means that it could not.
 typedef uint64_t (*gpuscope_read_ticks)(void *user);
 
@@ -445,7 +486,7 @@ typedef struct gpuscope_finished_command {
   uint64_t id;
   // Its queue's name.
   const char *queue_name;
-  // Its kernel's name, or the kind of transfer.
+  // The name of its kernel or its zone, or the kind of transfer.
   const char *name;
   // When the host put it on the queue.
   struct gpuscope_time queued;
@@ -483,6 +524,8 @@ typedef struct gpuscope_session_options {
   uint32_t families;
   // Start no thread: only `gpuscope_session_flush` and `gpuscope_session_stop` empty the rings.
   bool manual_draining;
+  // Like `on_command`, for each run of a zone. It gets the same `user`.
+  gpuscope_command_callback on_zone;
 } gpuscope_session_options;
 
 // Asks a driver, fills in `values`, and returns a `gpuscope_status`.
@@ -545,6 +588,65 @@ gpuscope_status gpuscope_correlator_add_sized(const struct gpuscope_correlator *
 gpuscope_status gpuscope_correlator_convert(const struct gpuscope_correlator *correlator,
                                             uint64_t ticks,
                                             struct gpuscope_time *time);
+
+// Notes the calling thread, the time and the recording state, just before work is submitted.
+//
+// One ticket serves all the commands and zones of a submission. If none of them is ever recorded,
+// the profile says that it lacks them.
+gpuscope_status gpuscope_queue_ticket(const struct gpuscope_queue *queue,
+                                      struct gpuscope_ticket *ticket);
+
+// Records a kernel launch that has finished. `grid` may be null.
+gpuscope_status gpuscope_record_dispatch_sized(const struct gpuscope_queue *queue,
+                                               const struct gpuscope_kernel *kernel,
+                                               const struct gpuscope_grid *grid,
+                                               const struct gpuscope_run *run,
+                                               size_t grid_size,
+                                               size_t run_size);
+
+// Records a kernel launch with its ticket, its zone or its numbers. `grid` and `details` may be null.
+gpuscope_status gpuscope_record_dispatch_with_sized(const struct gpuscope_queue *queue,
+                                                    const struct gpuscope_kernel *kernel,
+                                                    const struct gpuscope_grid *grid,
+                                                    const struct gpuscope_run *run,
+                                                    const struct gpuscope_details *details,
+                                                    size_t grid_size,
+                                                    size_t run_size,
+                                                    size_t details_size);
+
+// Records a draw that has finished. A kernel names its pipeline. `details` may be null.
+gpuscope_status gpuscope_record_draw_sized(const struct gpuscope_queue *queue,
+                                           const struct gpuscope_kernel *pipeline,
+                                           uint64_t vertices,
+                                           uint64_t instances,
+                                           const struct gpuscope_run *run,
+                                           const struct gpuscope_details *details,
+                                           size_t run_size,
+                                           size_t details_size);
+
+// Records one run of a zone, before or after what it holds. `details` may be null.
+gpuscope_status gpuscope_record_zone_sized(const struct gpuscope_queue *queue,
+                                           const struct gpuscope_zone *zone,
+                                           const struct gpuscope_run *run,
+                                           const struct gpuscope_details *details,
+                                           size_t run_size,
+                                           size_t details_size);
+
+// Records a finished command of any `gpuscope_command_kind` but a kernel, a zone or a draw.
+gpuscope_status gpuscope_record_transfer_sized(const struct gpuscope_queue *queue,
+                                               uint32_t kind,
+                                               uint64_t bytes,
+                                               const struct gpuscope_run *run,
+                                               size_t run_size);
+
+// Records such a command with its ticket, its zone or its numbers. `details` may be null.
+gpuscope_status gpuscope_record_transfer_with_sized(const struct gpuscope_queue *queue,
+                                                    uint32_t kind,
+                                                    uint64_t bytes,
+                                                    const struct gpuscope_run *run,
+                                                    const struct gpuscope_details *details,
+                                                    size_t run_size,
+                                                    size_t details_size);
 
 // Selects every edge, from the first backend that knows the machine.
 gpuscope_status gpuscope_topology_discover(const struct gpuscope_backends *backends,
@@ -630,21 +732,6 @@ gpuscope_status gpuscope_program_get_info(const struct gpuscope_program *program
                                           size_t size,
                                           void *value);
 
-// Records a kernel launch that has finished. `grid` may be null.
-gpuscope_status gpuscope_record_dispatch_sized(const struct gpuscope_queue *queue,
-                                               const struct gpuscope_kernel *kernel,
-                                               const struct gpuscope_grid *grid,
-                                               const struct gpuscope_run *run,
-                                               size_t grid_size,
-                                               size_t run_size);
-
-// Records a finished command of any `gpuscope_command_kind` but a kernel, a zone or a draw.
-gpuscope_status gpuscope_record_transfer_sized(const struct gpuscope_queue *queue,
-                                               uint32_t kind,
-                                               uint64_t bytes,
-                                               const struct gpuscope_run *run,
-                                               size_t run_size);
-
 // Records an allocation, at this moment. `allocation` pairs it with its release.
 gpuscope_status gpuscope_record_allocation(const struct gpuscope_device *device,
                                            uint64_t allocation,
@@ -701,6 +788,11 @@ gpuscope_status gpuscope_range_end(const struct gpuscope_label *label, uint64_t 
 // Makes a profiler whose threads each get a ring of `ring_records`, or with zero, of 65,536.
 gpuscope_status gpuscope_profiler_create(size_t ring_records, struct gpuscope_profiler **profiler);
 
+// Makes a profiler whose replay of `tape` writes the same profile as its capture, byte for byte.
+// Its sessions start no thread. With a null tape it is an ordinary profiler.
+gpuscope_status gpuscope_tape_profiler(const struct gpuscope_tape *tape,
+                                       struct gpuscope_profiler **profiler);
+
 // Gives the word that `gpuscope_is_recording` reads. It lasts as long as the profiler's handle.
 gpuscope_status gpuscope_profiler_switch(const struct gpuscope_profiler *profiler,
                                          const uint32_t **profiler_switch);
@@ -708,6 +800,14 @@ gpuscope_status gpuscope_profiler_switch(const struct gpuscope_profiler *profile
 // Gives the calling thread its ring now. Otherwise its first record does, which is the only time
 // that recording allocates or locks.
 gpuscope_status gpuscope_profiler_attach_thread(const struct gpuscope_profiler *profiler);
+
+// Names the calling thread, in this profile and in those that begin while the thread runs.
+gpuscope_status gpuscope_profiler_name_thread(const struct gpuscope_profiler *profiler,
+                                              const char *name);
+
+// Adds the machine's topology to this profile and to later ones.
+gpuscope_status gpuscope_profiler_add_topology(const struct gpuscope_profiler *profiler,
+                                               const struct gpuscope_topology *topology);
 
 // Registers a device.
 gpuscope_status gpuscope_device_create_sized(const struct gpuscope_profiler *profiler,
@@ -728,6 +828,22 @@ gpuscope_status gpuscope_queue_id(const struct gpuscope_queue *queue, uint32_t *
 gpuscope_status gpuscope_label_create(const struct gpuscope_profiler *profiler,
                                       const char *text,
                                       struct gpuscope_label **label);
+
+// Registers an outermost zone. A second handle of the same name is the same zone.
+gpuscope_status gpuscope_zone_create(const struct gpuscope_profiler *profiler,
+                                     const char *name,
+                                     struct gpuscope_zone **zone);
+
+// Registers a zone inside another.
+gpuscope_status gpuscope_zone_create_inside(const struct gpuscope_zone *parent,
+                                            const char *name,
+                                            struct gpuscope_zone **zone);
+
+// Registers the name of a number. `unit` may be null.
+gpuscope_status gpuscope_number_create(const struct gpuscope_profiler *profiler,
+                                       const char *name,
+                                       const char *unit,
+                                       struct gpuscope_number **number);
 
 // Begins a profile. A profiler runs one at a time, and another can follow it.
 gpuscope_status gpuscope_session_start_sized(const struct gpuscope_profiler *profiler,
@@ -854,4 +970,27 @@ static inline gpuscope_status gpuscope_record_transfer(
     const gpuscope_queue *queue, uint32_t kind, uint64_t bytes, const gpuscope_run *run) {
   return gpuscope_record_transfer_sized(queue, kind, bytes, run, sizeof *run);
 }
+
+static inline gpuscope_status gpuscope_record_dispatch_with(
+    const gpuscope_queue *queue, const gpuscope_kernel *kernel, const gpuscope_grid *grid, const gpuscope_run *run, const gpuscope_details *details) {
+  return gpuscope_record_dispatch_with_sized(queue, kernel, grid, run, details, sizeof *grid, sizeof *run, sizeof *details);
+}
+
+static inline gpuscope_status gpuscope_record_transfer_with(
+    const gpuscope_queue *queue, uint32_t kind, uint64_t bytes, const gpuscope_run *run, const gpuscope_details *details) {
+  return gpuscope_record_transfer_with_sized(queue, kind, bytes, run, details, sizeof *run, sizeof *details);
+}
+
+static inline gpuscope_status gpuscope_record_draw(
+    const gpuscope_queue *queue, const gpuscope_kernel *pipeline, uint64_t vertices, uint64_t instances, const gpuscope_run *run, const gpuscope_details *details) {
+  return gpuscope_record_draw_sized(queue, pipeline, vertices, instances, run, details, sizeof *run, sizeof *details);
+}
+
+static inline gpuscope_status gpuscope_record_zone(
+    const gpuscope_queue *queue, const gpuscope_zone *zone, const gpuscope_run *run, const gpuscope_details *details) {
+  return gpuscope_record_zone_sized(queue, zone, run, details, sizeof *run, sizeof *details);
+}
+
+// Whether a ticket's commands belong in the profile. If not, they need no timestamps.
+static inline bool gpuscope_ticket_is_recorded(gpuscope_ticket ticket) { return ticket.state == 1; }
 #endif

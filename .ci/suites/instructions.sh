@@ -36,25 +36,35 @@ at_most 575 "An OpenCL launch" "$launch"
 from_python=$(added_by tests/rigs/clload-from-python)
 at_most 1500 "Its stack of 30 Python frames" $((from_python - launch))
 
-cargo rustc -q --release --lib --no-default-features --features capi --crate-type rlib,cdylib
+cargo build -q --release --lib --no-default-features
 rustc -O --edition 2024 -o "$work/from_rust" tests/rigs/dispatch.rs \
   --extern gpuscope="$target/release/libgpuscope.rlib" -L "$target/release/deps"
-cc -O2 -Iinclude -o "$work/from_c" tests/rigs/dispatch.c "$target/release/libgpuscope.so"
+install_c_package
+cc -O2 -Iinclude -o "$work/from_c" tests/rigs/dispatch.c -L"$C_PREFIX/lib" -Wl,-rpath,"$C_PREFIX/lib" -lgpuscope
 
-# total PROGRAM COUNT
+# total PROGRAM KIND COUNT
 total() {
-  valgrind -q --tool=callgrind --collect-atstart=no --toggle-collect=work --callgrind-out-file="$work/out" "$@" &&
+  valgrind -q --tool=callgrind --collect-atstart=no --toggle-collect="work_$2" --callgrind-out-file="$work/out" "$@" &&
     awk '/^totals/ {print $2}' "$work/out"
 }
 
-# dispatch_at_most LIMIT NAME PROGRAM
-dispatch_at_most() {
+# each PROGRAM KIND
+each() {
   local short long
-  short=$(total "$3" 1000)
-  long=$(total "$3" 11000)
-  at_most "$1" "$2" $(((long - short) / 10000))
+  short=$(total "$1" "$2" 1000) && long=$(total "$1" "$2" 11000) && echo $(((long - short) / 10000))
 }
 
-dispatch_at_most 78 "A dispatch from Rust" "$work/from_rust"
-dispatch_at_most 193 "A dispatch from C" "$work/from_c"
+# both_at_most KIND NAME RUST_LIMIT C_LIMIT
+both_at_most() {
+  local from_rust from_c
+  from_rust=$(each "$work/from_rust" "$1")
+  from_c=$(each "$work/from_c" "$1")
+  at_most "$3" "$2, from Rust" "$from_rust"
+  at_most "$4" "$2, from C" "$from_c"
+}
+
+both_at_most dispatch "A dispatch" 78 193
+both_at_most late "A dispatch in a zone, with its submission's ticket" 78 193
+both_at_most zone "A zone" 78 193
+both_at_most ticket "A zone with a ticket of its own" 78 193
 exit "$failed"

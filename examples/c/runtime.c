@@ -134,6 +134,8 @@ int main(int argc, char **argv) {
   gpuscope_program *program;
   gpuscope_kernel *kernel;
   gpuscope_label *waiting;
+  gpuscope_zone *doubling;
+  gpuscope_number *launches;
   gpuscope_kernel_resources resources = GPUSCOPE_UNKNOWN_RESOURCES;
   resources.local_bytes = (int64_t)answer[1];
   check(gpuscope_profiler_create(0, &profiler));
@@ -144,6 +146,14 @@ int main(int argc, char **argv) {
   check(gpuscope_program_create(profiler, &(gpuscope_program_info){.name = "example", .build_ns = answer[0]}, &program));
   check(gpuscope_kernel_create(program, "twice", &resources, &kernel));
   check(gpuscope_label_create(profiler, "clWaitForEvents", &waiting));
+  check(gpuscope_zone_create(profiler, "doubling", &doubling));
+  check(gpuscope_number_create(profiler, "launches", NULL, &launches));
+  check(gpuscope_profiler_name_thread(profiler, "main"));
+
+  // A profile can do without the topology, which a fixture may lack.
+  gpuscope_topology *topology = NULL;
+  if (gpuscope_topology_discover(backends, &topology) == GPUSCOPE_STATUS_OK)
+    check(gpuscope_profiler_add_topology(profiler, topology));
 
   // With no thread of its own, a session samples the clock as often on replay as on capture.
   gpuscope_session *session;
@@ -152,18 +162,25 @@ int main(int argc, char **argv) {
 
   gpuscope_run ran = run(tape, waiting, "write", answer);
   check(gpuscope_record_transfer(queue, GPUSCOPE_COMMAND_KIND_WRITE_BUFFER, sizeof driver.items, &ran));
+
+  // A zone holds the launches. frames.c shows tickets, for a runtime that does not wait for its work.
+  gpuscope_run all = {0};
   for (int launch = 0; launch < LAUNCHES; launch++) {
     ran = run(tape, waiting, "launch", answer);
-    check(gpuscope_record_dispatch(queue, kernel, &(gpuscope_grid){.global = {ITEMS}}, &ran));
+    check(gpuscope_record_dispatch_with(queue, kernel, &(gpuscope_grid){.global = {ITEMS}}, &ran, &(gpuscope_details){.inside = doubling}));
+    all = (gpuscope_run){.started = all.started ? all.started : ran.started, .ended = ran.ended, .seen_done_ns = ran.seen_done_ns};
   }
+
   ran = run(tape, waiting, "read", answer);
   check(gpuscope_record_transfer(queue, GPUSCOPE_COMMAND_KIND_READ_BUFFER, sizeof driver.items, &ran));
+  gpuscope_details counted = {.numbers = &(gpuscope_number_value){launches, LAUNCHES}, .number_count = 1};
+  check(gpuscope_record_zone(queue, doubling, &all, &counted));
 
   check(gpuscope_session_stop(session));
   printf("1 doubled %d times is %" PRIu64 "\n", LAUNCHES, answer[FIRST_ITEM]);
   check(gpuscope_tape_finish(tape));
 
-  void *handles[] = {tape, backends, clock, profiler, device, queue, program, kernel, waiting, session};
+  void *handles[] = {tape, backends, clock, profiler, device, queue, program, kernel, waiting, doubling, launches, topology, session};
   for (size_t i = 0; i < sizeof handles / sizeof *handles; i++) check(gpuscope_release(handles[i]));
   driver_close();
 }

@@ -93,6 +93,11 @@ pub(super) fn non_null<T>(pointer: *mut T, what: &str) -> Fallible<*mut T> {
 }
 
 #[cold]
+pub(super) fn no_such(code: u32, what: &str) -> Failure {
+    Failure::new(gpuscope_status::OutOfRange, format_args!("{code} is no {what}"))
+}
+
+#[cold]
 pub(super) fn null(what: &str) -> Failure {
     Failure::new(gpuscope_status::NullPointer, format_args!("{what} is null"))
 }

@@ -10,7 +10,7 @@ use crate::topology::{
 
 /// A machine's usable devices, and the edge of each ordered pair. A device's id is its index.
 pub struct gpuscope_topology {
-    topology: Topology,
+    pub(super) topology: Topology,
     devices: Vec<gpuscope_topology_device>,
 }
 

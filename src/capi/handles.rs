@@ -30,6 +30,8 @@ pub(super) enum Kind {
     Program,
     Kernel,
     Session,
+    Zone,
+    Number,
 }
 
 /// What a handle stands for.
@@ -53,7 +55,7 @@ objects!(
     Tape gpuscope_tape, Backends gpuscope_backends, Clock gpuscope_clock,
     Correlator gpuscope_correlator, Topology gpuscope_topology, Profiler gpuscope_profiler,
     Device gpuscope_device, Queue gpuscope_queue, Label gpuscope_label, Program gpuscope_program,
-    Kernel gpuscope_kernel, Session gpuscope_session
+    Kernel gpuscope_kernel, Session gpuscope_session, Zone gpuscope_zone, Number gpuscope_number
 );
 
 struct Slot {
@@ -120,13 +122,28 @@ pub(super) fn create<T: Object>(object: T) -> Fallible<*mut T> {
 }
 
 #[inline(always)]
-fn find<T: Object>(handle: *const T) -> Fallible<*const Held<T>> {
+fn look_up<T: Object>(handle: *const T) -> Option<*const Held<T>> {
     let (handle, slot) = (handle.addr(), &SLOTS[handle.addr() & SLOT_MASK]);
     let is_of_kind = (handle >> SLOT_BITS) & ((1 << KIND_BITS) - 1) == T::KIND as usize;
-    match is_of_kind && slot.handle.load(Ordering::Acquire) == handle {
-        true => Ok(slot.object.load(Ordering::Relaxed).cast_const().cast()),
-        false => Err(refusal(handle, Some(T::KIND))),
+    if !is_of_kind || slot.handle.load(Ordering::Acquire) != handle {
+        return None;
     }
+    Some(slot.object.load(Ordering::Relaxed).cast_const().cast())
+}
+
+#[inline(always)]
+fn find<T: Object>(handle: *const T) -> Fallible<*const Held<T>> {
+    look_up(handle).ok_or_else(|| refusal(handle.addr(), Some(T::KIND)))
+}
+
+/// Like [`get`], with no account of why a handle is refused.
+///
+/// # Safety
+/// As [`get`].
+#[inline(always)]
+pub(super) unsafe fn peek<'a, T: Object>(handle: *const T) -> Option<&'a T> {
+    // SAFETY: a live handle of this kind leads to a `Held<T>`.
+    look_up(handle).map(|held| unsafe { &(*held).object })
 }
 
 /// The object behind a handle.

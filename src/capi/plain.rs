@@ -7,10 +7,11 @@ use std::ffi::c_char;
 
 use super::backends::*;
 use super::clocks::*;
+use super::commands::*;
 use super::edges::*;
 use super::programs::*;
-use super::recording::*;
 use super::registering::*;
+use super::run::*;
 use super::sessions::*;
 use crate::backends::plugin::abi::{gpuscope_pair, gpuscope_status};
 
@@ -66,6 +67,18 @@ plain_calls! {
     gpuscope_record_transfer => gpuscope_record_transfer_sized(
         queue: *const gpuscope_queue, kind: u32, bytes: u64, run: *const gpuscope_run
     ) gpuscope_run.outcome;
+    gpuscope_record_dispatch_with => gpuscope_record_dispatch_with_sized(
+        queue: *const gpuscope_queue, kernel: *const gpuscope_kernel, grid: *const gpuscope_grid, run: *const gpuscope_run, details: *const gpuscope_details
+    ) gpuscope_grid.local, gpuscope_run.outcome, gpuscope_details.number_count;
+    gpuscope_record_transfer_with => gpuscope_record_transfer_with_sized(
+        queue: *const gpuscope_queue, kind: u32, bytes: u64, run: *const gpuscope_run, details: *const gpuscope_details
+    ) gpuscope_run.outcome, gpuscope_details.number_count;
+    gpuscope_record_draw => gpuscope_record_draw_sized(
+        queue: *const gpuscope_queue, pipeline: *const gpuscope_kernel, vertices: u64, instances: u64, run: *const gpuscope_run, details: *const gpuscope_details
+    ) gpuscope_run.outcome, gpuscope_details.number_count;
+    gpuscope_record_zone => gpuscope_record_zone_sized(
+        queue: *const gpuscope_queue, zone: *const gpuscope_zone, run: *const gpuscope_run, details: *const gpuscope_details
+    ) gpuscope_run.outcome, gpuscope_details.number_count;
     gpuscope_device_create => gpuscope_device_create_sized(
         profiler: *const gpuscope_profiler, info: *const gpuscope_device_info, device: *mut *mut gpuscope_device
     ) gpuscope_device_info.is_host_clock;

@@ -1,12 +1,12 @@
-//! The profiler, and the devices, queues and labels that a runtime registers with it.
+//! The profiler, and the devices, queues, labels, zones and numbers that a runtime registers with it.
 
 use std::ffi::c_char;
 
 use super::boundary::{self, answer, call};
-use super::{clocks, gpuscope_status, handles, sized};
+use super::{clocks, gpuscope_status, gpuscope_tape, gpuscope_topology, handles, sized};
 use crate::backends::plugin::abi::gpuscope_clock_device;
 use crate::backends::plugin::stated_clock;
-use crate::embed::{Device, DeviceClock, Label, Profiler, ProfilerOptions, Queue};
+use crate::embed::{Device, DeviceClock, Label, Number, Profiler, ProfilerOptions, Queue, Zone};
 use crate::profile;
 
 /// A runtime's way into gpuscope. It records nothing until a session starts.
@@ -20,6 +20,12 @@ pub struct gpuscope_queue(pub(super) Queue);
 
 /// The name of a range or of an argument.
 pub struct gpuscope_label(pub(super) Label);
+
+/// A named part of the work on a GPU, such as a frame or a pass, at its place among the others.
+pub struct gpuscope_zone(pub(super) Zone);
+
+/// The name and unit of a number that commands can carry, such as their triangles.
+pub struct gpuscope_number(pub(super) Number);
 
 /// A device, and the counter whose raw ticks its commands carry. Unset fields are zero.
 #[repr(C)]
@@ -62,6 +68,22 @@ pub unsafe extern "C" fn gpuscope_profiler_create(
     unsafe { answer(profiler, create) }
 }
 
+/// Makes a profiler whose replay of `tape` writes the same profile as its capture, byte for byte.
+/// Its sessions start no thread. With a null tape it is an ordinary profiler.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_tape_profiler(
+    tape: *const gpuscope_tape,
+    profiler: *mut *mut gpuscope_profiler,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(profiler, || {
+            let made = handles::get_optional(tape)?.map(|tape| tape.0.profiler());
+            handles::create(gpuscope_profiler(made.unwrap_or_default()))
+        })
+    }
+}
+
 /// Gives the word that `gpuscope_is_recording` reads. It lasts as long as the profiler's handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuscope_profiler_switch(
@@ -82,6 +104,32 @@ pub unsafe extern "C" fn gpuscope_profiler_attach_thread(
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     call(|| unsafe { handles::get(profiler) }.map(|profiler| profiler.0.attach_thread()))
+}
+
+/// Names the calling thread, in this profile and in those that begin while the thread runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_profiler_name_thread(
+    profiler: *const gpuscope_profiler,
+    name: *const c_char,
+) -> gpuscope_status {
+    call(|| {
+        // SAFETY: the API's contract.
+        unsafe { handles::get(profiler)?.0.name_thread(&boundary::text(name, "the name")?) };
+        Ok(())
+    })
+}
+
+/// Adds the machine's topology to this profile and to later ones.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_profiler_add_topology(
+    profiler: *const gpuscope_profiler,
+    topology: *const gpuscope_topology,
+) -> gpuscope_status {
+    call(|| {
+        // SAFETY: the API's contract.
+        unsafe { handles::get(profiler)?.0.add_topology(&handles::get(topology)?.topology) };
+        Ok(())
+    })
 }
 
 /// Registers a device.
@@ -164,6 +212,56 @@ pub unsafe extern "C" fn gpuscope_label_create(
         answer(label, || {
             let profiler = &handles::get(profiler)?.0;
             handles::create(gpuscope_label(profiler.label(&boundary::text(text, "the text")?)))
+        })
+    }
+}
+
+/// Registers an outermost zone. A second handle of the same name is the same zone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_zone_create(
+    profiler: *const gpuscope_profiler,
+    name: *const c_char,
+    zone: *mut *mut gpuscope_zone,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(zone, || {
+            let profiler = &handles::get(profiler)?.0;
+            handles::create(gpuscope_zone(profiler.zone(&boundary::text(name, "the name")?)))
+        })
+    }
+}
+
+/// Registers a zone inside another.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_zone_create_inside(
+    parent: *const gpuscope_zone,
+    name: *const c_char,
+    zone: *mut *mut gpuscope_zone,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(zone, || {
+            let parent = &handles::get(parent)?.0;
+            handles::create(gpuscope_zone(parent.zone(&boundary::text(name, "the name")?)))
+        })
+    }
+}
+
+/// Registers the name of a number. `unit` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_number_create(
+    profiler: *const gpuscope_profiler,
+    name: *const c_char,
+    unit: *const c_char,
+    number: *mut *mut gpuscope_number,
+) -> gpuscope_status {
+    // SAFETY: the API's contract.
+    unsafe {
+        answer(number, || {
+            let (profiler, name) = (&handles::get(profiler)?.0, boundary::text(name, "the name")?);
+            let unit = boundary::optional_text(unit).unwrap_or_default();
+            handles::create(gpuscope_number(profiler.number(&name, &unit)))
         })
     }
 }

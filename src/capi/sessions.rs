@@ -8,7 +8,7 @@ use super::late_file::LateFile;
 use super::{gpuscope_backends, gpuscope_profiler, gpuscope_status, gpuscope_time, handles, sized};
 use crate::embed::{Draining, Profiling, ProfilingOptions};
 use crate::profile::Filter;
-use crate::sinks::{FileSink, FinishedCommand, Tee, on_command};
+use crate::sinks::{FileSink, FinishedCommand, Tee, on_command, on_zone};
 use crate::{Error, Families, Result, Session, lock};
 
 /// One profile, from its start to its stop.
@@ -52,7 +52,7 @@ pub struct gpuscope_finished_command {
     pub id: u64,
     /// Its queue's name.
     pub queue_name: *const c_char,
-    /// Its kernel's name, or the kind of transfer.
+    /// The name of its kernel or its zone, or the kind of transfer.
     pub name: *const c_char,
     /// When the host put it on the queue.
     pub queued: gpuscope_time,
@@ -91,6 +91,8 @@ pub struct gpuscope_session_options {
     pub families: u32,
     /// Start no thread: only `gpuscope_session_flush` and `gpuscope_session_stop` empty the rings.
     pub manual_draining: bool,
+    /// Like `on_command`, for each run of a zone. It gets the same `user`.
+    pub on_zone: gpuscope_command_callback,
 }
 
 struct Callback {
@@ -148,6 +150,10 @@ unsafe fn start(
         let callback = Callback { function, user: options.user };
         on_command(move |command| callback.call(command))
     });
+    let zone_callback = options.on_zone.map(|function| {
+        let callback = Callback { function, user: options.user };
+        on_zone(move |zone| callback.call(zone))
+    });
     let filter = Filter { kernels: glob.into_iter().collect(), devices: Vec::new() };
     let options = ProfilingOptions {
         session: backends.map(session_on).unwrap_or_default().with_filter(filter),
@@ -156,13 +162,15 @@ unsafe fn start(
         rank: None,
         draining: if options.manual_draining { Draining::Manual } else { Draining::default() },
     };
-    let profiling = match (file, callback) {
-        (Some(file), Some(callback)) => {
-            profiler.0.start_with(options, Tee::new().and(file).and(callback))
+    let profiling = match (file, callback, zone_callback) {
+        (None, None, None) => Err(Error::invalid_argument("a session needs a path or a callback")),
+        (Some(file), None, None) => profiler.0.start_with(options, file),
+        (None, Some(callback), None) => profiler.0.start_with(options, callback),
+        (file, callback, zone_callback) => {
+            let tee = file.into_iter().fold(Tee::new(), Tee::and);
+            let tee = callback.into_iter().fold(tee, Tee::and);
+            profiler.0.start_with(options, zone_callback.into_iter().fold(tee, Tee::and))
         }
-        (Some(file), None) => profiler.0.start_with(options, file),
-        (None, Some(callback)) => profiler.0.start_with(options, callback),
-        (None, None) => Err(Error::invalid_argument("a session needs a path or a callback")),
     }?;
     if let Some(path) = path {
         output.create(&path)?;

@@ -32,6 +32,7 @@ macro_rules! growable {
 growable!(
     gpuscope_clock_sample,
     gpuscope_copy_plan,
+    gpuscope_details,
     gpuscope_device_info,
     gpuscope_edge,
     gpuscope_grid,

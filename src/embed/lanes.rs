@@ -64,6 +64,20 @@ struct Current {
     outlet: UnsafeCell<ManuallyDrop<Option<Outlet>>>,
 }
 
+/// The calling thread's current outlet. In a shared library finding it takes a call, which is best
+/// made first, while few values have to be kept across it.
+#[cfg(feature = "capi")]
+#[derive(Clone, Copy)]
+pub(crate) struct AtHand(*const Current);
+
+#[cfg(feature = "capi")]
+impl AtHand {
+    #[inline(always)]
+    pub fn find() -> Self {
+        Self(CURRENT.with(std::ptr::from_ref))
+    }
+}
+
 /// An outlet, after its profiler's key.
 type Keyed = (u64, Outlet);
 
@@ -119,6 +133,23 @@ impl Lanes {
             #[inline(always)]
             |outlet| outlet.push(make),
         );
+    }
+
+    /// Like `push`, if the thread's ring is at hand and has room. Returns whether it was so.
+    #[cfg(feature = "capi")]
+    #[inline(always)]
+    pub fn try_push(&self, AtHand(current): AtHand, make: impl FnOnce() -> Event) -> bool {
+        // SAFETY: it has no destructor, so it lasts as long as this thread.
+        let current = unsafe { &*current };
+        if current.key.get() != self.key {
+            return false;
+        }
+        // SAFETY: as in `with_outlet`.
+        let outlet = unsafe { (*current.outlet.get()).as_ref().unwrap_unchecked() };
+        outlet.writer.try_push(
+            #[inline(always)]
+            || Slot(make()),
+        )
     }
 
     /// Gives the calling thread its ring now, with all its memory in place.

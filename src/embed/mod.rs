@@ -84,6 +84,8 @@ use definitions::{Numbering, Registration};
 pub use device::{Device, DeviceClock};
 pub use host::Host;
 pub use label::{Label, Range};
+#[cfg(feature = "capi")]
+pub(crate) use lanes::AtHand;
 pub use number::Number;
 pub use profiler::{Profiler, ProfilerOptions};
 pub use profiling::{Draining, Profiling, ProfilingOptions};
@@ -91,4 +93,6 @@ pub use program::{Kernel, KernelSymbol, Program};
 pub use queue::{Queue, WithNumbers};
 pub use run::{Grid, Run};
 pub use ticket::Ticket;
+#[cfg(feature = "capi")]
+pub(crate) use ticket::TicketState;
 pub use zone::{Zone, ZoneKey};

@@ -94,6 +94,68 @@ impl Queue {
     pub fn with_numbers<'a>(&'a self, numbers: &'a [(Number, f64)]) -> WithNumbers<'a> {
         WithNumbers { queue: self, numbers }
     }
+
+    /// [`WithNumbers::record`] with no numbers, where that takes no call and so cannot panic.
+    /// Otherwise it does nothing, and returns false.
+    #[cfg(feature = "capi")]
+    #[inline(always)]
+    pub(crate) fn try_record(
+        &self,
+        outlet: super::AtHand,
+        kind: CommandKind,
+        kernel: Option<&Kernel>,
+        ticket: Ticket,
+        read: impl FnOnce() -> (Grid, Run),
+    ) -> bool {
+        let Some(origin) = self.origin_of(kind, ticket) else { return true };
+        self.profiler.0.lanes.try_push(
+            outlet,
+            #[inline(always)]
+            || self.event(kind, kernel, ticket, origin, read()),
+        )
+    }
+
+    /// `None` if no profile wants the command.
+    #[inline(always)]
+    fn origin_of(&self, kind: CommandKind, ticket: Ticket) -> Option<Origin> {
+        if ticket.state == TicketState::LeftOut || !self.profiler.profiles(families_of(kind)) {
+            return None;
+        }
+        if ticket.is_recorded() {
+            return Some(Origin::Ticket);
+        }
+        Some(if self.profiler.is_recording() { Origin::Recording } else { Origin::Paused })
+    }
+
+    #[inline(always)]
+    fn event(
+        &self,
+        kind: CommandKind,
+        kernel: Option<&Kernel>,
+        ticket: Ticket,
+        origin: Origin,
+        (Grid { global: size, local }, run): (Grid, Run),
+    ) -> Event {
+        let Run { id, launch, outcome, ticks, mut host, zone, ticket: _ } = run;
+        if ticket.is_recorded() {
+            host.enqueue_begin_ns = ticket.host_ns;
+        }
+        Event::Command {
+            kind,
+            outcome,
+            origin,
+            queue: self.id,
+            kernel: kernel.map_or(KernelId(0), |kernel| kernel.id_in(&self.profiler)),
+            local,
+            thread: ticket.thread,
+            zone: zone.id_in(&self.profiler),
+            ticks,
+            size,
+            host,
+            id,
+            launch,
+        }
+    }
 }
 
 /// A queue, and the numbers for the command that is recorded through it.
@@ -148,18 +210,9 @@ impl WithNumbers<'_> {
         ticket: Ticket,
         read: impl FnOnce() -> (Grid, Run),
     ) {
-        let Self { queue: Queue { id: queue, profiler, .. }, numbers } = self;
-        let families = families_of(kind);
-        if ticket.state == TicketState::LeftOut || !profiler.profiles(families) {
-            return;
-        }
-        let origin = if ticket.is_recorded() {
-            Origin::Ticket
-        } else if profiler.is_recording() {
-            Origin::Recording
-        } else {
-            Origin::Paused
-        };
+        let Self { queue, numbers } = self;
+        let profiler = &queue.profiler;
+        let Some(origin) = queue.origin_of(kind, ticket) else { return };
         let events = 1 + numbers.len().div_ceil(Numbers::CAPACITY);
         profiler.0.lanes.with_outlet(
             events,
@@ -174,28 +227,7 @@ impl WithNumbers<'_> {
                 }
                 outlet.push(
                     #[inline(always)]
-                    || {
-                        let (Grid { global: size, local }, run) = read();
-                        let Run { id, launch, outcome, ticks, mut host, zone, ticket: _ } = run;
-                        if ticket.is_recorded() {
-                            host.enqueue_begin_ns = ticket.host_ns;
-                        }
-                        Event::Command {
-                            kind,
-                            outcome,
-                            origin,
-                            queue: *queue,
-                            kernel: kernel.map_or(KernelId(0), |kernel| kernel.id_in(profiler)),
-                            local,
-                            thread: ticket.thread,
-                            zone: zone.id_in(profiler),
-                            ticks,
-                            size,
-                            host,
-                            id,
-                            launch,
-                        }
-                    },
+                    || queue.event(kind, kernel, ticket, origin, read()),
                 );
             },
         );

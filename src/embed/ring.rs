@@ -71,10 +71,31 @@ impl<T: Copy> Writer<T> {
     /// Adds the item that `make` returns or, if there is no room, counts it as dropped.
     #[inline(always)]
     pub fn push(&self, make: impl FnOnce() -> T) {
-        let position = self.next.get();
-        if position == self.end.get() && !self.find_room(1) {
-            return;
+        if self.has_known_room() || self.find_room(1) {
+            self.write(make);
         }
+    }
+
+    /// Like `push`, if there is room without a look at the reader. Returns whether there was.
+    #[inline(always)]
+    #[allow(dead_code, reason = "only the C API uses it")]
+    pub fn try_push(&self, make: impl FnOnce() -> T) -> bool {
+        let has_room = self.has_known_room();
+        if has_room {
+            self.write(make);
+        }
+        has_room
+    }
+
+    #[inline(always)]
+    fn has_known_room(&self) -> bool {
+        self.next.get() != self.end.get()
+    }
+
+    /// Its callers have found room.
+    #[inline(always)]
+    fn write(&self, make: impl FnOnce() -> T) {
+        let position = self.next.get();
         cache::claim(self.slot(position + CLAIM_AHEAD));
         self.slot(position).with_mut(
             #[inline(always)]

@@ -28,7 +28,7 @@ pub fn compile(folder: &Path, source: &Path, arguments: &[&str]) -> PathBuf {
     output
 }
 
-fn example_plugin(folder: &Path) -> PathBuf {
+pub fn example_plugin(folder: &Path) -> PathBuf {
     compile(folder, &repository("examples/c/plugin.c"), &["-shared", "-fPIC"])
 }
 
@@ -36,13 +36,13 @@ pub fn example(name: &str) -> Command {
     Command::new(installed("GPUSCOPE_EXAMPLES").join(name))
 }
 
-fn valgrind(program: &Path) -> Command {
+pub fn valgrind(program: &Path) -> Command {
     let mut command = Command::new("valgrind");
     command.args(["-q", "--error-exitcode=9", "--leak-check=full"]).arg(program);
     command
 }
 
-fn records(path: &Path) -> Batch {
+pub fn records(path: &Path) -> Batch {
     let mut records = Batch::default();
     let keep = |chunk: gpuscope::profile::Chunk| {
         records.push(chunk);
@@ -114,14 +114,15 @@ fn both_runtimes_run_on_opencl_and_replay_each_others_fixtures() {
     let run = |mut runtime: Command, arguments: &[&str]| {
         stdout(runtime.args(arguments).current_dir(&folder))
     };
-    for runtime in runtimes() {
+    // The one in C also has a zone.
+    for (runtime, commands) in runtimes().into_iter().zip([6, 7]) {
         let live = run(runtime, &["live.gscope", "--capture", "run.jsonl"]);
         assert!(live.ends_with("1 doubled 4 times is 16\n") && live.lines().count() == 7, "{live}");
         let profile = Profile::open(folder.path().join("live.gscope")).unwrap();
         let clock = &profile.clock_summaries().unwrap()[0];
         assert_eq!(
             (profile.is_complete(), clock.commands, clock.outside_host_window),
-            (true, 6, 0)
+            (true, commands, 0)
         );
         for mut runtime in runtimes() {
             runtime.env("OCL_ICD_VENDORS", folder.path().join("no drivers"));

@@ -7,6 +7,8 @@ mod allocations;
 mod bounds;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod c_programs;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod c_zones;
 #[cfg(feature = "code-objects")]
 mod code_objects;
 mod conformance;

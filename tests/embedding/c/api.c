@@ -265,7 +265,9 @@ static void sessions_record(const gpuscope_backends *backends, const gpuscope_cl
   for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
   OK(gpuscope_session_pause(session));
   EXPECT(!gpuscope_is_recording(profiler_switch));
-  launch(NULL);
+  gpuscope_details paused = {0};
+  OK(gpuscope_queue_ticket(queue, &paused.ticket));
+  OK(gpuscope_record_dispatch_with(queue, kernel, NULL, &(gpuscope_run){0}, &paused));
   OK(gpuscope_session_resume(session));
   OK(gpuscope_record_transfer(queue, GPUSCOPE_COMMAND_KIND_COPY_PEER, 64, &(gpuscope_run){.outcome = GPUSCOPE_OUTCOME_FAILED}));
   GIVES(OUT_OF_RANGE, gpuscope_record_transfer(queue, 999, 64, &(gpuscope_run){0}));
