@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::pci;
 use crate::backends::library;
 use crate::backends::tape::Tape;
+use crate::embed::joined::agent::untraced;
 use crate::{Error, Result};
 
 pub(super) const CHANNEL: &str = "opencl";
@@ -113,7 +114,8 @@ impl Api {
     /// The parts that a root device splits into: its affinity domains, or else its compute units.
     pub fn sub_devices(&self, index: usize) -> Result<Vec<DeviceInfo>> {
         let query = format!("sub-devices of {index}");
-        self.tape.ask_fact(CHANNEL, &query, || self.loader()?.sub_devices(index))
+        // They are made only to be described, so a recording must not take them for the program's.
+        self.tape.ask_fact(CHANNEL, &query, || untraced(|| self.loader()?.sub_devices(index)))
     }
 }
 

@@ -137,7 +137,8 @@ fn under_the_recorder_both_runtimes_count_once_and_their_clock_probes_not_at_all
     let folder = tempfile::tempdir().unwrap();
     let c =
         compile(folder.path(), &repository("examples/c/runtime.c"), &["-lgpuscope", "-lOpenCL"]);
-    for runtime in [example("opencl_runtime"), Command::new(&c)] {
+    // The one in C also has a zone, and asks for the topology.
+    for (runtime, commands) in [(example("opencl_runtime"), 6), (Command::new(&c), 7)] {
         let mut record = common::gpuscope();
         record.current_dir(&folder).args(["record", "-o", "one.gscope", "--"]);
         succeed(record.arg(runtime.get_program()).arg("own.gscope"));
@@ -145,8 +146,10 @@ fn under_the_recorder_both_runtimes_count_once_and_their_clock_probes_not_at_all
             let path = folder.path().join(file);
             let profile = Profile::open(&path).unwrap();
             let (devices, queues) = (&profile.catalog.devices, &profile.catalog.queues);
-            assert!(profile.is_complete() && devices.len() == 1 && queues.len() == 1);
-            assert_eq!(records(&path).commands.len(), 6, "{file}");
+            // A zone has no traced twin, so it stays on the runtime's own queue.
+            let zone_queues = if file == "one.gscope" { commands - 6 } else { 0 };
+            assert!(profile.is_complete() && devices.len() == 1 && queues.len() == 1 + zone_queues);
+            assert_eq!(records(&path).commands.len(), commands, "{file}");
         }
     }
 }
