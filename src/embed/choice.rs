@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::event::Origin;
 use crate::analysis::{LiveTimeline, Timeline};
+use crate::clock::HostTime;
 use crate::profile::{Chunk, ClockReading, Command, Definition, Notice, Pause};
 
 /// A runtime can pause in every frame, and reads nothing back this many frames late.
@@ -71,27 +72,33 @@ impl Choice {
         origin == Origin::Recording
     }
 
-    /// `None` if nothing tells when the command was enqueued or ran.
+    /// `None` if nothing tells on which side of a switch the command was enqueued or ran.
     fn was_recording_for(&mut self, command: &Command, now_ns: u64) -> Option<bool> {
-        let host_ns = match command.host.enqueue_begin_ns {
+        let HostTime { ns, error_ns } = match command.host.enqueue_begin_ns {
             0 => self.start_of(command, now_ns)?,
-            enqueue_ns => enqueue_ns,
+            ns => HostTime { ns, error_ns: 0 },
         };
-        if !(self.started_ns..=now_ns).contains(&host_ns) {
+        let earliest_ns = ns.saturating_sub(error_ns).max(self.started_ns);
+        let latest_ns = ns.saturating_add(error_ns).min(now_ns);
+        let switches = self.switches_by(earliest_ns);
+        if earliest_ns > latest_ns || switches != self.switches_by(latest_ns) {
             return None;
         }
-        if self.paused_since_ns.is_some_and(|since_ns| since_ns <= host_ns) {
-            return Some(false);
-        }
-        let next = self.pauses.partition_point(|pause| pause.end_ns <= host_ns);
-        Some(self.pauses.get(next).is_none_or(|pause| host_ns < pause.begin_ns))
+        Some(switches.is_multiple_of(2))
     }
 
-    fn start_of(&mut self, command: &Command, now_ns: u64) -> Option<u64> {
+    /// How often recording had gone off or on by then.
+    fn switches_by(&self, host_ns: u64) -> usize {
+        let ended = self.pauses.partition_point(|pause| pause.end_ns <= host_ns);
+        let next_ns = self.pauses.get(ended).map(|pause| pause.begin_ns).or(self.paused_since_ns);
+        2 * ended + usize::from(next_ns.is_some_and(|begin_ns| begin_ns <= host_ns))
+    }
+
+    fn start_of(&mut self, command: &Command, now_ns: u64) -> Option<HostTime> {
         let since_ns = now_ns.saturating_sub(FITTED_NS);
         let timeline = self.timeline.get_or_insert_with(|| self.clocks.timeline_since(since_ns));
         let timed = timeline.time(std::slice::from_ref(command)).next()?;
-        Some(timed.placement.started?.ns)
+        timed.placement.started
     }
 
     /// Tells what was left out for another reason than being enqueued during a pause.

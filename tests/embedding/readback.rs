@@ -194,3 +194,20 @@ fn no_submission_is_taken_for_unread_while_threads_race_the_drain() {
     let records = memory.records();
     assert_eq!((records.commands.len(), records.notices), (20_000, vec![]));
 }
+
+#[test]
+fn a_command_whose_wrap_is_in_doubt_is_not_left_out_in_silence() {
+    let runtime = Runtime::on(SimulatedClock::new(1e9).wrapping_at(32), 64);
+    let memory = runtime.profile(|profiling| {
+        let recorded = run(&runtime, Evidence::SampledTicks);
+        profiling.pause();
+        for _ in 0..60 {
+            runtime.clock.advance(100 * MILLISECOND);
+            profiling.flush().unwrap();
+        }
+        runtime.queue.dispatch(&runtime.kernel, Grid::default(), recorded);
+    });
+    let records = memory.records();
+    let is_counted = |notice: &Notice| matches!(notice, Notice::Excluded { count: 1, .. });
+    assert!(records.notices.iter().any(is_counted), "{:?}", records.notices);
+}
