@@ -122,7 +122,7 @@ impl<C: Canvas> Scene<'_, C> {
         self.arrows += commands.len() as u64;
         let arrow = |index: usize| {
             // A viewer follows arrows forward in time only.
-            let (timed, id) = (&commands[index], first_arrow + index as u64);
+            let (timed, id) = (commands[index], first_arrow + index as u64);
             let enqueued = timed.command.host.enqueue_begin_ns;
             timed.ran().is_some_and(|(start, _)| (1..=start).contains(&enqueued)).then_some(id)
         };
@@ -200,25 +200,25 @@ impl<C: Canvas> Scene<'_, C> {
         if !self.is_drawable(begin_ns, end_ns) {
             return Ok(());
         }
-        let command = *timed.command;
+        let command = timed.command;
         let mut callers = [ROOT; CALLERS.len()];
         for (node, locator) in callers.iter_mut().zip(&mut self.callers) {
-            *node = locator.node_of(&command, Thread { process, id: command.thread })?;
+            *node = locator.node_of(command, Thread { process, id: command.thread })?;
         }
         let error_ns = timed.placement.error_ns();
         let slice = CommandSlice { command, begin_ns, end_ns, error_ns, arrow, callers };
         if command.zone != ZoneId(0) {
-            let depth = self.catalog.zones_around(&command).count();
-            return self.zoned.add(&slice, depth, self.numbers.values_of(&command));
+            let depth = self.catalog.zones_around(command).count();
+            return self.zoned.add(&slice, depth, self.numbers.values_of(command));
         }
         let track = self.tracks.lane(Strip::Queue(command.queue), begin_ns, end_ns);
         self.draw_command(track, &slice);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn draw_command(&mut self, track: TrackId, slice: &CommandSlice) {
-        let Command { id, launch, work, stack, zone, .. } = &slice.command;
+        let Command { id, launch, work, stack, zone, .. } = slice.command;
         self.tracks.bound_texts();
         let known = |value: u64| (value != 0).then_some(value);
         let (category, name, full_name) = if work.kind == CommandKind::Zone {
@@ -229,20 +229,14 @@ impl<C: Canvas> Scene<'_, C> {
         };
         let shape = work.kind.has_kernel().then(|| self.tracks.shape(work));
         let [line, stack] = self.tracks.stack_texts(*stack);
-        let [op, module, shapes] = std::array::from_fn(|place| {
-            let node = slice.callers[place];
-            (node != ROOT).then(|| self.tracks.text(Text::Value(CALLERS[place], node)))
-        });
-        let mut arguments = Vec::new();
-        if let Some(ArgumentsJson(numbers)) = self.numbers.of(&slice.command, self.catalog) {
-            for mut number in numbers {
-                // A slice has one value for each key, and the others are ours.
-                if NUMBER_KEYS.iter().chain(&TEXT_KEYS).any(|key| number.name == *key) {
-                    number.name.to_mut().push_str(" (number)");
-                }
-                C::encode_argument(&number, &mut arguments);
+        let mut callers = [None; CALLERS.len()];
+        for (place, node) in slice.callers.into_iter().enumerate() {
+            if node != ROOT {
+                callers[place] = Some(self.tracks.text(Text::Value(CALLERS[place], node)));
             }
         }
+        let [op, module, shapes] = callers;
+        let arguments = self.numbers.of(slice.command, self.catalog).map(encode_numbers::<C>);
         self.tracks.canvas.slice(&Slice {
             track,
             category,
@@ -252,7 +246,7 @@ impl<C: Canvas> Scene<'_, C> {
             arrow: slice.arrow.map_or(Arrow::None, Arrow::Arrives),
             texts: [shape, full_name, line, stack, op, module, shapes],
             numbers: [Some(*id), slice.error_ns, known(work.bytes), known(*launch)],
-            arguments: &arguments,
+            arguments: arguments.as_deref().unwrap_or_default(),
         });
     }
 
@@ -262,7 +256,7 @@ impl<C: Canvas> Scene<'_, C> {
         std::mem::take(&mut self.zoned).for_each(|slice, numbers| {
             let &CommandSlice { command, begin_ns, end_ns, .. } = slice;
             let own = if command.work.kind == CommandKind::Zone { command.zone } else { ZoneId(0) };
-            let around = self.catalog.zones_around(&command).map(|zone| zone.id);
+            let around = self.catalog.zones_around(command).map(|zone| zone.id);
             let (lanes, strip) =
                 (queues.entry(command.queue).or_default(), Strip::Queue(command.queue));
             let track =
@@ -373,4 +367,16 @@ impl<C: Canvas> Scene<'_, C> {
         }
         is_drawable
     }
+}
+
+fn encode_numbers<C: Canvas>(numbers: ArgumentsJson<'_>) -> Vec<u8> {
+    let mut arguments = Vec::new();
+    for mut number in numbers.0 {
+        // A slice has one value for each key, and the others are ours.
+        if NUMBER_KEYS.iter().chain(&TEXT_KEYS).any(|key| number.name == *key) {
+            number.name.to_mut().push_str(" (number)");
+        }
+        C::encode_argument(&number, &mut arguments);
+    }
+    arguments
 }

@@ -11,9 +11,9 @@ use crate::profile::{
 use crate::store::scratch::{Scratch, Sorter};
 
 /// What the slice of a command shows.
-pub struct CommandSlice {
-    /// It has no times and no thread.
-    pub command: Command,
+pub struct CommandSlice<'a> {
+    /// Once it has been held back, it has no times and no thread.
+    pub command: &'a Command,
     pub begin_ns: u64,
     pub end_ns: u64,
     pub error_ns: Option<u64>,
@@ -41,7 +41,7 @@ impl ZonedSlices {
         numbers: impl Iterator<Item = (SeriesId, f64)>,
     ) -> Result<()> {
         let &CommandSlice { command, begin_ns, end_ns, error_ns, arrow, callers } = slice;
-        let Command { id, queue, launch, work, stack, zone, .. } = command;
+        let Command { id, queue, launch, work, stack, zone, .. } = *command;
         self.count += 1;
         let order = [begin_ns, !(end_ns - begin_ns), depth as u64, self.count];
         let wide = [id, launch, work.bytes, error_ns.unwrap_or(u64::MAX), arrow.unwrap_or(0)];
@@ -68,8 +68,9 @@ impl ZonedSlices {
         let mut next = numbers.next(&self.scratch)?;
         let mut own = Vec::new();
         self.slices.for_each(&self.scratch, |row| {
-            let slice = slice_of(row);
-            let Command { queue, id: command, .. } = slice.command;
+            let mut record = Command::default();
+            let slice = slice_of(row, &mut record);
+            let Command { queue, id: command, .. } = *slice.command;
             own.clear();
             while let Some([.., series, value]) = next.filter(|number| number[..4] == row[..4]) {
                 let (series, value) = (SeriesId(series as u32), f64::from_bits(value));
@@ -81,7 +82,8 @@ impl ZonedSlices {
     }
 }
 
-fn slice_of(row: [u64; 23]) -> CommandSlice {
+/// Fills in `command`, to which the slice refers.
+fn slice_of(row: [u64; 23], command: &mut Command) -> CommandSlice<'_> {
     let [begin_ns, reversed_length, _, _, id, launch, bytes, error_ns, arrow, x, y, z, narrow @ ..] =
         row;
     let [queue, zone, stack, kernel, kind, local @ .., op, module, shapes] =
@@ -89,8 +91,9 @@ fn slice_of(row: [u64; 23]) -> CommandSlice {
     let kind = CommandKind::from_code(kind.into()).unwrap_or(CommandKind::Other);
     let work = Work { kind, kernel: KernelId(kernel), bytes, global: [x, y, z], local };
     let (queue, zone, stack) = (QueueId(queue), ZoneId(zone), StackId(stack));
+    *command = Command { id, queue, launch, work, stack, zone, ..*command };
     CommandSlice {
-        command: Command { id, queue, launch, work, stack, zone, ..Command::default() },
+        command,
         begin_ns,
         end_ns: begin_ns + !reversed_length,
         error_ns: (error_ns != u64::MAX).then_some(error_ns),
