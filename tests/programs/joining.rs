@@ -15,6 +15,7 @@ fn main() {}
 #[cfg(target_os = "linux")]
 mod linux {
     use std::ptr::{null, null_mut};
+    use std::sync::Mutex;
     use std::time::Duration;
 
     use gpuscope::backends::host;
@@ -101,6 +102,21 @@ mod linux {
                     self.report(|run| Run::ticks(run.ticks.started + 1, run.ticks.ended + 1))
                 }
                 "sleep_ms" => std::thread::sleep(Duration::from_millis(count)),
+                "own_at_exit" => {
+                    static LAST: Mutex<Option<(Queue, Kernel)>> = Mutex::new(None);
+                    extern "C" fn record() {
+                        let (queue, kernel) = LAST.lock().unwrap().take().unwrap();
+                        let now = host::now_ns() / 10;
+                        queue.dispatch(
+                            &kernel,
+                            Grid::linear(64, 0),
+                            Run::ticks(now - 600, now - 100),
+                        );
+                    }
+                    *LAST.lock().unwrap() = Some((self.queue.clone(), self.kernel.clone()));
+                    // SAFETY: the handler is part of the program.
+                    unsafe { libc::atexit(record) };
+                }
                 "exit" => std::process::exit(0),
                 "kill" => nix::sys::signal::raise(nix::sys::signal::SIGKILL).unwrap(),
                 "fork" => self.fork(argument),

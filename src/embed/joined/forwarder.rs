@@ -2,7 +2,7 @@
 
 use std::mem::{replace, take};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -21,6 +21,7 @@ pub(super) struct Forwarder {
     link: Link,
     splitter: Arc<Mutex<Splitter>>,
     mirror: Profiler,
+    source: SharedSource,
     session: Session,
     unsent: Unsent,
     /// As the recorder last heard of them.
@@ -42,23 +43,34 @@ impl Forwarder {
             described: Batch::default(),
             has_clock_source: session.is_some(),
             sampled_clocks: HashSet::default(),
+            is_ending: false,
         };
         source.source.describe(&mut source.described)?;
         source.source.start(Families::TIMELINE)?;
-        let session = session.unwrap_or_default().with_first_activity(Box::new(source));
-        let session = session.tolerating_failures();
+        let source = SharedSource(Arc::new(Mutex::new(source)));
+        let session = source.joined_to(session.unwrap_or_default());
         let (unsent, open_ranges, has_announced_work) = Default::default();
-        let forwarder =
-            Self { link, splitter, mirror, session, unsent, open_ranges, has_announced_work };
+        let forwarder = Self {
+            link,
+            splitter,
+            mirror,
+            source,
+            session,
+            unsent,
+            open_ranges,
+            has_announced_work,
+        };
         forwarder.follow();
         // The recorder must know of the profiler even if the process is killed at once.
         forwarder.send_batch(&Batch::default(), false);
         Ok(forwarder)
     }
 
-    /// Forwards until `stopped` is disconnected, or the profiler or the recording has gone.
-    pub fn run(mut self, stopped: &Receiver<()>) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.forward(stopped)));
+    /// Forwards until `orders` is disconnected, or the profiler or the recording has gone.
+    ///
+    /// An order makes it go on without the program's sources, and is answered on `obeyed`.
+    pub fn run(mut self, orders: &Receiver<()>, obeyed: &Sender<()>) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.forward(orders, obeyed)));
         let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("a source panicked")));
         if let Err(error) = outcome {
             lock(&self.unsent.0).notices.push(failure(&error));
@@ -71,14 +83,32 @@ impl Forwarder {
         }
     }
 
-    fn forward(&mut self, stopped: &Receiver<()>) -> Result<()> {
+    fn begin(&mut self) -> Result<()> {
         let info = SessionInfo { families: Families::TIMELINE, ..SessionInfo::default() };
         let sink = SharingReadings { profiler: self.mirror.clone(), sink: self.unsent.clone() };
-        self.session.begin(&info, sink)?;
+        self.session.begin(&info, sink)
+    }
+
+    fn drop_the_programs_sources(&mut self) -> Result<()> {
+        self.session.end()?;
+        lock(&self.source.0).has_clock_source = false;
+        self.session = self.source.joined_to(Session::new());
+        self.begin()
+    }
+
+    fn forward(&mut self, orders: &Receiver<()>, obeyed: &Sender<()>) -> Result<()> {
+        self.begin()?;
         let mut flushed_at = Instant::now();
-        while stopped.recv_timeout(DRAIN_EVERY) == Err(RecvTimeoutError::Timeout)
-            && !lock(&self.splitter).is_abandoned()
-        {
+        while !lock(&self.splitter).is_abandoned() {
+            match orders.recv_timeout(DRAIN_EVERY) {
+                Ok(()) => {
+                    self.drop_the_programs_sources()?;
+                    // Whoever gave the order may have stopped waiting.
+                    let _ = obeyed.send(());
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
             self.follow();
             let is_flush = flushed_at.elapsed() >= FLUSH_EVERY || self.session.has_new_clock();
             if is_flush {
@@ -91,6 +121,7 @@ impl Forwarder {
                 break;
             }
         }
+        lock(&self.source.0).is_ending = true;
         self.session.end()
     }
 
@@ -148,6 +179,8 @@ struct MirrorSource {
     has_clock_source: bool,
     /// Those that a session of the program's own would sample.
     sampled_clocks: HashSet<ClockId>,
+    /// No other session will follow the present one.
+    is_ending: bool,
 }
 
 impl MirrorSource {
@@ -179,14 +212,25 @@ impl MirrorSource {
     }
 }
 
-impl ActivitySource for MirrorSource {
+/// The mirror's source outlasts the session that has the program's sources.
+#[derive(Clone)]
+struct SharedSource(Arc<Mutex<MirrorSource>>);
+
+impl SharedSource {
+    fn joined_to(&self, session: Session) -> Session {
+        session.with_first_activity(Box::new(self.clone())).tolerating_failures()
+    }
+}
+
+impl ActivitySource for SharedSource {
     fn families(&self) -> Families {
         Families::TIMELINE
     }
 
     fn describe(&mut self, batch: &mut Batch) -> Result<()> {
-        batch.append(&mut self.described);
-        self.learn_clocks(batch);
+        let mut mirror = lock(&self.0);
+        batch.append(&mut mirror.described);
+        mirror.learn_clocks(batch);
         Ok(())
     }
 
@@ -195,11 +239,15 @@ impl ActivitySource for MirrorSource {
     }
 
     fn collect(&mut self, batch: &mut Batch) -> Result<()> {
-        self.drain(batch, |source, batch| source.collect(batch))
+        lock(&self.0).drain(batch, |source, batch| source.collect(batch))
     }
 
     fn stop(&mut self, batch: &mut Batch) -> Result<()> {
-        self.drain(batch, |source, batch| source.stop(batch))
+        let mut mirror = lock(&self.0);
+        if !mirror.is_ending {
+            return Ok(());
+        }
+        mirror.drain(batch, |source, batch| source.stop(batch))
     }
 }
 

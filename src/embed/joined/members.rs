@@ -33,10 +33,10 @@ struct Member {
 
 /// A forwarder's thread.
 struct Running {
-    /// Dropping it stops the thread.
-    stop: Sender<()>,
-    /// It is disconnected once the thread has sent its last.
-    done: Receiver<()>,
+    /// An order makes the thread give up the program's sources. Dropping this stops it.
+    orders: Sender<()>,
+    /// It answers each order, and is disconnected once the thread has sent its last.
+    obeyed: Arc<Mutex<Receiver<()>>>,
     thread: JoinHandle<()>,
 }
 
@@ -108,13 +108,14 @@ impl Member {
             let mirror = Profiler::with_options(ProfilerOptions { ring_records: 1, host });
             lock(&self.splitter).attach_mirror(mirror.clone(), receiver);
             let forwarder = Forwarder::new(link, self.splitter.clone(), mirror, session)?;
-            let (stop, stopped) = mpsc::channel();
-            let (finishing, done) = mpsc::channel();
-            let run = move || {
-                forwarder.run(&stopped);
-                drop(finishing);
-            };
-            Ok(Running { stop, done, thread: spawn(run).at("starting its thread")? })
+            let (orders, ordered) = mpsc::channel();
+            let (obeying, obeyed) = mpsc::channel();
+            let run = move || forwarder.run(&ordered, &obeying);
+            Ok(Running {
+                orders,
+                obeyed: Arc::new(Mutex::new(obeyed)),
+                thread: spawn(run).at("starting its thread")?,
+            })
         };
         match start() {
             Ok(running) => self.running = Some(running),
@@ -154,7 +155,15 @@ fn spawn(run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     spawned
 }
 
-/// Exit handlers run in reverse, so one more is needed to come before the end of a source's driver.
+/// The finalizers of lowest priority run after the program's exit handlers and the destructors of
+/// its static objects, in which a runtime may well read back its last frames.
+#[cfg(target_os = "linux")]
+#[used]
+// SAFETY: the section holds functions of this type.
+#[unsafe(link_section = ".fini_array.00101")]
+static FINALIZER: extern "C" fn() = finish_at_exit;
+
+/// Exit handlers run in reverse, so a new one is needed to come before the end of a source's driver.
 fn install_handlers(has_sources: bool) {
     static ARE_INSTALLED: AtomicBool = AtomicBool::new(false);
     let is_first = !ARE_INSTALLED.swap(true, Ordering::Relaxed);
@@ -164,12 +173,15 @@ fn install_handlers(has_sources: bool) {
         if is_first {
             libc::pthread_atfork(None, None, Some(after_fork));
         }
-        if is_first || has_sources {
-            libc::atexit(finish_at_exit);
+        if has_sources {
+            libc::atexit(drop_sources_at_exit);
         }
     }
+    // A linker takes from a static library only what is referred to.
+    #[cfg(target_os = "linux")]
+    std::hint::black_box(&FINALIZER);
     #[cfg(not(target_os = "linux"))]
-    let _ = (is_first, has_sources, after_fork, finish_at_exit);
+    let _ = (is_first, has_sources, after_fork, drop_sources_at_exit, finish_at_exit);
 }
 
 /// The child's first record then makes a ring, and that joins its profiler again.
@@ -178,14 +190,35 @@ extern "C" fn after_fork() {
     lanes::forget_outlets();
 }
 
-/// Its waits are bounded: `exit` can be called from a signal handler, under any lock.
+/// The waits at exit are bounded: `exit` can be called from a signal handler, under any lock.
+extern "C" fn drop_sources_at_exit() {
+    let Some(members) = lock_patiently(&Members::get().0) else { return };
+    let running: Vec<_> = members.values().filter_map(|it| it.running.as_ref()).collect();
+    let channels: Vec<_> =
+        running.iter().map(|it| (it.orders.clone(), it.obeyed.clone())).collect();
+    // The threads need this lock to obey.
+    drop(members);
+    for (orders, obeyed) in channels {
+        if orders.send(()).is_ok() {
+            let _ = lock(&obeyed).recv_timeout(PATIENCE);
+        }
+    }
+}
+
 extern "C" fn finish_at_exit() {
+    // It runs in every program that has the library.
+    if MEMBERS.load(Ordering::Acquire).is_null() {
+        return;
+    }
     let Some(mut members) = lock_patiently(&Members::get().0) else { return };
     let running: Vec<_> = members.values_mut().filter_map(|it| it.running.take()).collect();
     drop(members);
-    for Running { stop, done, thread } in running {
-        drop(stop);
-        if done.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Disconnected) {
+    for Running { orders, obeyed, thread } in running {
+        drop(orders);
+        let obeyed = lock(&obeyed);
+        // An earlier order may be answered only now.
+        let mut answers = std::iter::repeat_with(|| obeyed.recv_timeout(PATIENCE));
+        if answers.find_map(|answer| answer.err()) == Some(RecvTimeoutError::Disconnected) {
             // The library may be about to be unloaded, with the thread's code.
             let _ = thread.join();
         }

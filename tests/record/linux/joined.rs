@@ -68,6 +68,15 @@ fn one_call_joins_with_zones_numbers_ranges_names_and_clock_samples() {
 }
 
 #[test]
+fn what_the_programs_last_exit_handler_records_is_kept() {
+    for join in ["join", "join_with_clock"] {
+        let run = runtime(&[], &format!("own_at_exit {join} own:2 exit")).succeed();
+        run.assert_timed(&[("own", 3)]);
+        assert!(run.report().complete);
+    }
+}
+
+#[test]
 fn outside_a_recording_and_after_one_the_call_does_nothing() {
     let program = || Command::new(&*PROGRAM);
     assert_eq!(stdout(program().args(["join", "tell"])), "false\n");
