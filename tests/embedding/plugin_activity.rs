@@ -173,7 +173,8 @@ fn a_command_that_is_wrong_or_lost_is_counted() -> Result<()> {
 
 #[test]
 fn a_definition_that_is_wrong_is_a_clear_error() {
-    let mistakes: [(fn(&mut Driver), &str); 4] = [
+    type Mistake = fn(&mut Driver);
+    let mistakes: [(Mistake, &str); 4] = [
         (|it| it.queues[0].device = 2, "the plugin's queue 1 is on no device that it lists"),
         (|it| it.zones[0].parent = 1, "the plugin's zone 1 does not come after its parent"),
         (|it| it.devices[0].driver_uid = 6, "device 1: no clock has its driver uid, 6"),
