@@ -592,9 +592,13 @@ gpuscope_status gpuscope_correlator_convert(const struct gpuscope_correlator *co
 // Notes the calling thread, the time and the recording state, just before work is submitted.
 //
 // One ticket serves all the commands and zones of a submission. If none of them is ever recorded,
-// the profile says that it lacks them.
+// the profile has the submission as a command buffer with no time.
 gpuscope_status gpuscope_queue_ticket(const struct gpuscope_queue *queue,
                                       struct gpuscope_ticket *ticket);
+
+// Gives back a ticket whose submission failed, or had nothing to record.
+gpuscope_status gpuscope_queue_discard(const struct gpuscope_queue *queue,
+                                       struct gpuscope_ticket ticket);
 
 // Records a kernel launch that has finished. `grid` may be null.
 gpuscope_status gpuscope_record_dispatch_sized(const struct gpuscope_queue *queue,

@@ -201,7 +201,7 @@ unsafe fn numbers_of<'a>(
 /// Notes the calling thread, the time and the recording state, just before work is submitted.
 ///
 /// One ticket serves all the commands and zones of a submission. If none of them is ever recorded,
-/// the profile says that it lacks them.
+/// the profile has the submission as a command buffer with no time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuscope_queue_ticket(
     queue: *const gpuscope_queue,
@@ -209,6 +209,21 @@ pub unsafe extern "C" fn gpuscope_queue_ticket(
 ) -> gpuscope_status {
     // SAFETY: the API's contract.
     unsafe { answer(ticket, || Ok(handles::get(queue)?.0.ticket().into())) }
+}
+
+/// Gives back a ticket whose submission failed, or had nothing to record.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuscope_queue_discard(
+    queue: *const gpuscope_queue,
+    ticket: gpuscope_ticket,
+) -> gpuscope_status {
+    call(|| {
+        // SAFETY: the API's contract.
+        let queue = &unsafe { handles::get(queue) }?.0;
+        queue
+            .discard(ticket.to_ticket().ok_or_else(|| no_such(ticket.state, "state of a ticket"))?);
+        Ok(())
+    })
 }
 
 /// Records a kernel launch that has finished. `grid` may be null.

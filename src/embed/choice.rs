@@ -23,7 +23,7 @@ pub(super) struct Choice {
     clocks: LiveTimeline,
     /// Made when a drain first needs it.
     timeline: Option<Timeline>,
-    from_before: u64,
+    has_older_tickets: bool,
     undated: u64,
 }
 
@@ -59,7 +59,7 @@ impl Choice {
     pub fn keeps(&mut self, command: &Command, origin: Origin, now_ns: u64) -> bool {
         if origin == Origin::Ticket {
             let is_from_before = command.host.enqueue_begin_ns < self.started_ns;
-            self.from_before += u64::from(is_from_before);
+            self.has_older_tickets |= is_from_before;
             return !is_from_before;
         }
         if self.pauses.is_empty() && self.paused_since_ns.is_none() {
@@ -103,18 +103,15 @@ impl Choice {
 
     /// Tells what was left out for another reason than being enqueued during a pause.
     pub fn add_notices(&mut self, notices: &mut Vec<Notice>) {
-        let causes = [
-            (&mut self.from_before, "their tickets, which are older than this profile"),
-            (
-                &mut self.undated,
-                "a pause: they were reported during it, and nothing tells when they ran",
-            ),
-        ];
-        for (count, cause) in causes {
-            if *count > 0 {
-                notices
-                    .push(Notice::Excluded { count: std::mem::take(count), cause: cause.into() });
-            }
+        if std::mem::take(&mut self.has_older_tickets) {
+            // They lie ahead of all that is recorded on their queues, so nothing is missing.
+            let text = "commands with tickets from before this profile are left out".into();
+            notices.push(Notice::Note { text });
+        }
+        if self.undated > 0 {
+            let cause =
+                "a pause: they were reported during it, and nothing tells when they ran".into();
+            notices.push(Notice::Excluded { count: std::mem::take(&mut self.undated), cause });
         }
     }
 }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::choice::Choice;
 use super::event::Origin;
-use super::unread::Unread;
+use super::unread::{TicketKey, Unread};
 use crate::profile::{Batch, Command, CounterSample, Notice, Outcome, QueueId, SeriesId};
 
 /// The commands of one profile.
@@ -30,7 +30,10 @@ impl Commands {
         batch: &mut Batch,
     ) {
         if origin == Origin::Ticket {
-            self.unread.answer((command.thread, command.host.enqueue_begin_ns));
+            self.unread.answer(TicketKey {
+                host_ns: command.host.enqueue_begin_ns,
+                thread: command.thread,
+            });
         }
         if !numbers.is_empty() {
             let place = self.origins.len();

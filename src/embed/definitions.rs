@@ -89,7 +89,13 @@ impl Definitions {
     }
 
     pub fn take_unsent(&mut self) -> Vec<Definition> {
-        self.unsent.as_mut().map(std::mem::take).unwrap_or_default()
+        let mut unsent = self.unsent.as_mut().map(std::mem::take).unwrap_or_default();
+        // Threads race to name themselves, and a replay must not depend on the winner.
+        unsent.sort_by_key(|definition| match definition {
+            Definition::Thread(thread) => Some(thread.thread),
+            _ => None,
+        });
+        unsent
     }
 
     pub fn end_profile(&mut self) {

@@ -2,6 +2,7 @@
 
 use super::argument::Piece;
 use super::number::Numbers;
+use super::unread::TicketKey;
 use crate::profile::{
     ClockReading, CommandKind, HostTimestamps, KernelId, LabelId, MemoryEvent, Outcome, QueueId,
     SpanKind, Ticks, ZoneId,
@@ -35,8 +36,11 @@ pub(super) enum Event {
     Numbers(Numbers),
     /// A ticket was taken, so commands are to come.
     Ticket {
+        queue: QueueId,
         host_ns: u64,
     },
+    /// No command will come for a ticket.
+    Discarded(TicketKey),
     /// A range has begun. Its end is a `Span` with the same label and beginning.
     Entered {
         label: LabelId,

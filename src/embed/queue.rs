@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::event::{Event, Origin};
 use super::number::Numbers;
-use super::ticket::TicketState;
 use super::{Device, Grid, Kernel, Number, Profiler, Registration, Run, Ticket, Zone};
 use crate::Families;
 use crate::profile::{CommandKind, KernelId, QueueId};
@@ -48,10 +47,15 @@ impl Queue {
     /// Notes the calling thread, the time and the recording state, just before work is submitted.
     ///
     /// One ticket serves all the commands and zones of a submission. If none of them is ever
-    /// recorded, the profile says that it lacks them.
+    /// recorded, the profile has the submission as a command buffer with no time.
     #[inline]
     pub fn ticket(&self) -> Ticket {
-        Ticket::take(&self.profiler)
+        Ticket::take(&self.profiler, self.id)
+    }
+
+    /// Gives back a ticket whose submission failed, or had nothing to record.
+    pub fn discard(&self, ticket: Ticket) {
+        ticket.discard(&self.profiler);
     }
 
     /// Records a kernel launch that has finished.
@@ -75,6 +79,8 @@ impl Queue {
     }
 
     /// Records one run of a zone, before or after what it holds.
+    ///
+    /// One that spans submissions takes the ticket of the first.
     #[inline(always)]
     pub fn zone(&self, zone: &Zone, run: Run) {
         self.with_numbers(&[]).zone(zone, run);
@@ -118,7 +124,7 @@ impl Queue {
     /// `None` if no profile wants the command.
     #[inline(always)]
     fn origin_of(&self, kind: CommandKind, ticket: Ticket) -> Option<Origin> {
-        if ticket.state == TicketState::LeftOut || !self.profiler.profiles(families_of(kind)) {
+        if ticket.is_left_out_by(&self.profiler) || !self.profiler.profiles(families_of(kind)) {
             return None;
         }
         if ticket.is_recorded() {

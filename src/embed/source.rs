@@ -9,13 +9,14 @@ use super::lanes::Lane;
 use super::profiler::ProfileState;
 use super::profiling::already_running;
 use super::spans::{Spans, Thread};
+use super::unread::TicketKey;
 use crate::profile::{Batch, Command, Definition, Notice, Process, ProcessId, Span, StackId, Work};
 use crate::{ActivitySource, Error, Families, Result};
 
 /// A profiler sees one process: its own.
 pub(super) const PROCESS: ProcessId = ProcessId(1);
 
-struct Source {
+pub(super) struct Source {
     profiler: Profiler,
     /// The running profile is this source's.
     is_claimed: bool,
@@ -26,8 +27,7 @@ struct Source {
 impl Profiler {
     /// What this profiler records, for a [`Session`](crate::Session) that the caller drives.
     pub fn source(&self) -> Box<dyn ActivitySource> {
-        let (profiler, commands) = (self.clone(), Commands::default());
-        Box::new(Source { profiler, is_claimed: false, spans: Spans::default(), commands })
+        Box::new(Source::new(self.clone()))
     }
 }
 
@@ -89,13 +89,22 @@ impl ActivitySource for Source {
             profile.resume(self.profiler.now_ns());
             batch.notices.extend(profile.pauses.drain(..).map(Notice::Paused));
         });
-        batch.notices.extend(self.commands.unread.notice());
+        self.commands.unread.finish(batch);
         self.release();
         self.profiler.0.host.check()
     }
 }
 
 impl Source {
+    pub fn new(profiler: Profiler) -> Self {
+        Self { profiler, is_claimed: false, spans: Spans::default(), commands: Commands::default() }
+    }
+
+    /// The submissions that have not been read back, oldest first.
+    pub fn unread(&self) -> impl Iterator<Item = Command> {
+        self.commands.unread.commands()
+    }
+
     fn drain(&mut self, batch: &mut Batch, is_last: bool) {
         self.profiler.0.lanes.joint.split();
         let first_reading = batch.clocks.len();
@@ -196,7 +205,10 @@ fn convert(
             commands.add(command, origin, &mut thread.numbers, batch);
         }
         Event::Numbers(ref numbers) => thread.numbers.extend(numbers.iter()),
-        Event::Ticket { host_ns } => commands.unread.expect((thread.id, host_ns)),
+        Event::Ticket { queue, host_ns } => {
+            commands.unread.expect(TicketKey { host_ns, thread: thread.id }, queue);
+        }
+        Event::Discarded(ticket) => commands.unread.discard(ticket),
         Event::Entered { label, begin_ns } => spans.enter(thread, label, begin_ns),
         Event::Argument { label, name, begin_ns, ref piece } => {
             spans.add_argument(thread, (label, begin_ns), name, piece);

@@ -2,6 +2,8 @@
 
 use super::Profiler;
 use super::event::Event;
+use super::unread::TicketKey;
+use crate::profile::QueueId;
 
 /// The thread, the time and the recording state at an enqueue. The time finds the range.
 ///
@@ -10,6 +12,7 @@ use super::event::Event;
 /// back, on any thread. The default is no ticket.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ticket {
+    /// If it is left out, the key of the profiler that was not recording.
     pub(crate) host_ns: u64,
     pub(crate) thread: u32,
     pub(crate) state: TicketState,
@@ -25,16 +28,29 @@ pub(crate) enum TicketState {
 
 impl Ticket {
     #[inline]
-    pub(super) fn take(profiler: &Profiler) -> Self {
+    pub(super) fn take(profiler: &Profiler, queue: QueueId) -> Self {
         if !profiler.records(super::queue::ANY_COMMAND) {
-            return Self { state: TicketState::LeftOut, ..Self::default() };
+            return Self { host_ns: profiler.key(), thread: 0, state: TicketState::LeftOut };
         }
         let thread = profiler.0.lanes.with_outlet(1, |outlet| outlet.thread);
         // After the ring is made, which in a forked child begins the recording anew. The host is
         // the user's code, and so is not called while the outlet is borrowed.
         let host_ns = profiler.now_ns();
-        profiler.push(|| Event::Ticket { host_ns });
+        profiler.push(|| Event::Ticket { queue, host_ns });
         Self { host_ns, thread, state: TicketState::Recorded }
+    }
+
+    pub(super) fn discard(self, profiler: &Profiler) {
+        if self.is_recorded() && profiler.profiles(super::queue::ANY_COMMAND) {
+            let Self { host_ns, thread, .. } = self;
+            profiler.push(|| Event::Discarded(TicketKey { host_ns, thread }));
+        }
+    }
+
+    /// That another profiler was not recording says nothing about this one.
+    #[inline(always)]
+    pub(super) fn is_left_out_by(self, profiler: &Profiler) -> bool {
+        self.state == TicketState::LeftOut && self.host_ns == profiler.key()
     }
 
     /// Whether its commands belong in the profile. If not, they need no timestamps.

@@ -152,25 +152,52 @@ fn a_ticket_from_outside_the_profile_keeps_its_commands_out() {
         }
     });
     assert_eq!(ids(&memory), [7]);
-    assert!(matches!(memory.records().notices[..], [Notice::Excluded { count: 1, .. }]));
+    assert!(matches!(memory.records().notices[..], [Notice::Note { .. }]));
 }
 
 #[test]
-fn submissions_that_are_never_read_back_are_counted() {
+fn submissions_that_are_never_read_back_are_shown_and_cost_no_earlier_idle_time() {
     let runtime = Runtime::new();
+    let submit = runtime.profiler.label("submit");
     let memory = runtime.profile(|profiling| {
-        let [first, _, _] = [(); 3].map(|()| run(&runtime, Evidence::Ticket));
-        profiling.flush().unwrap();
         for _ in 0..2 {
-            runtime.queue.dispatch(&runtime.kernel, Grid::default(), first);
+            let run = run(&runtime, Evidence::Ticket);
+            runtime.queue.dispatch(&runtime.kernel, Grid::default(), run);
+        }
+        runtime.queue.discard(run(&runtime, Evidence::Ticket).ticket);
+        profiling.flush().unwrap();
+        let _range = submit.enter();
+        for _ in 0..2 {
+            run(&runtime, Evidence::Ticket);
         }
     });
     let report = report(&memory);
-    assert!(!report.complete);
     assert_eq!(
         report.notices[0].to_string(),
-        "incomplete: the commands of 2 of the runtime's submissions had not been read back when the profile ended"
+        "the runtime had not read back 2 of its submissions. Each is a command buffer with no time"
     );
+    let [running] = &report.running[..] else { panic!("{:?}", report.running) };
+    assert_eq!((running.range.as_deref(), running.queued_behind), (Some("submit"), 1));
+    assert!(report.devices[0].idle_ns.abs_diff(2_002_000) < 1_000, "{:?}", report.devices);
+}
+
+#[test]
+fn a_submission_that_was_passed_over_is_counted_and_is_not_taken_for_a_hang() {
+    let runtime = Runtime::new();
+    let memory = runtime.profile(|_| {
+        let [_, second] = [(); 2].map(|()| run(&runtime, Evidence::Ticket));
+        runtime.queue.dispatch(&runtime.kernel, Grid::default(), second);
+    });
+    let report = report(&memory);
+    assert_eq!((report.running.len(), report.untimed.len()), (0, 1));
+}
+
+#[test]
+fn an_idle_profilers_ticket_leaves_nothing_out_of_anothers_profile() {
+    let (runtime, idle) = (Runtime::new(), Runtime::new());
+    let run = Run::ticks(1, 2).with_ticket(idle.queue.ticket());
+    let memory = runtime.profile(|_| runtime.queue.dispatch(&runtime.kernel, Grid::default(), run));
+    assert_eq!(ids(&memory), [1]);
 }
 
 #[test]

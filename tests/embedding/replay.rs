@@ -36,6 +36,7 @@ fn run(tape: &Tape, launches: u32, slowest: u64, output: &Path) -> Result<Vec<u8
     let profiling = profiler.start_with(options, FileSink::create(output)?)?;
     let work = |number: u64| {
         thread::sleep(Duration::from_millis(if number == slowest { 10 } else { 0 }));
+        profiler.name_thread(&format!("worker {number}"));
         for _ in 0..launches {
             let _range = step.enter();
             let begin_ns = profiler.now_ns();

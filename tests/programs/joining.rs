@@ -91,6 +91,14 @@ mod linux {
                 }
                 "pop" => drop(self.ranges.pop()),
                 "own" => (0..count).for_each(|_| self.run_own()),
+                "ticket" => _ = self.queue.ticket(),
+                "cl_report_zones" => {
+                    let (queue, pass) =
+                        (&self.opencl.as_ref().unwrap().queue, self.profiler.zone("pass"));
+                    for Run { ticks, .. } in self.unread.drain(..) {
+                        queue.zone(&pass, Run::ticks(ticks.started - count, ticks.ended));
+                    }
+                }
                 "cl_run" => (0..count).for_each(|_| self.run_on_opencl()),
                 "cl_report" => self.report(|run| run),
                 "cl_report_in_microseconds" => self.report(|run| {

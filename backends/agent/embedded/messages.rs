@@ -14,7 +14,7 @@ wire::messages! {
         is_last: u64,
         /// A packet of new records.
         records: Bytes,
-        /// A packet of the ranges that are open now.
-        open_ranges: Bytes,
+        /// A packet of the ranges that are open now, and the submissions that are not read back.
+        in_flight: Bytes,
     }
 }

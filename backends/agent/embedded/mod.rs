@@ -88,8 +88,8 @@ unsafe extern "C" fn gpuscope_embedded_send(
     profiler: u64,
     records: *const u8,
     records_length: usize,
-    open_ranges: *const u8,
-    open_ranges_length: usize,
+    in_flight: *const u8,
+    in_flight_length: usize,
     is_last: bool,
 ) -> bool {
     // SAFETY: the caller vouches for them.
@@ -102,7 +102,7 @@ unsafe extern "C" fn gpuscope_embedded_send(
             is_traced: process.may_launch.load(Relaxed).into(),
             is_last: is_last.into(),
             records: copy(records, records_length),
-            open_ranges: copy(open_ranges, open_ranges_length),
+            in_flight: copy(in_flight, in_flight_length),
         };
         let mut stream = lock(&profilers.stream);
         stream.send(&message);

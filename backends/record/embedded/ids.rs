@@ -106,6 +106,11 @@ impl Ids {
         self.device_infos.get(&self.queue_infos.get(&queue)?.device)
     }
 
+    /// The id in the profile of a queue's device, once it has one.
+    pub fn written_device_of(&self, queue: QueueId) -> Option<DeviceId> {
+        self.devices.get(&self.queue_infos.get(&queue)?.device).copied()
+    }
+
     /// A command of `queue` was traced on `device`. With a `clock`, it had that clock's ticks.
     pub fn found_twin(&mut self, queue: QueueId, device: DeviceId, clock: Option<ClockId>) {
         let Some(info) = self.queue_infos.get(&queue) else { return };

@@ -59,7 +59,10 @@ impl Embedded {
 
     fn settle_all(&mut self, output: &mut Output<'_>) {
         self.settle(u64::MAX, output);
-        self.profilers.values_mut().for_each(|profiler| profiler.give_up_on_twins(output));
+        for profiler in self.profilers.values_mut() {
+            profiler.give_up_on_twins(output);
+            profiler.write_unread(&self.traced, output);
+        }
     }
 }
 
@@ -110,7 +113,7 @@ impl TracedApi for Embedded {
             profiler.write_open_ranges("", output);
         }
         // Twins that have not met yet must count once in a snapshot too.
-        if self.profilers.values().any(Profiler::has_waiting) {
+        if self.profilers.values().any(|it| it.has_waiting() || it.has_unread()) {
             let mut copy = self.clone();
             // The batch ends with what this process's traced APIs have in flight.
             let mut commands = output.batch.commands.iter();

@@ -19,6 +19,8 @@ use crate::profile::*;
 
 const MAY_COUNT_TWICE: &str = "the program reported some commands of a traced API that match no traced command. \
                                They are kept, and count twice if they are the same work";
+const OTHER_DEVICE: &str = "the program reported zones on a device that matches no traced one, so their time may count twice. \
+                            Give the device its driver's name or its PCI address";
 const TOO_LATE: &str = "some traced commands lack their zones, because the program reported them over a second later";
 const UNDEFINED: &str = "the program's profiler had not defined their queues or commands";
 /// The agent holds back the last unsampled command of each queue, for however long.
@@ -49,6 +51,8 @@ pub struct Profiler {
     /// Its live allocations that are traced as well.
     twin_allocations: HashSet<u64>,
     open_ranges: Vec<Span>,
+    /// The submissions that its runtime has not read back.
+    unread: Vec<Command>,
     notes: HashSet<&'static str>,
     pub has_ended: bool,
 }
@@ -63,16 +67,18 @@ impl Profiler {
             twin_queues: HashMap::default(),
             twin_allocations: HashSet::default(),
             open_ranges: Vec::new(),
+            unread: Vec::new(),
             notes: HashSet::default(),
             has_ended: false,
         }
     }
 
     pub fn receive(&mut self, message: Records, output: &mut Output<'_>) {
-        let Records { host_ns, records, open_ranges, is_last, .. } = message;
+        let Records { host_ns, records, open_ranges, unread, is_last, .. } = message;
         let Batch { definitions, spans, memory, commands, counters, clocks, metrics: _, notices } =
             records;
         self.open_ranges = open_ranges;
+        self.unread = unread;
         self.has_ended = is_last;
         definitions.into_iter().for_each(|it| self.ids.define(it, output));
         spans.into_iter().for_each(|it| self.ids.write_span(it, "", output));
@@ -114,6 +120,9 @@ impl Profiler {
             let mut waiting = std::mem::take(&mut self.waiting);
             waiting.retain(|(arrived_ns, record)| {
                 let Record::Command(command, numbers) = record else { return true };
+                if evidence == Evidence::Ticks && command.work.kind == CommandKind::Zone {
+                    self.find_device_of(command, traced);
+                }
                 // Until it is due, a twin with the same ticks can still come.
                 if evidence == Evidence::Queue && *arrived_ns > due_ns {
                     return true;
@@ -125,6 +134,14 @@ impl Profiler {
                 false
             });
             self.waiting = waiting;
+        }
+    }
+
+    /// A zone that begins at the very tick of a traced command is on that one's device.
+    fn find_device_of(&mut self, zone: &Command, traced: &Traced) {
+        let first = traced.first_starting_at(zone.ticks.started);
+        if let Some(queue) = first.and_then(|command| traced.queue(command.queue)) {
+            self.ids.found_twin(zone.queue, queue.device, Some(queue.clock));
         }
     }
 
@@ -154,7 +171,7 @@ impl Profiler {
         traced: &Traced,
         output: &Output<'_>,
     ) -> Option<Serial> {
-        if own.work.kind == CommandKind::Zone {
+        if !can_have_twin(own) {
             return None;
         }
         let twin_queue = self.twin_queues.get(&own.queue).copied();
@@ -234,6 +251,11 @@ impl Profiler {
                 Some((_, Record::Command(command, numbers))) => {
                     let is_written = self.ids.write_command(command, &numbers, traced, output);
                     undefined += u64::from(!is_written);
+                    if command.work.kind == CommandKind::Zone
+                        && self.is_beside_traced_device(command.queue, traced, output)
+                    {
+                        self.note(OTHER_DEVICE, output);
+                    }
                     if self.should_have_twin(&command, traced, output) {
                         self.unmatched.push_back(command);
                     }
@@ -249,9 +271,15 @@ impl Profiler {
         }
     }
 
+    /// Whether a queue's device is of a traced API, and has matched none of its devices.
+    fn is_beside_traced_device(&self, queue: QueueId, traced: &Traced, output: &Output<'_>) -> bool {
+        let is_traced = self.ids.written_device_of(queue).is_some_and(|it| traced.devices.contains(&it));
+        !is_traced && traced.devices.iter().any(|&device| self.has_api_of(queue, device, output))
+    }
+
     fn should_have_twin(&self, command: &Command, traced: &Traced, output: &Output<'_>) -> bool {
         let has_api_of = |&device: &DeviceId| self.has_api_of(command.queue, device, output);
-        command.work.kind != CommandKind::Zone
+        can_have_twin(command)
             && (self.twin_queues.contains_key(&command.queue) || traced.devices.iter().any(has_api_of))
     }
 
@@ -277,6 +305,16 @@ impl Profiler {
         }
     }
 
+    pub fn write_unread(&mut self, traced: &Traced, output: &mut Output<'_>) {
+        for &submission in &self.unread {
+            self.ids.write_command(submission, &[], traced, output);
+        }
+    }
+
+    pub fn has_unread(&self) -> bool {
+        !self.unread.is_empty()
+    }
+
     /// Ends them at the last sign of the process. `suffix` is added to their names.
     pub fn write_open_ranges(&self, suffix: &str, output: &mut Output<'_>) {
         for range in &self.open_ranges {
@@ -284,6 +322,12 @@ impl Profiler {
             self.ids.write_span(Span { end_ns, ..range.clone() }, suffix, output);
         }
     }
+}
+
+/// The agent traces no zone, and no submission that stands for what was not read back.
+fn can_have_twin(own: &Command) -> bool {
+    let is_submission = own.work.kind == CommandKind::CommandBuffer && own.ticks.ended == 0;
+    own.work.kind != CommandKind::Zone && !is_submission
 }
 
 /// False if the runtime's own word rules it out.

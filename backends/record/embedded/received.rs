@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::messages::{EmbeddedRecords, Message};
 use super::wire::{MessageSet, is_default};
 use crate::backends::privacy::Scrubber;
-use crate::profile::{ArgumentValue, Batch, Definition, Notice, Span};
+use crate::profile::{ArgumentValue, Batch, Command, Definition, Notice, Span};
 use crate::store::packet::unpack;
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub(in crate::backends::record) struct Records {
     pub records: Batch,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub open_ranges: Vec<Span>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<Command>,
 }
 
 impl MessageSet for Received {
@@ -36,14 +38,16 @@ impl MessageSet for Received {
 
     fn decode(kind: u32, fields: &[u64]) -> Option<Self> {
         let Message::EmbeddedRecords(message) = Message::decode(kind, fields)?;
-        let EmbeddedRecords { profiler, host_ns, is_traced, is_last, records, open_ranges } = message;
+        let EmbeddedRecords { profiler, host_ns, is_traced, is_last, records, in_flight } = message;
+        let in_flight = unpack(&in_flight.0)?;
         Some(Self::Records(Records {
             profiler,
             host_ns,
             is_traced: is_traced != 0,
             is_last: is_last != 0,
             records: unpack(&records.0)?,
-            open_ranges: unpack(&open_ranges.0)?.spans,
+            open_ranges: in_flight.spans,
+            unread: in_flight.commands,
         }))
     }
 }

@@ -170,6 +170,13 @@ impl Traced {
         self.commands(found.map(|key| key.2))
     }
 
+    /// One with no twin that began at this very tick.
+    pub fn first_starting_at(&self, started: u64) -> Option<&Command> {
+        let found = self.by_ticks.range((started, 0, 0)..=(started, u64::MAX, Serial::MAX));
+        let (_, command) = self.commands(found.map(|key| key.2)).next()?;
+        Some(command).filter(|_| started != 0)
+    }
+
     /// Those with no twin that the thread of `command` enqueued from the start of its call on.
     pub fn enqueued_from(&self, command: &Command) -> impl Iterator<Item = (Serial, &Command)> {
         let Command { thread, host, .. } = *command;

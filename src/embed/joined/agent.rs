@@ -108,11 +108,11 @@ impl Link {
     }
 
     /// Sends two packets. Returns false once the recording is over.
-    pub fn send(self, records: &[u8], open_ranges: &[u8], is_last: bool) -> bool {
-        let (first, second) = (records.as_ptr(), open_ranges.as_ptr());
+    pub fn send(self, records: &[u8], in_flight: &[u8], is_last: bool) -> bool {
+        let (first, second) = (records.as_ptr(), in_flight.as_ptr());
         // SAFETY: each pointer comes with its length.
         unsafe {
-            (self.agent.send)(self.number, first, records.len(), second, open_ranges.len(), is_last)
+            (self.agent.send)(self.number, first, records.len(), second, in_flight.len(), is_last)
         }
     }
 }

@@ -72,7 +72,8 @@ impl Branch {
                 *origin = if is_recording { Origin::Recording } else { Origin::Paused };
                 self.switches.profiled.intersects(families_of(*kind))
             }
-            Event::Ticket { host_ns } => self.was_recording_at(*host_ns),
+            Event::Ticket { host_ns, .. } => self.was_recording_at(*host_ns),
+            Event::Discarded(ticket) => self.was_recording_at(ticket.host_ns),
             Event::Entered { .. } | Event::Span { .. } => self.records(Families::QUEUE_EVENTS),
             Event::Memory(_) => self.records(Families::MEMORY_EVENTS),
             Event::Clock(_) => self.records(Families::DEVICE_TIMED),

@@ -13,9 +13,13 @@ use super::splitter::Splitter;
 use crate::embed::Profiler;
 use crate::embed::profiling::{DRAIN_EVERY, FLUSH_EVERY};
 use crate::embed::readings::SharingReadings;
-use crate::profile::{Batch, Chunk, ClockId, Definition, Ending, Notice, SessionInfo, Span};
+use crate::embed::source::Source;
+use crate::profile::{Batch, Chunk, ClockId, Definition, Ending, Notice, SessionInfo};
 use crate::store::packet::{MAX_RECORDS, pack};
 use crate::{ActivitySource, Error, Families, ProfileSink, Result, Session, lock};
+
+/// Each message repeats the submissions that have not been read back, so it has only the oldest.
+const MAX_UNREAD: usize = 256;
 
 pub(super) struct Forwarder {
     link: Link,
@@ -24,8 +28,8 @@ pub(super) struct Forwarder {
     source: SharedSource,
     session: Session,
     unsent: Unsent,
-    /// As the recorder last heard of them.
-    open_ranges: Vec<Span>,
+    /// The open ranges and the unread submissions, as the recorder last heard of them.
+    in_flight: Batch,
     has_announced_work: bool,
 }
 
@@ -38,7 +42,7 @@ impl Forwarder {
         session: Option<Session>,
     ) -> Result<Self> {
         let mut source = MirrorSource {
-            source: mirror.source(),
+            source: Source::new(mirror.clone()),
             splitter: splitter.clone(),
             described: Batch::default(),
             has_clock_source: session.is_some(),
@@ -49,17 +53,9 @@ impl Forwarder {
         source.source.start(Families::TIMELINE)?;
         let source = SharedSource(Arc::new(Mutex::new(source)));
         let session = source.joined_to(session.unwrap_or_default());
-        let (unsent, open_ranges, has_announced_work) = Default::default();
-        let forwarder = Self {
-            link,
-            splitter,
-            mirror,
-            source,
-            session,
-            unsent,
-            open_ranges,
-            has_announced_work,
-        };
+        let (unsent, in_flight, has_announced_work) = Default::default();
+        let forwarder =
+            Self { link, splitter, mirror, source, session, unsent, in_flight, has_announced_work };
         forwarder.follow();
         // The recorder must know of the profiler even if the process is killed at once.
         forwarder.send_batch(&Batch::default(), false);
@@ -133,12 +129,16 @@ impl Forwarder {
     /// Returns false once the recording is over.
     fn send(&mut self, is_due: bool, is_last: bool) -> bool {
         let mut records = take(&mut *lock(&self.unsent.0));
-        // The session's end has cut those that were open.
-        let open_ranges = if is_last { Vec::new() } else { lock(&self.splitter).open_ranges() };
-        if !is_due && records.is_empty() && open_ranges == self.open_ranges {
+        let mut in_flight = Batch::default();
+        // The session's end has written what was in flight.
+        if !is_last {
+            in_flight.spans = lock(&self.splitter).open_ranges();
+            in_flight.commands = lock(&self.source.0).source.unread().take(MAX_UNREAD).collect();
+        }
+        if !is_due && records.is_empty() && in_flight == self.in_flight {
             return true;
         }
-        self.open_ranges = open_ranges;
+        self.in_flight = in_flight;
         if !records.commands.is_empty() && !replace(&mut self.has_announced_work, true) {
             self.link.announce_work();
         }
@@ -149,15 +149,14 @@ impl Forwarder {
     }
 
     fn send_batch(&self, records: &Batch, is_last: bool) -> bool {
-        let open_ranges = Batch { spans: self.open_ranges.clone(), ..Batch::default() };
-        send(self.link, records, &open_ranges, is_last)
+        send(self.link, records, &self.in_flight, is_last)
     }
 }
 
-fn send(link: Link, records: &Batch, open_ranges: &Batch, is_last: bool) -> bool {
+fn send(link: Link, records: &Batch, in_flight: &Batch, is_last: bool) -> bool {
     // The recorder reports an empty packet as damage.
-    let [records, open_ranges] = [records, open_ranges].map(|it| pack(it).unwrap_or_default());
-    link.send(&records, &open_ranges, is_last)
+    let [records, in_flight] = [records, in_flight].map(|it| pack(it).unwrap_or_default());
+    link.send(&records, &in_flight, is_last)
 }
 
 fn failure(error: &Error) -> Notice {
@@ -173,7 +172,7 @@ pub(super) fn give_up(link: Link, error: &Error) {
 
 /// The mirror's source, which has been started already.
 struct MirrorSource {
-    source: Box<dyn ActivitySource>,
+    source: Source,
     splitter: Arc<Mutex<Splitter>>,
     described: Batch,
     has_clock_source: bool,
@@ -203,7 +202,7 @@ impl MirrorSource {
         // While it is locked, no event reaches the mirror ahead of its definitions.
         let mut splitter = lock(&self.splitter);
         splitter.split();
-        let drained = drain(self.source.as_mut(), batch);
+        let drained = drain(&mut self.source, batch);
         let readings = splitter.take_readings();
         drop(splitter);
         self.learn_clocks(batch);

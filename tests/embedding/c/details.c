@@ -53,6 +53,10 @@ static void profile(gpuscope_tape *tape, const char *plugin, const char *path) {
   OK(gpuscope_record_zone(queue, zone, &run, NULL));
   OK(gpuscope_queue_ticket(queue, &ticket));
   OK(gpuscope_record_transfer_with(queue, barrier, 0, &run, &(gpuscope_details){.ticket = ticket, .inside = zone}));
+  gpuscope_ticket spare;
+  OK(gpuscope_queue_ticket(queue, &spare));
+  OK(gpuscope_queue_discard(queue, spare));
+  GIVES(OUT_OF_RANGE, gpuscope_queue_discard(queue, (gpuscope_ticket){.state = 9}));
   // Details that end after the ticket, on the heap, where valgrind sees any access beyond them.
   gpuscope_details *shorter = memcpy(malloc(sizeof ticket), &ticket, sizeof ticket);
   OK(gpuscope_record_transfer_with_sized(queue, barrier, 0, &run, shorter, sizeof run, sizeof ticket));

@@ -126,6 +126,19 @@ fn a_snapshot_and_a_kill_keep_the_work_and_the_open_ranges() {
 }
 
 #[test]
+fn a_snapshot_and_a_kill_show_the_submission_that_was_never_read_back() {
+    let mut running = runtime(&[], "join own:2 push:submit ticket ticket pop listen").start();
+    running.order("resume");
+    let snapshot = running.snapshot();
+    std::io::Write::write_all(running.child.stdin.as_mut().unwrap(), b"kill\n").unwrap();
+    for run in [snapshot, running.finish()] {
+        let report = run.report();
+        let [stuck] = &report.running[..] else { panic!("{:?}", report.running) };
+        assert_eq!((stuck.range.as_deref(), stuck.queued_behind), (Some("submit"), 1));
+    }
+}
+
+#[test]
 fn a_flight_recorder_folds_it_into_exact_totals() {
     let mut running = runtime(&["--last", "1s"], "join push:early own:40 pop listen").start();
     running.take("sleep_ms:1200 own:1");
@@ -276,4 +289,16 @@ fn work_that_only_looks_alike_is_kept() {
     let run = runtime(&[], steps).succeed();
     run.assert_timed(&[("real", 11)]);
     assert!(tells(&run, "count twice if they are the same work"));
+}
+
+#[test]
+#[ignore = "needs an OpenCL runtime"]
+fn zones_alone_find_the_traced_device_by_their_ticks_or_the_profile_says_so() {
+    let run = runtime(&[], "join cl_run:5 cl_report_zones").succeed();
+    let report = run.report();
+    assert_eq!((report.devices.len(), report.gpu_ns()), (1, report.commands[0].total_ns));
+    assert!(!tells(&run, "may count twice"));
+
+    let run = runtime(&[], "join cl_run:5 cl_report_zones:1").succeed();
+    assert!(tells(&run, "may count twice"));
 }
