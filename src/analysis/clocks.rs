@@ -8,7 +8,7 @@ use super::durations::Durations;
 use super::{Names, Profile};
 use crate::Result;
 use crate::clock::{ClockMap, Drift, Suspend};
-use crate::profile::{Clock, ClockId};
+use crate::profile::{Clock, ClockId, CommandKind};
 
 /// A clock's rate, drift and bound.
 #[derive(Clone, Debug, Serialize)]
@@ -75,8 +75,11 @@ impl Profile {
                     placed.errors.add(error_ns);
                 }
                 let is_late = host.seen_done_ns != 0 && ended.ns > host.seen_done_ns;
+                // Only the end of a zone is sure to follow its enqueue.
+                let first =
+                    if timed.command.work.kind == CommandKind::Zone { ended } else { started };
                 placed.outside_host_window +=
-                    u64::from(started.ns < host.enqueue_begin_ns || is_late);
+                    u64::from(first.ns < host.enqueue_begin_ns || is_late);
             }
             Ok(())
         })?;

@@ -14,6 +14,7 @@ use super::selection::{Choice, Exclusion, Selector};
 use super::step_finder::{StepFinder, StepMarker};
 use super::tallies::{RowGroup, is_device_work};
 use super::throttling::CardSamples;
+use super::timeline::host_times_around;
 use super::unknown::UnknownCommands;
 use super::window::Window;
 use super::{Grouping, Names, Profile, ProfileCatalog, ReportOptions, Tallies, Timeline, folded};
@@ -206,8 +207,9 @@ impl<'a> Scan<'a> {
         let (mut before, mut after): (Option<Interval>, Option<Interval>) = (None, None);
         intervals.clear();
         for command in run {
-            let phases = &map.measure(&command.ticks, &command.host);
-            let start_ns = map.start_ns(&command.ticks, &command.host, phases, &mut cursor);
+            let host = host_times_around(command, map.timebase());
+            let phases = &map.measure(&command.ticks, &host);
+            let start_ns = map.start_ns(&command.ticks, &host, phases, &mut cursor);
             let ran = start_ns.zip(phases.execute_ns).map(|(at, ns)| (at, at.saturating_add(ns)));
             let launch = Launch::of(command, process, self.join);
             let is_device_work = is_device_work(command);

@@ -13,6 +13,7 @@ use super::nesting::ZoneRun;
 use super::numbers::Means;
 use super::readings::Readings;
 use super::sampling::{Chosen, SampledSum};
+use super::timeline::host_times_around;
 use super::zones::Zones;
 use super::{Caveats, Names, ProfileCatalog, Report, ReportOptions, ReportRow, Timeline};
 use crate::clock::Phases;
@@ -138,7 +139,8 @@ impl Tallies {
         for run in commands.chunk_by(|a, b| a.queue == b.queue) {
             let map = timeline.map_of(run[0].queue);
             for command in run {
-                let phases = map.measure(&command.ticks, &command.host);
+                let phases =
+                    map.measure(&command.ticks, &host_times_around(command, map.timebase()));
                 self.add_one(command, &phases, None, None, catalog);
                 self.add_to_zone(command, 1, phases.execute_ns.unwrap_or(0), None, None, catalog);
                 self.shortfalls.keep(command.outcome, phases.faults, false);

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::ProfileCatalog;
 use crate::clock::{
-    ClockMap, Correlator, FrequencyEstimator, Phases, Placement, QueueOrder, Timebase,
+    ClockMap, Correlator, FrequencyEstimator, HostTimestamps, Phases, Placement, QueueOrder,
+    Timebase,
 };
 use crate::profile::{
     Chunk, Clock, ClockId, Command, CommandKind, Definition, Ending, Notice, QueueId, Recording,
@@ -43,6 +44,17 @@ impl TimedCommand<'_> {
     pub fn ran(&self) -> Option<(u64, u64)> {
         let start_ns = self.placement.started?.ns;
         Some((start_ns, start_ns.saturating_add(self.phases.execute_ns?)))
+    }
+}
+
+/// The host times by which a command is measured and placed.
+#[inline(always)]
+pub(super) fn host_times_around(command: &Command, timebase: Option<&Timebase>) -> HostTimestamps {
+    match timebase {
+        Some(timebase) if command.work.kind == CommandKind::Zone => {
+            timebase.around_zone(&command.ticks, &command.host)
+        }
+        _ => command.host,
     }
 }
 
@@ -109,7 +121,13 @@ impl LiveTimeline {
             Chunk::Commands(commands) => {
                 for run in commands.chunk_by(|a, b| a.queue == b.queue) {
                     if let Some(correlator) = self.correlator_of(run[0].queue) {
-                        run.iter().for_each(|it| correlator.add_brackets_of(&it.ticks, &it.host));
+                        for Command { work, ticks, host, .. } in run {
+                            if work.kind == CommandKind::Zone {
+                                correlator.add_brackets_of_zone(ticks, host);
+                            } else {
+                                correlator.add_brackets_of(ticks, host);
+                            }
+                        }
                     }
                     self.add_lags(run);
                 }
@@ -132,7 +150,8 @@ impl LiveTimeline {
             return;
         };
         let Some(timebase) = correlator.wrapping_timebase() else { return };
-        for Command { id, thread, work, ticks, host, .. } in run {
+        for command in run {
+            let Command { id, thread, work, ticks, host, .. } = command;
             if self.orders.len() > MAX_ORDERS {
                 self.orders.clear();
             }
@@ -141,8 +160,11 @@ impl LiveTimeline {
                 work.kind != CommandKind::Zone && order.is_held_back(ticks, host, &timebase);
             let follows_ns =
                 order.advance(*id, host).filter(|_| !queue.out_of_order && !is_held_back);
-            if let Some(earliest_start_ns) = correlator.add_lag(ticks, host, follows_ns) {
-                order.add_start(earliest_start_ns);
+            let around = host_times_around(command, Some(&timebase));
+            if let Some(ns) = timebase.measure(ticks, &around).execute_ns
+                && let Some(start_ns) = correlator.add_lag(ticks.ended, ns, host, follows_ns)
+            {
+                order.add_start(start_ns);
             }
         }
     }
@@ -292,7 +314,8 @@ impl Timeline {
         commands.chunk_by(|a, b| a.queue == b.queue).flat_map(move |run| {
             let (map, mut cursor) = (self.map_of(run[0].queue), 0);
             run.iter().map(move |command| {
-                let phases = map.measure(&command.ticks, &command.host);
+                let host = host_times_around(command, map.timebase());
+                let phases = map.measure(&command.ticks, &host);
                 let ticks = match moments {
                     Moments::All => command.ticks,
                     Moments::StartAndEnd => Ticks { queued: 0, submitted: 0, ..command.ticks },
@@ -300,7 +323,7 @@ impl Timeline {
                 TimedCommand {
                     command,
                     phases,
-                    placement: map.place(&ticks, &command.host, &phases, &mut cursor),
+                    placement: map.place(&ticks, &host, &phases, &mut cursor),
                 }
             })
         })

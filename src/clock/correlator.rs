@@ -95,8 +95,10 @@ impl Correlator {
     #[inline]
     pub fn add_command(&mut self, ticks: &Ticks, host: &HostTimestamps) {
         self.add_brackets_of(ticks, host);
-        if self.wraps.is_some() {
-            self.add_lag(ticks, host, None);
+        if self.wraps.is_some()
+            && let Some(execute_ns) = self.timebase.measure(ticks, host).execute_ns
+        {
+            self.add_lag(ticks.ended, execute_ns, host, None);
         }
     }
 
@@ -111,17 +113,18 @@ impl Correlator {
     /// earliest start. `follows_ns` is the earliest start of one that ran before it.
     pub(crate) fn add_lag(
         &mut self,
-        ticks: &Ticks,
+        ended_ticks: u64,
+        execute_ns: u64,
         host: &HostTimestamps,
         follows_ns: Option<i64>,
     ) -> Option<i64> {
         let (seen_ns, wrap_ns) = (host.seen_done_ns, self.timebase.wrap_ns()?);
-        let execute_ns = self.timebase.measure(ticks, host).execute_ns? as i64;
+        let execute_ns = execute_ns as i64;
         if !(1..MAX_NS).contains(&seen_ns) {
             return None;
         }
         let end_from =
-            |floor_ns| self.earliest_ns(ticks.ended, floor_ns).filter(|&ns| ns <= seen_ns as i64);
+            |floor_ns| self.earliest_ns(ended_ticks, floor_ns).filter(|&ns| ns <= seen_ns as i64);
         let floor_ns = self.wraps.as_ref()?.floor_ns(host, wrap_ns);
         let by_order_ns = follows_ns.map(|ns| ns - slack_ns(wrap_ns));
         // A command that fits no wrap after the one ahead of it was recorded out of its order.
@@ -156,6 +159,15 @@ impl Correlator {
                 self.add_bracket(ticks.started, host.enqueue_begin_ns, host.seen_done_ns);
             }
             self.add_bracket(ticks.ended, host.enqueue_begin_ns, host.seen_done_ns);
+        }
+    }
+
+    /// The same for a run of a zone, whose start can lie before its enqueue time.
+    pub(crate) fn add_brackets_of_zone(&mut self, ticks: &Ticks, host: &HostTimestamps) {
+        let around = self.timebase.around_zone(ticks, host);
+        if self.timebase.measure(ticks, &around).execute_ns.is_some() {
+            let end = Ticks { started: ticks.ended, submitted: 0, ..*ticks };
+            self.add_brackets_of(&end, host);
         }
     }
 

@@ -4,6 +4,9 @@ use serde::Serialize;
 
 use super::{DriftLimit, HostTimestamps, Ticks, Timebase};
 
+/// A zone up to this long is believed, however late its enqueue time is.
+const CREDIBLE_ZONE_NS: u64 = 10_000_000_000;
+
 bitflags::bitflags! {
     /// What is wrong with a command's device times.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
@@ -84,6 +87,17 @@ impl Timebase {
             }
             _ => Phases { faults: Faults::INCONSISTENT_SUBMIT, ..untimed_submission },
         }
+    }
+
+    /// The host times between which a run of a zone lies. It can span submissions and carry the
+    /// enqueue time of the last, so only its end is sure to follow that time.
+    pub(crate) fn around_zone(&self, ticks: &Ticks, host: &HostTimestamps) -> HostTimestamps {
+        let credible_ns = CREDIBLE_ZONE_NS.min(self.wrap_ns().map_or(u64::MAX, |wrap| wrap / 2));
+        let longest_ns = self.longest_ns(host).max(credible_ns);
+        let ns = self.elapsed_ns(ticks.started, ticks.ended).filter(|&ns| ns <= longest_ns);
+        let Some(ns) = ns.filter(|_| host.enqueue_begin_ns != 0) else { return *host };
+        let enqueue_begin_ns = host.enqueue_begin_ns.saturating_sub(ns + ns / 1024).max(1);
+        HostTimestamps { enqueue_begin_ns, ..*host }
     }
 
     /// The longest that any phase can credibly be.

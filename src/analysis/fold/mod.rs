@@ -29,6 +29,7 @@ pub(crate) use self::ranges::{OTHER_RANGES, pattern_of};
 use super::Profile;
 use crate::analysis::nesting::Nesting;
 use crate::analysis::sampling::Chosen;
+use crate::analysis::timeline::host_times_around;
 use crate::profile::{AnyId, Batch, Chunk, CommandKind, Definition, Notice};
 use crate::{ProfileSink, Result, text};
 
@@ -79,7 +80,8 @@ pub(crate) fn fold(
                 if keeping.keeps(command) {
                     continue;
                 }
-                let phases = map.measure(&command.ticks, &command.host);
+                let phases =
+                    map.measure(&command.ticks, &host_times_around(command, map.timebase()));
                 let total = commands.add(command, &phases, Chosen::of(command, catalog));
                 ranges.add(command, total, phases.execute_ns.filter(|_| !holds_work))?;
             }
