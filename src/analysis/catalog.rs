@@ -9,7 +9,7 @@ use super::names::shortened;
 use crate::profile::*;
 
 /// A zone that lies deeper is put beside its parent.
-const MAX_ZONE_DEPTH: usize = 64;
+pub(super) const MAX_ZONE_DEPTH: usize = 64;
 /// A zone's name stands in the path of each zone inside it, where it is cut to this length.
 const MAX_OUTER_CHARACTERS: usize = 256;
 
@@ -38,6 +38,9 @@ pub struct ProfileCatalog {
     pub range_totals: Vec<RangeTotal>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub zones: BTreeMap<ZoneId, ZoneInfo>,
+    /// The zones whose inner zones lie too deep, and so were put beside them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub cut_zones: BTreeSet<ZoneId>,
     /// The names of each process's threads, by their ids in the operating system.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub threads: BTreeMap<ProcessId, BTreeMap<u32, String>>,
@@ -76,8 +79,12 @@ impl ProfileCatalog {
     /// A parent must be known already, and a zone never moves, so no zone comes to hold itself.
     fn add_zone(&mut self, mut zone: ZoneInfo) {
         let around = self.zone_lineage(zone.parent);
-        let too_deep = usize::from(around.clone().count() == MAX_ZONE_DEPTH);
-        zone.parent = around.map(|it| it.id).nth(too_deep).unwrap_or_default();
+        let is_too_deep = around.clone().count() == MAX_ZONE_DEPTH;
+        let parent = around.map(|it| it.id).nth(is_too_deep.into()).unwrap_or_default();
+        if is_too_deep {
+            self.cut_zones.insert(zone.parent);
+        }
+        zone.parent = parent;
         if zone.id != ZoneId(0) {
             self.zones.entry(zone.id).or_insert(zone);
         }
@@ -102,13 +109,16 @@ impl ProfileCatalog {
         }
     }
 
-    /// The names of a zone and of those around it, outermost first, joined by `/`.
+    /// The names of a zone and of those around it, outermost first, joined by `/`. In a name, a
+    /// `/` or a `\` gets a `\` before it, so that zones that differ have paths that differ.
     pub fn zone_path(&self, id: ZoneId) -> String {
         let around = self
             .zone_lineage(id)
             .skip(1)
             .map(|zone| shortened(&zone.name, MAX_OUTER_CHARACTERS).into());
-        let mut names: Vec<_> = [self.zone_name(id)].into_iter().chain(around).collect();
+        let escaped = |name: Cow<'_, str>| name.replace('\\', r"\\").replace('/', r"\/");
+        let mut names: Vec<_> =
+            [self.zone_name(id)].into_iter().chain(around).map(escaped).collect();
         names.reverse();
         names.join("/")
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Profile;
+use super::catalog::MAX_ZONE_DEPTH;
 use super::selection::Exclusion;
 use crate::clock::Faults;
 use crate::profile::{CommandTotal, Exit, Notice, Outcome};
@@ -194,6 +195,16 @@ fn reasons_for(outcome: Outcome, faults: Faults) -> impl Iterator<Item = &'stati
         .chain(if explained.is_some() { Faults::empty() } else { faults }.descriptions())
 }
 
+pub(super) fn depth_notice(profile: &Profile) -> Option<Notice> {
+    if profile.catalog.cut_zones.is_empty() {
+        return None;
+    }
+    let text = format!(
+        "zones over {MAX_ZONE_DEPTH} deep are shown beside their parents, whose self time includes them"
+    );
+    Some(Notice::Note { text })
+}
+
 pub(super) fn clock_notices(profile: &Profile) -> Vec<Notice> {
     let mut notes = Vec::new();
     for (id, map) in profile.timeline.maps() {
@@ -205,7 +216,9 @@ pub(super) fn clock_notices(profile: &Profile) -> Vec<Notice> {
         }
         if map.contradictions() > 0 {
             notes.push(format!(
-                "{} readings of the clock of {device} contradict the rest",
+                "the clock of {device} contradicts itself in {} of its readings, so its error bounds are in doubt. \
+                 If the program records its own commands, the likely cause is one with the ticket or the host times \
+                 of another submission",
                 text::count(map.contradictions())
             ));
         }

@@ -7,15 +7,17 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Profile, ProfileCatalog};
+use super::{Profile, ProfileCatalog, folded};
 use crate::Result;
-use crate::profile::{Command, CommandKind, DeviceId, Outcome, ProcessId, QueueId, ZoneId};
+use crate::profile::{Command, CommandKind, DeviceId, Notice, Outcome, ProcessId, QueueId, ZoneId};
 use crate::store::scratch::{Merge, Scratch, Sorter};
 
 /// At one time, runs end first. Then they start, and then commands do.
 const RUN_ENDS: u64 = 0;
 const RUN_STARTS: u64 = 1;
 const COMMAND_STARTS: u64 = 2;
+/// A run with no length, or no place in time.
+const RUN_IS_ADRIFT: u64 = 3;
 
 /// What runs on a queue that its zone never runs on counts for at most this many that it does.
 const MAX_QUEUES: usize = 16;
@@ -25,7 +27,8 @@ const MAX_QUEUES: usize = 16;
 pub(super) struct ZoneRun {
     /// For how much of it something inside it ran.
     pub covered_ns: u64,
-    /// Other timed work accounts for it: its contents, or kernels that name no zone, as traced ones.
+    /// Other timed work accounts for it: its zone's contents, or kernels that name no zone, as
+    /// traced ones. That holds for a run whose own contents are missing, too.
     pub holds_work: bool,
     /// How long before it its contents began. Timestamps can be some ticks out of order.
     pub early_ns: u64,
@@ -37,8 +40,9 @@ pub(super) struct Nesting {
     runs: Sorter<4>,
     /// The queues on which each zone has a run with a place in time.
     queues: HashMap<ZoneId, Vec<QueueId>>,
-    /// The queues and zones of launches that were not sampled.
-    not_sampled: HashSet<(QueueId, ZoneId)>,
+    /// The queues and zones of the commands that are timed or estimated. No run of those zones, or
+    /// of one around them, is work itself. Zero stands for every zone.
+    holders: HashSet<(QueueId, ZoneId)>,
 }
 
 /// Gives the runs of a [`Nesting`] in the order of the profile.
@@ -50,12 +54,18 @@ pub(super) struct ZoneRuns<'a> {
 impl Nesting {
     /// A profile with no zone is not read.
     pub fn of(profile: &Profile) -> Result<Self> {
-        let (scratch, runs, queues, not_sampled) = Default::default();
-        let mut nesting = Self { scratch, runs, queues, not_sampled };
+        let (scratch, runs, queues, holders) = Default::default();
+        let mut nesting = Self { scratch, runs, queues, holders };
         if !profile.catalog.zones.is_empty() {
             let mut events = nesting.gather(profile)?;
+            for total in
+                profile.catalog.command_totals.iter().filter(|it| it.durations.total_ns > 0)
+            {
+                nesting.add_timed(&folded::example_of(total), &profile.catalog);
+            }
             let mut coverage = Coverage::new(&profile.catalog, &nesting.queues);
-            nesting.not_sampled.iter().for_each(|&(queue, zone)| coverage.estimate(queue, zone));
+            coverage.lacks_contents = profile.notices.iter().any(Notice::is_of_filtered_contents);
+            nesting.holders.iter().for_each(|&(queue, zone)| coverage.add_holder(queue, zone));
             events.for_each(&nesting.scratch, |event| match coverage.add(event) {
                 Some(run) => nesting.runs.add(run, &nesting.scratch),
                 None => Ok(()),
@@ -68,14 +78,18 @@ impl Nesting {
     /// Each event is a time, its type, a run's place, the queue, the zone and the end.
     fn gather(&mut self, profile: &Profile) -> Result<Sorter<6>> {
         let mut events = Sorter::default();
-        let mut place = 0;
+        let (catalog, mut place) = (&profile.catalog, 0);
         profile.for_each_command(|timed| {
             let Command { queue, zone, work, outcome, .. } = *timed.command;
             let event =
                 |ns, kind, place, end_ns| [ns, kind, place, queue.0.into(), zone.0.into(), end_ns];
+            if timed.phases.execute_ns > Some(0) {
+                self.add_timed(timed.command, catalog);
+            }
             if work.kind != CommandKind::Zone {
+                // It counts with its kernel's mean, and can lie in any run.
                 if outcome == Outcome::NotSampled {
-                    self.not_sampled.insert((queue, zone));
+                    self.holders.insert((queue, zone));
                 }
                 if let Some((start_ns, end_ns)) = timed.ran()
                     && (zone != ZoneId(0) || work.kind.has_kernel())
@@ -86,7 +100,7 @@ impl Nesting {
             }
             place += 1;
             let Some((start_ns, end_ns)) = timed.ran().filter(|(start, end)| start < end) else {
-                return self.runs.add([place, 0, 0, 0], &self.scratch);
+                return events.add(event(0, RUN_IS_ADRIFT, place, 0), &self.scratch);
             };
             let queues = self.queues.entry(zone).or_default();
             if let Err(index) = queues.binary_search(&queue) {
@@ -96,6 +110,12 @@ impl Nesting {
             events.add(event(end_ns, RUN_ENDS, place, end_ns), &self.scratch)
         })?;
         Ok(events)
+    }
+
+    fn add_timed(&mut self, command: &Command, catalog: &ProfileCatalog) {
+        if let Some(around) = catalog.zones_around(command).next() {
+            self.holders.insert((command.queue, around.id));
+        }
     }
 
     pub fn runs(&self) -> ZoneRuns<'_> {
@@ -162,21 +182,28 @@ struct Coverage<'a> {
     /// The kernels and draws that name no zone.
     loose: HashMap<(ProcessId, DeviceId), Covered>,
     open: HashMap<u64, OpenRun>,
-    /// By owner, the zones that hold launches which were not sampled. Zero stands for every zone.
-    estimated: HashSet<((ProcessId, DeviceId), ZoneId)>,
+    /// By owner, the zones that hold timed or estimated work. Zero stands for every zone.
+    holders: HashSet<((ProcessId, DeviceId), ZoneId)>,
+    /// A filter has left out timed commands that any zone may have held.
+    lacks_contents: bool,
 }
 
 impl<'a> Coverage<'a> {
     fn new(catalog: &'a ProfileCatalog, queues: &'a HashMap<ZoneId, Vec<QueueId>>) -> Self {
-        let (contents, loose, open, estimated) = Default::default();
-        Self { catalog, queues, contents, loose, open, estimated }
+        let (contents, loose, open, holders) = Default::default();
+        Self { catalog, queues, contents, loose, open, holders, lacks_contents: false }
     }
 
-    /// A launch that was not sampled counts with its kernel's mean, and can lie in any run.
-    fn estimate(&mut self, queue: QueueId, zone: ZoneId) {
+    fn add_holder(&mut self, queue: QueueId, zone: ZoneId) {
         let owner = self.owner_of(queue);
-        self.estimated.insert((owner, zone));
-        self.estimated.extend(self.catalog.zone_lineage(zone).map(|around| (owner, around.id)));
+        self.holders.insert((owner, zone));
+        self.holders.extend(self.catalog.zone_lineage(zone).map(|around| (owner, around.id)));
+    }
+
+    fn is_holder(&self, owner: (ProcessId, DeviceId), zone: ZoneId) -> bool {
+        self.lacks_contents
+            || self.catalog.cut_zones.contains(&zone)
+            || [zone, ZoneId(0)].iter().any(|&zone| self.holders.contains(&(owner, zone)))
     }
 
     /// Returns the row of a run that has ended.
@@ -184,6 +211,9 @@ impl<'a> Coverage<'a> {
         let [ns, kind, place, queue, zone, end_ns] = event;
         let (queue, zone) = (QueueId(queue as u32), ZoneId(zone as u32));
         let owner = self.owner_of(queue);
+        if kind == RUN_IS_ADRIFT {
+            return Some([place, 0, self.is_holder(owner, zone).into(), 0]);
+        }
         if kind == COMMAND_STARTS {
             if zone == ZoneId(0) {
                 self.loose.entry(owner).or_default().add(ns, end_ns);
@@ -203,9 +233,7 @@ impl<'a> Coverage<'a> {
         }
         let start = self.open.remove(&place)?;
         let covered_ns = contents_ns.saturating_sub(start.contents_ns);
-        let holds_work = covered_ns > 0
-            || loose_ns > start.loose_ns
-            || [zone, ZoneId(0)].iter().any(|&zone| self.estimated.contains(&(owner, zone)));
+        let holds_work = covered_ns > 0 || loose_ns > start.loose_ns || self.is_holder(owner, zone);
         Some([place, covered_ns, holds_work.into(), start.early_ns])
     }
 

@@ -13,7 +13,7 @@ use crate::profile::{Chunk, Command, CounterSample, Series, SeriesId};
 use crate::store::scratch::{Merge, Scratch, Sorter};
 
 /// A number that a program has attached to the commands of a row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NumberMean {
     /// Its name.
     pub name: String,
@@ -21,16 +21,23 @@ pub struct NumberMean {
     pub unit: String,
     /// How many finite values it has.
     pub count: u64,
-    /// Their mean.
-    pub mean: f64,
+    /// Their mean, if there are any.
+    pub mean: Option<f64>,
+    /// How many further values are infinite or no number.
+    #[serde(default, skip_serializing_if = "super::folded::is_zero")]
+    pub not_finite: u64,
 }
 
 impl NumberMean {
+    fn named(name: &str, unit: &str) -> Self {
+        Self { name: name.into(), unit: unit.into(), ..Self::default() }
+    }
+
     /// Adds `count` values with this mean. A sum could overflow.
     fn add(&mut self, count: u64, mean: f64) {
         self.count += count;
-        let weight = count as f64 / self.count as f64;
-        self.mean += mean * weight - self.mean * weight;
+        let (weight, old) = (count as f64 / self.count as f64, self.mean.unwrap_or(0.0));
+        self.mean = Some(old + (mean * weight - old * weight));
     }
 }
 
@@ -40,10 +47,12 @@ pub(super) struct Means(BTreeMap<SeriesId, NumberMean>);
 
 impl Means {
     pub fn add(&mut self, series: &Series, value: f64) {
+        let new = || NumberMean::named(&series.name, &series.unit);
+        let mean = self.0.entry(series.id).or_insert_with(new);
         if value.is_finite() {
-            let (name, unit) = (&series.name, &series.unit);
-            let new = || NumberMean { name: name.clone(), unit: unit.clone(), count: 0, mean: 0.0 };
-            self.0.entry(series.id).or_insert_with(new).add(1, value);
+            mean.add(1, value);
+        } else {
+            mean.not_finite += 1;
         }
     }
 
@@ -51,8 +60,12 @@ impl Means {
     pub fn to_vec(&self) -> Vec<NumberMean> {
         let mut means: BTreeMap<_, NumberMean> = BTreeMap::new();
         for it in self.0.values() {
-            let mean = means.entry((&it.name, &it.unit));
-            mean.and_modify(|mean| mean.add(it.count, it.mean)).or_insert_with(|| it.clone());
+            let new = || NumberMean::named(&it.name, &it.unit);
+            let all = means.entry((&it.name, &it.unit)).or_insert_with(new);
+            all.not_finite += it.not_finite;
+            if let Some(mean) = it.mean {
+                all.add(it.count, mean);
+            }
         }
         means.into_values().collect()
     }

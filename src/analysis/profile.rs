@@ -117,7 +117,8 @@ impl Profile {
 
     /// What the readers of an output must be told, once its commands have been counted.
     pub(super) fn caveats(&self, shortfalls: &Shortfalls) -> Caveats {
-        let notices = [self.notices.clone(), super::caveats::clock_notices(self)].concat();
+        let mut notices = [self.notices.clone(), super::caveats::clock_notices(self)].concat();
+        notices.extend(super::caveats::depth_notice(self));
         Caveats {
             exit: self.exit,
             abnormal_ends: self.abnormal_ends(),

@@ -20,6 +20,9 @@ pub struct ZoneRow {
     pub commands: u64,
     /// The part of its total in which nothing inside it ran.
     pub self_ns: u64,
+    /// Only sums are known of some runs or contents, so its self time is at least `self_ns`.
+    #[serde(default)]
+    pub self_is_lower_limit: bool,
     /// The total of the runs that hold no timed work, and so count as GPU time themselves.
     pub work_ns: u64,
 }
@@ -117,9 +120,11 @@ impl Zones {
 
 impl Zone {
     fn finish(&self, mut row: ReportRow) -> ZoneRow {
-        let unplaced_covered_ns = self.unplaced_commands_ns.min(self.unplaced_ns);
-        let self_ns =
-            row.total_ns.saturating_sub(self.covered_ns).saturating_sub(unplaced_covered_ns);
+        // What is unplaced covers at most its own length, and all contents at most their sum.
+        let unplaced_ns = self.unplaced_commands_ns.saturating_add(self.unplaced_ns);
+        let doubt_ns = unplaced_ns.min(self.commands_ns.saturating_sub(self.covered_ns));
+        let self_ns = row.total_ns.saturating_sub(self.covered_ns).saturating_sub(doubt_ns);
+        let self_is_lower_limit = doubt_ns > 0 && row.timed > 0;
         let mut work_ns = self.work_ns;
         if !self.holds_work && self.commands_ns == 0 {
             add_to(&mut work_ns, self.unplaced_ns);
@@ -128,6 +133,6 @@ impl Zone {
             row.total_ns = self.commands_ns;
         }
         row.short_name = self.name.clone();
-        ZoneRow { row, depth: 0, commands: self.commands, self_ns, work_ns }
+        ZoneRow { row, depth: 0, commands: self.commands, self_ns, self_is_lower_limit, work_ns }
     }
 }

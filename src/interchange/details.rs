@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::analysis::ProfileCatalog;
-use crate::profile::{Argument, ArgumentValue, Command, CounterSample, QueueId, SeriesId, StackId};
+use crate::profile::{
+    Argument, ArgumentValue, Command, CounterSample, QueueId, Series, SeriesId, StackId,
+};
 
 /// An argument under its name. As JSON it is the bare value.
 pub struct NamedValue<'a> {
@@ -19,7 +21,8 @@ pub fn named_values<'a>(
     arguments: &'a [Argument],
     catalog: &'a ProfileCatalog,
 ) -> Vec<NamedValue<'a>> {
-    distinct(arguments.iter().map(|it| (catalog.text_of(it.name).unwrap_or("unnamed"), &it.value)))
+    let name = |it: &Argument| catalog.text_of(it.name).unwrap_or("unnamed").into();
+    distinct(arguments.iter().map(|it| (name(it), &it.value)))
 }
 
 /// The numbers of the commands that an export is about to be given.
@@ -52,18 +55,27 @@ impl PendingNumbers {
         catalog: &'a ProfileCatalog,
     ) -> Option<ArgumentsJson<'a>> {
         let numbers = self.0.get(&(command.queue, command.id))?.iter();
-        let named = numbers.filter_map(|(id, value)| Some((&*catalog.series.get(id)?.name, value)));
+        let named =
+            numbers.filter_map(|(id, value)| Some((key_of(catalog.series.get(id)?), value)));
         Some(ArgumentsJson(distinct(named)))
     }
 }
 
-fn distinct<'a>(values: impl Iterator<Item = (&'a str, &'a ArgumentValue)>) -> Vec<NamedValue<'a>> {
-    let mut uses: HashMap<&str, u32> = HashMap::default();
+/// Numbers of one name can differ in their units.
+fn key_of(number: &Series) -> Cow<'_, str> {
+    let Series { name, unit, .. } = number;
+    if unit.is_empty() { name.into() } else { format!("{name} ({unit})").into() }
+}
+
+fn distinct<'a>(
+    values: impl Iterator<Item = (Cow<'a, str>, &'a ArgumentValue)>,
+) -> Vec<NamedValue<'a>> {
+    let mut uses: HashMap<Cow<'a, str>, u32> = HashMap::default();
     let mut named = Vec::with_capacity(values.size_hint().0);
     for (name, value) in values {
-        let count = uses.entry(name).or_default();
+        let count = uses.entry(name.clone()).or_default();
         *count += 1;
-        let name = if *count == 1 { name.into() } else { format!("{name} #{count}").into() };
+        let name = if *count == 1 { name } else { format!("{name} #{count}").into() };
         named.push(NamedValue { name, value });
     }
     named

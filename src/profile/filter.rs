@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{
-    Batch, Command, CommandKind, Definition, DeviceId, Families, KernelId, KernelInfo, ProgramInfo,
-    QueueId, SeriesId, Ticks,
+    Batch, Command, CommandKind, Definition, DeviceId, Families, KernelId, KernelInfo, Notice,
+    ProgramInfo, QueueId, SeriesId, Ticks,
 };
 use crate::short_name::matches_kernel;
 use crate::{Error, Result};
@@ -29,6 +29,8 @@ pub(super) struct Selection {
     devices: HashSet<DeviceId>,
     queues: HashSet<QueueId>,
     numbers: HashSet<SeriesId>,
+    has_zones: bool,
+    has_emptied_zones: bool,
 }
 
 impl Selection {
@@ -43,6 +45,8 @@ impl Selection {
             devices: HashSet::new(),
             queues: HashSet::new(),
             numbers: HashSet::new(),
+            has_zones: false,
+            has_emptied_zones: false,
         })
     }
 
@@ -72,16 +76,18 @@ impl Selection {
             Definition::Series(series) if series.is_number() => {
                 self.numbers.insert(series.id);
             }
+            Definition::Zone(_) => self.has_zones = true,
             _ => {}
         }
     }
 
     /// Removes what was not asked for, so that no source has to. Returns how many commands the
     /// filter has removed.
-    pub fn apply(&self, batch: &mut Batch, families: Families) -> u64 {
+    pub fn apply(&mut self, batch: &mut Batch, families: Families) -> u64 {
         let arrived = batch.commands.len();
         keep_families(batch, families);
         let before = batch.commands.len();
+        self.tell_of_emptied_zones(batch);
         batch.commands.retain(|command| self.keeps(command));
 
         // A number goes wherever its command goes.
@@ -98,12 +104,29 @@ impl Selection {
         (before - batch.commands.len()) as u64
     }
 
+    /// Readers would take a zone that has lost its contents for one that was busy throughout.
+    fn tell_of_emptied_zones(&mut self, batch: &mut Batch) {
+        let is_lost = |it: &Command| {
+            it.ticks.started != 0 && self.keeps_device_of(it) && !self.keeps_name_of(it)
+        };
+        if self.has_zones && !self.has_emptied_zones && batch.commands.iter().any(is_lost) {
+            self.has_emptied_zones = true;
+            batch.notices.push(Notice::of_filtered_contents());
+        }
+    }
+
     pub fn keeps(&self, command: &Command) -> bool {
-        let by_device = self.filter.devices.is_empty() || self.queues.contains(&command.queue);
-        let by_name = self.filter.kernels.is_empty()
+        self.keeps_device_of(command) && self.keeps_name_of(command)
+    }
+
+    fn keeps_device_of(&self, command: &Command) -> bool {
+        self.filter.devices.is_empty() || self.queues.contains(&command.queue)
+    }
+
+    fn keeps_name_of(&self, command: &Command) -> bool {
+        self.filter.kernels.is_empty()
             || !command.work.kind.has_kernel()
-            || self.kernels.contains(&command.work.kernel);
-        by_device && by_name
+            || self.kernels.contains(&command.work.kernel)
     }
 }
 

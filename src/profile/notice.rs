@@ -49,6 +49,8 @@ pub enum Notice {
 /// over, or lay ahead of a recorded command on an in-order queue.
 pub(crate) const CAUGHT_UP: &str = "caught up after a pause";
 
+const FILTERED_CONTENTS: &str = "zones do not count as GPU time, since the filter has left out timed commands that they may hold";
+
 /// A stretch of the host clock in which nothing was recorded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -78,6 +80,15 @@ impl Notice {
     /// Whether it means that the profile lacks something that was asked for.
     pub fn is_loss(&self) -> bool {
         matches!(self, Self::Dropped { .. } | Self::Incomplete { .. })
+    }
+
+    /// Tells readers that a zone with nothing inside it need not have been busy throughout.
+    pub(super) fn of_filtered_contents() -> Self {
+        Self::Note { text: FILTERED_CONTENTS.into() }
+    }
+
+    pub(crate) fn is_of_filtered_contents(&self) -> bool {
+        matches!(self, Self::Note { text } if text == FILTERED_CONTENTS)
     }
 
     /// Leaves one notice for each cause, with the counts added up.

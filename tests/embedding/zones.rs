@@ -4,10 +4,10 @@ use std::thread;
 use std::time::Duration;
 
 use gpuscope::Profiler;
-use gpuscope::analysis::Profile;
-use gpuscope::embed::{Grid, Run};
+use gpuscope::analysis::{Profile, TimedCommand};
+use gpuscope::embed::{DeviceClock, Draining, Grid, ProfilingOptions, Run};
 use gpuscope::mock::{SimulatedClock, TopologyBuilder};
-use gpuscope::profile::{CommandKind, Definition, ZoneId};
+use gpuscope::profile::{CommandKind, Definition, Filter, ZoneId};
 use gpuscope::sinks::MemorySink;
 use gpuscope::topology::Topology;
 use proptest::prelude::*;
@@ -125,5 +125,72 @@ fn a_topology_is_in_every_later_profile() {
     for _ in 0..2 {
         let profile = Profile::read(runtime.profile(|_| runtime.launch(1))).unwrap();
         assert_eq!(profile.catalog.attachments["topology"], serde_json::json!(topology));
+    }
+}
+
+/// Each frame has two submissions of one dispatch, and its zone has the ticket of the second.
+#[test]
+fn a_zone_with_the_ticket_of_its_last_submission_breaks_no_bound() {
+    for (valid_bits, lag_us) in [(64, 20), (64, 800), (64, 30_000), (32, 20), (26, 800)] {
+        let clock = SimulatedClock::new(1e9).wrapping_at(valid_bits).drifting(20.0);
+        let (profiler, memory) = (clock.profiler(), MemorySink::new());
+        let queue =
+            profiler.device("gpu", DeviceClock::hz(1e9).wrapping_at(valid_bits)).queue("main");
+        let (frame, kernel) = (profiler.zone("frame"), profiler.program("a").kernel("b").unwrap());
+        let options = ProfilingOptions { draining: Draining::Manual, ..Default::default() };
+        let profiling = profiler.start_with(options, memory.clone()).unwrap();
+        let after = |micros| {
+            clock.advance(Duration::from_micros(micros));
+            profiler.now_ns()
+        };
+        let mut truths = Vec::new();
+        for _ in 0..50 {
+            after(5000);
+            let submit = || (queue.ticket(), after(30), after(700));
+            let (first, last) = (submit(), submit());
+            let (whole, seen_ns) = ((last.0, first.1, last.2), after(lag_us));
+            let run = |(ticket, started, ended)| {
+                let ticks = Run::ticks(clock.ticks_at(started), clock.ticks_at(ended));
+                ticks.with_ticket(ticket).seen_done(seen_ns)
+            };
+            queue.dispatch(&kernel, Grid::default(), run(first).inside(&frame));
+            queue.dispatch(&kernel, Grid::default(), run(last).inside(&frame));
+            queue.zone(&frame, run(whole));
+            truths.extend([first, last, whole]);
+        }
+        profiling.stop().unwrap();
+
+        let mut truths = truths.into_iter();
+        let check = |timed: TimedCommand<'_>| {
+            let (_, started_ns, ended_ns) = truths.next().unwrap();
+            let [started, ended] =
+                [timed.placement.started, timed.placement.ended].map(Option::unwrap);
+            assert!(started.contains(started_ns) && ended.contains(ended_ns), "{timed:?}");
+            assert!(started.error_ns < (lag_us + 100) * 500, "{timed:?}");
+            Ok(())
+        };
+        Profile::read(memory.clone()).unwrap().for_each_command(check).unwrap();
+        let report = report(&memory);
+        assert_eq!((truths.len(), report.zones[0].row.timed, report.remarks()), (0, 50, vec![]));
+    }
+}
+
+#[test]
+fn a_zone_whose_draws_a_filter_leaves_out_is_not_busy_time() {
+    for has_draws in [true, false] {
+        let (runtime, memory) = (Runtime::new(), MemorySink::new());
+        let Runtime { profiler, queue, kernel, clock, .. } = &runtime;
+        let filter = Filter { kernels: vec!["another".into()], ..Filter::default() };
+        let options = clock.profiling_options();
+        let options = ProfilingOptions { session: options.session.with_filter(filter), ..options };
+        let profiling = profiler.start_with(options, memory.clone()).unwrap();
+        let (pass, first) = (profiler.zone("pass"), clock.ticks());
+        clock.advance(Duration::from_micros(10));
+        queue.zone(&pass, Run::ticks(first + 1_000, first + 9_000));
+        if has_draws {
+            queue.draw(kernel, 3, 1, Run::ticks(first + 3_000, first + 5_000).inside(&pass));
+        }
+        profiling.stop().unwrap();
+        assert_eq!(report(&memory).gpu_ns(), if has_draws { 0 } else { 8_000 });
     }
 }

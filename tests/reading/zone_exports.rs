@@ -23,10 +23,22 @@ fn jsonl_keeps_zones_apart_and_numbers_on_their_rows() {
     ]);
     assert_eq!((commands.len(), pick(&commands[2..4], &keys)), (20, truth));
     let zones = rows(&[&path], "zone", &[]);
-    let truth = json!([["lighting", "zone", "frame/lighting", {"lights": 2.5}, "render", null]]);
+    let truth =
+        json!([["lighting", "zone", "frame/lighting", {"lights (lamps)": 2.5}, "render", null]]);
     assert_eq!((zones.len(), pick(&zones[1..2], &keys)), (30, truth));
     assert_eq!(rows(&[&path], "span", &[])[0]["thread_name"], "render");
     assert!(rows(&[&path], "counter", &[]).is_empty());
+}
+
+#[test]
+fn numbers_of_one_name_are_told_apart_by_their_units() {
+    let (folder, mut build) = (folder(), scene());
+    for (unit, value) in [("ms", 1.5), ("bytes", 64.0)] {
+        let number = build.number("n", unit);
+        build.attach(number, value);
+    }
+    let commands = rows(&[&build.save(&folder, "a.gscope")], "command", &[]);
+    assert_eq!(commands[19]["numbers"], json!({"n (ms)": 1.5, "n (bytes)": 64.0}));
 }
 
 #[test]
@@ -86,7 +98,9 @@ pub fn hostile_zones() -> Build {
 fn names_stay_text() {
     let folder = folder();
     let path = hostile_zones().save(&folder, "a.gscope");
-    let truth = hostile_names().into_iter().map(|name| json!([name, name, {&name: 1.0}]));
+    let truth = hostile_names()
+        .into_iter()
+        .map(|name| json!([name, name, {format!("{name} ({name})"): 1.0}]));
     let found = pick(&rows(&[&path], "zone", &[]), &["name", "thread_name", "numbers"]);
     assert_eq!(list(&found), Vec::from_iter(truth));
     assert_eq!(list(&page_data(&[&path])["zones"]["items"]).len(), hostile_names().len());
@@ -185,5 +199,5 @@ fn parquet_has_zones_in_a_table_of_their_own() {
         pick(list(&duckdb(folder.path(), &sql)), &["n", "sum", "zone", "thread"])
     };
     assert_eq!(sums("parquet", "triangles"), json!([[20, 4500.0, "frame/lighting", "render"]]));
-    assert_eq!(sums("parquet-zones", "lights"), json!([[30, 25.0, "frame", "render"]]));
+    assert_eq!(sums("parquet-zones", "lights (lamps)"), json!([[30, 25.0, "frame", "render"]]));
 }

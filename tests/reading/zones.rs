@@ -215,7 +215,7 @@ fn a_zone_on_several_queues_is_one_row_and_each_run_has_its_own_contents() {
     build.inside(pass, 1, work, 0, 600 * US);
     let report = whole(&build);
     assert_eq!(tree(&report), [("pass", 2, 2000, 1400)]);
-    assert_eq!(usage(&report), [1000, 0, 0]);
+    assert_eq!(usage(&report)[0], 600);
     let by_queue =
         build.report(&ReportOptions { group_by: Some(Grouping::Queue), ..Default::default() });
     assert_eq!(tree(&by_queue), [("pass", 1, 1000, 400), ("pass", 1, 1000, 1000)]);
@@ -305,7 +305,7 @@ fn a_selection_chooses_zones_by_time_name_and_path() {
     let report =
         select(Selection { from: Some(Moment::Host(T0 + 5 * PERIOD)), ..Default::default() });
     assert_eq!(tree(&report)[0], ("frame", 5, 20_000, 5000));
-    assert_eq!(report.commands[1].numbers[0].mean, 700.0);
+    assert_eq!(report.commands[1].numbers[0].mean, Some(700.0));
     for glob in ["shadows", "frame/sh*"] {
         let report = select(Selection { names: vec![glob.into()], ..Default::default() });
         assert_eq!(tree(&report), [("frame", 0, 10_000, 0), ("frame/shadows", 10, 10_000, 2000)]);
@@ -315,16 +315,19 @@ fn a_selection_chooses_zones_by_time_name_and_path() {
 #[test]
 fn numbers_are_means_and_no_hardware_counters() {
     let mut build = scene();
-    build.attach(build.records.counters[0].series, f64::NAN);
+    build.attach(build.records.counters[1].series, f64::NAN);
     let folder = folder();
     let path = build.save(&folder, "a.gscope");
     let found = report(&[&path], &[]);
     assert_eq!((&found["counter_samples"], found.get("counters")), (&json!(0), None));
     let mean = |name, unit, mean| json!([{"name": name, "unit": unit, "count": 10, "mean": mean}]);
+    let none =
+        json!([{"name": "lights", "unit": "lamps", "count": 0, "mean": null, "not_finite": 1}]);
     assert_eq!(
         pick(list(&found["commands"]), &["numbers"]),
-        json!([[null], [mean("triangles", "", 450.0)]])
+        json!([[none], [mean("triangles", "", 450.0)]])
     );
+    assert!(stdout(gpuscope().arg("report").arg(&path)).contains("0 (and 1 not finite)"));
     assert_eq!(found["zones"][2]["numbers"], mean("lights", "lamps", 2.5));
 }
 
@@ -379,27 +382,80 @@ fn live_sinks_keep_zones_apart_from_commands() {
     );
 }
 
+fn ninety_folded_runs(zone: ZoneId, ns: u64) -> Definition {
+    Definition::CommandTotal(Box::new(CommandTotal {
+        queue: QueueId(1),
+        kind: CommandKind::Zone as u8,
+        zone,
+        calls: 90,
+        durations: DurationTotal {
+            total_ns: 90 * ns,
+            min_ns: ns,
+            max_ns: ns,
+            histogram: vec![(ns, 90)],
+        },
+        execute: PhaseTotal { certain: 90 * ns, certain_count: 90, ..Default::default() },
+        ..Default::default()
+    }))
+}
+
 #[test]
 fn folded_runs_join_their_zone() {
     let (mut build, zones) = passes(10, 1000 * US);
     for (zone, ns) in zones.into_iter().zip([4000 * US, 1000 * US, 2000 * US]) {
-        build.define(Definition::CommandTotal(Box::new(CommandTotal {
-            queue: QueueId(1),
-            kind: CommandKind::Zone as u8,
-            zone,
-            calls: 90,
-            durations: DurationTotal {
-                total_ns: 90 * ns,
-                min_ns: ns,
-                max_ns: ns,
-                histogram: vec![(ns, 90)],
-            },
-            execute: PhaseTotal { certain: 90 * ns, certain_count: 90, ..Default::default() },
-            ..Default::default()
-        })));
+        build.define(ninety_folded_runs(zone, ns));
     }
     let (folded, unfolded) = (whole(&build), whole(&passes(100, 1000 * US).0));
     assert_eq!((tree(&folded), folded.gpu_ns()), (tree(&unfolded), unfolded.gpu_ns()));
+
+    // The sums do not tell whether the passes overlapped.
+    let limits =
+        |report: Report| Vec::from_iter(report.zones.iter().map(|it| it.self_is_lower_limit));
+    assert_eq!([folded, unfolded].map(limits), [[true, false, false], [false; 3]]);
+    let folder = folder();
+    let table = stdout(gpuscope().arg("report").arg(build.save(&folder, "a.gscope")));
+    assert!(table.contains("≥100 ms"), "{table}");
+}
+
+#[test]
+fn a_run_that_lacks_its_usual_contents_is_not_busy_time() {
+    let (mut build, [frame, shadows, _]) = passes(10, 1000 * US);
+    for command in build.records.commands[15..].iter_mut().filter(|it| it.zone != frame) {
+        command.ticks = Ticks::default();
+    }
+    let report = whole(&build);
+    assert_eq!((usage(&report)[0], report.gpu_ns()), (15_000, 15_000 * US));
+
+    build.records.commands.retain(|command| command.zone == frame);
+    assert_eq!(whole(&build).gpu_ns(), 40_000 * US);
+    build.define(ninety_folded_runs(shadows, 1000 * US));
+    assert_eq!(whole(&build).gpu_ns(), 90_000 * US);
+}
+
+#[test]
+fn a_slash_in_a_name_makes_no_second_row_of_one_path() {
+    let mut build = Build::new();
+    let outer = ["a", r"a\"].map(|name| build.zone(name, ZoneId(0)));
+    let inner = outer.map(|parent| build.zone("b", parent));
+    for zone in [inner[0], inner[1], build.zone("a/b", ZoneId(0))] {
+        build.run_zone(zone, 1, 0, 1000 * US);
+    }
+    let report = whole(&build);
+    let names = Vec::from_iter(report.zones.iter().map(|it| &*it.row.name));
+    assert_eq!(names, ["a", "a/b", r"a\\", r"a\\/b", r"a\/b"]);
+    assert_eq!(report.zones[4].row.short_name, "a/b");
+}
+
+#[test]
+fn of_zones_that_lie_too_deep_only_the_innermost_is_work() {
+    let (mut build, mut zone) = (Build::new(), ZoneId(0));
+    for depth in 0..100 {
+        zone = build.zone(&format!("z{depth}"), zone);
+        build.run_zone(zone, 1, depth * US, (1000 - depth) * US);
+    }
+    let report = whole(&build);
+    assert_eq!((report.gpu_ns(), usage(&report)[0]), (802 * US, 802));
+    assert!(report.remarks()[0].starts_with("zones over 64 deep"), "{:?}", report.remarks());
 }
 
 #[test]

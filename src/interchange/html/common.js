@@ -7,7 +7,8 @@
  * @typedef {{name: string, full_name: string | null, variant: string | null, calls: number, timed: number,
  *   total_ns: number, estimated: boolean, share: Maybe, mean_ns: Maybe, min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe,
  *   max_ns: Maybe, gb_per_s: Maybe, histogram: number[], counters: Counters | null, no_verdict: string | null}} Kernel
- * @typedef {{name: string, depth: number, calls: number, total_ns: number, self_ns: Maybe, share: number, mean_ns: Maybe,
+ * @typedef {{name: string, depth: number, calls: number, total_ns: number, self_ns: Maybe,
+ *   self_is_lower_limit: boolean, share: number, mean_ns: Maybe,
  *   min_ns: Maybe, p50_ns: Maybe, p99_ns: Maybe, max_ns: Maybe, histogram: number[]}} Zone
  * @typedef {{verdict: string, dram_gb_per_s: Maybe, dram_percent: number, compute_percent: number}} Counters
  * @typedef {{name: string, device: string, unit: string, points: number[][]}} Metric
@@ -32,7 +33,7 @@
  * @property {Listed<{cause: string, ns: number}>} idle
  * @property {Listed<Kernel>} kernels
  * @property {Listed<Zone>} zones
- * @property {Listed<{owner: string, name: string, unit: string, calls: number, mean: number}>} numbers
+ * @property {Listed<{owner: string, name: string, unit: string, calls: number, mean: Maybe, not_finite: number}>} numbers
  * @property {{step_ns: Maybe, lanes: {name: string, device: string, depth: Maybe, cells: number[]}[]}} queues
  * @property {Listed<Metric>} metrics
  * @property {Listed<Clock>} clocks

@@ -192,7 +192,8 @@ fn zone(zone: &ZoneRow) -> Value {
     let row = &zone.row;
     json!({
         "name": label(&row.short_name), "depth": zone.depth, "calls": row.calls, "total_ns": row.total_ns,
-        "self_ns": (row.timed > 0).then_some(zone.self_ns), "share": row.share as f32,
+        "self_ns": (row.timed > 0).then_some(zone.self_ns), "self_is_lower_limit": zone.self_is_lower_limit,
+        "share": row.share as f32,
         "mean_ns": row.mean_ns, "min_ns": row.min_ns, "p50_ns": row.p50_ns, "p99_ns": row.p99_ns,
         "max_ns": row.max_ns, "histogram": row.histogram,
     })
@@ -205,7 +206,10 @@ fn numbers(report: &Report) -> Vec<Value> {
     for (owner, row) in zones.chain(report.commands.iter().map(|row| (&row.short_name, row))) {
         for it in &row.numbers {
             let [owner, name, unit] = [owner, &it.name, &it.unit].map(|text| label(text));
-            rows.push(json!({"owner": owner, "name": name, "unit": unit, "calls": it.count, "mean": it.mean}));
+            rows.push(json!({
+                "owner": owner, "name": name, "unit": unit, "calls": it.count, "mean": it.mean,
+                "not_finite": it.not_finite,
+            }));
         }
     }
     rows

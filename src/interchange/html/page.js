@@ -181,7 +181,8 @@ function showZones() {
     const share = element("span", "", percent(zone.share), bar(Math.min(1, zone.share), colour));
     const times = [zone.mean_ns, zone.min_ns, zone.p50_ns, zone.p99_ns, zone.max_ns].map((ns) => duration(ns));
     const name = element("span", "name", swatch, zone.name);
-    return tableRow(name, count(zone.calls), total, duration(zone.self_ns), share, ...times, histogram(zone, colour));
+    const own = (zone.self_is_lower_limit ? "≥ " : "") + duration(zone.self_ns);
+    return tableRow(name, count(zone.calls), total, own, share, ...times, histogram(zone, colour));
   });
   const header = ["Zone", "Calls", "Total", "Self", "Share", "Mean", "Min", "Median", "p99", "Max", "Durations, min to max"];
   fillTable("#zones", header, data.zones, rows);
@@ -189,9 +190,10 @@ function showZones() {
 }
 
 function showNumbers() {
-  const rows = data.numbers.items.map(({ owner, name, unit, calls, mean }) => {
-    const value = mean.toLocaleString("en-US", { maximumSignificantDigits: 6 });
-    return tableRow(element("span", "name", owner), name, count(calls), `${value} ${unit}`);
+  const rows = data.numbers.items.map(({ owner, name, unit, calls, mean, not_finite }) => {
+    const value = mean === null ? "–" : `${mean.toLocaleString("en-US", { maximumSignificantDigits: 6 })} ${unit}`;
+    const others = not_finite ? ` (and ${count(not_finite)} not finite)` : "";
+    return tableRow(element("span", "name", owner), name, count(calls) + others, value);
   });
   fillTable("#numbers", ["Zone or kernel", "Number", "Calls", "Mean"], data.numbers, rows);
 }

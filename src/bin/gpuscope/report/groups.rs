@@ -29,7 +29,10 @@ pub fn sections(report: &Report, by: Grouping, top: Option<usize>, stream: Strea
             "Line",
             "A recording of a Python program has them, and so has a trace of torch.profiler with with_stack=True.",
         ),
-        _ => ("Range", "A program marks them with NVTX, ROCTX or record_function."),
+        _ => (
+            "Range",
+            "A program marks them with NVTX, ROCTX, record_function or an embedded profiler's labels.",
+        ),
     };
     if report.groups.is_empty() {
         if report.commands.is_empty() && report.zones.is_empty() {

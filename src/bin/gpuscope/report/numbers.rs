@@ -14,8 +14,13 @@ pub fn section<'a>(
     let mut cells = Vec::new();
     for (label, row) in rows {
         for number in &row.numbers {
-            let mean = format!("{} {}", decimal(number.mean), number.unit).trim_end().to_owned();
-            cells.push([label.clone(), number.name.clone(), count(number.count), mean]);
+            let with_unit = |it| format!("{} {}", decimal(it), number.unit).trim_end().to_owned();
+            let mut calls = count(number.count);
+            if number.not_finite > 0 {
+                calls += &format!(" (and {} not finite)", count(number.not_finite));
+            }
+            let mean = number.mean.map_or("-".into(), with_unit);
+            cells.push([label.clone(), number.name.clone(), calls, mean]);
         }
     }
     if cells.is_empty() {

@@ -73,7 +73,7 @@ pub fn write_csv(report: &Report) -> io::Result<()> {
 }
 
 pub fn write_zones(report: &Report) -> io::Result<()> {
-    const COLUMNS: [&str; 18] = [
+    const COLUMNS: [&str; 19] = [
         "name",
         "short_name",
         "depth",
@@ -82,6 +82,7 @@ pub fn write_zones(report: &Report) -> io::Result<()> {
         "commands",
         "total_ns",
         "self_ns",
+        "self_is_lower_limit",
         "work_ns",
         "share",
         "mean_ns",

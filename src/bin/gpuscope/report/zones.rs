@@ -58,12 +58,13 @@ fn cells(zone: &ZoneRow) -> [String; HEADER.len()] {
     let time = |ns: Option<u64>| ns.map_or("-".into(), duration);
     // With no timed run, its total is that of what it holds.
     let at_least = if row.timed == 0 { "≥" } else { "" };
+    let self_at_least = if zone.self_is_lower_limit { "≥" } else { "" };
     let indent = "  ".repeat(zone.depth.min(NAME_CHARACTERS as u32) as usize);
     [
         format!("{indent}{}", shortened(&row.short_name, NAME_CHARACTERS)),
         count(row.calls),
         format!("{at_least}{}", duration(row.total_ns)),
-        time((row.timed > 0).then_some(zone.self_ns)),
+        format!("{self_at_least}{}", time((row.timed > 0).then_some(zone.self_ns))),
         percent(row.share),
         time(row.mean_ns),
         time(row.min_ns),
