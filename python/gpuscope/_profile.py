@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, cast
 
 from . import _command
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     import datetime
 
     import pyarrow
+
+# How the export of commands ends the remark that it has left zones out.
+_HAS_ZONES = "give --format parquet-zones"
 
 
 class ProfileWarning(UserWarning):
@@ -37,7 +40,7 @@ class Profile:
     #: The page, which needs no other file.
     html: str
 
-    def __init__(self, commands: bytes, spans: bytes, html: bytes) -> None:
+    def __init__(self, commands: bytes, spans: bytes, html: bytes, export_zones: Callable[[], bytes]) -> None:
         import json
 
         import pyarrow
@@ -52,12 +55,25 @@ class Profile:
         self.complete = json.loads(keys[b"gpuscope.complete"])
         self.dropped = json.loads(keys[b"gpuscope.dropped"])
         self.exit = json.loads(keys[b"gpuscope.exit"])
-        self.remarks = json.loads(keys[b"gpuscope.remarks"])
+        remarks = json.loads(keys[b"gpuscope.remarks"])
+        self.remarks = [remark for remark in remarks if not remark.endswith(_HAS_ZONES)]
+        # Most profiles have no zone, and are spared a further export.
+        self._zones = export_zones() if self.remarks != remarks else None
 
     @functools.cached_property
     def commands(self) -> pyarrow.Table:
         """One row for each kernel or transfer."""
         return _decode(self._commands)
+
+    @functools.cached_property
+    def zones(self) -> pyarrow.Table:
+        """One row for each run of a GPU zone, with the columns of `commands`."""
+        import pyarrow
+        import pyarrow.parquet
+
+        if self._zones is None:
+            return pyarrow.parquet.read_schema(pyarrow.BufferReader(self._commands)).empty_table()
+        return _decode(self._zones)
 
     @functools.cached_property
     def spans(self) -> pyarrow.Table:
@@ -143,9 +159,12 @@ def load(
         if time is not None:
             export.append(f"--{option}={time}")
 
-    commands = [[*export, f"--format={format}", "--", *files] for format in ("parquet", "parquet-spans", "html")]
-    with ThreadPoolExecutor(len(commands)) as threads:
-        profile = Profile(*threads.map(_command.run, commands))
+    def export_as(format: str) -> bytes:
+        return _command.run([*export, f"--format={format}", "--", *files])
+
+    with ThreadPoolExecutor() as threads:
+        commands, spans, html = threads.map(export_as, ("parquet", "parquet-spans", "html"))
+    profile = Profile(commands, spans, html, lambda: export_as("parquet-zones"))
     if profile.remarks:
         name = files[0] if len(files) == 1 else f"{files[0]} and {len(files) - 1} more"
         warnings.warn("\n  ".join([f"{name}:", *profile.remarks]), ProfileWarning, stacklevel=2)

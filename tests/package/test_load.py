@@ -35,6 +35,18 @@ def test_the_tables_are_the_exports(command, fixtures, tmp_path, file):
     assert profile.ranges.to_pylist() == [row for row in profile.spans.to_pylist() if row["kind"] == "range"]
 
 
+def test_zones_have_a_table_of_their_own(command, fixtures, demo, tmp_path):
+    file = tmp_path / "joined.gscope"
+    command("replay", fixtures / "embedding/joined.jsonl", "-o", file)
+    profile = gpuscope.load(file)
+    zones = json.loads(command("report", file, "--format", "json"))["zones"]
+    assert sum(profile.zones["duration_ns"].to_pylist()) == sum(zone["total_ns"] for zone in zones) > 0
+    assert set(profile.zones["zone_path"].to_pylist()) == {zone["name"] for zone in zones}
+    assert not any("parquet-zones" in remark for remark in profile.remarks)
+    without = gpuscope.load(demo).zones
+    assert without.num_rows == 0 and without.schema == profile.zones.schema
+
+
 def test_pandas_polars_and_duckdb_find_the_reports_total(command, fixtures):
     file = fixtures / "planted/sync.gscope"
     total = sum(row["total_ns"] for row in json.loads(command("report", file, "--format", "json"))["commands"])

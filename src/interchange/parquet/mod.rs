@@ -62,6 +62,7 @@ pub fn write_commands(
         Ok(())
     })?;
     if has_left_zones_out {
+        // Python's `load` knows this note by its end.
         let text = "GPU zones have a table of their own: give --format parquet-zones".into();
         caveats.notices.push(Notice::Note { text });
     }
