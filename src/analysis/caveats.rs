@@ -46,6 +46,24 @@ pub struct Untimed {
 }
 
 impl Untimed {
+    fn sentence(&self) -> String {
+        const SINGULARS: [(&str, &str); 8] = [
+            ("commands were", "command was"),
+            ("commands are", "command is"),
+            ("commands have", "command has"),
+            ("commands end before they start", "command ends before it starts"),
+            ("commands", "command"),
+            ("saw them", "saw it"),
+            ("their", "its"),
+            ("and are", "and is"),
+        ];
+        let plural = format!("{} commands {}", text::count(self.count), self.reason);
+        if self.count != 1 {
+            return plural;
+        }
+        SINGULARS.iter().fold(plural, |text, (many, one)| text.replace(many, one))
+    }
+
     /// Whether the user asked for these commands to have no time.
     pub(super) fn is_by_choice(&self) -> bool {
         self.reason == NOT_SAMPLED || self.is_counted()
@@ -65,10 +83,7 @@ impl Caveats {
 
     /// One line for each thing that is lost, untimed or worth knowing.
     pub fn shortfalls(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for Untimed { count, reason } in &self.untimed {
-            lines.push(format!("{} commands {reason}", text::count(*count)));
-        }
+        let mut lines: Vec<_> = self.untimed.iter().map(Untimed::sentence).collect();
         let mut pauses = 0;
         for notice in &self.notices {
             if matches!(notice, Notice::Paused(_)) {

@@ -133,13 +133,14 @@ impl Durations {
         exact.chain(self.histogram.iter().flat_map(Histogram::buckets))
     }
 
-    /// The counts in `bins` steps of equal ratio, from the least value to the greatest.
+    /// The counts in `bins` steps of equal ratio, from the least value to the greatest. They span
+    /// at least 1%, so that the rounding of ticks does not look like two peaks.
     pub fn bins(&self, bins: usize) -> Vec<u64> {
         let Some((min, max)) = self.min().zip(self.max()).filter(|_| bins > 0) else {
             return Vec::new();
         };
         let scale = |ns: u64| (ns.max(1) as f64).ln();
-        let (low, width) = (scale(min), (scale(max) - scale(min)).max(f64::MIN_POSITIVE));
+        let (low, width) = (scale(min), (scale(max) - scale(min)).max(0.01));
         let mut counts = vec![0; bins];
         for (ns, count) in self.values() {
             let bin = (scale(ns.clamp(min, max)) - low) / width * bins as f64;

@@ -122,7 +122,8 @@ impl fmt::Display for Notice {
             }
             Self::Incomplete { cause } => write!(formatter, "incomplete: {cause}"),
             Self::Excluded { count, cause } => {
-                write!(formatter, "{} commands were left out by {cause}", text::count(*count))
+                let commands = text::counted(*count as usize, "command was", "commands were");
+                write!(formatter, "{commands} left out by {cause}")
             }
             Self::Paused(pause) => pause.fmt(formatter),
             Self::Note { text } => formatter.write_str(text),

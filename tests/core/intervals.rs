@@ -62,7 +62,7 @@ fn a_duration_that_the_host_contradicts_is_flagged_and_left_out() {
         Command { ticks: Ticks { ended: ticks.started + 600 * SECOND, ..ticks }, host, ..good(2) };
     let report = report_of(&profile_of([good(1), bad, good(3)]));
     assert_eq!((report.commands[0].timed, report.commands[0].max_ns), (2, Some(1000)));
-    assert_eq!(report.remarks(), ["1 commands are longer than the host saw them take"]);
+    assert_eq!(report.remarks(), ["1 command is longer than the host saw it take"]);
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn families_and_filters_apply() {
     runtime.device.allocated(1, 1);
     profiling.stop().unwrap();
     assert_eq!((memory.records().commands.len(), memory.records().memory.len()), (1, 0));
-    assert_eq!(report(&memory).remarks(), ["1 commands were left out by the filter"]);
+    assert_eq!(report(&memory).remarks(), ["1 command was left out by the filter"]);
 }
 
 #[test]

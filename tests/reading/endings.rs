@@ -103,7 +103,7 @@ fn warnings_hold_lost_times_and_not_sampling() {
         [
             KILLED,
             "queue 1: still running: k, with 1 queued behind it",
-            "1 commands were not seen to finish"
+            "1 command was not seen to finish"
         ]
     );
 }

@@ -59,7 +59,7 @@ fn every_format_tells_what_is_missing() {
             succeed(gpuscope().args(["export", "-o", "-", "--format", format]).arg(&profile));
         let told = String::from_utf8_lossy(&output.stderr);
         let missing =
-            "gpuscope: 1 commands failed\ngpuscope: dropped 3 records: the ring was full\n";
+            "gpuscope: 1 command failed\ngpuscope: dropped 3 records: the ring was full\n";
         assert!(told.starts_with(missing), "{format}: {told}");
     }
 }

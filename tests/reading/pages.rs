@@ -124,7 +124,7 @@ fn every_section_shows_for_any_size_of_profile() {
     let seen = page(build.clone());
     // With records dropped, no time is known to be a gap.
     let sections = ["Timeline", "Kernels and transfers", "Devices", "Clock fit", "Topology"];
-    let remarks = ["1 commands failed", "dropped 3 records: the ring was full"];
+    let remarks = ["1 command failed", "dropped 3 records: the ring was full"];
     assert_eq!(
         pick([&seen], &["sections", "status", "remarks", "histograms", "pictures"]),
         json!([[sections, "Incomplete", remarks, 3, [true]]])

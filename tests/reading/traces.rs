@@ -86,7 +86,7 @@ fn overlapping_commands_arrows_spans_and_counters_all_show() {
         ];
         assert_eq!(arrows, [[overlap; 3], others].concat(), "{format}");
         assert_eq!(counters, ["0 80.5", "0 4096.0", "9000 4196.0", "15000 250.0", "25000 100.0"]);
-        assert_eq!(notices, ["1 commands failed", "dropped 3 records: the ring was full"]);
+        assert_eq!(notices, ["1 command failed", "dropped 3 records: the ring was full"]);
         assert_eq!(threads, [format!("{PID} {}", PID + 1)]);
         assert_eq!(details, ["global 1024 local 64 simd 32"; 2]);
     }

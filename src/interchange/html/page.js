@@ -223,7 +223,8 @@ function showProducts() {
 }
 
 function showIdleTime() {
-  const rows = data.idle.items.map(({ cause, ns }) => tableRow(cause, duration(ns)));
+  const atLeast = data.devices.items.some((device) => device.unknown_ns > 0) ? "≥ " : "";
+  const rows = data.idle.items.map(({ cause, ns }) => tableRow(cause, atLeast + duration(ns)));
   fillTable("#idle", ["Cause", data.summary.steps ? "In a mean step" : "In the whole run"], data.idle, rows);
 }
 

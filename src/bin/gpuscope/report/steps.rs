@@ -47,8 +47,8 @@ fn summary(report: &Report, steps: &Steps) -> String {
     }
     text += &format!(": median {}, mean {}", duration(steps.median_ns), duration(steps.mean_ns));
     if steps.start_up_steps > 0 {
-        let first = counted(steps.start_up_steps as usize, "step", "steps");
-        text += &format!(", after a start-up of {} and {first}", duration(steps.start_up_ns));
+        let (length, first) = (duration(steps.start_up_ns), count(steps.start_up_steps));
+        text += &format!(", after a start-up of {length} that holds {first} of the steps");
     } else if steps.start_up_ns > steps.median_ns {
         text += &format!(", after a start-up of {}", duration(steps.start_up_ns));
     }
