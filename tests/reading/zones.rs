@@ -299,6 +299,29 @@ fn a_moment_of_enqueue_with_no_end_finds_its_range_and_its_idle_cause() {
 }
 
 #[test]
+fn a_named_thread_works_for_its_own_ranges_alone() {
+    let (worker, rangeless) = (MAIN + 1, MAIN + 2);
+    for is_named in [false, true] {
+        let mut build = Build::new();
+        let pass = build.zone("pass", ZoneId(0));
+        for at in (1..=10).map(|index| index * PERIOD) {
+            build.range(MAIN, "cpu", at - 1000 * US, at + 1000 * US);
+            build.range(worker, "submit", at - 60 * US, at - 40 * US);
+            build.run_zone(pass, 1, at, at + 100 * US).thread = worker;
+            build.run_zone(pass, 2, at, at + 10 * US).thread = rangeless;
+        }
+        for thread in [worker, rangeless].into_iter().filter(|_| is_named) {
+            let name = "worker".into();
+            build.define(Definition::Thread(ThreadInfo { process: ProcessId(1), thread, name }));
+        }
+        let report =
+            build.report(&ReportOptions { group_by: Some(Grouping::Range), ..Default::default() });
+        let gpu_us = |name| report.groups.iter().find(|it| it.name == name).unwrap().gpu_ns / US;
+        assert_eq!(["cpu", "submit"].map(gpu_us), [if is_named { 0 } else { 1100 }, 1000]);
+    }
+}
+
+#[test]
 fn a_selection_chooses_zones_by_time_name_and_path() {
     let build = scene();
     let select = |selection| build.report(&ReportOptions { selection, ..Default::default() });

@@ -10,7 +10,8 @@
 //! A thread often launches work for another, as PyTorch's backward pass does. So a thread with no
 //! ranges of its own borrows those of its process. One that has ranges is a follower if they come
 //! while the process's leading thread stands still in one of its own, and then they nest in that.
-//! Any other thread is independent, and its work counts only for its own ranges.
+//! Any other thread is independent, as is one that a runtime has named: its work counts only for
+//! its own ranges.
 
 mod captured;
 mod collect;

@@ -22,6 +22,8 @@ pub struct Lenders {
     /// The leader first.
     independent: Vec<u32>,
     followers: HashSet<u32>,
+    /// A runtime that names a thread also states its ranges, so nothing is guessed for it.
+    named: HashSet<u32>,
 }
 
 impl Lenders {
@@ -32,7 +34,7 @@ impl Lenders {
             return (&self.independent[..1], true);
         }
         // The main thread does not work for a helper that happens to be in a range.
-        if has_ranges || thread == self.main {
+        if has_ranges || thread == self.main || self.named.contains(&thread) {
             return (&[], false);
         }
         let main_leads = self.independent[0] == self.main;
@@ -59,8 +61,11 @@ pub fn flatten_all(
         let mut leader = None;
         if list.layer == Layer::Range {
             leader = leader_followed_by(&mut list, join)?;
-            let lenders = join.lenders.entry(list.thread.process).or_default();
-            lenders.main = main_of(list.thread);
+            let lenders = join.lenders.entry(list.thread.process).or_insert_with(|| {
+                let names = catalog.threads.get(&list.thread.process).into_iter().flatten();
+                let named = names.map(|(&thread, _)| thread).collect();
+                Lenders { main: main_of(list.thread), named, ..Lenders::default() }
+            });
             if leader.is_some() {
                 lenders.followers.insert(list.thread.id);
             } else {
@@ -101,6 +106,9 @@ fn flatten(
 /// leader stands still in a range of another name.
 fn leader_followed_by(list: &mut ThreadSpans, join: &Join) -> Result<Option<Thread>> {
     let Some(lenders) = join.lenders.get(&list.thread.process) else { return Ok(None) };
+    if lenders.named.contains(&list.thread.id) {
+        return Ok(None);
+    }
     let leader = Thread { id: lenders.independent[0], ..list.thread };
     let tree = join.tree(Layer::Range);
     let mut cursor = Cursor::new(&join.tracks[&(Layer::Range, leader)]);
