@@ -1,11 +1,13 @@
 //! Streams the selected part of a profile. Every export reads through it.
 
+use foldhash::HashSet;
+
 use super::caveats::Shortfalls;
 use super::numbers::Numbers;
-use super::selection::Choice;
-use super::{Caveats, Moments, Profile, Selection, TimedCommand, folded};
+use super::selection::{Choice, Exclusion};
+use super::{Caveats, Moments, Profile, ProfileCatalog, Selection, TimedCommand, folded};
 use crate::Result;
-use crate::profile::{Chunk, Definition, MemoryEvent};
+use crate::profile::{Chunk, Command, CommandKind, Definition, MemoryEvent, Notice, ZoneId};
 
 /// A run of selected records.
 pub enum Part<'a> {
@@ -77,6 +79,7 @@ impl Profile {
         let numbers = Numbers::of(self)?;
         let mut numbers = numbers.as_ref().map(Numbers::reader);
         let mut kept_numbers = Vec::new();
+        let mut zones = EmptiedZones::default();
         let (window, timeline, catalog) = (choice.window, &self.timeline, &self.catalog);
         let queues = &catalog.queues;
         self.for_each_chunk(|chunk| match chunk {
@@ -92,7 +95,13 @@ impl Profile {
                         let own = numbers.as_mut().map(|it| it.next(command)).transpose()?;
                         if let Some(why) = selector.exclusion(command, process, ran)? {
                             shortfalls.exclude(why);
+                            if why == Exclusion::Name && phases.execute_ns.is_some() {
+                                zones.lose(command, catalog);
+                            }
                             continue;
+                        }
+                        if command.work.kind == CommandKind::Zone {
+                            zones.kept.insert(command.zone);
                         }
                         let is_unplaced = phases.execute_ns.is_some() && ran.is_none();
                         shortfalls.keep(command.outcome, phases.faults, is_unplaced);
@@ -145,7 +154,31 @@ impl Profile {
             Chunk::Notices(_) => Ok(()),
             other => visit(Part::Other(other)),
         })?;
-        Ok(self.caveats(&shortfalls))
+        let mut caveats = self.caveats(&shortfalls);
+        if zones.are_any() && !caveats.notices.iter().any(Notice::is_of_filtered_contents) {
+            caveats.notices.push(Notice::of_filtered_contents());
+        }
+        Ok(caveats)
+    }
+}
+
+/// Finds zones that a choice of names keeps without their timed contents.
+#[derive(Default)]
+struct EmptiedZones {
+    kept: HashSet<ZoneId>,
+    emptied: HashSet<ZoneId>,
+    /// A kernel that names no zone can lie in any.
+    has_lost_loose_kernel: bool,
+}
+
+impl EmptiedZones {
+    fn lose(&mut self, command: &Command, catalog: &ProfileCatalog) {
+        self.emptied.extend(catalog.zones_around(command).map(|zone| zone.id));
+        self.has_lost_loose_kernel |= command.zone == ZoneId(0) && command.work.kind.has_kernel();
+    }
+
+    fn are_any(&self) -> bool {
+        self.kept.iter().any(|zone| self.has_lost_loose_kernel || self.emptied.contains(zone))
     }
 }
 

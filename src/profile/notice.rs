@@ -83,7 +83,7 @@ impl Notice {
     }
 
     /// Tells readers that a zone with nothing inside it need not have been busy throughout.
-    pub(super) fn of_filtered_contents() -> Self {
+    pub(crate) fn of_filtered_contents() -> Self {
         Self::Note { text: FILTERED_CONTENTS.into() }
     }
 

@@ -194,3 +194,20 @@ fn a_zone_whose_draws_a_filter_leaves_out_is_not_busy_time() {
         assert_eq!(report(&memory).gpu_ns(), if has_draws { 0 } else { 8_000 });
     }
 }
+
+#[test]
+fn commands_with_a_later_submissions_ticket_put_the_bounds_in_doubt() {
+    let runtime = Runtime::new();
+    let Runtime { queue, kernel, clock, .. } = &runtime;
+    let memory = runtime.profile(|_| {
+        for is_late in [false, true, false] {
+            let (ticket, first) = (queue.ticket(), clock.ticks());
+            clock.advance(Duration::from_micros(30));
+            let ticket = if is_late { queue.ticket() } else { ticket };
+            let run = Run::ticks(first, first + 1000).with_ticket(ticket);
+            queue.dispatch(kernel, Grid::default(), run.seen_done(runtime.profiler.now_ns()));
+        }
+    });
+    let remarks = report(&memory).remarks().join("\n");
+    assert!(remarks.contains("bounds are in doubt") && remarks.contains("ticket"), "{remarks}");
+}

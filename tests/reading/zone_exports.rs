@@ -31,6 +31,18 @@ fn jsonl_keeps_zones_apart_and_numbers_on_their_rows() {
 }
 
 #[test]
+fn an_excerpt_of_a_pass_without_its_draws_is_not_busy_throughout() {
+    let folder = folder();
+    for (build, busy_ns) in [(scene(), 0), (crate::zones::passes(10, 1_000_000).0, 10_000_000)] {
+        let path = build.save(&folder, "a.gscope");
+        let excerpt = export(&[&path], "gscope", &["--filter", "shadows"]);
+        let profile = gpuscope::analysis::Profile::open(excerpt).unwrap();
+        let report = gpuscope::analysis::Report::of(&profile, &Default::default()).unwrap();
+        assert_eq!(report.gpu_ns(), busy_ns);
+    }
+}
+
+#[test]
 fn numbers_of_one_name_are_told_apart_by_their_units() {
     let (folder, mut build) = (folder(), scene());
     for (unit, value) in [("ms", 1.5), ("bytes", 64.0)] {
@@ -143,7 +155,7 @@ fn traces_nest_zones_and_carry_numbers_arrows_and_thread_names() {
             [
                 NESTING,
                 "select s.name, cast(sum(coalesce(real_value, int_value)) as int) from slice s join args using (arg_set_id) \
-                 where key like '%.triangles' or key like '%.lights' group by 1 order by 1",
+                 where key like '%.triangles' or key like '%.lights (lamps)' group by 1 order by 1",
                 "select count(*) from flow join slice a on a.id = slice_out join slice b on b.id = slice_in \
                  where a.name = 'enqueue ' || b.name and b.ts - a.ts between 50000 and 2050000",
                 &format!("select name from thread where tid = {MAIN}"),
