@@ -39,7 +39,7 @@ pub fn replay_with_agents(
     if !tape.has_reply(CHANNEL, "setup") {
         return Err(Error::failed_precondition("the fixture holds no profiling session")
             .with_remedy(
-                "`record --capture` writes one; `topo --replay` reads a fixture from `capture`",
+                "`record --capture` writes one; `topo --replay` reads a fixture from `capture`, and a runtime replays its own by running again",
             ));
     }
     let mut session = recorded_session(tape, registry, agents)?;
