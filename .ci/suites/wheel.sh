@@ -36,9 +36,11 @@ build_wheel() {
 }
 
 archives_hold_every_file() {
-  local missing
-  missing=$(comm -23 <(git ls-files | sort) <(cd "$work/source" && find . -type f -printf '%P\n' | sort))
-  missing+=$(comm -23 <(git ls-files | sort) <(cargo package --list --allow-dirty | sort))
+  local missing files
+  # Cargo leaves out the folders that are packages of their own.
+  files=$(git ls-files ':!examples/wgpu' ':!benches/embedding/tracy' | sort)
+  missing=$(comm -23 <(echo "$files") <(cd "$work/source" && find . -type f -printf '%P\n' | sort))
+  missing+=$(comm -23 <(echo "$files") <(cargo package --list --allow-dirty | sort))
   [[ -z $missing ]] || { echo "An archive lacks: $missing"; return 1; }
 }
 
