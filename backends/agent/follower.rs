@@ -1,3 +1,8 @@
+//! Acknowledges the recorder's orders to pause and resume, for an API that needs time to follow them.
+//!
+//! An API whose hooks ask `is_recording` at each launch needs none of this: an order holds there as
+//! soon as it is given.
+
 use std::io;
 
 use crate::process::Process;

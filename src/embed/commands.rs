@@ -15,8 +15,15 @@ pub(super) struct Commands {
     last_ids: HashMap<QueueId, u64>,
     /// One for each command of this drain.
     origins: Vec<Origin>,
-    /// The numbers of this drain, each after the place of its command in `origins`.
-    numbers: Vec<(usize, SeriesId, f64)>,
+    numbers: Vec<PendingNumber>,
+}
+
+/// A number of this drain, whose command has no id yet.
+struct PendingNumber {
+    /// Where its command lies in the batch. `None` once that has been left out.
+    place: Option<usize>,
+    series: SeriesId,
+    value: f64,
 }
 
 impl Commands {
@@ -36,8 +43,9 @@ impl Commands {
             });
         }
         if !numbers.is_empty() {
-            let place = self.origins.len();
-            self.numbers.extend(numbers.drain(..).map(|(series, value)| (place, series, value)));
+            let place = Some(batch.commands.len());
+            let pending = |(series, value)| PendingNumber { place, series, value };
+            self.numbers.extend(numbers.drain(..).map(pending));
         }
         self.origins.push(origin);
         batch.commands.push(command);
@@ -48,72 +56,60 @@ impl Commands {
     pub fn after_drain(&mut self, now_ns: u64, batch: &mut Batch) {
         self.unread.after_drain();
         let first = batch.commands.len() - self.origins.len();
-        let mut numbers = self.numbers.drain(..).peekable();
-        let mut foreign_numbers = 0;
-        let mut last = LastId { all: &mut self.last_ids, queue: QueueId(0), id: 0 };
+        self.choose(now_ns, first, &mut batch.commands);
+        self.give_ids(&mut batch.commands[first..]);
+        self.write_numbers(batch);
+    }
+
+    /// Keeps the commands from `first` on that are the profile's, and tells their numbers where they are.
+    fn choose(&mut self, now_ns: u64, first: usize, commands: &mut Vec<Command>) {
+        let mut numbers = self.numbers.iter_mut().peekable();
         let mut kept = first;
-        for (place, origin) in self.origins.drain(..).enumerate() {
-            let command = &mut batch.commands[first + place];
+        for (place, origin) in (first..).zip(self.origins.drain(..)) {
+            let command = &mut commands[place];
             let has_finished = matches!(command.outcome, Outcome::Finished | Outcome::Sampled);
             if has_finished && command.host.seen_done_ns == 0 {
                 command.host.seen_done_ns = now_ns;
             }
             let is_kept = self.choice.keeps(command, origin, now_ns);
-            if is_kept {
-                last.number(command);
-            }
-            while let Some((_, series, value)) = numbers.next_if(|number| number.0 == place) {
-                if series == SeriesId(0) {
-                    foreign_numbers += 1;
-                } else if is_kept {
-                    let (queue, command) = (command.queue, command.id);
-                    batch.counters.push(CounterSample {
-                        series,
-                        queue,
-                        command,
-                        instance: 0,
-                        value,
-                    });
-                }
+            while let Some(number) = numbers.next_if(|number| number.place == Some(place)) {
+                number.place = is_kept.then_some(kept);
             }
             if is_kept {
-                if kept != first + place {
-                    batch.commands[kept] = batch.commands[first + place];
+                if kept != place {
+                    commands[kept] = commands[place];
                 }
                 kept += 1;
             }
         }
-        last.save();
-        batch.commands.truncate(kept);
-        if foreign_numbers > 0 {
+        commands.truncate(kept);
+    }
+
+    fn give_ids(&mut self, commands: &mut [Command]) {
+        for run in commands.chunk_by_mut(|a, b| a.queue == b.queue) {
+            let last_id = self.last_ids.entry(run[0].queue).or_default();
+            for command in run {
+                if command.id == 0 {
+                    command.id = last_id.saturating_add(1);
+                }
+                *last_id = command.id.max(*last_id);
+            }
+        }
+    }
+
+    fn write_numbers(&mut self, batch: &mut Batch) {
+        let mut foreign = 0;
+        for PendingNumber { place, series, value } in self.numbers.drain(..) {
+            if series == SeriesId(0) {
+                foreign += 1;
+            } else if let Some(place) = place {
+                let Command { queue, id: command, .. } = batch.commands[place];
+                batch.counters.push(CounterSample { series, queue, command, instance: 0, value });
+            }
+        }
+        if foreign > 0 {
             let cause = "they are numbers that another profiler registered".into();
-            batch.notices.push(Notice::Dropped { count: foreign_numbers, cause });
+            batch.notices.push(Notice::Dropped { count: foreign, cause });
         }
-    }
-}
-
-/// The highest id of each queue. Commands come in runs of one queue, whose id is kept at hand.
-struct LastId<'a> {
-    all: &'a mut HashMap<QueueId, u64>,
-    queue: QueueId,
-    id: u64,
-}
-
-impl LastId<'_> {
-    #[inline]
-    fn number(&mut self, command: &mut Command) {
-        if command.queue != self.queue {
-            self.save();
-            self.queue = command.queue;
-            self.id = self.all.get(&command.queue).copied().unwrap_or(0);
-        }
-        if command.id == 0 {
-            command.id = self.id.saturating_add(1);
-        }
-        self.id = self.id.max(command.id);
-    }
-
-    fn save(&mut self) {
-        self.all.insert(self.queue, self.id);
     }
 }

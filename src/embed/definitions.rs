@@ -71,10 +71,14 @@ impl Definitions {
 
     /// Sends those that are alive, and later each new one.
     pub fn copy_to(&mut self, copies: Sender<Vec<Definition>>) {
-        self.forget_ended_threads();
-        if copies.send(self.alive.values().flatten().cloned().collect()).is_ok() {
+        if copies.send(self.all_alive()).is_ok() {
             self.copies = Some(copies);
         }
+    }
+
+    fn all_alive(&mut self) -> Vec<Definition> {
+        self.forget_ended_threads();
+        self.alive.values().flatten().cloned().collect()
     }
 
     fn forget_ended_threads(&mut self) {
@@ -84,8 +88,7 @@ impl Definitions {
     }
 
     pub fn begin_profile(&mut self) {
-        self.forget_ended_threads();
-        self.unsent = Some(self.alive.values().flatten().cloned().collect());
+        self.unsent = Some(self.all_alive());
     }
 
     pub fn take_unsent(&mut self) -> Vec<Definition> {

@@ -106,7 +106,7 @@ impl Profiler {
         Ok(profiling)
     }
 
-    pub(crate) fn check_idle(&self) -> Result<()> {
+    fn check_idle(&self) -> Result<()> {
         self.change_profile(|profile| profile.as_ref().map_or(Ok(()), |_| Err(already_running())))
     }
 }

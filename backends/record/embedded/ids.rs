@@ -83,7 +83,7 @@ impl Ids {
             }
             // The recorder's own topology covers every process.
             Definition::Attachment(attachment) => {
-                if attachment.name == "topology" && output.topology.is_none() {
+                if attachment.name == Attachment::TOPOLOGY && output.topology.is_none() {
                     output.batch.definitions.push(Definition::Attachment(attachment));
                 }
             }

@@ -274,13 +274,16 @@ impl Profiler {
     /// Whether a queue's device is of a traced API, and has matched none of its devices.
     fn is_beside_traced_device(&self, queue: QueueId, traced: &Traced, output: &Output<'_>) -> bool {
         let is_traced = self.ids.written_device_of(queue).is_some_and(|it| traced.devices.contains(&it));
-        !is_traced && traced.devices.iter().any(|&device| self.has_api_of(queue, device, output))
+        !is_traced && self.has_traced_api(queue, traced, output)
+    }
+
+    fn has_traced_api(&self, queue: QueueId, traced: &Traced, output: &Output<'_>) -> bool {
+        traced.devices.iter().any(|&device| self.has_api_of(queue, device, output))
     }
 
     fn should_have_twin(&self, command: &Command, traced: &Traced, output: &Output<'_>) -> bool {
-        let has_api_of = |&device: &DeviceId| self.has_api_of(command.queue, device, output);
         can_have_twin(command)
-            && (self.twin_queues.contains_key(&command.queue) || traced.devices.iter().any(has_api_of))
+            && (self.twin_queues.contains_key(&command.queue) || self.has_traced_api(command.queue, traced, output))
     }
 
     fn write_memory(&mut self, event: MemoryEvent, traced: &Traced, output: &mut Output<'_>) {

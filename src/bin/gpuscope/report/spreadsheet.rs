@@ -67,9 +67,7 @@ pub fn write_csv(report: &Report) -> io::Result<()> {
         let outside = Some(outside).filter(|it| it.commands > 0 || it.own_ns() > 0);
         return write_rows(report, &columns, report.groups.iter().chain(outside));
     }
-    let numbers = number_columns(report.commands.iter());
-    let columns: Vec<_> = COLUMNS.into_iter().chain(numbers.iter().map(String::as_str)).collect();
-    write_rows(report, &columns, &report.commands)
+    write_with_numbers(report, &COLUMNS, &report.commands, |row| row)
 }
 
 pub fn write_zones(report: &Report) -> io::Result<()> {
@@ -94,13 +92,20 @@ pub fn write_zones(report: &Report) -> io::Result<()> {
         "dropped",
         "abnormal_end",
     ];
-    let numbers = number_columns(report.zones.iter().map(|zone| &zone.row));
-    let columns: Vec<_> = COLUMNS.into_iter().chain(numbers.iter().map(String::as_str)).collect();
-    write_rows(report, &columns, &report.zones)
+    write_with_numbers(report, &COLUMNS, &report.zones, |zone| &zone.row)
 }
 
-fn number_columns<'a>(rows: impl Iterator<Item = &'a ReportRow>) -> BTreeSet<String> {
-    rows.flat_map(|row| &row.numbers).map(|it| number_column(&it.name, &it.unit)).collect()
+/// After `columns` comes one for each number that any row has.
+fn write_with_numbers<T: Serialize>(
+    report: &Report,
+    columns: &[&str],
+    rows: &[T],
+    row_of: impl Fn(&T) -> &ReportRow,
+) -> io::Result<()> {
+    let numbers = rows.iter().flat_map(|row| &row_of(row).numbers);
+    let added: BTreeSet<_> = numbers.map(|it| number_column(&it.name, &it.unit)).collect();
+    let columns: Vec<_> = columns.iter().copied().chain(added.iter().map(String::as_str)).collect();
+    write_rows(report, &columns, rows)
 }
 
 /// No other column has a space in its name.
